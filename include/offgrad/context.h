@@ -1,0 +1,55 @@
+/* A context holds the settings, the back ends, the data cache and the counters. */
+#ifndef OFFGRAD_CONTEXT_H
+#define OFFGRAD_CONTEXT_H
+
+#include "offgrad/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ofg_context ofg_context;
+
+/* Makes a context, with its settings read from the environment. It starts no thread and does not
+ * touch CUDA. Every function that takes a context is thread-safe. */
+ofg_status ofg_context_create(ofg_context **context);
+
+/* Gives up the caller's handle, which may be NULL. Data and plans keep the context alive. */
+void ofg_context_destroy(ofg_context *context);
+
+/* Changes a setting for the data and plans made from now on. Each key's default comes from the
+ * environment variable OFFGRAD_ followed by the key in capitals.
+ *
+ *   backend    auto (default), cpu, cuda or cuda:N
+ *   threads    the CPU back end's threads; by default, the cores that the process may use
+ *   verify     1 compares all of the content whenever a UID is put again; 0 (default) a sample
+ *   cache_dir  where compiled code is kept; by default offgrad in the user's cache directory
+ *   cc         the C compiler of the CPU back end; by default cc */
+ofg_status ofg_context_set(ofg_context *context, const char *key, const char *value);
+
+/* Reads a counter. All but the last two only grow.
+ *
+ *   evaluations          calls that reached a back end
+ *   allocations          blocks of host or device memory taken for data, plans and workspaces
+ *   data_hits            puts that found their UID in the cache
+ *   data_bytes_copied    bytes of data copied into the cache
+ *   data_bytes_uploaded  bytes of cached data sent to a GPU
+ *   bytes_to_device      bytes of parameters sent to a GPU
+ *   bytes_from_device    bytes of results fetched from a GPU
+ *   compilations         runs of a compiler
+ *   code_cache_hits      times that compiled code came from the cache directory instead
+ *   host_bytes           bytes of data and workspaces now in host memory
+ *   device_bytes         bytes of data and workspaces now in GPU memory */
+ofg_status ofg_context_counter(ofg_context *context, const char *name, int64_t *value);
+
+/* Tries every back end and device, and writes a report for people: what works, and why the rest
+ * does not. The text is cut to fit `capacity` bytes, the final NUL included; 8,192 is ample.
+ * Returns the error of the chosen back end if that cannot run, with the report written all the
+ * same. This starts CUDA. */
+ofg_status ofg_context_describe(ofg_context *context, char *report, int64_t capacity);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,88 @@
+/* Ensembles of ordinary differential equations.
+ *
+ * A member is one initial value problem. A record is one output time of one member; records are
+ * numbered member by member, and within a member by time. */
+#ifndef OFFGRAD_ODE_H
+#define OFFGRAD_ODE_H
+
+#include "offgrad/plan.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ofg_ode_spec {
+  int64_t struct_size;
+  ofg_source source;
+  /* vector f(real t, vector y, ...); the state and the result may also be arrays of reals. A NULL
+   * name means the source's last function. */
+  ofg_function rhs;
+  /* real g(T observation, vector y, ...): the log density of one record's observation, given the
+   * state at its time. Only ofg_ode_log_likelihood needs it; a NULL name means that there is none.
+   * Its data arguments may be per record. */
+  ofg_function observation_model;
+  /* The observation model's first argument: data, usually with the scope OFG_PER_RECORD. */
+  ofg_argument observations;
+  int64_t states;
+  int64_t members;
+  /* The start time: one element, or one for each member. NULL means 0. */
+  ofg_data *t0;
+  /* The output times. Within a member they never decrease, and none is before t0. Without `counts`:
+   * one item that all members share, or an item for each. With `counts`: an element per record. */
+  ofg_data *times;
+  /* Integers: how many records each member has. May be NULL. */
+  ofg_data *counts;
+  /* They bound the local error of states and sensitivities alike. The default of each is 1e-6. */
+  double relative_tolerance;
+  double absolute_tolerance;
+  /* The most steps that a member may try, over all its records. The default is 100,000. */
+  int64_t max_steps;
+} ofg_ode_spec;
+
+/* Makes a plan. It keeps what it needs of the spec, and holds the data. Thread-safe. */
+ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_plan **plan);
+
+/* Each input has an item for each member, or one that they share. An output with one number per
+ * member may have any shape with that many elements.
+ *
+ * If members fail, the call returns the first one's reject. The others' results are valid, a failed
+ * member's results are NaN (for trajectories, from the failure on), and `status` tells them apart.
+ */
+typedef struct ofg_ode_call {
+  int64_t struct_size;
+  /* The initial state: `states` elements. */
+  ofg_input y0;
+  /* One for each argument that is not data: the right-hand side's in order, and then, for
+   * ofg_ode_log_likelihood alone, the observation model's. */
+  const ofg_input *parameters;
+  int64_t parameter_count;
+  /* Output of ofg_ode_solve: an item of `states` elements for each record. */
+  ofg_array y;
+  /* Input of ofg_ode_pullback, with the shape of y. */
+  ofg_array y_adjoint;
+  /* Output of ofg_ode_log_likelihood: a number per member, or one that receives their sum. */
+  ofg_array value;
+  /* Integer outputs of every form: a number per member. */
+  ofg_array status;
+  ofg_array accepted_steps;
+  ofg_array rejected_steps;
+} ofg_ode_call;
+
+/* Trajectories, with sensitivities. An input's derivative has an item for each record: the
+ * column-major matrix of dy[state] / dinput[element]. Thread-safe. */
+ofg_status ofg_ode_solve(ofg_plan *plan, const ofg_ode_call *call);
+
+/* The gradient of the sum of y_adjoint * y over states and records. It needs no earlier solve, and
+ * stores no trajectory. An input's derivative has an item for each member, or one item that
+ * receives their sum, taken in member order. Thread-safe. */
+ofg_status ofg_ode_pullback(ofg_plan *plan, const ofg_ode_call *call);
+
+/* The sum of the observation model over each member's records, and its gradient, with derivatives
+ * shaped as for ofg_ode_pullback. No trajectory is stored. Thread-safe. */
+ofg_status ofg_ode_log_likelihood(ofg_plan *plan, const ofg_ode_call *call);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

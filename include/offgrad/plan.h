@@ -1,0 +1,68 @@
+/* What all plans have in common: Stan functions, their arguments, and inputs with derivatives.
+ *
+ * A struct that starts with `struct_size` grows at its end in later versions. Zero it, then set
+ * struct_size to its sizeof; a field left at zero takes its default. */
+#ifndef OFFGRAD_PLAN_H
+#define OFFGRAD_PLAN_H
+
+#include "offgrad/data.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A checked problem, bound to its data and to one back end. Any number of threads may evaluate one
+ * plan at once: each borrows a workspace of its own. The first evaluation that asks for a given set
+ * of outputs compiles code for it and sizes a workspace; later ones allocate nothing. A plan stays
+ * usable after a reject. */
+typedef struct ofg_plan ofg_plan;
+
+/* Stan source: bare function definitions, a functions block, or a whole program. */
+typedef struct ofg_source {
+  const char *text;
+  /* The name in messages. Its directory is searched first for #include. May be NULL. */
+  const char *file_name;
+  /* More directories for #include, ended by NULL. May be NULL. */
+  const char *const *include_paths;
+} ofg_source;
+
+enum { OFG_MAX_RANK = 4 };
+
+/* How many items an argument's data has: one, one for each member, or one for each record. */
+enum { OFG_SHARED = 0, OFG_PER_MEMBER = 1, OFG_PER_RECORD = 2 };
+
+/* One of a Stan function's own arguments. Integer arguments must be data. */
+typedef struct ofg_argument {
+  /* The argument's values, or NULL for a parameter, which each evaluation then passes. */
+  ofg_data *data;
+  /* The scope of `data`. A parameter's follows from the array that an evaluation passes. */
+  int64_t scope;
+  /* Stan's dims() of one value. Scalars need none, nor does data with one dimension. */
+  int64_t dims[OFG_MAX_RANK];
+} ofg_argument;
+
+/* A function of the source, and those of its arguments that the primitive does not supply. */
+typedef struct ofg_function {
+  const char *name;
+  const ofg_argument *arguments;
+  int64_t argument_count;
+} ofg_function;
+
+/* An input of an evaluation, and where to write the derivative with respect to it. Only the
+ * derivatives that have somewhere to go are computed. */
+typedef struct ofg_input {
+  ofg_array value;
+  ofg_array derivative;
+} ofg_input;
+
+/* Where the plan runs: "cpu" or "cuda:N". The string lasts as long as the plan. Thread-safe. */
+const char *ofg_plan_backend(const ofg_plan *plan);
+
+/* Frees a plan, which may be NULL, and its workspaces. No thread may still be evaluating it. */
+void ofg_plan_destroy(ofg_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

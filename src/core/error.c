@@ -1,0 +1,35 @@
+/* Status texts and the per-thread error message. */
+#include "core/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MESSAGE_BYTES = 2048 };
+
+static _Thread_local char message[MESSAGE_BYTES];
+
+void error_set(const char *format, ...) {
+  char next[MESSAGE_BYTES]; /* the old message may be among the arguments */
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(next, sizeof next, format, arguments);
+  va_end(arguments);
+  memcpy(message, next, strlen(next) + 1);
+}
+
+const char *ofg_last_error(void) { return message; }
+
+const char *ofg_status_text(ofg_status status) {
+#define STATUS_CASE(name, code, text)                                                              \
+  case name:                                                                                       \
+    return text;
+  switch (status) {
+    OFG_STATUS_LIST(STATUS_CASE)
+  default:
+    return "unknown status";
+  }
+#undef STATUS_CASE
+}
+
+const char *ofg_version(void) { return OFG_VERSION; }

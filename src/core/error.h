@@ -1,0 +1,19 @@
+/* The one way to report an error: a status, and a message that the calling thread keeps. */
+#ifndef OFG_CORE_ERROR_H
+#define OFG_CORE_ERROR_H
+
+#include "offgrad/status.h"
+
+void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Sets the message and yields `status`. The arguments may include ofg_last_error(). */
+#define fail(status, ...) (error_set(__VA_ARGS__), (ofg_status)(status))
+
+/* Returns from the enclosing function if `call` fails. */
+#define TRY(call)                                                                                  \
+  do {                                                                                             \
+    ofg_status tried_ = (call);                                                                    \
+    if (tried_ != OFG_OK) return tried_;                                                           \
+  } while (0)
+
+#endif

@@ -1,0 +1,171 @@
+/* The model language: Stan functions in, C with exact derivatives out.
+ *
+ * Parse a program. In a graph, declare the arrays that hold a function's arguments, and call the
+ * function on them: that gives a node for each element of its result. Differentiate nodes, as often
+ * as needed, and emit any set of them as a C function. Nothing here knows a primitive or a back
+ * end.
+ *
+ * A program is immutable, so threads may share one. A graph belongs to one thread. */
+#ifndef OFG_LANG_LANG_H
+#define OFG_LANG_LANG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/text.h"
+#include "offgrad/plan.h"
+
+/* Programs */
+
+typedef struct lang_program lang_program;
+
+typedef enum lang_base {
+  LANG_INT,
+  LANG_REAL,
+  LANG_VECTOR,
+  LANG_ROW_VECTOR,
+  LANG_MATRIX,
+  LANG_VOID,
+  LANG_OTHER /* complex numbers and tuples: allowed in functions that are never called */
+} lang_base;
+
+typedef struct lang_type {
+  lang_base base;
+  int array_rank;
+} lang_type;
+
+typedef struct lang_location {
+  const char *file;
+  int line;
+  int column;
+} lang_location;
+
+typedef struct lang_formal {
+  const char *name;
+  lang_type type;
+  bool is_data;
+} lang_formal;
+
+typedef struct lang_function {
+  const char *name;
+  lang_type result;
+  const lang_formal *formals;
+  int formal_count;
+  bool has_body; /* false for a declaration that no definition follows */
+  lang_location location;
+} lang_function;
+
+/* Reads the signatures of a source's functions, expanding #include. A body need only have balanced
+ * braces until something calls it. `#line N "file"` sets the location of the next line. */
+ofg_status lang_parse(const ofg_source *source, lang_program **program);
+void lang_program_free(lang_program *program);
+
+/* The functions in source order. A forward declaration and its definition are one entry. */
+int lang_function_count(const lang_program *program);
+const lang_function *lang_function_at(const lang_program *program, int index);
+
+/* Type-checks a function and all that it calls, and refuses what is outside the subset. If `used`
+ * is not NULL, it has an entry per function of the program, and those reached are set. */
+ofg_status lang_check(const lang_program *program, const lang_function *function, bool *used);
+
+/* Appends a function's definition as Stan source, with #line directives that keep its locations. */
+void lang_write_source(const lang_program *program, const lang_function *function, text *out);
+
+/* The number of indices that reach one element. */
+int lang_type_rank(lang_type type);
+
+/* Appends the type as Stan spells it in a signature, such as "array[,] vector". */
+void lang_write_type(lang_type type, text *out);
+
+/* Graphs. Once an operation runs out of memory or past a limit, the graph has failed: operations
+ * that return a node return a harmless one, and those that return a status return the failure. */
+
+typedef struct lang_graph lang_graph;
+typedef int32_t lang_node;
+
+ofg_status lang_graph_create(lang_graph **graph);
+void lang_graph_free(lang_graph *graph);
+
+/* An array that emitted code reads: element i is `expression[offset + i]`. */
+typedef struct lang_array {
+  const char *expression; /* C, written by the caller and never taken from a model; copied */
+  int64_t offset;
+  int64_t size;
+  bool is_int;
+  const int32_t *known; /* NULL, or an integer array's values, which then fold; borrowed */
+} lang_array;
+
+/* Declares an array, and returns its number. */
+int lang_declare(lang_graph *graph, const lang_array *array);
+
+lang_node lang_load(lang_graph *graph, int array, int64_t index);
+lang_node lang_real(lang_graph *graph, double value);
+lang_node lang_add(lang_graph *graph, lang_node left, lang_node right);
+lang_node lang_multiply(lang_graph *graph, lang_node left, lang_node right);
+
+/* Whether a node is a structural zero. */
+bool lang_is_zero(const lang_graph *graph, lang_node node);
+
+/* A function's argument: a declared array, with the element order of ofg_array. */
+typedef struct lang_actual {
+  int array;
+  int64_t dims[OFG_MAX_RANK];
+} lang_actual;
+
+/* A function's result, in the same element order. The nodes are real, and belong to the graph. */
+typedef struct lang_result {
+  const lang_node *nodes;
+  int64_t size;
+  int64_t dims[OFG_MAX_RANK];
+} lang_result;
+
+/* Checks a function and applies it to one actual per formal. Its run-time checks join the graph. */
+ofg_status lang_call(lang_graph *graph, const lang_program *program, const lang_function *function,
+                     const lang_actual *actuals, lang_result *result);
+
+/* A real array and a node for each of its elements: tangents going in, or adjoints coming out. */
+typedef struct lang_seed {
+  int array;
+  lang_node *nodes;
+} lang_seed;
+
+/* Forward mode: the tangents of `count` outputs. Arrays without a seed are constant. */
+ofg_status lang_forward(lang_graph *graph, const lang_node *outputs, int64_t count,
+                        const lang_seed *seeds, int seed_count, lang_node *tangents);
+
+/* Reverse mode: fills each seed with the gradient of the sum of adjoints[i] * outputs[i]. */
+ofg_status lang_reverse(lang_graph *graph, const lang_node *outputs, const lang_node *adjoints,
+                        int64_t count, const lang_seed *seeds, int seed_count);
+
+/* Run-time checks: a density's domain, reject(), an index that only the run knows. */
+
+/* Checks are numbered from 1, in the order in which Stan would meet them. */
+int lang_check_count(const lang_graph *graph);
+
+/* Sets the error message for a failed check, with its location and `culprit`, the offending value.
+ * Returns OFG_REJECT_DOMAIN, or OFG_ERROR_MODEL where Stan would end the run. */
+ofg_status lang_report_check(const lang_graph *graph, int check, double culprit);
+
+/* Emission */
+
+/* Results that emitted code writes: node i goes to `expression[i]`. */
+typedef struct lang_output {
+  const char *expression;
+  const lang_node *nodes;
+  int64_t count;
+} lang_output;
+
+typedef struct lang_routine {
+  const char *name;
+  const char *parameters; /* the C parameter list, which must include `real *culprit` */
+  const lang_output *outputs;
+  int output_count;
+} lang_routine;
+
+/* Appends `int name(parameters)`, which needs kernels/math.h before it. The function writes every
+ * output, and no output may overlap an input. It returns 0, or the number of the first check that
+ * failed, negated if that is fatal, and then sets *culprit. It never reads outside an array. Small
+ * functions are OFG_INLINE, and have no early return, so that loops around them vectorise. */
+ofg_status lang_emit(lang_graph *graph, const lang_routine *routine, text *out);
+
+#endif
