@@ -1,0 +1,433 @@
+#!/usr/bin/env python3
+"""Time what a user would pick instead, on the workloads of bench/README.md.
+
+Usage: peers.py [--json FILE] [PREFIX ...]     e.g. peers.py gp-marginal ode-lv-1024
+
+One timed call goes from parameters in host memory to the value and the gradient in host
+memory, with the data already on the GPU and compilation finished. A peer named *-resident is
+timed inside one compiled loop instead, as NumPyro runs it: it never returns to the host.
+"""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import diffrax
+import gpytorch
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+jax.config.update("jax_enable_x64", True)
+
+Array: TypeAlias = Any  # NumPy's, JAX's or torch's, or a tracer that stands for one
+Function: TypeAlias = Callable[..., Any]
+Call: TypeAlias = Callable[..., tuple[Array, Any]]  # one timed call: the value and the gradient
+Peers: TypeAlias = Iterator[tuple[str, Call]]
+
+GP_THETA = np.array([1.3, 0.7, 0.3])  # magnitude, length scale, noise sd
+LOG_2PI = math.log(2 * math.pi)
+
+
+def weyl(count: int, prime: int) -> Array:
+    """frac(i * sqrt(prime)) for i = 1..count: inputs that any language reproduces."""
+    return np.modf(np.arange(1, count + 1) * math.sqrt(prime))[0]
+
+
+def on_host(function: Function) -> Function:
+    compiled = jax.jit(function)
+    return lambda *args: jax.device_get(compiled(*args))
+
+
+def resident(function: Function, theta: Array, *rest: Array, repeats: int = 20) -> Call:
+    """Chain `repeats` dependent calls on the GPU; measure() divides the time by that count."""
+
+    def loop(theta: Array, *rest: Array) -> Any:
+        def step(theta: Array, _: None) -> tuple[Array, Any]:
+            result = function(theta, *rest)
+            return theta + 1e-300 * sum(leaf.sum() for leaf in jax.tree.leaves(result)), result
+
+        return jax.tree.map(lambda leaf: leaf[-1], jax.lax.scan(step, theta, length=repeats)[1])
+
+    compiled, theta = jax.jit(loop), jnp.asarray(theta)
+
+    def call() -> Any:
+        return jax.block_until_ready(compiled(theta, *rest))
+
+    call.repeats = repeats  # type: ignore[attr-defined]
+    return call
+
+
+def cuda(array: Array) -> Array:
+    return torch.as_tensor(array, device="cuda")
+
+
+# Gaussian processes
+
+
+def gp_data(n: int) -> tuple[Array, Array]:
+    x = 10 * np.stack([weyl(n, 2), weyl(n, 3)], axis=1)
+    return x, np.sin(x[:, 0]) * np.cos(x[:, 1]) + weyl(n, 5) - 0.5
+
+
+def squared_distances(x: Array) -> Array:
+    return ((x[:, None, :] - x[None, :, :]) ** 2).sum(-1)
+
+
+def jax_factor(theta: Array, x: Array) -> Array:
+    signal = theta[0] ** 2 * jnp.exp(-0.5 * squared_distances(x) / theta[1] ** 2)
+    return jnp.linalg.cholesky(signal + theta[2] ** 2 * jnp.eye(len(x)), symmetrize_input=False)
+
+
+def jax_marginal(theta: Array, x: Array, y: Array) -> Array:
+    factor = jax_factor(theta, x)
+    white = jax.scipy.linalg.solve_triangular(factor, y, lower=True)
+    return -0.5 * white @ white - jnp.log(jnp.diag(factor)).sum() - 0.5 * len(y) * LOG_2PI
+
+
+def jax_marginal_by_hand(theta: Array, x: Array, y: Array) -> tuple[Array, Array]:
+    """The textbook trace formula, as an expert would write it."""
+    d2 = squared_distances(x)
+    signal = theta[0] ** 2 * jnp.exp(-0.5 * d2 / theta[1] ** 2)
+    factor = jax_factor(theta, x)
+    root = jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(y)), lower=True)
+    inverse = root.T @ root
+    weights = inverse @ y
+    adjoint = jnp.outer(weights, weights) - inverse
+    value = -0.5 * y @ weights - jnp.log(jnp.diag(factor)).sum() - 0.5 * len(y) * LOG_2PI
+    return value, jnp.array(
+        [
+            (adjoint * signal).sum() / theta[0],
+            0.5 * (adjoint * signal * d2).sum() / theta[1] ** 3,
+            jnp.trace(adjoint) * theta[2],
+        ]
+    )
+
+
+def gpytorch_marginal(x: Array, y: Array) -> Call:
+    class Model(gpytorch.models.ExactGP):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__(x, y, gpytorch.likelihoods.GaussianLikelihood())
+            self.kernel = gpytorch.kernels.ScaleKernel(gpytorch.kernels.RBFKernel())
+
+        def forward(self, points: Array) -> Any:
+            return gpytorch.distributions.MultivariateNormal(
+                torch.zeros_like(y), self.kernel(points)
+            )
+
+    model = Model().double().cuda().train()
+    model.kernel.outputscale = GP_THETA[0] ** 2
+    model.kernel.base_kernel.lengthscale = GP_THETA[1]
+    model.likelihood.noise = GP_THETA[2] ** 2
+
+    def call() -> Any:
+        with gpytorch.settings.fast_computations(False, False, False):
+            value = model.likelihood(model(x)).log_prob(y)
+            gradient = torch.autograd.grad(value, list(model.parameters()))
+        return value.item(), torch.cat([g.flatten() for g in gradient]).cpu().numpy()
+
+    return call
+
+
+def gp_marginal(n: int) -> Peers:
+    x, y = gp_data(n)
+    xd, yd = jnp.asarray(x), jnp.asarray(y)
+    automatic, by_hand = on_host(jax.value_and_grad(jax_marginal)), on_host(jax_marginal_by_hand)
+    yield "jax", lambda: automatic(GP_THETA, xd, yd)
+    yield "jax-by-hand", lambda: by_hand(GP_THETA, xd, yd)
+    if n <= 2048:
+        yield "jax-resident", resident(jax_marginal_by_hand, GP_THETA, xd, yd)
+    yield "gpytorch", gpytorch_marginal(cuda(x), cuda(y))
+
+
+def gp_latent(n: int) -> Peers:
+    x, y = gp_data(n)
+    z = 2 * weyl(n, 7) - 1
+
+    def objective(theta: Array, z: Array, x: Array, y: Array) -> Array:
+        return -0.5 * ((jax_factor(theta, x) @ z - y) ** 2).sum()
+
+    xd, yd = jnp.asarray(x), jnp.asarray(y)
+    automatic = on_host(jax.value_and_grad(objective, argnums=(0, 1)))
+    yield "jax", lambda: automatic(GP_THETA, z, xd, yd)
+    if n <= 2048:
+        yield (
+            "jax-resident",
+            resident(
+                jax.value_and_grad(objective, argnums=(0, 1)), GP_THETA, jnp.asarray(z), xd, yd
+            ),
+        )
+
+
+def gp_batch(groups: int, n: int) -> Peers:
+    x, y = gp_data(groups * n)
+    xd, yd = jnp.asarray(x.reshape(groups, n, 2)), jnp.asarray(y.reshape(groups, n))
+    theta = GP_THETA * (0.75 + 0.5 * weyl(groups, 11))[:, None]
+    automatic = on_host(jax.vmap(jax.value_and_grad(jax_marginal)))
+    by_hand = on_host(jax.vmap(jax_marginal_by_hand))
+    yield "jax", lambda: automatic(theta, xd, yd)
+    yield "jax-by-hand", lambda: by_hand(theta, xd, yd)
+    yield "jax-resident", resident(jax.vmap(jax_marginal_by_hand), theta, xd, yd)
+
+
+# Generalised linear models
+
+
+def glm_logit(n: int, k: int) -> Peers:
+    x = (2 * weyl(n * k, 2) - 1).reshape(n, k)
+    y = (weyl(n, 3) < 0.5).astype(float)
+    beta = (2 * weyl(k, 5) - 1) / math.sqrt(k)
+
+    def objective(beta: Array, x: Array, y: Array) -> Array:
+        eta = x @ beta
+        return (y * eta - jnp.logaddexp(0.0, eta)).sum()
+
+    xd, yd = jnp.asarray(x), jnp.asarray(y)
+    automatic = on_host(jax.value_and_grad(objective))
+    yield "jax", lambda: automatic(beta, xd, yd)
+    yield "jax-resident", resident(jax.value_and_grad(objective), beta, xd, yd, repeats=100)
+
+
+# Differential equations
+
+
+def spread(centre: Sequence[float], count: int) -> Array:
+    columns = [0.75 + 0.5 * weyl(count, prime) for prime in (2, 3, 5, 7)[: len(centre)]]
+    return np.array(centre) * np.stack(columns, axis=1)
+
+
+def ode_gradient(
+    rhs: Function,
+    solver: Any,
+    y0: Array,
+    times: Array,
+    theta: Array,
+    rtol: float,
+    atol: float,
+    scale: Array = 1.0,
+) -> Peers:
+    """Per member: -sum((scale * y(t) - 1)^2) / 2 and its gradient, in both modes."""
+    controller = diffrax.PIDController(rtol=rtol, atol=atol)
+
+    def objective(p: Array, adjoint: Any) -> Array:
+        solution = diffrax.diffeqsolve(
+            diffrax.ODETerm(rhs),
+            solver,
+            0.0,
+            times[-1],
+            None,
+            jnp.array(y0),
+            p,
+            saveat=diffrax.SaveAt(ts=times),
+            stepsize_controller=controller,
+            adjoint=adjoint,
+            max_steps=4096,
+        )
+        return -0.5 * ((scale * solution.ys - 1) ** 2).sum()
+
+    def forward(p: Array) -> Any:
+        gradient, value = jax.jacfwd(
+            lambda q: (objective(q, diffrax.ForwardMode()),) * 2, has_aux=True
+        )(p)
+        return value, gradient
+
+    reverse = jax.value_and_grad(lambda p: objective(p, diffrax.RecursiveCheckpointAdjoint()))
+    for name, function in (("diffrax-forward", forward), ("diffrax-reverse", reverse)):
+        yield name, partial(on_host(jax.vmap(function)), theta)
+
+
+def ode_lv(count: int) -> Peers:
+    def rhs(t: Array, y: Array, p: Array) -> Array:
+        return jnp.array([(p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1]])
+
+    theta = spread([1.5, 1.0, 3.0, 1.0], count)
+    return ode_gradient(rhs, diffrax.Tsit5(), [1.0, 1.0], 0.5 * np.arange(1, 21), theta, 1e-6, 1e-6)
+
+
+def ode_robertson(count: int) -> Peers:
+    def rhs(t: Array, y: Array, p: Array) -> Array:
+        a, b, c = p[0] * y[0], p[1] * y[1] ** 2, p[2] * y[1] * y[2]
+        return jnp.array([c - a, a - b - c, b])
+
+    theta = spread([0.04, 3e7, 1e4], count)
+    return ode_gradient(
+        rhs,
+        diffrax.Kvaerno5(),
+        [1.0, 0.0, 0.0],
+        10.0 ** np.arange(-1, 6),
+        theta,
+        1e-6,
+        1e-10,
+        scale=np.array([1.0, 1e4, 1.0]),
+    )
+
+
+def ode_thermal(count: int) -> Peers:
+    """diffrax has no mass matrices: the algebraic state is eliminated by hand (T2 = T1)."""
+    hours = 3600.0 * np.arange(1, 721)
+    outdoors = jnp.asarray(5 + 10 * weyl(count * 721, 3).reshape(count, 721))
+    theta = spread([1.0, 1000.0], count)
+    controller = diffrax.ClipStepSizeController(
+        diffrax.PIDController(rtol=1e-6, atol=1e-6), step_ts=hours
+    )
+
+    def solve(p: Array, table: Array) -> Array:
+        def rhs(t: Array, y: Array, p: Array) -> Array:
+            hour = jnp.clip(jnp.floor(t / 3600).astype(int), 0, 719)
+            return (table[hour] + (t / 3600 - hour) * (table[hour + 1] - table[hour]) - y) / (
+                p[0] * p[1]
+            )
+
+        solution = diffrax.diffeqsolve(
+            diffrax.ODETerm(rhs),
+            diffrax.Tsit5(),
+            0.0,
+            hours[-1],
+            None,
+            20.0,
+            p,
+            saveat=diffrax.SaveAt(ts=hours),
+            stepsize_controller=controller,
+            max_steps=1 << 16,
+        )
+        return solution.ys
+
+    call = on_host(jax.vmap(solve))
+    yield "diffrax", lambda: (call(theta, outdoors)[:, -1], np.zeros(0))
+
+
+def ode_lorenz(count: int) -> Peers:
+    rho = (21 * np.arange(count) / (count - 1)).astype(np.float32)
+
+    def solve(r: Array) -> Array:
+        def rhs(t: Array, y: Array, r: Array) -> Array:
+            return jnp.array(
+                [10 * (y[1] - y[0]), y[0] * (r - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]]
+            )
+
+        return diffrax.diffeqsolve(
+            diffrax.ODETerm(rhs),
+            diffrax.Tsit5(),
+            np.float32(0),
+            np.float32(1),
+            np.float32(0.001),
+            jnp.array([1, 0, 0], jnp.float32),
+            r,
+            stepsize_controller=diffrax.PIDController(rtol=1e-5, atol=1e-5),
+        ).ys[0]
+
+    call = on_host(jax.vmap(solve))
+    yield "diffrax", lambda: (call(rho), np.zeros(0))
+
+
+def ode_single(rhs: Function, n: int, *data: Array) -> Peers:
+    """One large system: -sum((y(2) - 1)^2) / 2 and its gradient, in both modes."""
+
+    def objective(p: Array, adjoint: Any, y0: Array, *data: Array) -> Array:
+        solution = diffrax.diffeqsolve(
+            diffrax.ODETerm(lambda t, y, p: rhs(y, p, *data)),
+            diffrax.Tsit5(),
+            0.0,
+            2.0,
+            None,
+            y0,
+            p,
+            stepsize_controller=diffrax.PIDController(rtol=1e-6, atol=1e-6),
+            adjoint=adjoint,
+            max_steps=256,
+        )
+        return -0.5 * ((solution.ys - 1) ** 2).sum()
+
+    def forward(p: Array, *arrays: Array) -> Any:
+        gradient, value = jax.jacfwd(
+            lambda q: (objective(q, diffrax.ForwardMode(), *arrays),) * 2, has_aux=True
+        )(p)
+        return value, gradient
+
+    reverse = jax.value_and_grad(
+        lambda p, *arrays: objective(p, diffrax.RecursiveCheckpointAdjoint(), *arrays)
+    )
+    arrays = [jnp.asarray(array) for array in (weyl(n, 2), *data)]
+    for name, function in (("diffrax-forward", forward), ("diffrax-reverse", reverse)):
+        call = on_host(function)
+        yield name, lambda call=call: call(np.ones(2), *arrays)
+
+
+def ode_stencil(n: int) -> Peers:
+    return ode_single(
+        lambda y, p: p[0] * (jnp.roll(y, 1) - 2 * y + jnp.roll(y, -1)) + p[1] * y * (1 - y), n
+    )
+
+
+def ode_dense(n: int) -> Peers:
+    matrix = np.sin(np.outer(np.arange(1, n + 1), np.arange(2, n + 2))) / math.sqrt(n)
+    return ode_single(lambda y, p, a: p[0] * (a @ y) - p[1] * y, n, matrix)
+
+
+WORKLOADS: dict[str, tuple[Any, ...]] = {
+    **{f"gp-marginal-{n}": (gp_marginal, n) for n in (128, 512, 2048, 8192, 16384)},
+    **{f"gp-latent-{n}": (gp_latent, n) for n in (512, 2048, 8192)},
+    **{f"gp-batch-{g}x{n}": (gp_batch, g, n) for g, n in ((4096, 32), (512, 128))},
+    **{f"glm-logit-{n}x{k}": (glm_logit, n, k) for n, k in ((10000, 20), (2000000, 100))},
+    **{f"ode-lv-{n}": (ode_lv, n) for n in (1024, 65536)},
+    **{f"ode-robertson-{n}": (ode_robertson, n) for n in (1024, 16384)},
+    "ode-thermal-4096": (ode_thermal, 4096),
+    "ode-lorenz-1048576": (ode_lorenz, 1 << 20),
+    **{f"ode-stencil-{n}": (ode_stencil, n) for n in (512, 1 << 20)},
+    "ode-dense-8192": (ode_dense, 8192),
+}
+
+
+def measure(call: Call, seconds: float = 0.5) -> dict[str, Any]:
+    start = time.perf_counter()
+    value, gradient = call()
+    first = time.perf_counter() - start
+    samples: list[float] = []
+    while len(samples) < 3 or (sum(samples) < seconds and len(samples) < 200):
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    leading = np.ravel(jax.tree.leaves(gradient)[0])[:3]
+    return {
+        "ms": 1e3 * statistics.median(samples) / getattr(call, "repeats", 1),
+        "first_call_s": first,
+        "value_sum": float(np.sum(value, dtype=float)),
+        "gradient_head": leading.tolist(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""])
+    parser.add_argument("--json", default=os.devnull)
+    options = parser.parse_args()
+    with open(options.json, "w") as log:
+        for name, (workload, *sizes) in WORKLOADS.items():
+            if not name.startswith(tuple(options.prefixes)):
+                continue
+            for peer, call in workload(*sizes):
+                try:
+                    row = measure(call)
+                except Exception as error:  # noqa: BLE001 - a peer that fails is a result too
+                    print(f"{name:24} {peer:16} failed: {str(error)[:160]}", flush=True)
+                    continue
+                print(
+                    f"{name:24} {peer:16} {row['ms']:11.3f} ms  first {row['first_call_s']:5.1f} s  "
+                    f"value {row['value_sum']:.10g}",
+                    flush=True,
+                )
+                print(json.dumps({"workload": name, "peer": peer, **row}), file=log, flush=True)
+            torch.cuda.empty_cache()
+
+
+if __name__ == "__main__":
+    main()
