@@ -1,0 +1,170 @@
+/* offgrad-bench: times workloads through the public ABI, and prints a JSON line for each. */
+#include <assert.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "workload.h"
+
+static const bench_family *const FAMILIES[] = {&gp_marginal_family, &gp_value_family,
+                                               &ode_lv_family, NULL};
+
+enum { MIN_SAMPLES = 3, MAX_SAMPLES = 100000, EXIT_USAGE = 2 };
+
+/* The warm-up lets a GPU's clocks rise, which one short call does not. */
+static const double WARM_UP_SECONDS = 0.1, TIMED_SECONDS = 0.5;
+
+typedef struct workload {
+  const bench_family *family;
+  int64_t size;
+} workload;
+
+typedef struct timing {
+  double first_call_seconds;
+  double median_seconds;
+  int samples;
+} timing;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int compare_doubles(const void *left, const void *right) {
+  double a = *(const double *)left, b = *(const double *)right;
+  return (a > b) - (a < b);
+}
+
+static ofg_status measure(const bench_family *family, ofg_plan *plan, void *problem,
+                          timing *result) {
+  static double samples[MAX_SAMPLES];
+  double start = now();
+  ofg_status status = family->evaluate(plan, problem);
+  result->first_call_seconds = now() - start;
+
+  for (start = now(); status == OFG_OK && now() - start < WARM_UP_SECONDS;)
+    status = family->evaluate(plan, problem);
+
+  int count = 0;
+  double total = 0;
+  while (status == OFG_OK && count < MAX_SAMPLES &&
+         (count < MIN_SAMPLES || total < TIMED_SECONDS)) {
+    start = now();
+    status = family->evaluate(plan, problem);
+    samples[count] = now() - start;
+    total += samples[count++];
+  }
+  if (status != OFG_OK) return status;
+  qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
+  result->median_seconds = 0.5 * (samples[(count - 1) / 2] + samples[count / 2]);
+  result->samples = count;
+  return OFG_OK;
+}
+
+static void report(const char *name, const char *backend, timing time, bench_result result) {
+  int without_device = (int)strcspn(backend, ":");
+  printf("{\"workload\": \"%s\", \"peer\": \"offgrad\", \"backend\": \"%.*s\", \"ms\": %.6g, "
+         "\"first_call_s\": %.4g, \"value_sum\": %.17g, \"gradient_head\": [",
+         name, without_device, backend, 1e3 * time.median_seconds, time.first_call_seconds,
+         result.value_sum);
+  for (int j = 0; j < result.gradient_count; j++)
+    printf("%s%.17g", j ? ", " : "", result.gradient_head[j]);
+  printf("]}\n");
+  fflush(stdout);
+  fprintf(stderr, "%-24s %-7s %11.3f ms  of %6d calls  first %5.2f s  value %.10g\n", name, backend,
+          1e3 * time.median_seconds, time.samples, time.first_call_seconds, result.value_sum);
+}
+
+static bool run(ofg_context *context, workload work) {
+  assert(work.family);
+  char name[64];
+  snprintf(name, sizeof name, "%s-%lld", work.family->name, (long long)work.size);
+  ofg_plan *plan = NULL;
+  ofg_status status;
+  timing time;
+  void *problem = work.family->create(context, work.size, &plan, &status);
+  if (status == OFG_OK) status = measure(work.family, plan, problem, &time);
+  if (status == OFG_OK)
+    report(name, ofg_plan_backend(plan), time, work.family->summarise(problem));
+  else
+    fprintf(stderr, "%-24s failed: %s\n", name, ofg_last_error());
+  ofg_plan_destroy(plan);
+  work.family->destroy(problem);
+  return status == OFG_OK;
+}
+
+/* The family is NULL if the name is not that of a workload. */
+static workload parse(const char *name) {
+  const char *dash = strrchr(name, '-');
+  if (!dash) return (workload){0};
+  char *end;
+  errno = 0;
+  int64_t size = strtoll(dash + 1, &end, 10);
+  if (errno || *end || size < 1) return (workload){0};
+  size_t length = (size_t)(dash - name);
+  for (const bench_family *const *family = FAMILIES; *family; family++)
+    if (strlen((*family)->name) == length && strncmp((*family)->name, name, length) == 0)
+      return (workload){*family, size};
+  return (workload){0};
+}
+
+static void print_usage(FILE *stream) {
+  fprintf(stream, "usage: offgrad-bench [WORKLOAD ...]\n\nWorkloads, for any size N:");
+  for (const bench_family *const *family = FAMILIES; *family; family++)
+    fprintf(stream, " %s-N", (*family)->name);
+  fprintf(stream,
+          "\nWith none, it runs those that have a bar on the back end in use: the one that\n"
+          "OFFGRAD_BACKEND names, or else the GPU if one works. The CPU's bars are for\n"
+          "OFFGRAD_THREADS=1.\n");
+}
+
+/* Bars belong to a back end, so `auto` must not choose one per workload. */
+static ofg_status choose_backend(ofg_context *context, bool *on_gpu) {
+  const char *named = getenv("OFFGRAD_BACKEND");
+  if (named && *named && strcmp(named, "auto") != 0) {
+    *on_gpu = strcmp(named, "cpu") != 0;
+    return OFG_OK;
+  }
+  char description[8192];
+  *on_gpu = ofg_context_set(context, "backend", "cuda") == OFG_OK &&
+            ofg_context_describe(context, description, sizeof description) == OFG_OK;
+  return *on_gpu ? OFG_OK : ofg_context_set(context, "backend", "cpu");
+}
+
+static int run_defaults(ofg_context *context, bool on_gpu) {
+  int failures = 0;
+  for (const bench_family *const *family = FAMILIES; *family; family++)
+    for (const int64_t *size = on_gpu ? (*family)->gpu_sizes : (*family)->cpu_sizes; *size; size++)
+      failures += !run(context, (workload){*family, *size});
+  return failures;
+}
+
+int main(int argc, char **argv) {
+  for (int i = 1; i < argc; i++) {
+    if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0) {
+      print_usage(stdout);
+      return EXIT_SUCCESS;
+    }
+    if (!parse(argv[i]).family) {
+      fprintf(stderr, "offgrad-bench: there is no workload '%s'\n", argv[i]);
+      print_usage(stderr);
+      return EXIT_USAGE;
+    }
+  }
+  ofg_context *context = NULL;
+  bool on_gpu;
+  int failures = 0;
+  if (ofg_context_create(&context) != OFG_OK || choose_backend(context, &on_gpu) != OFG_OK) {
+    fprintf(stderr, "offgrad-bench: %s\n", ofg_last_error());
+    failures++;
+  } else if (argc == 1) {
+    failures = run_defaults(context, on_gpu);
+  } else {
+    for (int i = 1; i < argc; i++) failures += !run(context, parse(argv[i]));
+  }
+  ofg_context_destroy(context);
+  return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,50 @@
+/* What the timing loop needs of a family of workloads, and the inputs that families share. */
+#ifndef BENCH_WORKLOAD_H
+#define BENCH_WORKLOAD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "offgrad.h"
+
+enum { GRADIENT_HEAD = 3, MAX_DEFAULT_SIZES = 8 };
+
+/* What the scorer checks: the value summed over members, and the start of the first's gradient. */
+typedef struct bench_result {
+  double value_sum;
+  double gradient_head[GRADIENT_HEAD];
+  int gradient_count;
+} bench_result;
+
+/* The workload "NAME-N" is the family NAME at size N. */
+typedef struct bench_family {
+  const char *name;
+  /* The sizes that run when no workload is named, ended by 0. */
+  int64_t gpu_sizes[MAX_DEFAULT_SIZES];
+  int64_t cpu_sizes[MAX_DEFAULT_SIZES];
+  /* Caches the data and makes the plan. Returns the problem, which `destroy` frees, even if
+   * `*status` is a failure. The caller owns the plan. */
+  void *(*create)(ofg_context *context, int64_t size, ofg_plan **plan, ofg_status *status);
+  /* The timed call: from parameters in host memory to results in host memory. */
+  ofg_status (*evaluate)(ofg_plan *plan, void *problem);
+  bench_result (*summarise)(const void *problem);
+  void (*destroy)(void *problem);
+} bench_family;
+
+extern const bench_family gp_marginal_family;
+extern const bench_family gp_value_family;
+extern const bench_family ode_lv_family;
+
+/* The fractional part of i * sqrt(prime), from i = 1: inputs that any language reproduces. */
+double weyl(int64_t i, int prime);
+
+/* Parameter j of a member, both counted from 0: within a quarter of its centre. */
+double spread(double centre, int j, int64_t member);
+
+/* Zeroed memory. Ends the program if there is none. */
+void *allocate(int64_t count, int64_t size);
+
+/* Caches an array under a UID derived from its content. */
+ofg_status put(ofg_context *context, ofg_array array, ofg_data **data);
+
+#endif
