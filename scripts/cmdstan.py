@@ -1,0 +1,181 @@
+#!/usr/bin/env python3
+"""Find or install CmdStan, and build models with it. Run alone, it prints CmdStan's directory."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+
+VERSION = "2.39.0"
+RELEASES = "https://github.com/stan-dev/cmdstan/releases/download"
+
+# conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
+IN_CONDA_ENVIRONMENT = """
+export CONDA_PREFIX="$0" PATH="$0/bin:$PATH"
+for script in "$0"/etc/conda/activate.d/*.sh; do . "$script" >/dev/null; done
+exec "$@"
+"""
+
+
+class CmdStanError(Exception):
+    """CmdStan could not be had, or a model did not build or run."""
+
+
+def default_prefix() -> Path:
+    """Where offgrad is built or installed."""
+    checkout = Path(__file__).resolve().parent.parent
+    return Path(os.environ.get("OFFGRAD_PREFIX") or checkout / "build").resolve()
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offgrad"
+
+
+def is_cmdstan(directory: Path) -> bool:
+    return (directory / "makefile").is_file() and (directory / "bin/stanc").is_file()
+
+
+def find() -> Path | None:
+    """An existing CmdStan. `offgrad stan` looks for stanc in the same places."""
+    if chosen := os.environ.get("CMDSTAN"):
+        if not is_cmdstan(Path(chosen)):
+            raise CmdStanError(f"CMDSTAN is {chosen}, which has no makefile and bin/stanc")
+        return Path(chosen).resolve()
+    candidates = sorted(
+        Path.home().glob(".cmdstan/cmdstan-*"),
+        key=lambda path: [int(number) for number in re.findall(r"\d+", path.name)],
+        reverse=True,
+    )
+    if environment := os.environ.get("CONDA_PREFIX"):
+        candidates.append(Path(environment, "bin/cmdstan"))
+    candidates += [cache_directory() / "conda/bin/cmdstan", cache_directory() / "cmdstan"]
+    return next(filter(is_cmdstan, candidates), None)
+
+
+def install_from_conda_forge() -> Path | None:
+    tool = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+    if tool is None:
+        return None
+    environment = cache_directory() / "conda"
+    print(f"Installing conda-forge's CmdStan {VERSION} in {environment}", file=sys.stderr)
+    command = [tool, "create", "--yes", "--quiet", "--prefix", str(environment)]
+    command += ["--override-channels", "--channel", "conda-forge", f"cmdstan={VERSION}"]
+    if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+        print(f"{tool} could not install it", file=sys.stderr)
+        return None
+    return environment / "bin/cmdstan"
+
+
+def install_release() -> Path:
+    home = cache_directory() / "cmdstan"
+    variant = "-linux-arm64" if platform.machine() == "aarch64" else ""
+    url = f"{RELEASES}/v{VERSION}/cmdstan-{VERSION}{variant}.tar.gz"
+    print(f"Installing {url} in {home}; building it takes some minutes", file=sys.stderr)
+    # The build records its own path, so it cannot be made elsewhere and renamed when whole.
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir(parents=True)
+    built = False
+    try:
+        with tempfile.NamedTemporaryFile() as archive:
+            with urllib.request.urlopen(url, timeout=60) as response:
+                shutil.copyfileobj(response, archive)
+            archive.flush()
+            unpack = ["tar", "-xzf", archive.name, "--strip-components=1"]
+            subprocess.run(unpack, cwd=home, check=True)
+        jobs = f"-j{min(os.cpu_count() or 1, 4)}"
+        subprocess.run(["make", "-s", jobs, "build"], cwd=home, stdout=sys.stderr, check=True)
+        built = True
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise CmdStanError(f"could not install CmdStan ({error}); set CMDSTAN to one") from error
+    finally:
+        if not built:
+            shutil.rmtree(home, ignore_errors=True)
+    return home
+
+
+def locate() -> Path:
+    """An existing CmdStan, else conda-forge's, else the official release."""
+    return find() or install_from_conda_forge() or install_release()
+
+
+def check_output(command: Sequence[str | Path], what: str) -> str:
+    """Run a build step. A calling make's flags and variables are not meant for CmdStan's."""
+    inherited = {"MAKEFLAGS", "MFLAGS", "MAKELEVEL", "CFLAGS", "CPPFLAGS", "LDFLAGS"}
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise CmdStanError(f"{what} failed:\n{done.stdout[-2000:]}{done.stderr[:8000]}")
+    return done.stdout
+
+
+def write_header(model: Path, header: Path, prefix: Path) -> Path:
+    """Run `offgrad stan`."""
+    header.parent.mkdir(parents=True, exist_ok=True)
+    command = [prefix / "bin/offgrad", "stan", "--stanc", locate() / "bin/stanc"]
+    check_output([*map(str, command), "--output", header, model], f"offgrad stan {model}")
+    return header
+
+
+def digest_of_inputs(home: Path, model: Path, header: Path | None, options: Sequence[str]) -> str:
+    """A digest of all that goes into a model's executable, but for files that the model names."""
+    files = [model]
+    if header:
+        files.append(header)
+        for glue in re.findall(r'^#include "(.*)"$', header.read_text(), re.MULTILINE):
+            files += sorted(Path(glue).parent.parent.rglob("*.h*"))
+    parts = [str(home).encode(), *map(str.encode, options), *map(Path.read_bytes, files)]
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()
+
+
+def build(
+    model: Path,
+    executable: Path,
+    header: Path | None = None,
+    stanc_flags: Sequence[str] = (),
+    make_variables: Sequence[str] = (),
+) -> Path:
+    """Compile a model, unless `executable` was built from the same inputs."""
+    home = locate()
+    stamp = executable.with_name(executable.name + ".inputs")
+    digest = digest_of_inputs(home, model, header, [*stanc_flags, *make_variables])
+    reusable = executable.exists() and stamp.exists() and "#include" not in model.read_text()
+    if reusable and stamp.read_text() == digest:
+        return executable
+
+    # make cannot take a path with a space, and leaves files beside the model.
+    with tempfile.TemporaryDirectory() as scratch:
+        target = Path(scratch, re.sub(r"\W", "_", model.stem, flags=re.ASCII))
+        shutil.copy(model, target.with_suffix(".stan"))
+        Path(scratch, "include.d").symlink_to(model.resolve().parent)
+        flags = [*stanc_flags, f"--include-paths={scratch}/include.d"]
+        flags.append(f"--filename-in-msg={target.name}.stan")
+        command = ["make", "-s", "-C", str(home), str(target), *make_variables]
+        if header:
+            flags.append("--allow-undefined")
+            command.append(f"USER_HEADER={shutil.copy(header, f'{target}.user.hpp')}")
+        command.append(f"STANCFLAGS={' '.join(flags)}")
+        environment = home.parent.parent
+        if (environment / "conda-meta").is_dir():
+            command = ["bash", "-c", IN_CONDA_ENVIRONMENT, str(environment), *command]
+        check_output(command, f"building {model}")
+        executable.parent.mkdir(parents=True, exist_ok=True)
+        executable.unlink(missing_ok=True)
+        shutil.move(target, executable)
+    stamp.write_text(digest)
+    return executable
+
+
+if __name__ == "__main__":
+    try:
+        print(locate())
+    except CmdStanError as failure:
+        sys.exit(str(failure))

@@ -1,0 +1,72 @@
+"""Run a CmdStan model's executable, and read what it writes. CmdStan itself is not needed."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cmdstan import CmdStanError, default_prefix
+
+Values = Mapping[str, object]
+Draws = dict[str, list[float]]
+
+
+def model_environment(settings: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The environment, with this build's library, wherever the model was compiled."""
+    library = default_prefix() / "lib/liboffgrad.so.0"
+    return {"OFFGRAD_LIBRARY": str(library), **os.environ, **(settings or {})}
+
+
+def write_json(path: Path, values: Values) -> Path:
+    path.write_text(json.dumps(values))
+    return path
+
+
+def read_csv(path: Path) -> Draws:
+    """The columns of a CmdStan output file, by name."""
+    names, *rows = (line.split(",") for line in path.read_text().splitlines() if line[:1] != "#")
+    return {name: [float(row[i]) for row in rows] for i, name in enumerate(names)}
+
+
+def run(
+    executable: Path,
+    arguments: Sequence[str],
+    data: Values,
+    folder: Path,
+    settings: Mapping[str, str] | None = None,
+) -> str:
+    """Run a method, which writes folder/output.csv, and return all that it printed."""
+    command = [
+        str(executable),
+        *arguments,
+        "data",
+        f"file={write_json(folder / 'data.json', data)}",
+    ]
+    command += ["output", f"file={folder / 'output.csv'}", "sig_figs=18"]
+    done = subprocess.run(
+        command,
+        env=model_environment(settings),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if done.returncode != 0:
+        raise CmdStanError(f"{executable.name} exited with {done.returncode}:\n{done.stdout}")
+    return done.stdout
+
+
+def log_prob(
+    executable: Path, data: Values, parameters: Values, settings: Mapping[str, str] | None = None
+) -> tuple[float, list[float]]:
+    """The log density at constrained parameters, and its gradient in the unconstrained ones."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        point = write_json(folder / "parameters.json", parameters)
+        run(executable, ["log_prob", f"constrained_params={point}"], data, folder, settings)
+        value, *gradient = (column[0] for column in read_csv(folder / "output.csv").values())
+    return value, gradient
