@@ -2,7 +2,7 @@
 #ifndef OFFGRAD_CONTEXT_H
 #define OFFGRAD_CONTEXT_H
 
-#include "offgrad/status.h"
+#include "status.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -2,7 +2,7 @@
 #ifndef OFFGRAD_DATA_H
 #define OFFGRAD_DATA_H
 
-#include "offgrad/context.h"
+#include "context.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -2,7 +2,7 @@
 #ifndef OFFGRAD_GP_H
 #define OFFGRAD_GP_H
 
-#include "offgrad/plan.h"
+#include "plan.h"
 
 #ifdef __cplusplus
 extern "C" {

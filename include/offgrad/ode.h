@@ -5,7 +5,7 @@
 #ifndef OFFGRAD_ODE_H
 #define OFFGRAD_ODE_H
 
-#include "offgrad/plan.h"
+#include "plan.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,7 +5,7 @@
 #ifndef OFFGRAD_PLAN_H
 #define OFFGRAD_PLAN_H
 
-#include "offgrad/data.h"
+#include "data.h"
 
 #ifdef __cplusplus
 extern "C" {
