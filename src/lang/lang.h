@@ -92,7 +92,9 @@ typedef struct lang_array {
   int64_t offset;
   int64_t size;
   bool is_int;
-  const int32_t *known; /* NULL, or an integer array's values, which then fold; borrowed */
+  /* NULL, or an integer array's values, which then fold; borrowed. An index that only the run knows
+   * still reads `expression`. */
+  const int32_t *known;
 } lang_array;
 
 /* Declares an array, and returns its number. */
@@ -100,6 +102,8 @@ int lang_declare(lang_graph *graph, const lang_array *array);
 
 lang_node lang_load(lang_graph *graph, int array, int64_t index);
 lang_node lang_real(lang_graph *graph, double value);
+
+/* Arithmetic for derivatives: these drop structural zeros, so 0 times anything is 0. */
 lang_node lang_add(lang_graph *graph, lang_node left, lang_node right);
 lang_node lang_multiply(lang_graph *graph, lang_node left, lang_node right);
 

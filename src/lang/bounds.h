@@ -1,0 +1,22 @@
+/* The language's limits. Past one, the status is OFG_ERROR_LIMIT. docs/language.md lists them. */
+#ifndef OFG_LANG_BOUNDS_H
+#define OFG_LANG_BOUNDS_H
+
+enum {
+  LANG_MAX_SOURCE_BYTES = 4 << 20, /* with all that is included */
+  LANG_MAX_INCLUDE_DEPTH = 32,
+  LANG_MAX_FUNCTIONS = 4096,
+  LANG_MAX_FORMALS = 256,
+  LANG_MAX_NESTING = 1000,       /* of statements and expressions in one function */
+  LANG_MAX_TOTAL_NESTING = 2500, /* the same, through all the calls in progress */
+  LANG_MAX_CALL_DEPTH = 200,
+  LANG_MAX_LOOP_DEPTH = 16, /* of loops that stay loops */
+  LANG_MAX_RANK = 8,
+  LANG_MAX_ELEMENTS = 1 << 20, /* of a local or an intermediate value */
+  LANG_MAX_STEPS = 1 << 25,    /* of the compiler's work in one call, which bounds unrolling */
+  LANG_MAX_NODES = 1 << 21,
+  LANG_MAX_WORKING_BYTES = 512 << 20,
+  LANG_MAX_ITERATIONS = 1000000 /* of a loop and those inside it, at run time; this one rejects */
+};
+
+#endif

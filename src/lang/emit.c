@@ -1,0 +1,287 @@
+/* Writes nodes as a C function: one operation a line, in an order that runs each loop once. The
+ * text is made of numbers, fixed spellings and the caller's expressions, never the model's words.
+ */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "lang/graph.h"
+
+/* Above this many nodes, copies of a function cost more compile time than its calls cost to run. */
+enum { MOST_INLINE_NODES = 2000 };
+
+typedef struct store {
+  const char *expression;
+  int64_t index;
+  struct store *next;
+} store;
+
+typedef struct emitter {
+  lang_job *job;
+  lang_graph *graph;
+  const lang_routine *routine;
+  text *out;
+  int *names;     /* by node: the number of the variable that holds it */
+  store **stores; /* by node: the outputs that receive it */
+  int name_count;
+  int indent;
+} emitter;
+
+/* Operands */
+
+typedef struct spelling {
+  char text[48];
+} spelling;
+
+/* The shortest digits that read back as the number, with a point whatever the locale's is. */
+static spelling spell_real(double number) {
+  char digits[32];
+  for (int precision = 15; precision <= 17; precision++) {
+    snprintf(digits, sizeof digits, "%.*g", precision, number);
+    if (strtod(digits, NULL) == number) break;
+  }
+  int whole = (int)strspn(digits, "-0123456789");
+  const char *rest = digits + whole + strcspn(digits + whole, "0123456789e");
+  const char *point = !*rest ? ".0" : *rest == 'e' ? "" : ".";
+  spelling result;
+  snprintf(result.text, sizeof result.text, "(real)%.*s%s%s", whole, digits, point, rest);
+  return result;
+}
+
+/* A whole number needs a cast only as a divisor, where compilers warn of an integer 0, and as an
+ * argument, where C++ would choose an overload by it. */
+static spelling spell_as(const emitter *emit, lang_node id, bool needs_cast) {
+  const graph_node *node = &emit->graph->nodes[id];
+  double number = node->number;
+  spelling result;
+  if (node->op != OP_CONSTANT) {
+    snprintf(result.text, sizeof result.text, "%c%d", node->is_int ? 'i' : 'x', emit->names[id]);
+    return result;
+  }
+  if (isnan(number)) return (spelling){"(real)OFG_NAN"};
+  if (isinf(number))
+    return number > 0 ? (spelling){"(real)OFG_INFINITY"} : (spelling){"(real)-OFG_INFINITY"};
+  if (node->is_int && number == INT32_MIN) return (spelling){"(-2147483647 - 1)"};
+  bool is_whole = number == floor(number) && fabs(number) < 1e6 && (number != 0 || id == NODE_ZERO);
+  if (!node->is_int && (needs_cast || !is_whole)) return spell_real(number);
+  snprintf(result.text, sizeof result.text, "%d", (int)number);
+  return result;
+}
+
+static spelling spell(const emitter *emit, lang_node id) { return spell_as(emit, id, false); }
+
+/* Operations */
+
+#define FUNCTION_NAME(op, function) [op] = #function,
+static const char *const real_functions[] = {GRAPH_UNARY_FUNCTIONS(FUNCTION_NAME)
+                                                 GRAPH_BINARY_FUNCTIONS(FUNCTION_NAME)};
+#undef FUNCTION_NAME
+
+static const char *const int_functions[OP_TO_INT + 1] = {
+    [OP_ADD] = "ofg_int_add",           [OP_SUBTRACT] = "ofg_int_subtract",
+    [OP_MULTIPLY] = "ofg_int_multiply", [OP_DIVIDE] = "ofg_int_divide",
+    [OP_MODULUS] = "ofg_int_modulus",   [OP_TO_INT] = "ofg_to_int",
+};
+
+static const char *const symbols[OP_DETACH + 1] = {
+    [OP_ADD] = "+",    [OP_SUBTRACT] = "-", [OP_MULTIPLY] = "*",    [OP_DIVIDE] = "/",
+    [OP_NEGATE] = "-", [OP_LESS] = "<",     [OP_LESS_EQUAL] = "<=", [OP_EQUAL] = "==",
+    [OP_NOT] = "!",    [OP_AND] = "&",      [OP_OR] = "|",          [OP_TO_REAL] = "(real)",
+    [OP_DETACH] = "",
+};
+
+static void write_load(emitter *emit, const graph_node *load) {
+  const lang_array *array = &emit->graph->arrays[load->array];
+  lang_node index = load->operands[0];
+  long long offset = array->offset;
+  text_printf(emit->out, "%s[", array->expression);
+  if (graph_is_constant(emit->graph, index)) {
+    text_printf(emit->out, "%lld]", offset + (long long)graph_number(emit->graph, index));
+    return;
+  }
+  if (offset != 0) text_printf(emit->out, "%lldLL + ", offset);
+  text_printf(emit->out, "ofg_clamp(%s, %d)]", spell(emit, index).text, (int)array->size - 1);
+}
+
+static void write_operation(emitter *emit, const graph_node *node) {
+  const lang_node *operands = node->operands;
+  const char *function = node->is_int ? int_functions[node->op] : real_functions[node->op];
+  if (node->op == OP_LOAD) {
+    write_load(emit, node);
+  } else if (node->op == OP_SELECT) {
+    text_printf(emit->out, "%s ? %s : %s", spell(emit, operands[0]).text,
+                spell(emit, operands[1]).text, spell(emit, operands[2]).text);
+  } else if (function) {
+    text_printf(emit->out, "%s(%s", function, spell_as(emit, operands[0], true).text);
+    if (operands[1] != NO_NODE)
+      text_printf(emit->out, ", %s", spell_as(emit, operands[1], true).text);
+    text_printf(emit->out, ")");
+  } else if (operands[1] == NO_NODE) {
+    text_printf(emit->out, "%s%s", symbols[node->op], spell(emit, operands[0]).text);
+  } else {
+    text_printf(emit->out, "%s %s %s", spell(emit, operands[0]).text, symbols[node->op],
+                spell_as(emit, operands[1], node->op == OP_DIVIDE).text);
+  }
+}
+
+/* Statements */
+
+static void begin_line(emitter *emit) { text_printf(emit->out, "%*s", 2 * emit->indent, ""); }
+
+/* Gives the node a new variable, and writes its declaration up to the initial value. */
+static void begin_declaration(emitter *emit, lang_node id, const char *qualifier) {
+  emit->names[id] = emit->name_count++;
+  begin_line(emit);
+  text_printf(emit->out, "%s%s %s = ", qualifier, emit->graph->nodes[id].is_int ? "int" : "real",
+              spell(emit, id).text);
+}
+
+/* Outputs are stored as soon as they are known, which frees their registers. */
+static void write_stores(emitter *emit, lang_node id) {
+  for (const store *each = emit->stores[id]; each; each = each->next)
+    text_printf(emit->out, "  %s[%lld] = %s;\n", each->expression, (long long)each->index,
+                spell(emit, id).text);
+}
+
+typedef struct scheduled {
+  int stage;
+  int result_of; /* the loop, or INT32_MAX for a node that is no result */
+  lang_node id;
+} scheduled;
+
+static int compare_scheduled(const void *left, const void *right) {
+  const scheduled *a = left;
+  const scheduled *b = right;
+  if (a->stage != b->stage) return a->stage - b->stage;
+  return a->result_of != b->result_of ? a->result_of - b->result_of : a->id - b->id;
+}
+
+static void write_scope(emitter *emit, node_list needed, int loop);
+
+/* Updates the carried values as if all at once: one that another takes over is copied first. */
+static void write_updates(emitter *emit, node_list carried, int loop) {
+  const graph_node *nodes = emit->graph->nodes;
+  spelling *targets = job_new(emit->job, (size_t)carried.count, sizeof *targets);
+  int *names = job_new(emit->job, (size_t)carried.count, sizeof *names);
+  for (int i = 0; i < carried.count; i++) {
+    targets[i] = spell(emit, carried.nodes[i]);
+    names[i] = emit->names[carried.nodes[i]];
+  }
+  for (int i = 0; i < carried.count; i++) {
+    lang_node next = nodes[carried.nodes[i]].operands[1];
+    if (nodes[next].op != OP_CARRIED || nodes[next].loop != loop) continue;
+    spelling original = spell(emit, next);
+    begin_declaration(emit, next, "const ");
+    text_printf(emit->out, "%s;\n", original.text);
+  }
+  for (int i = 0; i < carried.count; i++) {
+    begin_line(emit);
+    text_printf(emit->out, "%s = %s;\n", targets[i].text,
+                spell(emit, nodes[carried.nodes[i]].operands[1]).text);
+  }
+  for (int i = 0; i < carried.count; i++) emit->names[carried.nodes[i]] = names[i];
+}
+
+/* Runs a loop with only the carried values that these results need. */
+static void write_loop(emitter *emit, const scheduled *results, int count) {
+  const graph_node *nodes = emit->graph->nodes;
+  int loop = results[0].result_of;
+  lang_node condition = emit->graph->loops[loop].condition;
+  lang_node *roots = job_new(emit->job, (size_t)count + 1, sizeof *roots);
+  for (int i = 0; i < count; i++) roots[i] = nodes[results[i].id].operands[0];
+  roots[count] = condition;
+  node_list needed = graph_reach(emit->job, emit->graph, roots, count + 1, loop, false);
+
+  node_list carried = {0};
+  for (int i = 0; i < needed.count; i++) {
+    lang_node id = needed.nodes[i];
+    if (nodes[id].op != OP_CARRIED || nodes[id].loop != loop) continue;
+    JOB_APPEND(emit->job, lang_node, carried.nodes, carried.count, id);
+    begin_declaration(emit, id, "");
+    text_printf(emit->out, "%s;\n", spell(emit, nodes[id].operands[0]).text);
+  }
+  begin_line(emit);
+  text_printf(emit->out, "while (%s) {\n", spell(emit, condition).text);
+  emit->indent++;
+  write_scope(emit, needed, loop);
+  write_updates(emit, carried, loop);
+  emit->indent--;
+  begin_line(emit);
+  text_printf(emit->out, "}\n");
+  for (int i = 0; i < count; i++) {
+    emit->names[results[i].id] = emit->names[roots[i]];
+    write_stores(emit, results[i].id);
+  }
+}
+
+/* Writes those of the needed nodes that vary in `loop`, and in no loop inside it. */
+static void write_scope(emitter *emit, node_list needed, int loop) {
+  const graph_node *nodes = emit->graph->nodes;
+  scheduled *order = job_new(emit->job, (size_t)needed.count, sizeof *order);
+  int count = 0;
+  for (int i = 0; i < needed.count; i++) {
+    const graph_node *node = &nodes[needed.nodes[i]];
+    if (node->loop != loop || node->op == OP_CARRIED) continue;
+    int result_of = node->op == OP_RESULT ? nodes[node->operands[0]].loop : INT32_MAX;
+    order[count++] = (scheduled){node->stage, result_of, needed.nodes[i]};
+  }
+  qsort(order, (size_t)count, sizeof *order, compare_scheduled);
+  for (int i = 0, end = 1; i < count; i = end++) {
+    lang_node id = order[i].id;
+    if (nodes[id].op == OP_RESULT) {
+      while (end < count && order[end].result_of == order[i].result_of &&
+             order[end].stage == order[i].stage)
+        end++;
+      write_loop(emit, &order[i], end - i);
+      continue;
+    }
+    if (nodes[id].op != OP_CONSTANT) {
+      begin_declaration(emit, id, "const ");
+      write_operation(emit, &nodes[id]);
+      text_printf(emit->out, ";\n");
+    }
+    write_stores(emit, id);
+  }
+}
+
+static void write_routine(lang_job *job, void *context) {
+  emitter *emit = context;
+  lang_graph *graph = emit->graph;
+  const lang_routine *routine = emit->routine;
+  graph_failure failure = graph_first_failure(job, graph, 0);
+  if (graph->status != OFG_OK) job_quit(job, graph_status(graph));
+  emit->job = job;
+  emit->names = job_new(job, (size_t)graph->node_count, sizeof(int));
+  emit->stores = job_new(job, (size_t)graph->node_count, sizeof(store *));
+
+  node_list roots = {0};
+  JOB_APPEND(job, lang_node, roots.nodes, roots.count, failure.code);
+  JOB_APPEND(job, lang_node, roots.nodes, roots.count, failure.culprit);
+  for (int k = routine->output_count - 1; k >= 0; k--) {
+    const lang_output *output = &routine->outputs[k];
+    for (int64_t i = output->count - 1; i >= 0; i--) {
+      store *added = job_new(job, 1, sizeof *added);
+      *added = (store){output->expression, i, emit->stores[output->nodes[i]]};
+      emit->stores[output->nodes[i]] = added;
+      JOB_APPEND(job, lang_node, roots.nodes, roots.count, output->nodes[i]);
+    }
+  }
+  node_list needed = graph_reach(job, graph, roots.nodes, roots.count, 0, false);
+
+  text_printf(emit->out, "%s int %s(%s) {\n",
+              needed.count > MOST_INLINE_NODES ? "OFG_OUTLINE" : "OFG_INLINE", routine->name,
+              routine->parameters);
+  write_scope(emit, needed, 0);
+  spelling code = spell(emit, failure.code);
+  if (failure.code != NODE_FALSE)
+    text_printf(emit->out, "  if (%s) *culprit = %s;\n", code.text,
+                spell(emit, failure.culprit).text);
+  text_printf(emit->out, "  return %s;\n}\n", code.text);
+}
+
+ofg_status lang_emit(lang_graph *graph, const lang_routine *routine, text *out) {
+  emitter emit = {.graph = graph, .routine = routine, .out = out, .indent = 1};
+  TRY(job_run(write_routine, &emit, NULL));
+  return text_status(out);
+}

@@ -1,0 +1,222 @@
+/* The intermediate form: a graph of scalar operations, in which equal nodes are one.
+ *
+ * Every operation is total and has no effect, so a branch is a select between two values that are
+ * both computed. A node's operands precede it, except those of OP_CARRIED.
+ *
+ * A loop is a set of OP_CARRIED nodes, and repeats while the first of them is nonzero. Values leave
+ * it only through OP_RESULT. Differentiation adds carried nodes to the same loop, so a value and
+ * all of its tangents share one pass. */
+#ifndef OFG_LANG_GRAPH_H
+#define OFG_LANG_GRAPH_H
+
+#include "lang/job.h"
+
+/* Operations that are a C function of reals, which both folds them and is emitted for them. */
+#define GRAPH_UNARY_FUNCTIONS(X)                                                                   \
+  X(OP_ABS, fabs)                                                                                  \
+  X(OP_FLOOR, floor)                                                                               \
+  X(OP_CEIL, ceil)                                                                                 \
+  X(OP_ROUND, round)                                                                               \
+  X(OP_TRUNC, trunc)                                                                               \
+  X(OP_SQRT, sqrt)                                                                                 \
+  X(OP_CBRT, cbrt)                                                                                 \
+  X(OP_EXP, exp)                                                                                   \
+  X(OP_EXP2, exp2)                                                                                 \
+  X(OP_EXPM1, expm1)                                                                               \
+  X(OP_LOG, log)                                                                                   \
+  X(OP_LOG2, log2)                                                                                 \
+  X(OP_LOG10, log10)                                                                               \
+  X(OP_LOG1P, log1p)                                                                               \
+  X(OP_SIN, sin)                                                                                   \
+  X(OP_COS, cos)                                                                                   \
+  X(OP_TAN, tan)                                                                                   \
+  X(OP_ASIN, asin)                                                                                 \
+  X(OP_ACOS, acos)                                                                                 \
+  X(OP_ATAN, atan)                                                                                 \
+  X(OP_SINH, sinh)                                                                                 \
+  X(OP_COSH, cosh)                                                                                 \
+  X(OP_TANH, tanh)                                                                                 \
+  X(OP_ASINH, asinh)                                                                               \
+  X(OP_ACOSH, acosh)                                                                               \
+  X(OP_ATANH, atanh)                                                                               \
+  X(OP_ERF, erf)                                                                                   \
+  X(OP_ERFC, erfc)                                                                                 \
+  X(OP_TGAMMA, tgamma)                                                                             \
+  X(OP_LGAMMA, ofg_lgamma)                                                                         \
+  X(OP_INV_LOGIT, ofg_inv_logit)                                                                   \
+  X(OP_LOG1P_EXP, ofg_log1p_exp)                                                                   \
+  X(OP_LOG1M_EXP, ofg_log1m_exp)                                                                   \
+  X(OP_LOG_PHI, ofg_log_Phi)                                                                       \
+  X(OP_INVERSE_MILLS, ofg_inverse_mills)                                                           \
+  X(OP_INV_PHI, ofg_inv_Phi)
+
+#define GRAPH_BINARY_FUNCTIONS(X)                                                                  \
+  X(OP_POW, pow)                                                                                   \
+  X(OP_ATAN2, atan2)                                                                               \
+  X(OP_HYPOT, hypot)                                                                               \
+  X(OP_FMOD, fmod)                                                                                 \
+  X(OP_POLYGAMMA, ofg_polygamma)                                                                   \
+  X(OP_LOG_RISING, ofg_log_rising_factorial)
+
+#define GRAPH_ENUMERATOR(op, function) op,
+typedef enum graph_op {
+  OP_CONSTANT,
+  OP_LOAD,    /* an element of `array`, at the operand's index from 0 */
+  OP_CARRIED, /* the first operand on entry to `loop`, and the second after each iteration */
+  OP_RESULT,  /* the last value of its first operand; the second is the loop's condition */
+  OP_SELECT,
+  /* On integers or reals */
+  OP_ADD,
+  OP_SUBTRACT,
+  OP_MULTIPLY,
+  OP_DIVIDE,
+  OP_NEGATE,
+  /* Truth values, which are the integers 0 and 1 */
+  OP_LESS,
+  OP_LESS_EQUAL,
+  OP_EQUAL,
+  OP_NOT,
+  OP_AND,
+  OP_OR,
+  /* Other integers */
+  OP_MODULUS,
+  OP_TO_INT,
+  /* Reals */
+  OP_TO_REAL,
+  OP_DETACH, /* the operand's value, with no derivative */
+  GRAPH_UNARY_FUNCTIONS(GRAPH_ENUMERATOR) GRAPH_BINARY_FUNCTIONS(GRAPH_ENUMERATOR)
+} graph_op;
+#undef GRAPH_ENUMERATOR
+
+/* Every graph starts with the four constants. */
+enum { NO_NODE = -1, NODE_ZERO, NODE_ONE, NODE_FALSE, NODE_TRUE };
+
+typedef struct graph_node {
+  double number; /* of a constant, integer or real */
+  lang_node operands[3];
+  int32_t array;
+  int32_t loop;   /* the innermost loop in which it varies, or 0; inner loops number higher */
+  int32_t stage;  /* a loop's results have a higher stage than anything that the loop reads */
+  uint32_t visit; /* the latest traversal that met it */
+  uint8_t op;
+  bool is_int;
+} graph_node;
+
+typedef struct graph_loop {
+  int parent;
+  int stage;
+  lang_node condition;
+} graph_loop;
+
+typedef struct graph_check {
+  const char *before; /* the message up to the culprit */
+  const char *after;  /* the rest, or NULL if it shows no culprit */
+  bool is_fatal;
+} graph_check;
+
+/* When `condition` holds, the emitted function returns `code`, unless an earlier failure does. */
+typedef struct graph_failure {
+  lang_node condition;
+  lang_node code;
+  lang_node culprit;
+} graph_failure;
+
+struct lang_graph {
+  ofg_status status;
+  char message[256];
+  lang_arena arena;
+  graph_node *nodes;
+  int node_count;
+  lang_node *table; /* open addressing, of table_size entries */
+  size_t table_size;
+  uint32_t visit;
+  lang_array *arrays;
+  int array_count;
+  graph_loop *loops;
+  int loop_count;
+  graph_check *checks;
+  int check_count;
+  graph_failure *failures;
+  int failure_count;
+};
+
+/* graph.c */
+
+/* The graph's failure, if any, with its message set again. */
+ofg_status graph_status(const lang_graph *graph);
+
+/* Memory that lasts as long as the graph, or NULL once that has failed. */
+void *graph_allocate(lang_graph *graph, size_t count, size_t size);
+const char *graph_copy(lang_graph *graph, const char *string);
+
+/* Room for one more item in one of the graph's lists, or NULL once the graph has failed. */
+void *graph_grow(lang_graph *graph, void *items, int count, size_t size);
+
+/* The node with this operation and these operands, with no simplification. */
+lang_node graph_intern(lang_graph *graph, graph_op op, bool is_int, lang_node first,
+                       lang_node second, lang_node third);
+
+lang_node graph_int(lang_graph *graph, int32_t number);
+lang_node graph_load(lang_graph *graph, int array, lang_node index);
+
+static inline bool graph_is_constant(const lang_graph *graph, lang_node node) {
+  return graph->nodes[node].op == OP_CONSTANT;
+}
+
+static inline double graph_number(const lang_graph *graph, lang_node node) {
+  return graph->nodes[node].number;
+}
+
+/* To build or extend a loop: carry values, compute with them, bind them all, then take results. */
+int graph_open_loop(lang_graph *graph, int parent);
+lang_node graph_carry(lang_graph *graph, int loop, bool is_int);
+void graph_bind(lang_graph *graph, lang_node carried, lang_node initial, lang_node next);
+lang_node graph_result(lang_graph *graph, lang_node carried);
+
+typedef struct node_list {
+  lang_node *nodes;
+  int count;
+} node_list;
+
+/* The roots and what they depend on, in order of creation. The search enters no node that is
+ * outside `loop`, nor, with `reals_only`, any integer. */
+node_list graph_reach(lang_job *job, lang_graph *graph, const lang_node *roots, int64_t count,
+                      int loop, bool reals_only);
+
+/* algebra.c: these fold constants, promote integers, and keep IEEE results. */
+
+lang_node graph_unary(lang_graph *graph, graph_op op, lang_node operand);
+lang_node graph_binary(lang_graph *graph, graph_op op, lang_node left, lang_node right);
+lang_node graph_select(lang_graph *graph, lang_node condition, lang_node if_true,
+                       lang_node if_false);
+
+/* 1 if an integer is not 0. The operands of selects and logical operations must be such values. */
+lang_node graph_truth(lang_graph *graph, lang_node integer);
+
+static inline lang_node graph_not(lang_graph *graph, lang_node truth) {
+  return graph_unary(graph, OP_NOT, truth);
+}
+
+static inline lang_node graph_and(lang_graph *graph, lang_node left, lang_node right) {
+  return graph_binary(graph, OP_AND, left, right);
+}
+
+static inline lang_node graph_or(lang_graph *graph, lang_node left, lang_node right) {
+  return graph_binary(graph, OP_OR, left, right);
+}
+
+/* checks.c */
+
+/* Adds a check that fails when `condition` holds. The message is copied. */
+void graph_add_check(lang_graph *graph, graph_check check, lang_node condition, lang_node culprit);
+void graph_add_failure(lang_graph *graph, graph_failure failure);
+
+/* The failures from `first` on as one, whose code is 0 if none occurs. */
+graph_failure graph_first_failure(lang_job *job, lang_graph *graph, int first);
+
+/* partials.c */
+
+/* The derivative of a real operation with respect to one operand. Not for selects or leaves. */
+lang_node graph_partial(lang_graph *graph, lang_node node, int operand);
+
+#endif

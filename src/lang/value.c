@@ -1,0 +1,112 @@
+/* The values that lowering computes with: a shape, and a node for each element. */
+#include <string.h>
+
+#include "lang/lower.h"
+
+void value_lay_out(value *shaped) {
+  shaped->rank = lang_type_rank(shaped->type);
+  shaped->size = 1;
+  int inner_rank = shaped->rank - shaped->type.array_rank;
+  for (int k = 0; k < shaped->rank; k++) {
+    int axis = k < inner_rank ? shaped->type.array_rank + k : shaped->rank - 1 - k;
+    shaped->strides[axis] = shaped->size;
+    shaped->size *= shaped->dims[axis];
+  }
+}
+
+value *value_new(lowering *lower, lang_type type, const int *dims) {
+  value *made = job_new(lower->job, 1, sizeof *made);
+  made->type = type;
+  made->array = -1;
+  int64_t extent = 1;
+  for (int axis = 0; axis < lang_type_rank(type); axis++) {
+    if (dims[axis] < 0) lower_fault(lower, lower->where, "the size %d is negative", dims[axis]);
+    made->dims[axis] = dims[axis];
+    extent *= dims[axis] ? dims[axis] : 1;
+    if (extent > LANG_MAX_ELEMENTS)
+      job_fail(lower->job, OFG_ERROR_LIMIT, lower->where,
+               "a value has more elements than the limit of %d", LANG_MAX_ELEMENTS);
+  }
+  value_lay_out(made);
+  lower_spend(lower, made->size);
+  made->nodes = job_new(lower->job, (size_t)made->size, sizeof(lang_node));
+  return made;
+}
+
+value *value_scalar(lowering *lower, lang_node node) {
+  lang_base base = lower->graph->nodes[node].is_int ? LANG_INT : LANG_REAL;
+  value *made = value_new(lower, type_of(base), (int[LANG_MAX_RANK]){0});
+  made->nodes[0] = node;
+  return made;
+}
+
+void value_locate(const value *shaped, int element, int *coordinates) {
+  value packed = *shaped;
+  value_lay_out(&packed);
+  for (int axis = 0; axis < packed.rank; axis++)
+    coordinates[axis] = element / packed.strides[axis] % packed.dims[axis];
+}
+
+lang_node value_load(lowering *lower, const value *view, lang_node offset) {
+  lang_node node = graph_load(lower->graph, view->array, offset);
+  return view->type.base == LANG_INT ? node : graph_unary(lower->graph, OP_TO_REAL, node);
+}
+
+const lang_node *value_nodes(lowering *lower, value *whole) {
+  if (whole->nodes) return whole->nodes;
+  lang_graph *graph = lower->graph;
+  lang_node *nodes = value_new(lower, whole->type, whole->dims)->nodes;
+  for (int i = 0; i < whole->size; i++) {
+    int coordinates[LANG_MAX_RANK];
+    value_locate(whole, i, coordinates);
+    int step = 0;
+    for (int axis = 0; axis < whole->rank; axis++) step += coordinates[axis] * whole->strides[axis];
+    nodes[i] = value_load(lower, whole,
+                          graph_binary(graph, OP_ADD, whole->offset, graph_int(graph, step)));
+  }
+  whole->nodes = nodes;
+  return nodes;
+}
+
+value *value_copy(lowering *lower, value *original) {
+  value *copy = value_new(lower, original->type, original->dims);
+  memcpy(copy->nodes, value_nodes(lower, original), (size_t)copy->size * sizeof(lang_node));
+  return copy;
+}
+
+value *value_convert(lowering *lower, value *original, lang_type type) {
+  if (original->type.base != LANG_INT || type.base == LANG_INT) return original;
+  value *promoted = NULL;
+  if (original->array >= 0) {
+    promoted = memcpy(job_new(lower->job, 1, sizeof *promoted), original, sizeof *promoted);
+    promoted->nodes = NULL;
+  } else {
+    promoted = value_copy(lower, original);
+    for (int i = 0; i < promoted->size; i++)
+      promoted->nodes[i] = graph_unary(lower->graph, OP_TO_REAL, promoted->nodes[i]);
+  }
+  promoted->type.base = LANG_REAL;
+  return promoted;
+}
+
+bool value_same_shape(const value *a, const value *b) {
+  return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(int)) == 0;
+}
+
+const char *value_describe(lowering *lower, const value *shaped) {
+  const char *description = type_name(lower->job, shaped->type);
+  for (int axis = 0; axis < shaped->rank; axis++)
+    description = job_printf(lower->job, "%s%s%d", description, axis ? " x " : " of size ",
+                             shaped->dims[axis]);
+  return description;
+}
+
+value *value_select(lowering *lower, lang_node condition, value *if_true, value *if_false) {
+  if (if_true == if_false) return if_true;
+  if (!value_same_shape(if_true, if_false)) lower_refuse_unknown(lower, lower->where, "a size");
+  value *chosen = value_copy(lower, if_true);
+  const lang_node *others = value_nodes(lower, if_false);
+  for (int i = 0; i < chosen->size; i++)
+    chosen->nodes[i] = graph_select(lower->graph, condition, chosen->nodes[i], others[i]);
+  return chosen;
+}
