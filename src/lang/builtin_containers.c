@@ -243,7 +243,8 @@ const builtin container_builtins[] = {
     {"norm2", "x:r", .formula = "sqrt(dot_self(to_vector(a)))"},
     {"squared_distance", "ll:r", .formula = "dot_self(to_vector(a) - to_vector(b))"},
     {"squared_distance", "rr:r", .formula = "square(1.0 * a - b)", .formals = "a finite, b finite"},
-    {"distance", "ll:r", .formula = "sqrt(squared_distance(a, b))"},
+    {"distance", "ll:r",
+     .formula = "size(a) == 1 && size(b) == 1 ? abs(a[1] - b[1]) : sqrt(squared_distance(a, b))"},
     /* The shift by the maximum cancels, so it needs no derivative. */
     {"log_sum_exp", "c:r",
      .formula = "is_inf(max(a)) ? max(a)"

@@ -8,7 +8,7 @@ static const builtin *const tables[] = {[FAMILY_SCALAR] = scalar_builtins,
                                         [FAMILY_CONTAINER] = container_builtins};
 
 bool builtin_exists(const char *name) {
-  for (int family = 0; family < COUNT_OF(tables); family++)
+  for (int family = 0; family < FAMILY_COUNT; family++)
     for (const builtin *row = tables[family]; row->name; row++)
       if (strcmp(row->name, name) == 0) return true;
   return false;
@@ -126,7 +126,7 @@ static bool match(const expression *call, const char *patterns, lang_type *resul
 }
 
 bool builtin_resolve(expression *call) {
-  for (int family = 0; family < COUNT_OF(tables); family++)
+  for (int family = 0; family < FAMILY_COUNT; family++)
     for (const builtin *row = tables[family]; row->name; row++) {
       if (strcmp(row->name, call->name) != 0 || !match(call, row->signatures, &call->type))
         continue;

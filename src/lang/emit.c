@@ -56,7 +56,7 @@ static spelling spell_as(const emitter *emit, lang_node id, bool needs_cast) {
   double number = node->number;
   spelling result;
   if (node->op != OP_CONSTANT) {
-    snprintf(result.text, sizeof result.text, "%c%d", node->is_int ? 'i' : 'x', emit->names[id]);
+    snprintf(result.text, sizeof result.text, "%c%d", node->is_int ? 'i' : 'r', emit->names[id]);
     return result;
   }
   if (isnan(number)) return (spelling){"(real)OFG_NAN"};

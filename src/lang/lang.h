@@ -161,7 +161,8 @@ typedef struct lang_output {
 
 typedef struct lang_routine {
   const char *name;
-  const char *parameters; /* the C parameter list, which must include `real *culprit` */
+  /* The C parameter list, which must include `real *culprit`. Locals are r or i and a number. */
+  const char *parameters;
   const lang_output *outputs;
   int output_count;
 } lang_routine;

@@ -144,6 +144,10 @@ void lower_loop(lowering *lower, const statement *loop);
 value *lower_read(lowering *lower, const expression *indexing);
 void lower_assign(lowering *lower, const expression *target, value *assigned);
 
+/* Assigns a whole variable, which has the type and dims of `shape`. */
+void lower_replace(lowering *lower, lang_location where, int slot, const value *shape,
+                   value *assigned);
+
 /* value.c */
 
 /* Sets the rank, size and strides of a value from its type and dims. */

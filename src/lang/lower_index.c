@@ -204,30 +204,43 @@ static const expression *select_target(lowering *lower, selection *chosen,
   return variable;
 }
 
+static void require_shape(lowering *lower, lang_location where, const value *shape,
+                          const value *assigned) {
+  if (!value_same_shape(shape, assigned))
+    lower_fault(lower, where, "a %s cannot be assigned to a %s", value_describe(lower, assigned),
+                value_describe(lower, shape));
+}
+
+void lower_replace(lowering *lower, lang_location where, int slot, const value *shape,
+                   value *assigned) {
+  /* As in Stan, a variable that is empty takes any size. */
+  bool is_empty = false;
+  for (int axis = 0; axis < shape->rank; axis++) is_empty |= shape->dims[axis] == 0;
+  if (!is_empty) require_shape(lower, where, shape, assigned);
+  assigned->epoch = 0; /* two variables may now hold it, so each must copy it to write */
+  lower->at.flow.slots[slot] = value_convert(lower, assigned, shape->type);
+}
+
 void lower_assign(lowering *lower, const expression *target, value *assigned) {
-  assigned = value_convert(lower, assigned, target->type);
-  assigned->epoch = 0; /* it may be a variable's, even the target's, which must now copy to write */
   selection chosen = {0};
-  const expression *variable = select_target(lower, &chosen, target);
+  int slot = select_target(lower, &chosen, target)->slot;
+  if (target->kind == EXPRESSION_VARIABLE) {
+    lower_replace(lower, target->location, slot, chosen.whole, assigned);
+    return;
+  }
   complete(&chosen);
   value part = {.type = target->type, .rank = assigned->rank};
   for (int axis = 0; axis < part.rank; axis++) part.dims[axis] = chosen.dims[axis];
-  /* As in Stan, a variable that is empty takes any size. */
-  if (!value_same_shape(&part, assigned) && (target != variable || chosen.whole->size > 0))
-    lower_fault(lower, target->location, "a %s cannot be assigned to a %s",
-                value_describe(lower, assigned), value_describe(lower, &part));
+  require_shape(lower, target->location, &part, assigned);
 
-  value **slot = &lower->at.flow.slots[variable->slot];
-  if (target == variable) {
-    *slot = assigned;
-    return;
-  }
-  if ((*slot)->epoch != lower->epoch) *slot = value_copy(lower, *slot);
-  (*slot)->epoch = lower->epoch;
-  const lang_node *elements = value_nodes(lower, assigned);
+  value *whole = chosen.whole;
+  if (whole->epoch != lower->epoch || whole == assigned) whole = value_copy(lower, whole);
+  whole->epoch = lower->epoch;
+  lower->at.flow.slots[slot] = whole;
+  const lang_node *elements = value_nodes(lower, value_convert(lower, assigned, target->type));
   for (int i = 0; i < assigned->size; i++) {
     lang_node positions[LANG_MAX_RANK] = {0};
     find_positions(lower, &chosen, assigned, i, positions);
-    put(lower, *slot, positions, 0, 0, NODE_TRUE, elements[i]);
+    put(lower, whole, positions, 0, 0, NODE_TRUE, elements[i]);
   }
 }

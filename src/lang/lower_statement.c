@@ -28,22 +28,30 @@ void flow_settle(lowering *lower, lang_node live_before, int open_jumps_before) 
 
 /* Statements */
 
+static bool mentions(const expression *node, int slot) {
+  if (!node) return false;
+  bool is_found = node->kind == EXPRESSION_VARIABLE && node->slot == slot;
+  for (int i = 0; i < node->operand_count && !is_found; i++)
+    is_found = mentions(node->operands[i], slot);
+  return is_found;
+}
+
 static void lower_declaration(lowering *lower, const statement *node) {
-  int dims[LANG_MAX_RANK] = {0};
+  value shape = {.type = node->type, .rank = node->item_count};
   for (int i = 0; i < node->item_count; i++)
-    dims[i] = lower_constant(lower, node->items[i]->location, lower_scalar(lower, node->items[i]),
-                             "a size");
-  value *declared = value_new(lower, node->type, dims);
-  lang_node unset = node->type.base == LANG_INT ? graph_int(lower->graph, INT32_MIN)
-                                                : lang_real(lower->graph, NAN);
-  for (int i = 0; i < declared->size; i++) declared->nodes[i] = unset;
-  lower->at.flow.slots[node->slot] = declared;
-  if (!node->value) return;
-  expression *variable = &(expression){.kind = EXPRESSION_VARIABLE,
-                                       .location = node->location,
-                                       .type = node->type,
-                                       .slot = node->slot};
-  lower_assign(lower, variable, lower_expression(lower, node->value));
+    shape.dims[i] = lower_constant(lower, node->items[i]->location,
+                                   lower_scalar(lower, node->items[i]), "a size");
+  /* An initial value needs no storage of its own, so a local can name a large table for free. */
+  value *declared = NULL;
+  if (!node->value || mentions(node->value, node->slot)) {
+    declared = value_new(lower, node->type, shape.dims);
+    lang_node unset = node->type.base == LANG_INT ? graph_int(lower->graph, INT32_MIN)
+                                                  : lang_real(lower->graph, NAN);
+    for (int i = 0; i < declared->size; i++) declared->nodes[i] = unset;
+    lower->at.flow.slots[node->slot] = declared;
+  }
+  if (node->value)
+    lower_replace(lower, node->location, node->slot, &shape, lower_expression(lower, node->value));
 }
 
 static flow lower_branch(lowering *lower, const statement *branch, flow start,

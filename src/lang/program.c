@@ -36,20 +36,22 @@ static lang_type read_type(token_reader *reader) {
 
 static void read_formals(token_reader *reader, lang_function *function) {
   lang_formal *formals = NULL;
+  int count = 0;
   token_expect(reader, "(");
   if (token_accept(reader, ")")) return;
   do {
-    if (function->formal_count == LANG_MAX_FORMALS)
+    if (count == LANG_MAX_FORMALS)
       job_fail(reader->job, OFG_ERROR_LIMIT, function->location,
                "%s has more arguments than the limit of %d", function->name, LANG_MAX_FORMALS);
     lang_formal formal = {.is_data = token_accept(reader, "data")};
     if (token_is(reader->next, "void")) token_unexpected(reader, "an argument's type");
     formal.type = read_type(reader);
     formal.name = token_expect_name(reader);
-    JOB_APPEND(reader->job, lang_formal, formals, function->formal_count, formal);
+    JOB_APPEND(reader->job, lang_formal, formals, count, formal);
   } while (token_accept(reader, ","));
   token_expect(reader, ")");
   function->formals = formals;
+  function->formal_count = count;
 }
 
 static program_function read_function(token_reader *reader) {
@@ -151,7 +153,7 @@ static void write_line_directive(lang_location where, text *out) {
 void lang_write_source(const lang_program *program, const lang_function *function, text *out) {
   enum { MOST_BLANK_LINES = 8 };
   const program_function *entry = &program->functions[program_index(program, function)];
-  lang_location at = {0};
+  lang_location at = {.file = ""};
   for (const token *each = entry->first; each != entry->end; each++) {
     lang_location to = each->location;
     if (to.file != at.file || to.line < at.line || to.line > at.line + MOST_BLANK_LINES) {

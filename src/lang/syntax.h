@@ -19,9 +19,10 @@ typedef enum expression_kind {
 
 /* How a built-in function treats containers. */
 typedef enum builtin_family {
-  FAMILY_SCALAR,   /* element by element */
-  FAMILY_DENSITY,  /* element by element, summed; a _cdf is multiplied */
-  FAMILY_CONTAINER /* whole */
+  FAMILY_SCALAR,    /* element by element */
+  FAMILY_DENSITY,   /* element by element, summed; a _cdf is multiplied */
+  FAMILY_CONTAINER, /* whole */
+  FAMILY_COUNT
 } builtin_family;
 
 typedef struct expression {

@@ -72,7 +72,7 @@ static void declare(checker *check, lang_location where, variable declared) {
 }
 
 static void close_scope(checker *check, int first_slot) {
-  for (; free_slot(check) > first_slot; check->newest = check->newest->older)
+  for (; check->newest && check->newest->slot >= first_slot; check->newest = check->newest->older)
     *bucket_of(check, check->newest->name) = check->newest->same_bucket;
 }
 
@@ -339,13 +339,14 @@ static expression *call_builtin(checker *check, const char *name, expression *op
   return call;
 }
 
-/* for (x in c) counts from 1 to size(c), and takes x = c[counter]. */
+/* for (x in c) counts from 1 to size(c), and takes x = c[counter]. CmdStan walks a matrix row by
+ * row. */
 static void check_for_each(checker *check, statement *loop) {
   expression *container = loop->container;
   check_expression(check, container);
   if (type_is_scalar(container->type)) WRONG(check, container, "for needs a range or a container");
   if (type_is(container->type, LANG_MATRIX))
-    container = call_builtin(check, "to_vector", container);
+    container = call_builtin(check, "to_vector", call_builtin(check, "transpose", container));
   lang_location where = container->location;
   expression *counter = expression_new(check->job, EXPRESSION_VARIABLE, where, NULL, NULL, NULL);
   counter->name = job_printf(check->job, "%d", loop->slot);

@@ -57,7 +57,7 @@ const lang_node *value_nodes(lowering *lower, value *whole) {
   lang_graph *graph = lower->graph;
   lang_node *nodes = value_new(lower, whole->type, whole->dims)->nodes;
   for (int i = 0; i < whole->size; i++) {
-    int coordinates[LANG_MAX_RANK];
+    int coordinates[LANG_MAX_RANK] = {0};
     value_locate(whole, i, coordinates);
     int step = 0;
     for (int axis = 0; axis < whole->rank; axis++) step += coordinates[axis] * whole->strides[axis];
