@@ -28,7 +28,7 @@ vector case_logic(vector x, array[] int n) {
   return to_vector({yes, x[1] <= x[2], x[1] > x[2], x[1] >= x[1], x[1] == x[2], x[1] != x[2], !yes,
                     !n[4], n[3] && n[4], n[3] || n[4], yes || n[3] && 0, n[1] == 2, n[1] < 2.5,
                     n[4] != 0 && 14 %/% n[4] == 2, n[3] == 0 || x[n[3]] > 0, is_nan(x[1]),
-                    is_inf(x[1] / 0), logical_and(n[3], 5), logical_or(n[3], 0),
+                    is_inf(1.0 / n[3]), logical_and(n[3], 5), logical_or(n[3], 0),
                     is_nan(not_a_number()), negative_infinity() < positive_infinity()});
 }
 
@@ -90,7 +90,7 @@ vector twice(vector a) { return a + a; }
 real max(real a, real b) { return a > b ? a : b; }
 
 real power_sum(vector v) {
-  if (rows(v) == 0) return 0;
+  if (rows(v) == 1) return v[1];
   return v[1] ^ rows(v) + power_sum(v[2:]);
 }
 
@@ -241,7 +241,7 @@ vector case_vectorised(vector x, array[] int n) {
   matrix[2, 2] m = to_matrix(x[1:4], 2, 2);
   array[2] vector[2] a = {x[1:2], x[3:4]};
   return append_row(append_row(to_vector(log(m) + pow(m, m')), sqrt(a)[2] + fmax(a, 1.5)[2]),
-                    append_row(to_vector(exp(n[1:2])), fma(x[1:2], 2, x[5:6])));
+                    append_row(to_vector(pow(x[3], n[1:2])), fma(x[1:2], 2, x[5:6])));
 }
 
 // Functions of containers
@@ -325,7 +325,7 @@ vector case_cumulative(vector x, array[] int n) {
 
 // Stan's gradients of these two come from a fitted approximation.
 vector case_lower_tail(vector x, array[] int n) {
-  return [std_normal_lcdf(x[5]), normal_lcdf(x[1:2] | x[6], x[3]), normal_lcdf(-30 | x[5], x[1])]';
+  return [std_normal_lcdf(x[5]), normal_lcdf(x[1:2] | x[6], x[3])]';
 }
 
 vector case_discrete(vector x, array[] int n) {

@@ -1,0 +1,192 @@
+/* Source that is wrong, outside the subset or past a limit gets its status, place and cause. */
+#include "support.h"
+
+/* Compiles the source's last function as a case. */
+static ofg_status compile(const char *source) {
+  lang_program *program = NULL;
+  lang_graph *graph = NULL;
+  lang_result result;
+  ofg_status status = lang_parse(&(ofg_source){source, "m.stan", NULL}, &program);
+  if (status == OFG_OK) status = lang_graph_create(&graph);
+  if (status == OFG_OK)
+    status = call_case(graph, program, lang_function_at(program, lang_function_count(program) - 1),
+                       &result);
+  lang_graph_free(graph);
+  lang_program_free(program);
+  return status;
+}
+
+typedef struct refusal {
+  const char *body;
+  const char *message;
+} refusal;
+
+/* The body starts at line 2, column 1. */
+static void assert_refused(const refusal *refusals, int count, ofg_status expected) {
+  for (int i = 0; i < count; i++) {
+    text source = {0};
+    text_printf(&source,
+                "real two(real a, int b) { return 1; } real two(int a, real b) { return 2; } "
+                "real fixed(data real a) { return a; } real external(real a); void nothing() {} "
+                "real partial(real a) { if (a > 0) return a; } "
+                "real deep(int k) { return k ? - - - - - - - - - - - - - -deep(k - 1) : 0; } "
+                "real down(real a) { return a > 0 ? down(a - 1) : a; } "
+                "int both(int k) { return k ? both(k - 1) + both(k - 1) : 1; } "
+                "real f(vector x, array[] int n) {\n%s\nreturn 0; }",
+                refusals[i].body);
+    assert_error(compile(text_string(&source)), expected, refusals[i].message);
+    text_free(&source);
+  }
+}
+
+static void wrong_syntax(void **state) {
+  (void)state;
+  const refusal refusals[] = {
+      {"real a = 1 real b;", "m.stan:2:12: expected ';', but found 'real'"},
+      {"real a = (1 + );", "m.stan:2:15: expected an expression"},
+      {"real for;", "expected a name"},
+      {"real a = 1 @ 2;", "m.stan:2:12: unexpected character '@'"},
+      {"real \xC3\xA9;", "unexpected byte 0xC3"},
+      {"/* open", "m.stan:2:1: unclosed comment"},
+      {"print(\"open);", "unclosed string"},
+      {"{", "is never closed"},
+      {"int k = 2147483648;", "is above 2147483647"},
+      {"real<lower=0> a;", "cannot have constraints"},
+      {"matrix[2] m;", "a matrix has two sizes"},
+      {"x[1] + 1;", "expected an assignment"},
+  };
+  assert_refused(refusals, COUNT(refusals), OFG_ERROR_MODEL);
+  assert_error(compile("real f(real[] a) {}"), OFG_ERROR_MODEL, "array[] real");
+  assert_error(compile("functions { void f() {}"), OFG_ERROR_MODEL, "but the source ends");
+  assert_error(compile("void f() {}\nvoid f() {}"), OFG_ERROR_MODEL, "m.stan:2:6: f is already");
+}
+
+static void wrong_types(void **state) {
+  (void)state;
+  const refusal refusals[] = {
+      {"real a = b;", "m.stan:2:10: there is no variable b"},
+      {"{ real a; } a = 1;", "there is no variable a"},
+      {"real x;", "x is already declared"},
+      {"real a = expp(1);", "there is no function expp"},
+      {"real a = detach__(1);", "there is no function detach__"},
+      {"real a = x * x;", "m.stan:2:12: there is no operator *(vector, vector)"},
+      {"real a = sum(1, n);", "there is no sum(int, array[] int)"},
+      {"int k = 2 ^ 2;", "the initial value must be int, but is real"},
+      {"if (x[1]) {}", "a condition must be int, but is real"},
+      {"real a = x[1.0];", "an index must be int"},
+      {"real a = x[1, 1];", "too many indices"},
+      {"real a = n[1] ? x : 1;", "this branch must be vector"},
+      {"x[1] = 1;", "x is an argument or a loop variable"},
+      {"for (i in 1:2) i = 1;", "i is an argument or a loop variable"},
+      {"vector[2] v; v[1:2][1] = 1;", "only the last brackets"},
+      {"for (a in 1.5) {}", "a range or a container"},
+      {"break;", "inside a loop"},
+      {"return;", "f returns real"},
+      {"return x;", "the returned value must be real"},
+      {"return two(1, 1);", "several overloads"},
+      {"return fixed(x[1]);", "the argument a of fixed must be data"},
+      {"return nothing();", "nothing returns no value"},
+      {"fixed(1);", "is not used"},
+      {"return partial(1);", "partial can end without returning"},
+      {"return normal_lpdf(1, 0, 1);", "needs | after"},
+      {"return normal_lupdf(1 | 0, 1);", "only from an _lpdf"},
+  };
+  assert_refused(refusals, COUNT(refusals), OFG_ERROR_MODEL);
+}
+
+static void wrong_sizes(void **state) {
+  (void)state;
+  const refusal refusals[] = {
+      {"return x[7];", "m.stan:2:10: in a dimension of size 6, the index 7 is out of range"},
+      {"return sum(x[0:2]);", "the index 0 is out of range"},
+      {"return sum(head(x, 7));", "m.stan:2:12: head: in a dimension of size 6, the index 7"},
+      {"vector[2] v = x;", "a vector of size 6 cannot be assigned to a vector of size 2"},
+      {"return sum(x + x[2:]);",
+       "operator +: a vector of size 6 does not go with a vector of size 5"},
+      {"return sum(to_matrix(x, 2, 3) * x);", "a matrix of size 2 x 3 does not go with"},
+      {"return normal_lpdf(x | x[2:], 1);", "normal_lpdf: a vector of size 6 does not go"},
+      {"return sum([[1, 2], [3]]);", "but the first is a row_vector of size 2"},
+      {"vector[-1] v;", "the size -1 is negative"},
+      {"return mean(x[2:1]);", "mean: the container is empty"},
+  };
+  assert_refused(refusals, COUNT(refusals), OFG_ERROR_MODEL);
+}
+
+static void outside_the_subset(void **state) {
+  (void)state;
+  const refusal refusals[] = {
+      {"complex z;", "m.stan:2:1: the type complex is outside offgrad's subset of Stan"},
+      {"real a = abs(2i);", "a complex number"},
+      {"tuple(real, int) t;", "the type tuple"},
+      {"real a = (1, 2).1;", "a tuple"},
+      {"target += 1;", "target"},
+      {"x ~ normal(0, 1);", "m.stan:2:3: the ~ statement"},
+      {"return normal_rng(0, 1);", "the function normal_rng"},
+      {"return ode_rk45(f, x, 0, {1.0})[1, 1];", "m.stan:2:8: the function ode_rk45"},
+      {"return wiener_lpdf(1 | 1, 1, 1, 1);", "the function wiener_lpdf"},
+      {"return sum(x' / diag_matrix(x));", "operator /(row_vector, matrix)"},
+      {"return external(1);", "external, a function with no body,"},
+      {"vector[n[1]] v;", "m.stan:2:8: a size that only the run knows"},
+      {"return sum(x[1:n[1]]);", "a slice with a length that only the run knows"},
+      {"return sum(n[1] ? x : x[2:]);", "a size that only the run knows"},
+  };
+  assert_refused(refusals, COUNT(refusals), OFG_ERROR_UNSUPPORTED);
+}
+
+static void limits_on_work(void **state) {
+  (void)state;
+  const refusal refusals[] = {
+      {"return down(x[1]);", "calls of down nest deeper than the limit of 200"},
+      {"return deep(190);", "the code and its calls nest deeper than the limit of 2500"},
+      {"return both(60);", "the limit of"},
+      {"matrix[2000000000, 2000000000] m;", "more elements than the limit of 1048576"},
+      {"array[1, 1, 1, 1, 1, 1, 1] matrix[1, 1] m;", "more dimensions than the limit of 8"},
+      {"matrix[900, 900] m = rep_matrix(x[1], 900, 900); m *= m;", "unrolling takes more"},
+      {"vector[100000] v = linspaced_vector(100000, 0, 1); for (i in 1:30) v = sin(v + x[1]);",
+       "the limit of 2097152 operations"},
+  };
+  assert_refused(refusals, COUNT(refusals), OFG_ERROR_LIMIT);
+}
+
+static ofg_status compile_nest(const char *start, const char *opening, const char *middle,
+                               const char *closing, int depth) {
+  text source = {0};
+  text_printf(&source, "void f(vector x, array[] int n) { real a; %s", start);
+  for (int i = 0; i < depth; i++) text_printf(&source, "%s", opening);
+  text_printf(&source, "%s", middle);
+  for (int i = 0; i < depth; i++) text_printf(&source, "%s", closing);
+  text_printf(&source, "; }");
+  ofg_status status = compile(text_string(&source));
+  text_free(&source);
+  return status;
+}
+
+static void limits_on_nesting(void **state) {
+  (void)state;
+  const char *nests[][4] = {{"a = ", "(", "1", ")"},
+                            {"a = ", "-", "x[1]", ""},
+                            {"a = ", "", "1", " + x[1]"},
+                            {"a = ", "sin(", "x[1]", ")"},
+                            {"a = ", "n[1] ? 1 : ", "2", ""},
+                            {"", "{", "", "}"},
+                            {"", "if (n[1]) a = 1; else ", "a = 2", ""}};
+  for (int i = 0; i < COUNT(nests); i++) {
+    const char **nest = nests[i];
+    assert_ok(compile_nest(nest[0], nest[1], nest[2], nest[3], 990));
+    assert_error(compile_nest(nest[0], nest[1], nest[2], nest[3], 20000), OFG_ERROR_LIMIT,
+                 "nests deeper than the limit of 1000");
+  }
+  assert_error(compile_nest("", "while (a < x[1]) ", "a += 1", "", 17), OFG_ERROR_LIMIT,
+               "loops nest deeper than the limit of 16");
+  assert_error(compile_nest("", "                    ", "", "", 220000), OFG_ERROR_LIMIT,
+               "the source is longer");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(wrong_syntax),   cmocka_unit_test(wrong_types),
+      cmocka_unit_test(wrong_sizes),    cmocka_unit_test(outside_the_subset),
+      cmocka_unit_test(limits_on_work), cmocka_unit_test(limits_on_nesting),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
