@@ -35,7 +35,8 @@ static lang_type read_type(token_reader *reader) {
 }
 
 static void read_formals(token_reader *reader, lang_function *function) {
-  lang_formal *formals = NULL;
+  lang_formal *formals = job_grow(reader->job, NULL, 0, sizeof *formals);
+  function->formals = formals;
   int count = 0;
   token_expect(reader, "(");
   if (token_accept(reader, ")")) return;
