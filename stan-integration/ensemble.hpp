@@ -1,0 +1,167 @@
+// An ODE setup: how its data divides into members and records, and its plans.
+#ifndef OFFGRAD_STAN_ENSEMBLE_HPP
+#define OFFGRAD_STAN_ENSEMBLE_HPP
+
+#include "setup.hpp"
+
+namespace offgrad {
+
+// A size that several arguments must agree on.
+struct Extent {
+  const char *noun;
+  int64_t size = 1;
+  const char *witness = nullptr; // the first argument that told it
+
+  void agree(const Call &call, const char *name, int64_t told) {
+    if (witness && told != size)
+      fatal(call.caller, name, " is sized for ", told, " ", noun, ", but ", witness, " for ", size);
+    if (!witness) *this = {noun, told, name};
+  }
+};
+
+class Ensemble : public Setup {
+public:
+  Ensemble(const Call &call, std::vector<Datum> held) : Setup(call, std::move(held)) {
+    read_times(call);
+    for (Datum &datum : data) {
+      bool per_member = datum.has_role("t0") || datum.has_role("data");
+      if (per_member && datum.argument->leading == 1) take_per_member(call, datum);
+    }
+    if (const Datum *observations = find("observations"))
+      read_observations(call, observations->argument->leading == 1);
+    if (call.find("rel_tol")) {
+      relative_tolerance_ = positive(call, "rel_tol");
+      absolute_tolerance_ = positive(call, "abs_tol");
+      max_steps_ = static_cast<int64_t>(positive(call, "max_num_steps"));
+    }
+  }
+
+  // If the setup's data is all shared, an evaluation's arguments tell how many members there are.
+  int64_t members(const Call &call) const {
+    Extent extent = members_;
+    for (const Value &value : call.values)
+      if (value.leading() == 1) extent.agree(call, value.argument->name, value.dims[0]);
+    return extent.size;
+  }
+
+  bool is_ragged() const { return find("counts") != nullptr; }
+  int64_t records(int64_t members) const {
+    return is_ragged() ? times_.size : members * times_.size;
+  }
+  int64_t times_per_member() const { return times_.size; }
+
+  ofg_plan *plan(const Call &call, int64_t members, bool observed) {
+    int64_t states = call.find("initial_state")->item_size();
+    return plan_for(call, {observed, members, states},
+                    [&] { return create(call, members, states, observed); });
+  }
+
+private:
+  Extent members_ = {"members"};
+  Extent times_ = {"times"}; // of each member or, with counts, of them all
+  double relative_tolerance_ = 0;
+  double absolute_tolerance_ = 0;
+  int64_t max_steps_ = 0;
+
+  // The library would read 0 as its default.
+  static double positive(const Call &call, const char *role) {
+    const Value &value = *call.find(role);
+    if (!(value.numbers[0] > 0))
+      fatal(call.caller, value.argument->name, " is ", value.numbers[0], ", but must be positive");
+    return value.numbers[0];
+  }
+
+  void take_per_member(const Call &call, Datum &datum) {
+    members_.agree(call, datum.argument->name, datum.dims[0]);
+    datum.scope = OFG_PER_MEMBER;
+  }
+
+  void refuse_rectangle(const Call &call, const Argument &argument) const {
+    if (is_ragged())
+      fatal(call.caller, "with counts, ", argument.name,
+            " must list all records along one dimension, not by member and time");
+  }
+
+  void read_times(const Call &call) {
+    const Datum &times = *find("times");
+    times_.agree(call, times.argument->name, times.dims.back());
+    if (times.argument->leading == 2) {
+      refuse_rectangle(call, *times.argument);
+      members_.agree(call, times.argument->name, times.dims[0]);
+    }
+    if (const Datum *counts = find("counts")) members_.agree(call, "counts", counts->dims[0]);
+  }
+
+  // The observations, which are `flat` if one dimension lists all records, and their model's data.
+  void read_observations(const Call &call, bool flat) {
+    if (flat && !members_.witness) members_.agree(call, find("observations")->argument->name, 1);
+    for (Datum &datum : data) {
+      bool is_observations = datum.has_role("observations");
+      if (!is_observations && !datum.has_role("observation_data")) continue;
+      const char *name = datum.argument->name;
+      if (datum.argument->leading == 2) {
+        refuse_rectangle(call, *datum.argument);
+        members_.agree(call, name, datum.dims[0]);
+        times_.agree(call, name, datum.dims[1]);
+        datum.scope = OFG_PER_RECORD;
+      } else if (is_observations) {
+        if (datum.dims[0] != records(members_.size))
+          fatal(call.caller, name, " has ", datum.dims[0], " records, but the times make ",
+                records(members_.size));
+        datum.scope = OFG_PER_RECORD;
+      } else if (datum.argument->leading == 1 && flat) {
+        datum.scope = scope_by_size(call, datum);
+      } else if (datum.argument->leading == 1) {
+        take_per_member(call, datum);
+      }
+    }
+  }
+
+  // Beside flat observations, data per member and data per record have the same type.
+  int64_t scope_by_size(const Call &call, const Datum &datum) const {
+    bool per_record = datum.dims[0] == records(members_.size);
+    bool per_member = datum.dims[0] == members_.size;
+    if (!per_record && !per_member)
+      fatal(call.caller, datum.argument->name, " has ", datum.dims[0], " items, but there are ",
+            members_.size, " members and ", records(members_.size), " records");
+    const Value *counts = call.find("counts");
+    if (per_record && per_member && counts &&
+        std::count(counts->numbers.begin(), counts->numbers.end(), 0) > 0)
+      fatal(call.caller, datum.argument->name, " could be per member or per record, as there are ",
+            members_.size, " of each; leave out the members that have no records");
+    return per_record ? OFG_PER_RECORD : OFG_PER_MEMBER;
+  }
+
+  ofg_plan *create(const Call &call, int64_t members, int64_t states, bool observed) const {
+    std::vector<ofg_argument> own = arguments(binding.function, "data", call, "parameter");
+    std::vector<ofg_argument> observed_own;
+    ofg_ode_spec spec = {};
+    spec.struct_size = sizeof spec;
+    spec.source.text = binding.source;
+    spec.rhs = as_function(binding.function, own);
+    if (observed) {
+      const Datum *observations = find("observations");
+      if (!observations) fatal(call.caller, "the plan was set up without observations");
+      observed_own =
+          arguments(binding.observation_model, "observation_data", call, "observation_parameter");
+      spec.observation_model = as_function(binding.observation_model, observed_own);
+      spec.observations = observations->as_argument();
+    }
+    spec.states = states;
+    spec.members = members;
+    spec.t0 = handle("t0");
+    spec.times = handle("times");
+    spec.counts = handle("counts");
+    spec.relative_tolerance = relative_tolerance_;
+    spec.absolute_tolerance = absolute_tolerance_;
+    spec.max_steps = max_steps_;
+    const Library &library = Library::get(call.caller);
+    ofg_plan *made = nullptr;
+    library.check(call.caller, library.ode_create(library.context, &spec, &made));
+    return made;
+  }
+};
+
+} // namespace offgrad
+
+#endif

@@ -1,0 +1,61 @@
+// The data that a generated header holds.
+//
+// Users keep their headers, so these aggregates only ever grow at their ends, and a role keeps its
+// meaning. A header names the format that it was written in, and every older one stays valid.
+#ifndef OFFGRAD_STAN_FORMAT_HPP
+#define OFFGRAD_STAN_FORMAT_HPP
+
+#include <cstdint>
+#include <vector>
+
+namespace offgrad {
+
+constexpr int newest_format = 1;
+
+enum class Base { integer, real, vector, row_vector, matrix, none };
+
+struct Type {
+  Base base;
+  int array_rank;
+};
+
+// A Stan function that the library runs.
+struct Function {
+  const char *name;          // null if there is none
+  std::vector<bool> is_data; // for each argument after the two that the primitive supplies
+};
+
+struct Fingerprint {
+  const char *function;
+  std::vector<std::uint64_t> accepted; // one for each of stanc's optimisation levels; 0 if undefined
+};
+
+// A right-hand side or a kernel, with all that it needs.
+struct Binding {
+  const char *library;        // the library that the header was written beside
+  const char *compiled_model; // stanc's C++ for the model being compiled
+  Function function;
+  Function observation_model;
+  const char *source; // null for a built-in kernel
+  std::vector<Fingerprint> fingerprints;
+};
+
+struct Argument {
+  const char *name;
+  Type type;
+  const char *role;
+  int leading; // how many of the first indices count members, records or points
+};
+
+using Signature = std::vector<Argument>;
+
+// A name that the model declares without a body.
+struct Declaration {
+  const char *name;
+  const Binding *binding;
+  std::vector<Signature> overloads;
+};
+
+} // namespace offgrad
+
+#endif
