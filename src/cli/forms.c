@@ -1,0 +1,133 @@
+/* The table of Stan functions. To add one, add a row here and a function to stan-integration/.
+ *
+ * Stored headers name the roles and the glue functions, so neither is ever renamed. */
+#include "cli/forms.h"
+
+#include <string.h>
+
+#include "offgrad/gp.h"
+
+bool ends_with(const char *string, const char *suffix) {
+  size_t length = strlen(string);
+  return length >= strlen(suffix) && strcmp(string + length - strlen(suffix), suffix) == 0;
+}
+
+static bool is_real(lang_type type) { return types_equal(type, (lang_type){LANG_REAL, 0}); }
+
+static bool is_state(lang_type type) {
+  return types_equal(type, (lang_type){LANG_VECTOR, 0}) ||
+         types_equal(type, (lang_type){LANG_REAL, 1});
+}
+
+static bool is_right_hand_side(const lang_function *function) {
+  return function->formal_count >= FIRST_OWN_ARGUMENT && is_state(function->result) &&
+         is_real(function->formals[0].type) && is_state(function->formals[1].type);
+}
+
+static bool is_kernel(const lang_function *function) {
+  if (function->formal_count < FIRST_OWN_ARGUMENT || !is_real(function->result)) return false;
+  lang_type point = function->formals[0].type;
+  return types_equal(point, function->formals[1].type) &&
+         (is_real(point) || is_state(point) || types_equal(point, (lang_type){LANG_ROW_VECTOR, 0}));
+}
+
+/* Asks the library for a plan of one point. A kernel that wants another number of hyperparameters
+ * than two exists all the same. */
+static bool library_has_kernel(const char *name) {
+  const double origin = 0;
+  const ofg_array point = ofg_vector(&origin, 1);
+  const ofg_argument theta = {.dims = {2}};
+  ofg_gp_spec spec = {.struct_size = sizeof spec, .kernel = {name, &theta, 1}};
+  ofg_context *context = NULL;
+  ofg_plan *plan = NULL;
+  ofg_status status = ofg_context_create(&context);
+  if (status == OFG_OK) status = ofg_context_set(context, "backend", "cpu");
+  if (status == OFG_OK) status = ofg_data_put(context, OFG_UID_FROM_CONTENT, &point, &spec.x);
+  /* If the library cannot be asked, the model's first evaluation will tell. */
+  if (status == OFG_OK) status = ofg_gp_create(context, &spec, &plan);
+  bool unknown = spec.x && (status == OFG_ERROR_ARGUMENT || status == OFG_ERROR_MODEL);
+  ofg_plan_destroy(plan);
+  ofg_data_release(spec.x);
+  ofg_context_destroy(context);
+  return !unknown;
+}
+
+static const lang_function *built_in_kernel(const char *name) {
+  static const lang_formal formals[] = {{"a", {LANG_VECTOR, 0}, false},
+                                        {"b", {LANG_VECTOR, 0}, false},
+                                        {"theta", {LANG_VECTOR, 0}, false}};
+  static const lang_function signature = {
+      .result = {LANG_REAL, 0}, .formals = formals, .formal_count = 3};
+  return library_has_kernel(name) ? &signature : NULL;
+}
+
+static const family ode = {.name = "ode",
+                           .noun = "right-hand side",
+                           .shape = "vector f(real t, vector y, ...)",
+                           .fits = is_right_hand_side,
+                           .has_observation_model = true};
+
+static const family gp = {.name = "gp",
+                          .noun = "kernel",
+                          .shape = "real k(vector a, vector b, ...), or the same with real points",
+                          .fits = is_kernel,
+                          .built_in = built_in_kernel,
+                          .built_in_example = "exp_quad"};
+
+/* clang-format off */
+#define UID  {"uid", "uid", SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_IF_NAMED}
+#define PLAN {"plan", "plan", SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_REQUIRED}
+#define REQUIRED(role, name, kind, least, usual, most) \
+  {role, name, kind, LANG_REAL, {least, usual, most}, SLOT_REQUIRED}
+
+static const slot ode_setup[] = {
+    UID,
+    REQUIRED("observations",     NULL, SLOT_OBSERVATIONS,     1, 2, 2),
+    REQUIRED("t0",               "t0", SLOT_FIXED,            0, 0, 1),
+    REQUIRED("times",            "ts", SLOT_FIXED,            1, 1, 2),
+    {"counts", "counts", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_IF_NAMED},
+    REQUIRED("data",             NULL, SLOT_DATA,             0, 0, 1),
+    REQUIRED("observation_data", NULL, SLOT_OBSERVATION_DATA, 0, 0, 2),
+    {"rel_tol",       "rel_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_IF_NAMED},
+    {"abs_tol",       "abs_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_WITH_PREVIOUS},
+    {"max_num_steps", "max_num_steps", SLOT_FIXED, LANG_INT,  {0, 0, 0}, SLOT_WITH_PREVIOUS},
+    {0}};
+
+static const slot ode_solve[] = {
+    PLAN,
+    REQUIRED("initial_state", "y0", SLOT_STATE,      0, 0, 1),
+    REQUIRED("parameter",     NULL, SLOT_PARAMETERS, 0, 1, 1),
+    {0}};
+
+static const slot ode_loglik[] = {
+    PLAN,
+    REQUIRED("initial_state",         "y0", SLOT_STATE,                  0, 0, 1),
+    REQUIRED("parameter",             NULL, SLOT_PARAMETERS,             0, 1, 1),
+    REQUIRED("observation_parameter", NULL, SLOT_OBSERVATION_PARAMETERS, 0, 0, 1),
+    {0}};
+
+static const slot gp_setup[] = {
+    UID,
+    REQUIRED("points", "x",  SLOT_POINTS, 1, 1, 1),
+    REQUIRED("data",   NULL, SLOT_DATA,   0, 0, 0),
+    {0}};
+
+static const slot gp_lpdf[] = {
+    REQUIRED("y",              "y",              SLOT_FIXED,      1, 1, 1),
+    PLAN,
+    REQUIRED("parameter",      NULL,             SLOT_PARAMETERS, 0, 0, 0),
+    REQUIRED("noise_variance", "noise_variance", SLOT_FIXED,      0, 0, 1),
+    {0}};
+
+const form forms[] = {
+    {"ode_setup",         &ode, ode_setup,  {{LANG_INT, 0}},    1, .is_setup = true},
+    {"ode_loglik",        &ode, ode_loglik, {{LANG_REAL, 0}},   1, .needs_observation_model = true},
+    {"ode_member_loglik", &ode, ode_loglik, {{LANG_VECTOR, 0}}, 1, .needs_observation_model = true},
+    {"ode_solve",         &ode, ode_solve,
+     {{LANG_VECTOR, 2}, {LANG_VECTOR, 1}, {LANG_MATRIX, 0}},    3, .is_setup = false},
+    {"gp_setup",          &gp,  gp_setup,   {{LANG_INT, 0}},    1, .is_setup = true},
+    {"gp_lpdf",           &gp,  gp_lpdf,    {{LANG_REAL, 0}},   1, .is_setup = false},
+};
+/* clang-format on */
+
+const int form_count = sizeof forms / sizeof *forms;

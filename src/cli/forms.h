@@ -1,0 +1,83 @@
+/* The Stan functions that offgrad supplies. A form is a suffix, a result and a list of slots. */
+#ifndef OFG_CLI_FORMS_H
+#define OFG_CLI_FORMS_H
+
+#include "lang/lang.h"
+
+/* A primitive, as Stan sees it. */
+typedef struct family {
+  const char *name;
+  const char *noun;  /* what the user's function is called */
+  const char *shape; /* its signature, for messages */
+  bool (*fits)(const lang_function *function);
+  bool has_observation_model;
+  /* The signature of the library's own function of that name, or NULL. May be NULL itself. */
+  const lang_function *(*built_in)(const char *name);
+  const char *built_in_example;
+} family;
+
+/* Where a slot's arguments get their types. */
+typedef enum slot_kind {
+  SLOT_FIXED,                  /* from the slot */
+  SLOT_POINTS,                 /* any list of reals or of vectors */
+  SLOT_STATE,                  /* the function's second argument */
+  SLOT_DATA,                   /* each of its own arguments that is data or an integer */
+  SLOT_PARAMETERS,             /* each of its other own arguments */
+  SLOT_OBSERVATIONS,           /* the observation model's first argument */
+  SLOT_OBSERVATION_DATA,       /* as SLOT_DATA, of the observation model */
+  SLOT_OBSERVATION_PARAMETERS, /* as SLOT_PARAMETERS, of the observation model */
+} slot_kind;
+
+typedef enum slot_presence {
+  SLOT_REQUIRED,
+  SLOT_IF_NAMED,     /* present if the declaration has an argument of the slot's name there */
+  SLOT_WITH_PREVIOUS /* present if the slot before it is */
+} slot_presence;
+
+/* How many dimensions an argument may have in front of one value's, and how many we suggest. */
+typedef struct leading_range {
+  int least;
+  int usual;
+  int most;
+} leading_range;
+
+typedef struct slot {
+  const char *role; /* how the glue finds the argument; NULL ends a list */
+  const char *name; /* NULL to take the function's own */
+  slot_kind kind;
+  lang_base base; /* of SLOT_FIXED */
+  leading_range leading;
+  slot_presence presence;
+} slot;
+
+enum { FORM_MOST_RESULTS = 3 };
+
+typedef struct form {
+  const char *suffix; /* after the function's name and _; also the glue function's name */
+  const family *family;
+  const slot *slots;
+  /* The results that a declaration may choose from. The glue is told which, if there are several.
+   */
+  lang_type results[FORM_MOST_RESULTS];
+  int result_count;
+  bool is_setup;
+  bool needs_observation_model;
+} form;
+
+extern const form forms[];
+extern const int form_count;
+
+/* The two arguments that a primitive supplies come before the function's own. */
+enum { FIRST_OWN_ARGUMENT = 2 };
+
+static inline bool formal_is_data(const lang_formal *formal) {
+  return formal->is_data || formal->type.base == LANG_INT;
+}
+
+static inline bool types_equal(lang_type a, lang_type b) {
+  return a.base == b.base && a.array_rank == b.array_rank;
+}
+
+bool ends_with(const char *string, const char *suffix);
+
+#endif

@@ -1,0 +1,171 @@
+/* Writes a model's header: data, and a forwarding function for each declared name. */
+#include "cli/header.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "../../stan-integration/fingerprint.h"
+#include "core/error.h"
+
+enum { HEADER_FORMAT = 1 };
+
+/* A C++ string literal, in pure ASCII, with a line for each line of the string. */
+static void write_literal(const char *string, text *out) {
+  text_printf(out, "\"");
+  for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
+    if (*at == '\n')
+      text_printf(out, at[1] ? "\\n\"\n    \"" : "\\n");
+    else if (*at == '"' || *at == '\\' || *at == '?')
+      text_printf(out, "\\%c", *at);
+    else
+      text_printf(out, *at < ' ' || *at > '~' ? "\\%03o" : "%c", *at);
+  }
+  text_printf(out, "\"");
+}
+
+static void write_type(lang_type type, text *out) {
+  static const char *const bases[] = {[LANG_INT] = "integer",
+                                      [LANG_REAL] = "real",
+                                      [LANG_VECTOR] = "vector",
+                                      [LANG_ROW_VECTOR] = "row_vector",
+                                      [LANG_MATRIX] = "matrix"};
+  text_printf(out, "offgrad::Base::%s, %d", bases[type.base], type.array_rank);
+}
+
+/* Stan's names are letters, digits and underscores, so they need no escaping. */
+static void write_function(const char *name, const lang_function *function, text *out) {
+  if (!function) {
+    text_printf(out, "    {nullptr, {}},\n");
+    return;
+  }
+  text_printf(out, "    {\"%s\", {", name);
+  for (int i = FIRST_OWN_ARGUMENT; i < function->formal_count; i++)
+    text_printf(out, "%s%s", i > FIRST_OWN_ARGUMENT ? ", " : "",
+                formal_is_data(&function->formals[i]) ? "true" : "false");
+  text_printf(out, "}},\n");
+}
+
+static ofg_status write_source(const lang_program *program, const binding *bound, text *out) {
+  if (bound->is_built_in) {
+    text_printf(out, "nullptr");
+    return OFG_OK;
+  }
+  text source = {0};
+  for (int i = 0; i < lang_function_count(program); i++)
+    if (bound->used[i]) lang_write_source(program, lang_function_at(program, i), &source);
+  write_literal(text_string(&source), out);
+  ofg_status status = text_status(&source);
+  text_free(&source);
+  return status;
+}
+
+static ofg_status write_fingerprints(const lang_program *program, const binding *bound,
+                                     const text code[STANC_LEVELS], text *out) {
+  /* A function that the model later defines must not lose to the built-in one unnoticed. */
+  if (bound->is_built_in) text_printf(out, "{\"%s\", {0}}", bound->name);
+  const char *separator = "";
+  for (int i = 0; i < lang_function_count(program); i++) {
+    if (!bound->used[i]) continue;
+    const lang_function *function = lang_function_at(program, i);
+    text_printf(out, "%s{\"%s\", {", separator, function->name);
+    for (int level = 0; level < STANC_LEVELS; level++) {
+      uint64_t fingerprint = ofg_stan_fingerprint(text_string(&code[level]), function->name);
+      if (fingerprint == 0)
+        return fail_at(function->location, "stanc's C++ has no definition of %s", function->name);
+      text_printf(out, "%s0x%016" PRIx64 "U", level ? ", " : "", fingerprint);
+    }
+    text_printf(out, "}}");
+    separator = ",\n     ";
+  }
+  return OFG_OK;
+}
+
+static ofg_status write_binding(const lang_program *program, const binding *bound,
+                                const text code[STANC_LEVELS], text *out) {
+  const lang_function *observed = bound->observation_model;
+  text_printf(out, "\nstatic const offgrad::Binding %s_%s = {\n", bound->name, bound->family->name);
+  text_printf(out, "    library,\n    offgrad_compiled_model,\n");
+  write_function(bound->name, bound->function, out);
+  write_function(observed ? observed->name : NULL, observed, out);
+  text_printf(out, "    ");
+  TRY(write_source(program, bound, out));
+  text_printf(out, ",\n    {");
+  TRY(write_fingerprints(program, bound, code, out));
+  text_printf(out, "}};\n");
+  return OFG_OK;
+}
+
+static bool same_name(const declaration *a, const declaration *b) {
+  return a->binding == b->binding && a->form == b->form;
+}
+
+static bool is_first_overload(const model *bound, const declaration *declared) {
+  const declaration *first = bound->declarations;
+  while (!same_name(first, declared)) first++;
+  return first == declared;
+}
+
+static void write_declaration(const model *bound, const declaration *first, text *out) {
+  const char *name = first->function->name;
+  text_printf(out, "\nstatic const offgrad::Declaration %s = {\n    \"%s\",\n    &%s_%s,\n    {",
+              name, name, first->binding->name, first->binding->family->name);
+  for (const declaration *at = first; at < bound->declarations + bound->declaration_count; at++) {
+    if (!same_name(at, first)) continue;
+    text_printf(out, "%soffgrad::Signature{", at == first ? "" : ",\n     ");
+    for (int i = 0; i < at->function->formal_count; i++) {
+      text_printf(out, "%s\n         {\"%s\", {", i ? "," : "", at->function->formals[i].name);
+      write_type(at->function->formals[i].type, out);
+      text_printf(out, "}, \"%s\", %d}", at->meanings[i].role, at->meanings[i].leading);
+    }
+    text_printf(out, "}");
+  }
+  text_printf(out, "}};\n");
+}
+
+static void write_forwarder(const declaration *declared, text *out) {
+  const char *name = declared->function->name;
+  /* stanc tells a density whether it may drop constants. Ours keep them. */
+  bool is_density = ends_with(name, "_lpdf") || ends_with(name, "_lpmf");
+  text_printf(out, "\ntemplate <%stypename... Arguments>\n", is_density ? "bool Propto, " : "");
+  text_printf(out, "static auto %s(const Arguments &...arguments) {\n", name);
+  text_printf(out, "  return offgrad::%s", declared->form->suffix);
+  if (declared->form->result_count > 1) {
+    text_printf(out, "<");
+    write_type(declared->function->result, out);
+    text_printf(out, ">");
+  }
+  text_printf(out, "(offgrad_model::%s, arguments...);\n}\n", name);
+}
+
+static ofg_status write_preamble(const char *prefix, text *out) {
+  if (prefix[strcspn(prefix, "\"\n\r")])
+    return fail(OFG_ERROR_ARGUMENT,
+                "C++ cannot include a path with a double quote or a line break; move offgrad out "
+                "of %s",
+                prefix);
+  text_printf(out,
+              "// Written by `offgrad stan` " OFG_VERSION ". Give it to CmdStan as USER_HEADER.\n"
+              "// Do not edit it: run the command again when the model's functions change.\n"
+              "#define OFFGRAD_STAN_FORMAT %d\n"
+              "#include \"%s/include/offgrad/stan/glue.hpp\"\n\n"
+              "namespace offgrad_model {\n\n"
+              "static const char library[] = ",
+              HEADER_FORMAT, prefix);
+  write_literal(prefix, out);
+  text_printf(out, " \"/lib/liboffgrad.so.0\";\n");
+  return OFG_OK;
+}
+
+ofg_status header_write(const model *bound, const char *prefix, const text code[STANC_LEVELS],
+                        text *out) {
+  const declaration *end = bound->declarations + bound->declaration_count;
+  TRY(write_preamble(prefix, out));
+  for (int i = 0; i < bound->binding_count; i++)
+    TRY(write_binding(bound->program, &bound->bindings[i], code, out));
+  for (const declaration *at = bound->declarations; at < end; at++)
+    if (is_first_overload(bound, at)) write_declaration(bound, at, out);
+  text_printf(out, "\n} // namespace offgrad_model\n");
+  for (const declaration *at = bound->declarations; at < end; at++)
+    if (is_first_overload(bound, at)) write_forwarder(at, out);
+  return text_status(out);
+}

@@ -1,0 +1,118 @@
+/* Reads a model, and binds its declarations by their names. */
+#include "cli/model.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/memory.h"
+
+enum { MOST_MODEL_BYTES = 16 << 20 };
+
+static ofg_status parse(const char *path, const char *const *include_paths, model *out) {
+  text content = {0};
+  int error = text_append_file(&content, path, MOST_MODEL_BYTES);
+  ofg_source source = {text_string(&content), path, include_paths};
+  ofg_status status = OFG_OK;
+  if (error)
+    status = fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", path, strerror(error));
+  else if (strlen(source.text) != content.length)
+    status = fail(OFG_ERROR_MODEL, "%s has a NUL byte, so it is not UTF-8 text", path);
+  else
+    status = lang_parse(&source, &out->program);
+  text_free(&content);
+  return status;
+}
+
+const form *form_named_by(const char *name) {
+  for (const form *shape = forms; shape < forms + form_count; shape++) {
+    size_t tail = strlen(shape->suffix) + 1;
+    if (strlen(name) > tail && ends_with(name, shape->suffix) && name[strlen(name) - tail] == '_')
+      return shape;
+  }
+  return NULL;
+}
+
+/* Gives a declaration the binding that its name starts with, making that if it is new. */
+static ofg_status attach_binding(model *out, declaration *declared) {
+  const family *primitive = declared->form->family;
+  char *stem = memory_copy_string(declared->function->name);
+  if (!stem) return OFG_ERROR_MEMORY;
+  stem[strlen(stem) - strlen(declared->form->suffix) - 1] = '\0';
+  binding *at = out->bindings;
+  binding *end = at + out->binding_count;
+  while (at < end && (at->family != primitive || strcmp(at->name, stem) != 0)) at++;
+  ofg_status status = OFG_OK;
+  if (at == end) {
+    out->binding_count++;
+    status = binding_create(out->program, primitive, stem, declared->function->location, at);
+  }
+  declared->binding = at;
+  memory_free(stem);
+  return status;
+}
+
+/* A name has one C++ function, and so one result. An overload with a body would hide it. */
+static ofg_status check_overloads(const model *bound, const declaration *latest) {
+  const lang_function *function = latest->function;
+  for (int i = 0; i < lang_function_count(bound->program); i++) {
+    const lang_function *other = lang_function_at(bound->program, i);
+    if (other->has_body && strcmp(other->name, function->name) == 0)
+      return fail_at(other->location, "offgrad supplies %s, so no overload of it can have a body",
+                     other->name);
+  }
+  for (const declaration *earlier = bound->declarations; earlier < latest; earlier++) {
+    if (strcmp(earlier->function->name, function->name) == 0 &&
+        !types_equal(earlier->function->result, function->result))
+      return fail_at(function->location, "%s must return the same type as on line %d",
+                     function->name, earlier->function->location.line);
+  }
+  return OFG_OK;
+}
+
+static ofg_status check_has_setup(const model *bound, const declaration *declared) {
+  for (int i = 0; i < bound->declaration_count; i++) {
+    const declaration *other = &bound->declarations[i];
+    if (other->binding == declared->binding && other->form->is_setup) return OFG_OK;
+  }
+  const form *setup = forms;
+  while (!setup->is_setup || setup->family != declared->form->family) setup++;
+  text usual = {0};
+  ofg_status status = signature_write(setup, declared->binding, &usual);
+  if (status == OFG_OK)
+    status = fail_at(declared->function->location, "%s needs a plan; also declare\n  %s",
+                     declared->function->name, text_string(&usual));
+  text_free(&usual);
+  return status;
+}
+
+ofg_status model_read(const char *path, const char *const *include_paths, model *out) {
+  *out = (model){0};
+  TRY(parse(path, include_paths, out));
+  int count = lang_function_count(out->program);
+  out->bindings = memory_new((size_t)count, sizeof *out->bindings);
+  out->declarations = memory_new((size_t)count, sizeof *out->declarations);
+  if (!out->bindings || !out->declarations) return OFG_ERROR_MEMORY;
+  for (int i = 0; i < count; i++) {
+    const lang_function *function = lang_function_at(out->program, i);
+    const form *shape = function->has_body ? NULL : form_named_by(function->name);
+    if (!shape) continue;
+    declaration *declared = &out->declarations[out->declaration_count++];
+    *declared = (declaration){.function = function, .form = shape};
+    declared->meanings = memory_new((size_t)function->formal_count, sizeof(meaning));
+    if (!declared->meanings) return OFG_ERROR_MEMORY;
+    TRY(attach_binding(out, declared));
+    TRY(signature_match(shape, declared->binding, function, declared->meanings));
+    TRY(check_overloads(out, declared));
+  }
+  for (int i = 0; i < out->declaration_count; i++) TRY(check_has_setup(out, &out->declarations[i]));
+  return OFG_OK;
+}
+
+void model_free(model *bound) {
+  for (int i = 0; i < bound->binding_count; i++) binding_free(&bound->bindings[i]);
+  for (int i = 0; i < bound->declaration_count; i++) memory_free(bound->declarations[i].meanings);
+  memory_free(bound->bindings);
+  memory_free(bound->declarations);
+  lang_program_free(bound->program);
+}

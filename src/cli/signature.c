@@ -1,0 +1,233 @@
+/* Expands a form's slots into arguments, and compares declarations with them. */
+#include "cli/signature.h"
+
+#include <string.h>
+
+#include "core/error.h"
+#include "core/memory.h"
+
+/* An argument that a form expects. `type` is that of one value, without leading dimensions. */
+typedef struct expected {
+  const slot *slot;
+  const char *name;
+  lang_type type;
+} expected;
+
+typedef struct expectation {
+  expected *arguments;
+  int count;
+  int required;
+} expectation;
+
+static void expect(expectation *list, const slot *from, const char *name, lang_type type) {
+  list->arguments[list->count++] = (expected){from, from->name ? from->name : name, type};
+  list->required += from->presence == SLOT_REQUIRED;
+}
+
+static void expect_own(expectation *list, const slot *from, const lang_function *function,
+                       bool data) {
+  for (int i = FIRST_OWN_ARGUMENT; function && i < function->formal_count; i++) {
+    const lang_formal *formal = &function->formals[i];
+    if (formal_is_data(formal) == data) expect(list, from, formal->name, formal->type);
+  }
+}
+
+/* `observed` is the observation model, or NULL to leave its arguments out. */
+static ofg_status expand(const form *shape, const lang_function *function,
+                         const lang_function *observed, expectation *list) {
+  size_t capacity = (size_t)function->formal_count + (observed ? observed->formal_count : 0);
+  for (const slot *at = shape->slots; at->role; at++) capacity++;
+  *list = (expectation){.arguments = memory_new(capacity, sizeof(expected))};
+  if (!list->arguments) return OFG_ERROR_MEMORY;
+  for (const slot *at = shape->slots; at->role; at++) {
+    switch (at->kind) {
+    case SLOT_FIXED:
+      expect(list, at, at->name, (lang_type){at->base, 0});
+      break;
+    case SLOT_POINTS:
+    case SLOT_STATE:
+      expect(list, at, at->name, function->formals[1].type);
+      break;
+    case SLOT_OBSERVATIONS:
+      if (observed) expect(list, at, observed->formals[0].name, observed->formals[0].type);
+      break;
+    case SLOT_DATA:
+    case SLOT_PARAMETERS:
+      expect_own(list, at, function, at->kind == SLOT_DATA);
+      break;
+    case SLOT_OBSERVATION_DATA:
+    case SLOT_OBSERVATION_PARAMETERS:
+      expect_own(list, at, observed, at->kind == SLOT_OBSERVATION_DATA);
+      break;
+    }
+  }
+  return OFG_OK;
+}
+
+static bool is_vector(lang_base base) { return base == LANG_VECTOR || base == LANG_ROW_VECTOR; }
+
+/* How many leading dimensions make `declared` a collection of the expected values; -1 if none do.
+ * They are array dimensions, or those of a vector or matrix of reals, or a matrix's rows. */
+static int leading_dimensions(const expected *want, lang_type declared) {
+  lang_type one = want->type;
+  if (declared.base >= LANG_VOID) return -1;
+  if (want->slot->kind == SLOT_POINTS) {
+    int rank = lang_type_rank(declared);
+    bool fits = rank == 1 || (rank == 2 && lang_type_rank(one) == 1);
+    return declared.base != LANG_INT && fits ? 1 : -1;
+  }
+  bool packed = one.array_rank == 0 && ((one.base == LANG_REAL && declared.base != LANG_INT) ||
+                                        (is_vector(one.base) && declared.base == LANG_MATRIX));
+  int leading = lang_type_rank(declared) - lang_type_rank(one);
+  leading_range range = want->slot->leading;
+  if (declared.base != one.base && !packed) return -1;
+  return leading >= range.least && leading <= range.most ? leading : -1;
+}
+
+/* The type that we suggest: parameters pack into a vector or a matrix, which Stan handles best. */
+static lang_type with_leading(const form *shape, lang_type one, int leading) {
+  if (!shape->is_setup && leading == 1 && one.array_rank == 0) {
+    if (one.base == LANG_REAL) return (lang_type){LANG_VECTOR, 0};
+    if (is_vector(one.base)) return (lang_type){LANG_MATRIX, 0};
+  }
+  return (lang_type){one.base, one.array_rank + leading};
+}
+
+static bool name_is_taken(const expectation *list, int index) {
+  for (int i = 0; i < list->count; i++) {
+    const expected *other = &list->arguments[i];
+    bool has_priority = i < index || other->slot->name;
+    if (i != index && has_priority && strcmp(other->name, list->arguments[index].name) == 0)
+      return !list->arguments[index].slot->name;
+  }
+  return false;
+}
+
+ofg_status signature_write(const form *shape, const binding *bound, text *out) {
+  expectation list;
+  TRY(expand(shape, bound->function, bound->observation_model, &list));
+  lang_write_type(shape->results[0], out);
+  text_printf(out, " %s_%s(", bound->name, shape->suffix);
+  const char *separator = "";
+  for (int i = 0; i < list.count; i++) {
+    const expected *want = &list.arguments[i];
+    if (want->slot->presence != SLOT_REQUIRED) continue;
+    text_printf(out, "%s%s", separator, shape->is_setup ? "data " : "");
+    lang_write_type(with_leading(shape, want->type, want->slot->leading.usual), out);
+    text_printf(out, name_is_taken(&list, i) ? " %s_%d" : " %s", want->name, i);
+    separator = ", ";
+  }
+  text_printf(out, ");");
+  memory_free(list.arguments);
+  return text_status(out);
+}
+
+static void explain_count(const expectation *list, const lang_function *declared, text *problem) {
+  text_printf(problem, "has %d arguments, but needs %d", declared->formal_count, list->required);
+  const char *separator = ", and any more must be named, in their places, ";
+  for (int i = 0; i < list->count; i++) {
+    slot_presence presence = list->arguments[i].slot->presence;
+    if (presence == SLOT_REQUIRED) continue;
+    text_printf(problem, "%s%s", presence == SLOT_IF_NAMED ? separator : " with ",
+                list->arguments[i].name);
+    separator = ", or ";
+  }
+}
+
+static void explain_type(const form *shape, const expected *want, const lang_formal *formal,
+                         text *problem) {
+  text_printf(problem, "declares %s as ", formal->name);
+  lang_write_type(formal->type, problem);
+  text_printf(problem, ", but in its place %s must be ", want->name);
+  for (int leading = want->slot->leading.least; leading <= want->slot->leading.most; leading++) {
+    if (leading > want->slot->leading.least) text_printf(problem, " or ");
+    lang_write_type(with_leading(shape, want->type, leading), problem);
+  }
+}
+
+/* Drops the optional arguments that the declaration leaves out. Returns whether the rest are as
+ * many as it has. */
+static bool choose_optional(const expectation *list, const lang_function *declared,
+                            const expected **chosen) {
+  int count = 0;
+  int spare = declared->formal_count - list->required;
+  bool present = true;
+  for (int i = 0; i < list->count; i++) {
+    const expected *want = &list->arguments[i];
+    slot_presence presence = want->slot->presence;
+    if (presence == SLOT_REQUIRED) present = true;
+    if (presence == SLOT_IF_NAMED)
+      present = spare > 0 && count < declared->formal_count &&
+                strcmp(declared->formals[count].name, want->slot->name) == 0;
+    if (!present) continue;
+    if (count == declared->formal_count) return false;
+    spare -= presence != SLOT_REQUIRED;
+    chosen[count++] = want;
+  }
+  return count == declared->formal_count;
+}
+
+/* Appends the first thing that is wrong with the arguments, if anything is. */
+static void match_arguments(const form *shape, const expected *const *chosen,
+                            const lang_function *declared, meaning *meanings, text *problem) {
+  for (int i = 0; i < declared->formal_count; i++) {
+    const lang_formal *formal = &declared->formals[i];
+    meanings[i] = (meaning){chosen[i]->slot->role, leading_dimensions(chosen[i], formal->type)};
+    if (meanings[i].leading < 0) {
+      explain_type(shape, chosen[i], formal, problem);
+      return;
+    }
+    if (shape->is_setup && !formal_is_data(formal)) {
+      text_printf(problem, "must declare %s as data, since it gets no derivative", formal->name);
+      return;
+    }
+  }
+}
+
+static bool match_result(const form *shape, lang_type result, text *problem) {
+  for (int i = 0; i < shape->result_count; i++)
+    if (types_equal(result, shape->results[i])) return true;
+  for (int i = 0; i < shape->result_count; i++) {
+    text_printf(problem, i == 0 ? "must return " : " or ");
+    lang_write_type(shape->results[i], problem);
+  }
+  return false;
+}
+
+/* A setup that starts at t0 has no observations, and serves only to solve. */
+static bool omits_observations(const form *shape, const lang_function *declared) {
+  int first = declared->formal_count > 1 && strcmp(declared->formals[0].name, "uid") == 0;
+  return shape->is_setup && first < declared->formal_count &&
+         strcmp(declared->formals[first].name, "t0") == 0;
+}
+
+ofg_status signature_match(const form *shape, const binding *bound, const lang_function *declared,
+                           meaning *meanings) {
+  if (shape->needs_observation_model && !bound->observation_model)
+    return fail_at(declared->location,
+                   "%s needs an observation model, such as real %s_obs_lpdf(real observed, "
+                   "vector y, real sigma), or %s_obs_lpmf for counts",
+                   declared->name, bound->name, bound->name);
+  expectation list;
+  TRY(expand(shape, bound->function,
+             omits_observations(shape, declared) ? NULL : bound->observation_model, &list));
+  text problem = {0};
+  const expected **chosen = memory_new((size_t)declared->formal_count, sizeof(const expected *));
+  ofg_status status = chosen ? OFG_OK : OFG_ERROR_MEMORY;
+  if (chosen && match_result(shape, declared->result, &problem)) {
+    if (choose_optional(&list, declared, chosen))
+      match_arguments(shape, chosen, declared, meanings, &problem);
+    else
+      explain_count(&list, declared, &problem);
+  }
+  if (problem.length > 0 || problem.failed) {
+    text_printf(&problem, ". The usual declaration is\n  ");
+    status = signature_write(shape, bound, &problem);
+    if (status == OFG_OK)
+      status = fail_at(declared->location, "%s %s", declared->name, text_string(&problem));
+  }
+  text_free(&problem);
+  memory_free(chosen);
+  memory_free(list.arguments);
+  return status;
+}

@@ -1,0 +1,139 @@
+/* The steps of `offgrad stan`, and the files that it touches. */
+#include "cli/stan.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/header.h"
+#include "cli/suggest.h"
+#include "core/error.h"
+
+/* The directory above the one that holds this program. */
+static ofg_status find_prefix(char prefix[PATH_MAX]) {
+  if (!realpath("/proc/self/exe", prefix))
+    return fail(OFG_ERROR_ARGUMENT, "cannot tell where offgrad is installed: %s", strerror(errno));
+  for (int level = 0; level < 2; level++) {
+    char *slash = strrchr(prefix, '/');
+    if (slash) *slash = '\0';
+  }
+  char glue[PATH_MAX + 64];
+  snprintf(glue, sizeof glue, "%s/include/offgrad/stan/glue.hpp", prefix);
+  if (access(glue, R_OK) != 0)
+    return fail(OFG_ERROR_ARGUMENT, "offgrad's installation lacks %s: %s", glue, strerror(errno));
+  return OFG_OK;
+}
+
+/* A rename would put the header in place of whatever is there. */
+static ofg_status check_output(const char *path, const char *model_path) {
+  struct stat output;
+  struct stat input;
+  if (stat(path, &output) != 0) return OFG_OK;
+  if (!S_ISREG(output.st_mode))
+    return fail(OFG_ERROR_ARGUMENT, "the output %s is not a regular file", path);
+  if (stat(model_path, &input) == 0 && input.st_dev == output.st_dev &&
+      input.st_ino == output.st_ino)
+    return fail(OFG_ERROR_ARGUMENT, "the output %s is the model itself", path);
+  return OFG_OK;
+}
+
+static bool has_content(const char *path, const text *content) {
+  text old = {0};
+  bool same = text_append_file(&old, path, content->length) == 0 && old.length == content->length &&
+              memcmp(text_string(&old), text_string(content), old.length) == 0;
+  text_free(&old);
+  return same;
+}
+
+/* A build that runs meanwhile sees the old file or the new one. An unchanged file keeps its time,
+ * so that make does not compile the model again. */
+static ofg_status replace_file(const char *path, const text *content) {
+  if (has_content(path, content)) return OFG_OK;
+  text draft = {0};
+  text_printf(&draft, "%s.%ld.tmp", path, (long)getpid());
+  TRY(text_status(&draft));
+  FILE *file = fopen(draft.bytes, "wxe");
+  int error = file ? 0 : errno;
+  if (file) {
+    if (fwrite(content->bytes, 1, content->length, file) != content->length) error = errno;
+    if (fclose(file) != 0 && !error) error = errno;
+    if (!error && rename(draft.bytes, path) != 0) error = errno;
+    if (error) unlink(draft.bytes);
+  }
+  text_free(&draft);
+  return error ? fail(OFG_ERROR_ARGUMENT, "cannot write %s: %s", path, strerror(error)) : OFG_OK;
+}
+
+/* Not MODEL.hpp, which is where CmdStan puts stanc's C++. */
+static void write_output_path(const stan_options *options, text *path) {
+  size_t stem = strlen(options->model) - (ends_with(options->model, ".stan") ? strlen(".stan") : 0);
+  if (options->output)
+    text_printf(path, "%s", options->output);
+  else
+    text_printf(path, "%.*s_offgrad.hpp", (int)stem, options->model);
+}
+
+static ofg_status write_header(const stan_options *options, const model *bound) {
+  char prefix[PATH_MAX];
+  text path = {0};
+  text code[STANC_LEVELS] = {{0}};
+  text header = {0};
+  write_output_path(options, &path);
+  ofg_status status = text_status(&path);
+  if (status == OFG_OK) status = check_output(text_string(&path), options->model);
+  if (status == OFG_OK) status = find_prefix(prefix);
+  if (status == OFG_OK)
+    status = stanc_translate(options->stanc, options->model, options->include_paths, code);
+  if (status == OFG_OK) status = header_write(bound, prefix, code, &header);
+  if (status == OFG_OK) status = replace_file(text_string(&path), &header);
+  if (status == OFG_OK)
+    printf("Wrote %s. Build with STANCFLAGS=--allow-undefined and its full path as USER_HEADER.\n",
+           text_string(&path));
+  for (int level = 0; level < STANC_LEVELS; level++) text_free(&code[level]);
+  text_free(&path);
+  text_free(&header);
+  return status;
+}
+
+static ofg_status print_suggestions(const stan_options *options, const model *bound) {
+  text suggestions = {0};
+  ofg_status status = suggest_declarations(bound->program, &suggestions);
+  if (status == OFG_OK) {
+    fprintf(stderr,
+            "%s declares none of offgrad's functions, so no header was written.\nPaste those that "
+            "you need into its functions block, and run this again.\n",
+            options->model);
+    fputs(text_string(&suggestions), stdout);
+  }
+  text_free(&suggestions);
+  return status;
+}
+
+/* Such a function may be a misspelling, or the user's own C++. */
+static void warn_of_strangers(const lang_program *program) {
+  for (int i = 0; i < lang_function_count(program); i++) {
+    const lang_function *function = lang_function_at(program, i);
+    if (function->has_body || form_named_by(function->name)) continue;
+    fprintf(stderr, "%s:%d:%d: warning: %s has no body, and offgrad supplies only names ending in",
+            function->location.file, function->location.line, function->location.column,
+            function->name);
+    for (int j = 0; j < form_count; j++) fprintf(stderr, "%s _%s", j ? "," : "", forms[j].suffix);
+    fputc('\n', stderr);
+  }
+}
+
+ofg_status stan_command(const stan_options *options) {
+  model bound;
+  ofg_status status = model_read(options->model, options->include_paths, &bound);
+  if (status == OFG_OK) {
+    warn_of_strangers(bound.program);
+    status = bound.declaration_count > 0 ? write_header(options, &bound)
+                                         : print_suggestions(options, &bound);
+  }
+  model_free(&bound);
+  return status;
+}

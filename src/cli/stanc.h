@@ -1,0 +1,15 @@
+/* Runs Stan's compiler, whose C++ is what a header's fingerprints are taken from. */
+#ifndef OFG_CLI_STANC_H
+#define OFG_CLI_STANC_H
+
+#include "core/text.h"
+
+/* stanc writes other C++ for the same function with --O1 than without. */
+enum { STANC_LEVELS = 2 };
+
+/* Translates a model at each level. With a NULL `stanc`, looks for one where CmdStan is usually
+ * kept. stanc's own messages go to standard error. */
+ofg_status stanc_translate(const char *stanc, const char *model_path,
+                           const char *const *include_paths, text code[STANC_LEVELS]);
+
+#endif

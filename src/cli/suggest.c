@@ -1,0 +1,67 @@
+/* Writes the declarations that a model could paste. */
+#include "cli/suggest.h"
+
+#include <string.h>
+
+#include "cli/signature.h"
+#include "core/error.h"
+
+/* Stan gives these a meaning of their own, whatever their arguments are. */
+static bool has_special_suffix(const char *name) {
+  static const char *const suffixes[] = {"_lpdf", "_lpmf", "_lcdf", "_lccdf",
+                                         "_cdf",  "_rng",  "_lp",   "_jacobian"};
+  for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++)
+    if (ends_with(name, suffixes[i])) return true;
+  return false;
+}
+
+static ofg_status write_forms(const binding *bound, text *out) {
+  for (const form *shape = forms; shape < forms + form_count; shape++) {
+    if (shape->family != bound->family) continue;
+    if (shape->needs_observation_model && !bound->observation_model) continue;
+    text_printf(out, "  ");
+    TRY(signature_write(shape, bound, out));
+    text_printf(out, "\n");
+  }
+  if (bound->family->has_observation_model && !bound->observation_model)
+    text_printf(out,
+                "  // For the faster log likelihood, define real %s_obs_lpdf(real observed, "
+                "vector y, ...)\n  // and run this again.\n",
+                bound->name);
+  return OFG_OK;
+}
+
+static ofg_status suggest_for(const lang_program *program, const family *primitive,
+                              const char *name, lang_location location, text *out) {
+  binding bound;
+  ofg_status status = binding_create(program, primitive, name, location, &bound);
+  if (status == OFG_OK) {
+    text_printf(out, "\n  // %s as a %s%s\n", name, bound.is_built_in ? "built-in " : "",
+                primitive->noun);
+    status = write_forms(&bound, out);
+  } else if (status != OFG_ERROR_MEMORY) {
+    const char *reason = ofg_last_error();
+    text_printf(out, "\n  // %s cannot serve as a %s:\n  // %.*s\n", name, primitive->noun,
+                (int)strcspn(reason, "\n"), reason);
+    status = OFG_OK;
+  }
+  binding_free(&bound);
+  return status;
+}
+
+ofg_status suggest_declarations(const lang_program *program, text *out) {
+  size_t start = out->length;
+  for (int i = 0; i < lang_function_count(program); i++) {
+    const lang_function *function = lang_function_at(program, i);
+    if (!function->has_body || has_special_suffix(function->name)) continue;
+    for (const form *shape = forms; shape < forms + form_count; shape++) {
+      if (shape->is_setup && shape->family->fits(function))
+        TRY(suggest_for(program, shape->family, function->name, function->location, out));
+    }
+  }
+  for (const form *shape = forms; out->length == start && shape < forms + form_count; shape++) {
+    const char *example = shape->family->built_in_example;
+    if (example) TRY(suggest_for(program, shape->family, example, (lang_location){"", 0, 0}, out));
+  }
+  return text_status(out);
+}
