@@ -1,0 +1,89 @@
+#!/bin/sh
+# Installs what `make demo`, `make test` or `make lint` needs and this machine lacks. If nothing is
+# missing, it says nothing. Python tools go into ${BUILD:-build}/venv.
+set -eu
+
+case "${1:-}" in
+  demo) tools="" ;;
+  test) tools="pytest" ;;
+  lint) tools="pytest ruff mypy" ;;
+  *)
+    echo "usage: $0 demo|test|lint" >&2
+    exit 2
+    ;;
+esac
+goal=$1
+venv=${BUILD:-build}/venv
+missing=""
+
+# need PACKAGE COMMAND...: the package is missing unless the command succeeds.
+need() {
+  package=$1
+  shift
+  "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+
+# Debian keeps OpenBLAS's headers in a directory of their own, which pkg-config knows.
+has_header() {
+  # shellcheck disable=SC2046
+  echo "#include <$1>" | ${CC:-cc} $(pkg-config --cflags openblas) ${CPPFLAGS:-} -E -x c -
+}
+
+find_missing() {
+  need gcc command -v "${CC:-cc}"
+  need libc6-dev has_header stdio.h
+  need g++ command -v "${CXX:-g++}"
+  need make command -v make
+  need pkg-config command -v pkg-config
+  need libopenblas-dev pkg-config --exists openblas
+  need liblapacke-dev has_header lapacke.h
+  need libxxhash-dev has_header xxhash.h
+  need python3 command -v python3
+  if [ "$goal" != demo ]; then
+    need libcmocka-dev pkg-config --exists cmocka
+    need python3-venv python3 -c "import ensurepip"
+  fi
+  if [ "$goal" = lint ]; then
+    need clang-format command -v clang-format
+    need clang-tidy command -v clang-tidy
+  fi
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "offgrad can install its dependencies only on Debian and Ubuntu." >&2
+    echo "Install this system's equivalents of these, and try again:$missing" >&2
+    exit 1
+  fi
+  # Downloads of CmdStan and of Python tools need the certificates.
+  need ca-certificates test -s /etc/ssl/certs/ca-certificates.crt
+  as_root=""
+  if [ "$(id -u)" != 0 ]; then
+    as_root=sudo
+    if ! command -v sudo >/dev/null; then
+      echo "There is no sudo. As root, run: apt-get install$missing" >&2
+      exit 1
+    fi
+  fi
+  echo "Installing with ${as_root:+sudo }apt-get:$missing"
+  # One broken source fails the update, though the packages may all be in the others.
+  $as_root apt-get update -qq || true
+  # shellcheck disable=SC2086
+  $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+}
+
+install_python_tools() {
+  wanted=""
+  for tool in $tools; do
+    [ -x "$venv/bin/$tool" ] || wanted="$wanted $tool"
+  done
+  [ -n "$wanted" ] || return 0
+  echo "Installing in $venv:$wanted"
+  [ -x "$venv/bin/pip" ] || python3 -m venv "$venv"
+  # shellcheck disable=SC2086
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check $wanted
+}
+
+find_missing
+[ -z "$missing" ] || install_packages
+install_python_tools
