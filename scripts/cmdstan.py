@@ -71,6 +71,7 @@ def install_from_conda_forge() -> Path | None:
     command += ["--override-channels", "--channel", "conda-forge", f"cmdstan={VERSION}"]
     if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
         print(f"{tool} could not install it", file=sys.stderr)
+        shutil.rmtree(environment, ignore_errors=True)
         return None
     return environment / "bin/cmdstan"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -56,7 +57,8 @@ def run(
         check=False,
     )
     if done.returncode != 0:
-        raise CmdStanError(f"{executable.name} exited with {done.returncode}:\n{done.stdout}")
+        after_settings = re.split(r"(?m)^num_threads = .*\n", done.stdout)[-1]
+        raise CmdStanError(f"{executable.name} exited with {done.returncode}:\n{after_settings}")
     return done.stdout
 
 

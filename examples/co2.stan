@@ -1,0 +1,32 @@
+// A Gaussian process for the CO2 record of Mauna Loa: a smooth trend, a yearly season whose shape
+// drifts, and short-term irregularities. Times are in years, and concentrations in ppm.
+functions {
+  real co2(real a, real b, vector theta) {
+    real lag = abs(a - b);
+    real trend = square(theta[1]) * exp(-0.5 * square(lag / theta[2]));
+    real season = square(theta[3])
+                  * exp(-0.5 * square(lag / theta[4]) - 2 * square(sin(pi() * lag) / theta[5]));
+    real short_term = square(theta[6]) * exp(-lag / theta[7]);
+    return trend + season + short_term;
+  }
+  int co2_gp_setup(data array[] real x);
+  real co2_gp_lpdf(vector y, int plan, vector theta, real noise_variance);
+}
+data {
+  int<lower=1> N;
+  array[N] real x;
+  vector[N] concentration;
+}
+transformed data {
+  vector[N] y = concentration - mean(concentration);
+  int plan = co2_gp_setup(x);
+}
+parameters {
+  vector<lower=0>[7] theta;
+  real<lower=0> sigma;
+}
+model {
+  theta ~ lognormal(log([50, 50, 2.5, 100, 1.3, 0.6, 0.7]), 0.5);
+  sigma ~ lognormal(log(0.2), 0.5);
+  y ~ co2_gp(plan, theta, square(sigma));
+}

@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Fit a Gaussian process to the Mauna Loa CO2 record, and a population model to theophylline."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
+
+import cmdstan
+import posterior
+import problems
+
+CHAINS = 4
+DRAWS = 250
+MONTHS_WITHOUT_GPU = 300
+MODELS = ["co2", "theophylline"]
+
+
+def choose_backend(prefix: Path) -> str:
+    """The back end that the user chose, else the GPU if one works, else the CPU."""
+    chosen = os.environ.get("OFFGRAD_BACKEND") or "auto"
+    for backend in ["cuda", "cpu"] if chosen == "auto" else [chosen]:
+        info = subprocess.run(
+            [prefix / "bin/offgrad", "info"],
+            env={**os.environ, "OFFGRAD_BACKEND": backend},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if info.returncode == 0:
+            print(info.stdout)
+            return backend
+    raise cmdstan.CmdStanError(info.stdout + info.stderr)
+
+
+def build(name: str, prefix: Path) -> None:
+    model = problems.HERE / f"{name}.stan"
+    header = cmdstan.write_header(model, prefix / f"stan/{name}_offgrad.hpp", prefix)
+    cmdstan.build(model, prefix / "stan" / name, header, make_variables=["STAN_THREADS=true"])
+
+
+def build_all(prefix: Path) -> None:
+    home = cmdstan.locate()
+    print(f"Compiling the two models with {home}. The first time takes a minute or two.\n")
+    # The first threaded model also builds parts of CmdStan, which two makes must not race for.
+    ready = (home / "src/cmdstan/main_threads.o").exists()
+    with ThreadPoolExecutor(len(MODELS) if ready else 1) as pool:
+        list(pool.map(build, MODELS, [prefix] * len(MODELS)))
+
+
+class ProgressBar:
+    """Redraws one line on a terminal, and writes a line for every fifth of the way to a log."""
+
+    def __init__(self) -> None:
+        self.steps = 100 if sys.stdout.isatty() else 5
+        self.shown = -1
+
+    def show(self, fraction: float) -> None:
+        step = int(fraction * self.steps)
+        if step != self.shown:
+            self.shown = step
+            end = "\r" if sys.stdout.isatty() and step < self.steps else "\n"
+            bar = "#" * (40 * step // self.steps)
+            print(f"  [{bar:<40}] {step / self.steps:4.0%}", end=end, flush=True)
+
+
+def fit(
+    executable: Path, problem: posterior.Problem, labels: Mapping[str, str], backend: str
+) -> None:
+    cores = len(os.sched_getaffinity(0))
+    threads = os.environ.get("OFFGRAD_THREADS") or str(max(1, cores // CHAINS))
+    result = posterior.sample(
+        executable,
+        problem,
+        CHAINS,
+        DRAWS,
+        threads=CHAINS,
+        settings={"OFFGRAD_BACKEND": backend, "OFFGRAD_THREADS": threads},
+        show_progress=ProgressBar().show,
+    )
+    print(f"\n  {'':<28}{'mean':>9}{'sd':>9}{'5%':>9}{'95%':>9}{'ESS':>7}{'R-hat':>7}")
+    for name, label in labels.items():
+        row = posterior.summarise(result.draws(name))
+        figures = "".join(f"{figure:9.3g}" for figure in (row.mean, row.sd, row.low, row.high))
+        print(f"  {label:<28}{figures}{row.ess:7.0f}{row.r_hat:7.2f}")
+    print(
+        f"\n  {CHAINS} chains of {DRAWS} draws took {result.seconds:.0f} s on {backend}, warm-up"
+        f" included.\n  The draws took {result.total('n_leapfrog__'):,} gradients;"
+        f" {result.total('divergent__')} diverged.\n"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--prebuilt", action="store_true", help="use the compiled models as they are: no CmdStan"
+    )
+    parser.add_argument("--build-only", action="store_true", help="compile them, and stop")
+    options = parser.parse_args()
+    prefix = cmdstan.default_prefix()
+    backend = choose_backend(prefix)
+    if not options.prebuilt:
+        build_all(prefix)
+    if options.build_only:
+        return
+
+    if backend == "cpu":
+        co2 = problems.co2(MONTHS_WITHOUT_GPU)
+        print(f"CO2 at Mauna Loa. Without a GPU, this fits the last {co2.data['N']} monthly means.")
+    else:
+        co2 = problems.co2()
+        print(f"CO2 at Mauna Loa: all {co2.data['N']:,} weekly measurements, on the GPU.")
+    fit(prefix / "stan/co2", co2, problems.CO2_LABELS, backend)
+
+    print("Theophylline: 12 subjects, each with an ODE of its own.")
+    fit(
+        prefix / "stan/theophylline", problems.theophylline(), problems.THEOPHYLLINE_LABELS, backend
+    )
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (cmdstan.CmdStanError, OSError) as failure:
+        sys.exit(f"demo: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

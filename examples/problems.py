@@ -1,0 +1,85 @@
+"""The examples' data as Stan takes it, and where their samplers start."""
+
+from __future__ import annotations
+
+import csv
+import math
+import statistics
+from collections import defaultdict
+from datetime import date, datetime
+from pathlib import Path
+
+from posterior import Problem
+
+HERE = Path(__file__).resolve().parent
+
+CO2_LABELS = {
+    "theta.1": "trend: magnitude (ppm)",
+    "theta.2": "trend: length scale (years)",
+    "theta.3": "season: magnitude (ppm)",
+    "theta.4": "season: drift time (years)",
+    "theta.5": "season: smoothness",
+    "theta.6": "short term: magnitude (ppm)",
+    "theta.7": "short term: memory (years)",
+    "sigma": "noise (ppm)",
+}
+
+THEOPHYLLINE_LABELS = {
+    "typical.1": "absorption rate (1/h)",
+    "typical.2": "elimination rate (1/h)",
+    "typical.3": "volume (L/kg)",
+    "spread.1": "sd of log absorption rate",
+    "spread.2": "sd of log elimination rate",
+    "spread.3": "sd of log volume",
+    "sigma": "noise (mg/L)",
+}
+
+
+def read_rows(name: str) -> list[dict[str, str]]:
+    with (HERE / name).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def co2(months: int | None = None) -> Problem:
+    """Every weekly measurement, or the means of the last `months` months."""
+    groups: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for row in read_rows("co2.csv"):
+        if row["co2"]:
+            days = (datetime.strptime(row["date"], "%Y%m%d").date() - date(1980, 1, 1)).days
+            period = row["date"][:6] if months else row["date"]
+            groups[period].append((days / 365.25, float(row["co2"])))
+    kept = list(groups.values())[-(months or 0) :]
+    data = {
+        "N": len(kept),
+        "x": [statistics.fmean(year for year, _ in group) for group in kept],
+        "concentration": [statistics.fmean(ppm for _, ppm in group) for group in kept],
+    }
+    inits = {"theta": [50, 45, 2.5, 110, 1.3, 0.6, 0.7], "sigma": 0.15 if months else 0.27}
+    scales = [0.35, 0.2, 0.25, 0.25, 0.15, 0.1, 0.2, 0.15 if months else 0.03]
+    return Problem(data, inits, scales, dense_metric=True)
+
+
+def theophylline() -> Problem:
+    """The ten samples that each subject gave after the dose."""
+    subjects: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for row in read_rows("theophylline.csv"):
+        if float(row["Time"]) > 0:
+            subjects[row["Subject"]].append(row)
+    records = list(subjects.values())
+    data = {
+        "subjects": len(records),
+        "samples": len(records[0]),
+        "dose": [float(rows[0]["Dose"]) for rows in records],
+        "ts": [[float(row["Time"]) for row in rows] for rows in records],
+        "concentration": [[float(row["conc"]) for row in rows] for rows in records],
+    }
+    typical = [1.5, 0.085, 0.46]
+    inits = {
+        "typical": typical,
+        "spread": [0.6, 0.2, 0.2],
+        "log_own": [[math.log(value) for value in typical]] * len(records),
+        "sigma": 1.0,
+    }
+    own_scales = [scale for scale in (0.15, 0.1, 0.05) for _ in records]
+    scales = [0.2, 0.07, 0.05, 0.2, 0.3, 0.25, *own_scales, 0.07]
+    return Problem(data, inits, scales, dense_metric=False)
