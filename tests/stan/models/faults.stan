@@ -1,0 +1,94 @@
+// Calls that go wrong, one for each value of `fault`. The tests write the header from this text,
+// and then edit the lines marked "edited" before they compile it.
+functions {
+  vector grow(real t, vector y, real rate) {
+    return rate * square(y);
+  }
+  real grow_obs_lpdf(real observed, vector y) {
+    return normal_lpdf(observed | 0 * y[1], 1);
+  }
+  int grow_ode_setup(data array[,] real observed, data real t0, data array[] real ts);
+  int grow_ode_setup(int uid, data array[,] real observed, data real t0, data array[] real ts,
+                     data real rel_tol, data real abs_tol, int max_num_steps);
+  int grow_ode_setup(data real t0, data array[] real ts);
+  real grow_ode_loglik(int plan, vector y0, vector rate);
+
+  real correlated(real a, real b, real correlation) {
+    return a == b ? 1 : correlation;
+  }
+  int correlated_gp_setup(data array[] real x);
+  real correlated_gp_lpdf(vector y, int plan, real correlation, real noise_variance);
+
+  real narrow(real a, real b, real scale) {
+    if (scale > 1234.5 && scale < 1234.6) return 1.25; // edited
+    return exp(-square(a - b) / scale);
+  }
+  int narrow_gp_setup(data array[] real x);
+
+  real inner(real d) {
+    return d * d + 0.5; // edited
+  }
+  real outer(real a, real b) {
+    return exp(-inner(a - b));
+  }
+  int outer_gp_setup(data array[] real x);
+
+  real unrelated(real x) { // edited
+    return x; // edited
+  }
+
+  real twice(real d) {
+    real result = 0;
+    for (i in 1 : 2) result += d;
+    return result;
+  }
+  real untouched(real a, real b) {
+    return exp(-twice(square(a - b))); // edited
+  }
+  int untouched_gp_setup(data array[] real x);
+  int untouched_gp_setup(int uid, data array[] real x); // edited
+  int exp_quad_gp_setup(data array[] real x);
+}
+data {
+  int fault;
+  array[2, 40] real observed;
+}
+transformed data {
+  array[40] real ts = linspaced_array(40, 0.05, 2);
+  int ode = grow_ode_setup(observed, 0, ts);
+  int gp = correlated_gp_setup({0, 1});
+  int plan;
+  if (fault == 1) plan = narrow_gp_setup(ts);
+  if (fault == 2) plan = outer_gp_setup(ts);
+  if (fault == 3) plan = untouched_gp_setup(ts);
+  if (fault == 4) plan = untouched_gp_setup(1, ts); // edited
+  if (fault == 16) plan = exp_quad_gp_setup(ts);
+  if (fault == 5) plan = grow_ode_setup(observed, 0, ts[1 : 39]);
+  if (fault == 6) plan = grow_ode_setup(1, observed, 0, ts, 0, 1e-6, 100);
+  if (fault >= 7 && fault <= 9) {
+    array[2, 40] real other = observed;
+    plan = grow_ode_setup(5, observed, 0, ts, 1e-6, 1e-6, 100);
+    if (fault == 7) other[2, 40] += 1;
+    if (fault == 8) other[1, 2] += 1;
+    plan = grow_ode_setup(5, other[1 : (fault == 9 ? 1 : 2)], 0, ts, 1e-6, 1e-6, 100);
+  }
+}
+parameters {
+  real q;
+}
+model {
+  vector[2] rates = [0.1, q]';
+  q ~ std_normal();
+  if (fault == 10) target += grow_ode_loglik(ode, [1]', rep_vector(q, 1));
+  if (fault == 11) target += grow_ode_loglik(gp, [1]', rates);
+  if (fault == 12) target += grow_ode_loglik(2, [1]', rates);
+  if (fault == 13) target += grow_ode_loglik(grow_ode_setup(0, ts), [1]', rates);
+  if (fault == 14) target += correlated_gp_lpdf([1, 2, 3]' | gp, q, 0);
+  if (fault == 15) target += grow_ode_loglik(grow_ode_setup(observed, 0, reverse(ts)), [1]', rates);
+
+  // Each of these rejects the values of q from 0.5 up.
+  if (fault == 20) target += 0 * correlated_gp_lpdf([1, 2]' | gp, q > 0 ? 2 * q : 0, 0);
+  if (fault == 21) target += 0 * correlated_gp_lpdf([1, 2]' | gp, q < 0.5 ? 0 : not_a_number(), 1);
+  if (fault == 22) target += grow_ode_loglik(ode, [1]', rates);
+  if (fault == 23) target += grow_ode_loglik(grow_ode_setup(1, observed, 0, ts, 1e-6, 1e-6, 3), [1]', rates);
+}

@@ -1,0 +1,182 @@
+"""The offgrad command: what it writes, what it suggests, and what it refuses."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+import cmdstan
+
+pytestmark = pytest.mark.skipif(os.environ.get("OFFGRAD_PREBUILT") == "1", reason="needs stanc")
+
+RHS = "vector f(real t, vector y, vector p, data real dose) { return dose * p .* y; }\n"
+OBSERVED = "real f_obs_lpdf(real z, vector y, real s) { return normal_lpdf(z | y[1], s); }\n"
+SETUP = (
+    "int f_ode_setup(data array[,] real z, data real t0, data array[] real ts, data real dose);\n"
+)
+LOGLIK = "real f_ode_loglik(int plan, vector y0, matrix p, real s);\n"
+SOLVE = "array[,] vector f_ode_solve(int plan, vector y0, matrix p);\n"
+KERNEL = "real k(real a, real b, int n, real s) { return exp(-n * square(a - b) / s); }\n"
+WHOLE = RHS + OBSERVED + SETUP + LOGLIK
+
+
+@pytest.fixture
+def offgrad(prefix, tmp_path):
+    """Runs the command in an empty directory."""
+
+    def run(*arguments, **settings):
+        return subprocess.run(
+            [prefix / "bin/offgrad", *arguments],
+            cwd=tmp_path,
+            env={**os.environ, "CMDSTAN": str(cmdstan.locate()), **settings},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+
+    return run
+
+
+@pytest.fixture
+def stan(offgrad, tmp_path):
+    """Runs `offgrad stan` on m.stan, whose functions start on line 2."""
+
+    def run(functions, *options, **settings):
+        (tmp_path / "m.stan").write_text(f"functions {{\n{functions}}}\n")
+        return offgrad("stan", *options, "m.stan", **settings)
+
+    return run
+
+
+def test_version_and_help(offgrad):
+    assert re.fullmatch(r"offgrad \d+\.\d+\.\d+\n", offgrad("--version").stdout)
+    assert "--include-paths" in offgrad("--help").stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[], ["fit"], ["stan"], ["stan", "a", "b"], ["stan", "a", "-o"], ["stan", "-x"], ["info", "a"]],
+)
+def test_misuse_points_to_help(offgrad, arguments):
+    done = offgrad(*arguments)
+    assert done.returncode == 2
+    assert "--help" in done.stderr
+
+
+def test_info_fails_if_the_chosen_back_end_cannot_run(offgrad):
+    works = offgrad("info", OFFGRAD_BACKEND="cpu")
+    assert works.returncode == 0
+    assert "cpu" in works.stdout
+    fails = offgrad("info", OFFGRAD_BACKEND="cuda:63")
+    assert fails.returncode == 1
+    assert "cuda" in fails.stderr.lower()
+
+
+def test_suggestions_can_be_pasted(stan, tmp_path):
+    functions = RHS + OBSERVED + KERNEL + RHS.replace(" f(", " g(").replace("dose", "t0")
+    suggested = stan(functions).stdout
+    assert LOGLIK in suggested
+    assert "int k_gp_setup(data array[] real x, data int n);" in suggested
+    assert "g_ode_solve" in suggested and "g_ode_loglik" not in suggested
+    assert not (tmp_path / "m_offgrad.hpp").exists()
+    assert stan(functions + suggested).stderr == ""
+    assert (tmp_path / "m_offgrad.hpp").exists()
+
+
+def test_model_without_candidates_is_offered_a_built_in_kernel(stan):
+    assert stan(stan("").stdout).stdout.startswith("Wrote m_offgrad.hpp")
+
+
+def test_header_embeds_only_what_is_used(stan, tmp_path):
+    other = "real other_rng(real x) { return gamma_rng(x, 1); }\n"
+    assert stan(WHOLE + other, "--output", "h.hpp").returncode == 0
+    header = (tmp_path / "h.hpp").read_text()
+    assert "dose * p .* y" in header
+    assert "gamma_rng" not in header
+    assert {path.name for path in tmp_path.iterdir()} == {"m.stan", "h.hpp"}
+
+
+def test_header_is_replaced_only_by_a_new_and_whole_one(stan, tmp_path):
+    header = tmp_path / "m_offgrad.hpp"
+    stan(WHOLE)
+    os.utime(header, (0, 0))
+    assert stan(WHOLE).returncode == 0
+    assert stan(RHS + LOGLIK).returncode == 1
+    assert header.stat().st_mtime == 0
+    stan(WHOLE.replace("dose * p", "dose / 2 * p"))
+    assert "dose / 2" in header.read_text()
+
+
+def test_fingerprints_never_change(stan, tmp_path):
+    """Stored headers hold them. A stand-in for stanc keeps this apart from Stan's releases."""
+    code = 'namespace m { int k(); /* } */ int k() { current_statement__ = 7; f("}\\""); } }'
+    (tmp_path / "code").write_text(code)
+    stanc = tmp_path / "stanc"
+    stanc.write_text('#!/bin/sh\nwhile [ "$1" != --o ]; do shift; done\ncp code "$2"\n')
+    stanc.chmod(0o755)
+    stan(KERNEL + "int k_gp_setup(data vector x, int n);", "--stanc", stanc)
+    assert '{"k", {0x6cd03f8c8a404bcfU, ' in (tmp_path / "m_offgrad.hpp").read_text()
+
+
+def test_included_functions_are_embedded(stan, tmp_path):
+    (tmp_path / "my lib").mkdir()
+    (tmp_path / "my lib/rhs.stan").write_text(RHS)
+    (tmp_path / "beside.stan").write_text(OBSERVED)
+    functions = f"#include rhs.stan\n#include beside.stan\n{SETUP}"
+    assert "rhs.stan" in stan(functions).stderr
+    assert stan(functions, "--include-paths=elsewhere,my lib").returncode == 0
+    assert "dose * p .* y" in (tmp_path / "m_offgrad.hpp").read_text()
+
+
+@pytest.mark.parametrize(
+    ("functions", "message"),
+    [
+        (SETUP, r"m.stan:2:\d+: .*needs a right-hand side named f"),
+        ("int nope_gp_setup(data vector x);", "kernel named nope.*none is built in"),
+        (RHS + SETUP.replace("data array[,] real z, ", "") + LOGLIK, "needs an observation model"),
+        (RHS + OBSERVED + LOGLIK, r"needs a plan; also declare\n  int f_ode_setup\("),
+        (WHOLE.replace(", real s);", ");"), r"m.stan:5:\d+: .*has 3 arguments, but needs 4"),
+        (WHOLE.replace("matrix p", "real p"), f"vector or matrix.*\n  {re.escape(LOGLIK)}"),
+        (WHOLE.replace("real f_ode_loglik", "int f_ode_loglik"), "must return real"),
+        (WHOLE.replace("data real t0", "real t0"), "must declare t0 as data"),
+        (WHOLE.replace("ts, ", "ts, array[] int n, "), "must be named.*counts"),
+        (WHOLE.replace("dose);", "dose, data real rel_tol);"), "rel_tol with abs_tol"),
+        (WHOLE + SOLVE + "matrix f_ode_solve(int plan, vector y0, vector p);", "the same type"),
+        (WHOLE + "real f_ode_loglik(real x) { return x; }", "no overload of it can have a body"),
+        (WHOLE + "real f(real x) { return x; }", "cannot choose"),
+        (KERNEL + "int k_ode_setup(data real t0);", "k cannot be a right-hand side"),
+        (WHOLE.replace("vector y, real s) {", "real y, real s) {"), "and then the state"),
+        (WHOLE.replace("p .* y", "eigenvalues_sym(p * y')"), r"m.stan:2:\d+: .*eigenvalues_sym"),
+        (WHOLE + "real broken(real x) { return y; }", "(?s)not in scope.*does not accept m.stan"),
+    ],
+)
+def test_refusal_names_the_cause(stan, tmp_path, functions, message):
+    done = stan(functions)
+    assert done.returncode == 1
+    assert re.search(message, done.stderr)
+    assert [path.name for path in tmp_path.iterdir()] == ["m.stan"]
+
+
+def test_misspelt_declaration_gets_a_warning(stan):
+    done = stan(WHOLE.replace("loglik", "logik"))
+    assert re.search(r"m.stan:5:\d+: warning: f_ode_logik .* _ode_loglik", done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--output", "m.stan"], "is the model itself"),
+        (["--output", "."], "not a regular file"),
+        (["--output", "no/h.hpp"], "cannot write no/h.hpp"),
+        (["--stanc", "no-such-stanc"], "cannot run no-such-stanc.*CMDSTAN"),
+    ],
+)
+def test_bad_option_is_named(stan, options, message):
+    done = stan(WHOLE, *options)
+    assert done.returncode == 1
+    assert re.search(message, done.stderr)
+
+
+def test_missing_model_is_named(offgrad):
+    assert "cannot read absent.stan" in offgrad("stan", "absent.stan").stderr
