@@ -169,6 +169,8 @@ static lang_node simplify_power(lang_graph *graph, lang_node base, lang_node exp
 }
 
 static lang_node simplify(lang_graph *graph, graph_op op, lang_node a, lang_node b) {
+  if (a == b && is_int(graph, a) && op >= OP_LESS && op <= OP_EQUAL)
+    return op == OP_LESS ? NODE_FALSE : NODE_TRUE;
   switch (op) {
   case OP_ADD:
   case OP_SUBTRACT:

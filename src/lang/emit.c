@@ -268,6 +268,12 @@ static void write_routine(lang_job *job, void *context) {
     }
   }
   node_list needed = graph_reach(job, graph, roots.nodes, roots.count, 0, false);
+  if (needed.count > LANG_MAX_EMITTED_NODES)
+    job_quit(
+        job,
+        fail(OFG_ERROR_LIMIT,
+             "the model and its derivatives need %d operations in one function; the limit is %d",
+             needed.count, LANG_MAX_EMITTED_NODES));
 
   text_printf(emit->out, "%s int %s(%s) {\n",
               needed.count > MOST_INLINE_NODES ? "OFG_OUTLINE" : "OFG_INLINE", routine->name,

@@ -100,6 +100,15 @@ static void large_functions_are_outlined(void **state) {
   assert_non_null(strstr(code, "OFG_OUTLINE int f("));
 }
 
+static void huge_functions_are_refused(void **state) {
+  fixture *current = *state;
+  const lang_function *function =
+      parse(current, CASE(real, f, "return sum(sin(linspaced_vector(30000, 1, 2) * x[1]));"));
+  int size = 0;
+  assert_error(emit_case(current->graph, current->program, function, "f", &current->code, &size),
+               OFG_ERROR_LIMIT, "in one function; the limit is 262144");
+}
+
 static void arguments_are_read_in_place(void **state) {
   fixture *current = *state;
   const lang_function *function =
@@ -150,6 +159,7 @@ int main(void) {
       TEST(a_loop_and_its_derivatives_run_once),
       TEST(long_loops_stay_loops),
       TEST(large_functions_are_outlined),
+      TEST(huge_functions_are_refused),
       TEST(arguments_are_read_in_place),
       TEST(a_loops_result_can_seed_it),
   };
