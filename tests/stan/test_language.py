@@ -64,7 +64,8 @@ def our_rows(prefix):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_values_and_gradients_are_stans(case, stan_model, our_rows, tmp_path):
+def test_values_and_gradients_are_stans(case, stan_model, our_rows, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # CmdStan writes profile.csv where it runs
     size = len(our_rows[case]) // len(POINTS)
     assert size > 0
     tolerance = TOLERANCES.get(case, 1e-11)
