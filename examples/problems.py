@@ -54,8 +54,12 @@ def co2(months: int | None = None) -> Problem:
         "x": [statistics.fmean(year for year, _ in group) for group in kept],
         "concentration": [statistics.fmean(ppm for _, ppm in group) for group in kept],
     }
-    inits = {"theta": [50, 45, 2.5, 110, 1.3, 0.6, 0.7], "sigma": 0.15 if months else 0.27}
-    scales = [0.35, 0.2, 0.25, 0.25, 0.15, 0.1, 0.2, 0.15 if months else 0.03]
+    if months:
+        inits = {"theta": [54, 60, 2.6, 125, 1.4, 0.54, 1.6], "sigma": 0.16}
+        scales = [0.37, 0.41, 0.29, 0.39, 0.16, 0.15, 0.33, 0.09]
+    else:
+        inits = {"theta": [47, 52, 2.4, 125, 1.3, 0.57, 0.8], "sigma": 0.295}
+        scales = [0.36, 0.23, 0.28, 0.34, 0.13, 0.09, 0.2, 0.02]
     return Problem(data, inits, scales, dense_metric=True)
 
 
