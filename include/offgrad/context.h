@@ -23,13 +23,15 @@ void ofg_context_destroy(ofg_context *context);
  *   backend    auto (default), cpu, cuda or cuda:N
  *   threads    the CPU back end's threads; by default, the cores that the process may use
  *   verify     1 compares all of the content whenever a UID is put again; 0 (default) a sample
- *   cache_dir  where compiled code is kept; by default offgrad in the user's cache directory
- *   cc         the C compiler of the CPU back end; by default cc */
+ *   cache_dir  where compiled code is kept; by default offgrad/code in the user's cache directory
+ *   cc         the C compiler of the CPU back end; by default cc
+ *   shared_memory  the most bytes of a GPU's shared memory for one block; by default all */
 ofg_status ofg_context_set(ofg_context *context, const char *key, const char *value);
 
 /* Reads a counter. All but the last two only grow.
  *
  *   evaluations          calls that reached a back end
+ *   factorisations       evaluations that computed a Cholesky factor, and did not reuse the last
  *   allocations          blocks of host or device memory taken for data, plans and workspaces
  *   data_hits            puts that found their UID in the cache
  *   data_bytes_copied    bytes of data copied into the cache

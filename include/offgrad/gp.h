@@ -1,4 +1,7 @@
-/* Gaussian processes. */
+/* Gaussian processes.
+ *
+ * Below, C = K + diag(noise_variance) is the covariance of the plan's n points, and L is its lower
+ * Cholesky factor. Every function is thread-safe. */
 #ifndef OFFGRAD_GP_H
 #define OFFGRAD_GP_H
 
@@ -10,38 +13,111 @@ extern "C" {
 
 typedef struct ofg_gp_spec {
   int64_t struct_size;
-  /* With NULL text, kernel.name is a built-in kernel, whose one argument is a vector of its
-   * hyperparameters in Stan's order: "exp_quad" takes the magnitude and the length scale. */
+  /* With NULL text, kernel.name is a built-in kernel, or built-ins joined by + and * with
+   * parentheses. Each takes one argument, a vector of its hyperparameters:
+   *
+   *   exp_quad, exponential, matern32, matern52   magnitude, length scales
+   *   rational_quadratic                          magnitude, length scales, shape
+   *   periodic                                    magnitude, length scale, period
+   *   dot_prod                                    sigma
+   *
+   * where there is one length scale, or one for each dimension. If kernel.arguments is left out,
+   * each vector is a parameter with one length scale. */
   ofg_source source;
   /* real k(vector a, vector b, ...), symmetric in the points a and b. They may also be row vectors,
-   * arrays of reals or, in one dimension, reals. A NULL name means the source's last function. */
+   * arrays of reals or, in one dimension, reals. A NULL name means the source's last function. Data
+   * with the scope OFG_PER_MEMBER has an item for each group. */
   ofg_function kernel;
   /* The n points: n items, each with one element per dimension. All must be finite. */
   ofg_data *x;
+  /* Integers that split the points into consecutive groups, which are independent GPs. NULL means
+   * one group. */
+  ofg_data *counts;
 } ofg_gp_spec;
 
-/* Makes a plan for the covariance K[i, j] = kernel(x[i], x[j]). The plan keeps what it needs of the
- * spec, and holds the data. Thread-safe. */
+/* Makes a plan for K[i, j] = kernel(x[i], x[j]). It keeps what it needs of the spec, and holds the
+ * data. */
 ofg_status ofg_gp_create(ofg_context *context, const ofg_gp_spec *spec, ofg_plan **plan);
 
-/* Each derivative is a gradient, with as many elements as its input. */
+/* Makes a plan whose one parameter is the symmetric n by n matrix K itself. The gradient for K is
+ * symmetric too. It serves every function but ofg_gp_predict. */
+ofg_status ofg_gp_create_matrix(ofg_context *context, int64_t n, ofg_plan **plan);
+
+/* A function reads the first two inputs and the fields that name it, and refuses any other field.
+ * A matrix has an item for each column. Each derivative is a gradient, shaped like its input; for
+ * an input that groups share, it may also have an item for each group.
+ *
+ * Without `counts`, a reject writes no output but `status`. With `counts`, the call returns the
+ * first failed group's reject; that group's results are NaN, and the others' are valid. */
 typedef struct ofg_gp_call {
   int64_t struct_size;
-  /* One for each of the kernel's arguments that is not data, in order. */
+  /* One for each of the kernel's arguments that is not data, in order, with one item or an item for
+   * each group. */
   const ofg_input *parameters;
   int64_t parameter_count;
-  /* Added to the diagonal of K: one element, or n. Left out, it is 0. */
+  /* One element, n, or else one for each group. Left out, it is 0. */
   ofg_input noise_variance;
-  /* The observations less their mean: n elements. */
+
+  /* For marginal, leave_one_out and predict: the observations less their mean, n by m. The m
+   * columns are independent, and share the factor. */
   ofg_input y;
-  /* Output: one element. */
+  /* Output of marginal: a number per group, or one that receives their sum. */
   ofg_array value;
+  /* Integer output of every function: a status per group. */
+  ofg_array status;
+
+  /* For latent and latent_pullback: n by m. */
+  ofg_input z;
+  /* Output of latent, and input of latent_pullback: n by m. */
+  ofg_array f;
+  ofg_array f_adjoint;
+
+  /* Output of cholesky, and input of cholesky_pullback, which reads its lower triangle: n by n. */
+  ofg_array factor;
+  ofg_array factor_adjoint;
+
+  /* Input of predict: k items, like those of x. */
+  ofg_array x_new;
+  /* Input of predict: one element or k, added to the variances. Left out, it is 0, and the
+   * prediction is of the latent function. */
+  ofg_array new_noise_variance;
+  /* Outputs of predict, k by m and k; and of leave_one_out, n by m and n. */
+  ofg_array mean;
+  ofg_array variance;
+  /* Output of predict: k by k. */
+  ofg_array covariance;
+  /* Input and output of predict, both k by d: standard normals, and the joint draws that they give.
+   * d is a multiple of m, and draw c belongs to column c mod m of y. */
+  ofg_array normals;
+  ofg_array draws;
+  /* Output of leave_one_out: n by m. */
+  ofg_array log_densities;
 } ofg_gp_call;
 
-/* The log density of y under N(0, K + diag(noise_variance)), constants included, and its gradient.
- * A call that asks for no derivative forms no inverse. A reject leaves the outputs untouched.
- * Thread-safe. */
+/* The log density of y under N(0, C), constants included, and its gradient. A call that asks for no
+ * derivative forms no inverse. */
 ofg_status ofg_gp_marginal(ofg_plan *plan, const ofg_gp_call *call);
+
+/* f = L z. The factor stays on the device. */
+ofg_status ofg_gp_latent(ofg_plan *plan, const ofg_gp_call *call);
+
+/* The gradient of the sum of f_adjoint * f. A pullback takes the forward inputs again, and may come
+ * late, twice or never. It reuses the last factor if the inputs are the same. */
+ofg_status ofg_gp_latent_pullback(ofg_plan *plan, const ofg_gp_call *call);
+
+/* L, with zeros above the diagonal. The plan must have one group. */
+ofg_status ofg_gp_cholesky(ofg_plan *plan, const ofg_gp_call *call);
+
+/* The gradient of the sum of factor_adjoint * L. */
+ofg_status ofg_gp_cholesky_pullback(ofg_plan *plan, const ofg_gp_call *call);
+
+/* The distribution at x_new, given y. The plan must have one group. Draws need a covariance that is
+ * positive definite in floating point, which for close points takes some new_noise_variance; if it
+ * is not, the call rejects, though it may have written `covariance`. */
+ofg_status ofg_gp_predict(ofg_plan *plan, const ofg_gp_call *call);
+
+/* The exact distribution of each y[i] given the rest of its group, and its log density there. */
+ofg_status ofg_gp_leave_one_out(ofg_plan *plan, const ofg_gp_call *call);
 
 #ifdef __cplusplus
 }

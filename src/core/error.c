@@ -5,12 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MESSAGE_BYTES = 2048 };
-
-static _Thread_local char message[MESSAGE_BYTES];
+static _Thread_local char message[ERROR_BYTES];
 
 void error_set(const char *format, ...) {
-  char next[MESSAGE_BYTES]; /* the old message may be among the arguments */
+  char next[ERROR_BYTES]; /* the old message may be among the arguments */
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(next, sizeof next, format, arguments);

@@ -4,6 +4,8 @@
 
 #include "offgrad/status.h"
 
+enum { ERROR_BYTES = 2048 };
+
 void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Sets the message and yields `status`. The arguments may include ofg_last_error(). */
@@ -14,6 +16,12 @@ void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
   do {                                                                                             \
     ofg_status tried_ = (call);                                                                    \
     if (tried_ != OFG_OK) return tried_;                                                           \
+  } while (0)
+
+/* Returns from a public function if the pointer `argument` is NULL. */
+#define REQUIRE(argument)                                                                          \
+  do {                                                                                             \
+    if (!(argument)) return fail(OFG_ERROR_ARGUMENT, "%s: %s is NULL", __func__, #argument);       \
   } while (0)
 
 #endif

@@ -1,0 +1,87 @@
+/* The table that a back end fills: memory, a compiler, and queues that run kernels.
+ *
+ * A back end knows no primitive. Its functions are thread-safe, except that one thread at a time
+ * uses a queue. Work on a queue runs in order, and may still be running until `finish`. */
+#ifndef OFG_CORE_BACKEND_H
+#define OFG_CORE_BACKEND_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/text.h"
+
+enum { BACKEND_VERSION = 1 };
+
+typedef struct backend_device backend_device;
+typedef struct backend_queue backend_queue;
+typedef struct backend_code backend_code;
+typedef struct backend_kernel backend_kernel;
+
+typedef struct device_traits {
+  char description[256];
+  bool is_gpu;      /* its memory is not the host's, and each lane of a block is a thread */
+  int shared_bytes; /* the most shared memory that a block can have */
+  double gigaflops; /* a GPU's nominal rate in double precision */
+  /* Runs one block of a tile_job for each task. NULL if kernels/cuda/tiles.cuh does that. */
+  backend_kernel *tile_kernel;
+} device_traits;
+
+typedef struct launch_shape {
+  int64_t blocks;
+  int threads;      /* GPU only */
+  int shared_bytes; /* GPU only */
+  bool is_light;    /* CPU only: too little work to share among threads */
+} launch_shape;
+
+typedef struct compile_request {
+  const char *source;
+  const char *cc;        /* the setting of that name */
+  const char *directory; /* private, for temporary files */
+} compile_request;
+
+typedef enum memory_kind {
+  MEMORY_DEVICE, /* zeroed */
+  MEMORY_STAGING /* host memory that the device can copy to and from without waiting */
+} memory_kind;
+
+typedef struct backend_table {
+  int version;
+
+  ofg_status (*count_devices)(int *count);
+  ofg_status (*open)(int index, backend_device **device, device_traits *traits);
+  void (*close)(backend_device *device);
+
+  ofg_status (*free_bytes)(backend_device *device, int64_t *bytes);
+  ofg_status (*allocate)(backend_device *device, memory_kind kind, size_t bytes, void **block);
+  void (*release)(backend_device *device, memory_kind kind, void *block);
+  /* Copies ordinary host memory to the device, and waits. */
+  ofg_status (*upload)(backend_device *device, void *to, const void *from, size_t bytes);
+
+  /* Appends all that decides a binary besides its source: the compiler, flags and target. */
+  ofg_status (*identify)(backend_device *device, const char *cc, text *identity);
+  ofg_status (*compile)(backend_device *device, const compile_request *request, text *binary);
+  /* The file at `path` starts with the bytes of `binary`. */
+  ofg_status (*load)(backend_device *device, const char *path, const text *binary,
+                     backend_code **code);
+  void (*unload)(backend_device *device, backend_code *code);
+  ofg_status (*find_kernel)(backend_device *device, backend_code *code, const char *name,
+                            backend_kernel **kernel);
+
+  ofg_status (*queue_create)(backend_device *device, int threads, backend_queue **queue);
+  void (*queue_destroy)(backend_queue *queue);
+  /* Between staging and device memory. */
+  ofg_status (*send)(backend_queue *queue, void *to, const void *from, size_t bytes);
+  ofg_status (*fetch)(backend_queue *queue, void *to, const void *from, size_t bytes);
+  /* The job is read before this returns. */
+  ofg_status (*launch)(backend_queue *queue, backend_kernel *kernel, const void *job,
+                       const launch_shape *shape);
+  ofg_status (*finish)(backend_queue *queue);
+} backend_table;
+
+extern const backend_table cpu_backend;
+
+/* A module exports one function, of this name and type. It reports errors through `set_error`. */
+#define BACKEND_ENTRY "ofg_backend_entry"
+typedef const backend_table *backend_entry(void (*set_error)(const char *format, ...));
+
+#endif

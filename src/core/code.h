@@ -1,0 +1,14 @@
+/* Compiled kernels, cached in the context and in a private directory. */
+#ifndef OFG_CORE_CODE_H
+#define OFG_CORE_CODE_H
+
+#include "core/device.h"
+
+/* Finds the kernel `name` in the code of `model`, which is generated, followed by the embedded file
+ * `root`. That is compiled unless a cache has it. The kernel lasts as long as the device. */
+ofg_status code_kernel(device *on, const settings *chosen, const char *root, const char *model,
+                       const char *name, backend_kernel **kernel);
+
+void code_unload_all(device *on);
+
+#endif

@@ -1,0 +1,194 @@
+/* The cache of immutable data, keyed by UID. */
+#include "core/data.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/array.h"
+#include "core/error.h"
+#include "core/hash.h"
+#include "core/memory.h"
+
+enum { SPOT_CHECKS = 64 };
+
+typedef struct data_copy {
+  struct data_copy *next;
+  device *device;
+  bool as_int;
+  buffer block;
+} data_copy;
+
+static int64_t host_bytes(const ofg_data *data) {
+  return data_elements(data) * (array_is_int(&data->values) ? 4 : 8);
+}
+
+static uint64_t content_uid(const ofg_array *array) {
+  uint64_t uid = hash_array((digest){0}, array).low;
+  return uid == OFG_UID_FROM_CONTENT ? 1 : uid;
+}
+
+static ofg_status compare(const ofg_data *data, const ofg_array *array, bool verify) {
+  static const char *const types[] = {"float64", "float32", "int32", "int64"};
+  const ofg_array *kept = &data->values;
+  if (array->type != data->given_type || array->size != kept->size || array->count != kept->count)
+    return fail(OFG_ERROR_UID,
+                "UID %llu names %lld items of %lld %s elements, and is now put with another shape "
+                "or type: %lld items of %lld %s elements",
+                (unsigned long long)data->uid, (long long)kept->count, (long long)kept->size,
+                types[data->given_type], (long long)array->count, (long long)array->size,
+                types[array->type]);
+  int64_t total = data_elements(data);
+  bool all = verify || total <= SPOT_CHECKS;
+  for (int64_t check = 0; check < (all ? total : SPOT_CHECKS); check++) {
+    int64_t at = all ? check : check * (total - 1) / (SPOT_CHECKS - 1);
+    double was = array_get(kept, at / kept->size, at % kept->size);
+    double now = array_get(array, at / kept->size, at % kept->size);
+    if (was != now && !(isnan(was) && isnan(now)))
+      return fail(OFG_ERROR_UID,
+                  "UID %llu already names other content: element %lld was %.17g, and is now %.17g",
+                  (unsigned long long)data->uid, (long long)at + 1, was, now);
+  }
+  return OFG_OK;
+}
+
+static ofg_status check_integer_range(const ofg_array *array) {
+  for (int64_t item = 0; array->type == OFG_INT64 && item < array->count; item++)
+    for (int64_t element = 0; element < array->size; element++) {
+      double value = array_get(array, item, element);
+      if (value < INT32_MIN || value > INT32_MAX)
+        return fail(OFG_ERROR_ARGUMENT,
+                    "element %lld of the data is %.0f, which is too large for a Stan integer",
+                    (long long)(item * array->size + element + 1), value);
+    }
+  return OFG_OK;
+}
+
+static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *array,
+                         ofg_data **result) {
+  TRY(check_integer_range(array));
+  ofg_data *data = memory_new(1, sizeof *data);
+  if (!data) return OFG_ERROR_MEMORY;
+  data->values = ofg_items(NULL, array->size, array->count);
+  if (array_is_int(array)) data->values.type = OFG_INT32;
+  data->values.data = memory_new((size_t)host_bytes(data), 1);
+  if (!data->values.data) {
+    memory_free(data);
+    return OFG_ERROR_MEMORY;
+  }
+  array_copy(&data->values, array);
+  data->context = context_retain(context);
+  data->uid = uid;
+  data->serial = ++context->data_serial;
+  data->given_type = array->type;
+  data->references = 1;
+  pthread_mutex_init(&data->lock, NULL);
+  data->next = context->buckets[uid % DATA_BUCKETS];
+  context->buckets[uid % DATA_BUCKETS] = data;
+  context->counters.allocations++;
+  context->counters.data_bytes_copied += host_bytes(data);
+  context->counters.host_bytes += host_bytes(data);
+  *result = data;
+  return OFG_OK;
+}
+
+static ofg_status find_or_insert(ofg_context *context, uint64_t uid, const ofg_array *array,
+                                 ofg_data **result) {
+  ofg_data *data = context->buckets[uid % DATA_BUCKETS];
+  while (data && data->uid != uid) data = data->next;
+  if (!data) return insert(context, uid, array, result);
+  TRY(compare(data, array, context->settings.verify));
+  data->references++;
+  context->counters.data_hits++;
+  *result = data;
+  return OFG_OK;
+}
+
+ofg_status ofg_data_put(ofg_context *context, uint64_t uid, const ofg_array *array,
+                        ofg_data **data) {
+  REQUIRE(data);
+  *data = NULL;
+  REQUIRE(context);
+  REQUIRE(array);
+  TRY(array_check(array, "the data"));
+  if (uid == OFG_UID_FROM_CONTENT) uid = content_uid(array);
+  pthread_mutex_lock(&context->lock);
+  ofg_status status = find_or_insert(context, uid, array, data);
+  pthread_mutex_unlock(&context->lock);
+  return status;
+}
+
+uint64_t ofg_data_uid(const ofg_data *data) { return data ? data->uid : 0; }
+
+ofg_data *data_retain(ofg_data *data) {
+  pthread_mutex_lock(&data->context->lock);
+  data->references++;
+  pthread_mutex_unlock(&data->context->lock);
+  return data;
+}
+
+void ofg_data_release(ofg_data *data) {
+  if (!data) return;
+  ofg_context *context = data->context;
+  pthread_mutex_lock(&context->lock);
+  bool is_last = --data->references == 0;
+  if (is_last) {
+    ofg_data **link = &context->buckets[data->uid % DATA_BUCKETS];
+    while (*link != data) link = &(*link)->next;
+    *link = data->next;
+  }
+  pthread_mutex_unlock(&context->lock);
+  if (!is_last) return;
+  while (data->copies) {
+    data_copy *copy = data->copies;
+    data->copies = copy->next;
+    buffer_free(copy->device, &copy->block);
+    memory_free(copy);
+  }
+  context->counters.host_bytes -= host_bytes(data);
+  pthread_mutex_destroy(&data->lock);
+  memory_free(data->values.data);
+  memory_free(data);
+  ofg_context_destroy(context);
+}
+
+static ofg_status upload(const ofg_data *data, data_copy *copy) {
+  if (copy->as_int == array_is_int(&data->values))
+    return buffer_upload(copy->device, &copy->block, data->values.data, host_bytes(data));
+  ofg_array reals = ofg_items(memory_new((size_t)data_elements(data), sizeof(double)),
+                              data->values.size, data->values.count);
+  if (!reals.data) return OFG_ERROR_MEMORY;
+  array_copy(&reals, &data->values);
+  ofg_status status = buffer_upload(copy->device, &copy->block, reals.data, 2 * host_bytes(data));
+  memory_free(reals.data);
+  return status;
+}
+
+static ofg_status find_or_copy(ofg_data *data, device *on, bool as_int, void **address) {
+  data_copy *copy = data->copies;
+  while (copy && (copy->device != on || copy->as_int != as_int)) copy = copy->next;
+  if (!copy) {
+    copy = memory_new(1, sizeof *copy);
+    if (!copy) return OFG_ERROR_MEMORY;
+    *copy = (data_copy){.next = data->copies, .device = on, .as_int = as_int};
+    ofg_status status = upload(data, copy);
+    if (status != OFG_OK) {
+      memory_free(copy);
+      return status;
+    }
+    if (on->traits.is_gpu) data->context->counters.data_bytes_uploaded += copy->block.bytes;
+    data->copies = copy;
+  }
+  *address = copy->block.address;
+  return OFG_OK;
+}
+
+ofg_status data_address(ofg_data *data, device *on, bool as_int, void **address) {
+  if (!on->traits.is_gpu && as_int == array_is_int(&data->values)) {
+    *address = data->values.data;
+    return OFG_OK;
+  }
+  pthread_mutex_lock(&data->lock);
+  ofg_status status = find_or_copy(data, on, as_int, address);
+  pthread_mutex_unlock(&data->lock);
+  return status;
+}

@@ -1,0 +1,32 @@
+/* The inside of cached data. */
+#ifndef OFG_CORE_DATA_H
+#define OFG_CORE_DATA_H
+
+#include "core/device.h"
+
+struct ofg_data {
+  ofg_context *context;
+  uint64_t uid;
+  uint64_t serial; /* unlike a UID, never used again in this context */
+  int32_t given_type;
+  ofg_array values; /* dense, as doubles or, if integers were given, as int32_t */
+
+  /* The context's lock guards these two. */
+  ofg_data *next;
+  int references;
+
+  pthread_mutex_t lock;
+  struct data_copy *copies;
+};
+
+ofg_data *data_retain(ofg_data *data);
+
+static inline int64_t data_elements(const ofg_data *data) {
+  return data->values.size * data->values.count;
+}
+
+/* The address on a device of the elements, as doubles or, for integer data only, as int32_t. The
+ * first call makes the copy, if one is needed. It lasts as long as the data. */
+ofg_status data_address(ofg_data *data, device *on, bool as_int, void **address);
+
+#endif

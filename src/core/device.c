@@ -1,0 +1,157 @@
+/* Loads back ends, opens and chooses devices, and counts the memory taken on them. */
+#include "core/device.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/code.h"
+#include "core/error.h"
+#include "core/memory.h"
+
+/* Below this rate, a card counts as one with little double precision. */
+static const double STRONG_GIGAFLOPS = 2000;
+
+/* Asking how much memory is free takes longer than a small allocation does. */
+static const double CHECKED_BYTES = 64e6;
+
+/* Where this code was loaded from. It is read at load time, because the loader may have been given
+ * a relative path and the host may change directory. */
+static char library_directory[PATH_MAX];
+
+__attribute__((constructor)) static void find_library_directory(void) {
+  Dl_info info;
+  bool is_library = dladdr(library_directory, &info) && strstr(info.dli_fname, "liboffgrad");
+  if (!realpath(is_library ? info.dli_fname : "/proc/self/exe", library_directory)) return;
+  char *name = strrchr(library_directory, '/');
+  /* The offgrad command holds the library's code, and sits in bin/. */
+  snprintf(name, sizeof library_directory - (size_t)(name - library_directory), "%s",
+           is_library ? "" : "/../lib");
+}
+
+ofg_status device_cuda_table(const backend_table **table) {
+  char path[PATH_MAX + 32];
+  snprintf(path, sizeof path, "%s/offgrad/cuda.so", library_directory);
+  if (access(path, F_OK))
+    return fail(OFG_ERROR_BACKEND,
+                "the CUDA module %s is missing: offgrad was built without the CUDA toolkit", path);
+  /* The module is never unloaded: CUDA's libraries do not survive that. */
+  void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (!module) {
+    const char *reason = dlerror();
+    return fail(OFG_ERROR_BACKEND, "the CUDA module does not load, as %s (%s)",
+                strstr(reason, "libcuda.so") ? "no NVIDIA driver is installed"
+                                             : "a CUDA library is missing; add its directory to "
+                                               "LD_LIBRARY_PATH",
+                reason);
+  }
+  backend_entry *entry = (backend_entry *)dlsym(module, BACKEND_ENTRY);
+  *table = entry ? entry(error_set) : NULL;
+  dlclose(module);
+  if (!*table || (*table)->version != BACKEND_VERSION)
+    return fail(OFG_ERROR_BACKEND, "the CUDA module %s is from another version of offgrad", path);
+  return OFG_OK;
+}
+
+static ofg_status open_device(ofg_context *context, int gpu, device **result) {
+  const backend_table *table = &cpu_backend;
+  if (gpu >= 0) TRY(device_cuda_table(&table));
+  device *made = memory_new(1, sizeof *made);
+  if (!made) return OFG_ERROR_MEMORY;
+  ofg_status status = table->open(gpu, &made->handle, &made->traits);
+  if (status != OFG_OK) {
+    memory_free(made);
+    return status;
+  }
+  made->context = context;
+  made->table = table;
+  snprintf(made->name, sizeof made->name, gpu >= 0 ? "cuda:%d" : "cpu", gpu);
+  pthread_mutex_init(&made->code_lock, NULL);
+  *result = made;
+  return OFG_OK;
+}
+
+static ofg_status open_once(ofg_context *context, int gpu, device **slot, device **result) {
+  pthread_mutex_lock(&context->device_lock);
+  ofg_status status = *slot ? OFG_OK : open_device(context, gpu, slot);
+  *result = *slot;
+  pthread_mutex_unlock(&context->device_lock);
+  return status;
+}
+
+ofg_status device_cpu(ofg_context *context, device **cpu) {
+  return open_once(context, -1, &context->cpu, cpu);
+}
+
+ofg_status device_gpu(ofg_context *context, int index, device **gpu) {
+  TRY(open_once(context, index, &context->gpus[index], gpu));
+  int count = 0;
+  return (*gpu)->table->count_devices(&count); /* this fails in a forked child */
+}
+
+void device_close(device *open) {
+  if (!open) return;
+  code_unload_all(open);
+  open->table->close(open->handle);
+  pthread_mutex_destroy(&open->code_lock);
+  memory_free(open);
+}
+
+ofg_status device_choose(ofg_context *context, const settings *chosen, double size,
+                         double weak_size, device **result) {
+  if (chosen->backend == BACKEND_CUDA) return device_gpu(context, chosen->gpu, result);
+  if (chosen->backend == BACKEND_AUTO && size >= 1) {
+    ofg_status status = device_gpu(context, 0, result);
+    if (status != OFG_OK && status != OFG_ERROR_BACKEND) return status;
+    if (status == OFG_OK && ((*result)->traits.gigaflops >= STRONG_GIGAFLOPS || size >= weak_size))
+      return OFG_OK;
+  }
+  return device_cpu(context, result);
+}
+
+ofg_status device_check_room(device *on, double bytes) {
+  if (bytes < CHECKED_BYTES) return OFG_OK;
+  int64_t available = 0;
+  TRY(on->table->free_bytes(on->handle, &available));
+  if (bytes <= (double)available) return OFG_OK;
+  return fail(OFG_ERROR_MEMORY, "not enough memory on %s: %.0f bytes are needed, and %lld are free",
+              on->name, bytes, (long long)available);
+}
+
+static void count_bytes(device *on, const buffer *block, int sign) {
+  if (on->traits.is_gpu && block->kind == MEMORY_DEVICE)
+    on->context->counters.device_bytes += sign * block->bytes;
+  else
+    on->context->counters.host_bytes += sign * block->bytes;
+}
+
+ofg_status buffer_reserve(device *on, buffer *block, memory_kind kind, int64_t bytes) {
+  if (block->address && block->bytes >= bytes) return OFG_OK;
+  buffer_free(on, block);
+  if (bytes < 8) bytes = 8;
+  if (kind == MEMORY_DEVICE || !on->traits.is_gpu) TRY(device_check_room(on, (double)bytes));
+  void *address = NULL;
+  TRY(on->table->allocate(on->handle, kind, (size_t)bytes, &address));
+  *block = (buffer){address, bytes, kind};
+  on->context->counters.allocations++;
+  count_bytes(on, block, 1);
+  return OFG_OK;
+}
+
+ofg_status buffer_upload(device *on, buffer *block, const void *from, int64_t bytes) {
+  TRY(buffer_reserve(on, block, MEMORY_DEVICE, bytes));
+  ofg_status status =
+      bytes ? on->table->upload(on->handle, block->address, from, (size_t)bytes) : OFG_OK;
+  if (status != OFG_OK) buffer_free(on, block);
+  return status;
+}
+
+void buffer_free(device *on, buffer *block) {
+  if (!block->address) return;
+  on->table->release(on->handle, block->kind, block->address);
+  count_bytes(on, block, -1);
+  *block = (buffer){0};
+}

@@ -1,0 +1,49 @@
+/* An open device of some back end, the rule that chooses one, and counted memory on it. */
+#ifndef OFG_CORE_DEVICE_H
+#define OFG_CORE_DEVICE_H
+
+#include "core/backend.h"
+#include "core/context.h"
+
+/* A device lasts as long as its context. */
+typedef struct device {
+  ofg_context *context;
+  const backend_table *table;
+  backend_device *handle;
+  device_traits traits;
+  char name[16];
+  pthread_mutex_t code_lock;
+  struct loaded_code *code;
+} device;
+
+/* The CUDA module's table, loading the module from beside the library if need be. */
+ofg_status device_cuda_table(const backend_table **table);
+
+ofg_status device_cpu(ofg_context *context, device **cpu);
+ofg_status device_gpu(ofg_context *context, int index, device **gpu);
+void device_close(device *open);
+
+/* Follows the setting `backend`. For `auto`, `size` is the problem's work over the least that pays
+ * on a data-centre card, and a card with little double precision needs `weak_size` or more. */
+ofg_status device_choose(ofg_context *context, const settings *chosen, double size,
+                         double weak_size, device **result);
+
+/* A zeroed buffer is empty. */
+typedef struct buffer {
+  void *address;
+  int64_t bytes;
+  memory_kind kind;
+} buffer;
+
+/* Refuses `bytes` of device memory, with the bytes that are free, if they are not there. */
+ofg_status device_check_room(device *on, double bytes);
+
+/* Makes the buffer at least this large. If it has to grow, its content is lost. */
+ofg_status buffer_reserve(device *on, buffer *block, memory_kind kind, int64_t bytes);
+
+/* Fills the buffer, on the device, with a copy of host memory. */
+ofg_status buffer_upload(device *on, buffer *block, const void *from, int64_t bytes);
+
+void buffer_free(device *on, buffer *block);
+
+#endif

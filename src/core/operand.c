@@ -1,0 +1,156 @@
+/* Checks an evaluation's arrays, and moves them through staging memory. */
+#include "core/operand.h"
+
+#include <string.h>
+
+#include "core/array.h"
+#include "core/data.h"
+#include "core/error.h"
+
+bool operand_is_omitted(const ofg_array *array) {
+  return !array->data && array->location == OFG_HOST && array->size == 0 && array->count == 0;
+}
+
+int64_t operand_elements(const ofg_array *array) {
+  if (array->location == OFG_CACHED) return array->data ? data_elements(array->data) : -1;
+  int64_t elements = 0;
+  return __builtin_mul_overflow(array->size, array->count, &elements) ? -1 : elements;
+}
+
+/* Gives the array `count` items of `size` elements, if it has that shape or is such a flat run. */
+static bool reshape(ofg_array *array, int64_t size, int64_t count) {
+  if (array->size == size && array->count == count) return true;
+  if (array->size * array->count != size * count) return false;
+  if (array->size == 1) *array = array_transpose(array);
+  if (array->count != 1 && size * count != 0) return false;
+  array->size = size;
+  array->count = count;
+  array->item_stride = size * array->stride;
+  return true;
+}
+
+static ofg_status fit(operand *given, operand_shape shape) {
+  ofg_array *array = &given->array;
+  given->is_present = true;
+  if (shape.may_share && array->item_stride == 0 && array->count == shape.count && shape.count > 1)
+    array->count = 1;
+  if (reshape(array, shape.size, shape.count)) return OFG_OK;
+  given->is_shared = shape.may_share && reshape(array, shape.size, 1);
+  if (given->is_shared) return OFG_OK;
+  if (shape.count == 1)
+    return fail(OFG_ERROR_SHAPE, "%s has %lld x %lld elements, but needs %lld", given->label,
+                (long long)array->count, (long long)array->size, (long long)shape.size);
+  return fail(OFG_ERROR_SHAPE,
+              "%s has %lld items of %lld elements, but needs %lld elements for each of %lld %ss%s",
+              given->label, (long long)array->count, (long long)array->size, (long long)shape.size,
+              (long long)shape.count, shape.item, shape.may_share ? ", or one item for all" : "");
+}
+
+ofg_status operand_input(device *on, const ofg_array *array, const char *label, operand_shape shape,
+                         operand *input) {
+  *input = (operand){.label = label, .array = *array};
+  if (array->location == OFG_CACHED) {
+    input->cached = array->data;
+    if (!input->cached || (on && input->cached->context != on->context))
+      return fail(OFG_ERROR_ARGUMENT, "%s is not cached data of this plan's context", label);
+    input->array = input->cached->values;
+    if (on) TRY(data_address(input->cached, on, false, (void **)&input->resident));
+  }
+  TRY(array_check(&input->array, label));
+  return fit(input, shape);
+}
+
+static ofg_status take_output(const ofg_array *array, const char *label, operand_shape shape,
+                              bool is_int, operand *output) {
+  *output = (operand){.label = label, .array = *array};
+  if (!array->data) return OFG_OK;
+  TRY(array_check(array, label));
+  if (array_is_int(array) != is_int)
+    return fail(OFG_ERROR_ARGUMENT, "%s must have %s type", label,
+                is_int ? "an integer" : "a floating-point");
+  TRY(fit(output, shape));
+  if (output->array.item_stride == 0 && output->array.count > 1 && output->array.size > 0)
+    return fail(OFG_ERROR_ARGUMENT, "%s has an item_stride of 0, so its items overlap", label);
+  return OFG_OK;
+}
+
+ofg_status operand_output(const ofg_array *array, const char *label, operand_shape shape,
+                          operand *output) {
+  return take_output(array, label, shape, false, output);
+}
+
+ofg_status operand_int_output(const ofg_array *array, const char *label, operand_shape shape,
+                              operand *output) {
+  return take_output(array, label, shape, true, output);
+}
+
+int64_t operand_output_room(const operand *output, int64_t count) {
+  return output->is_present ? channel_room(output->array.size * count * (int64_t)sizeof(double))
+                            : 0;
+}
+
+int64_t operand_input_room(const operand *input, int64_t count) {
+  return input->cached ? 0 : operand_output_room(input, input->is_shared ? 1 : count);
+}
+
+/* Staging memory has the caller's order, by rows or by items, so that copies are contiguous. */
+view operand_expect(channel *on, const operand *output, int64_t count, ofg_array *staged) {
+  *staged = (ofg_array){0};
+  if (!output->is_present) return (view){0};
+  const ofg_array *array = &output->array;
+  void *mirror = NULL;
+  double *host = channel_take(on, array->size * count * (int64_t)sizeof(double), &mirror);
+  bool by_rows = array->item_stride == 1 && array->count > 1;
+  *staged = by_rows ? ofg_rows(host, array->size, count) : ofg_items(host, array->size, count);
+  return (view){mirror, staged->stride, staged->item_stride};
+}
+
+view operand_pack(channel *on, const operand *input, int64_t first, int64_t count) {
+  if (!input->is_present) return (view){0};
+  const ofg_array *array = &input->array;
+  if (input->is_shared) {
+    first = 0;
+    count = 1;
+  }
+  view packed;
+  if (input->cached) {
+    packed =
+        (view){input->resident + first * array->item_stride, array->stride, array->item_stride};
+  } else {
+    ofg_array staged;
+    ofg_array part = array_items(array, first, count);
+    packed = operand_expect(on, input, count, &staged);
+    array_copy(&staged, &part);
+  }
+  if (input->is_shared) packed.item_stride = 0;
+  return packed;
+}
+
+void operand_unpack(const operand *output, const ofg_array *staged, int64_t first, double *sums) {
+  if (!output->is_present) return;
+  if (!output->is_shared) {
+    ofg_array part = array_items(&output->array, first, staged->count);
+    array_copy(&part, staged);
+    return;
+  }
+  const double *values = staged->data;
+  for (int64_t element = 0; element < staged->size; element++) {
+    double sum = first ? sums[element] : 0;
+    for (int64_t item = 0; item < staged->count; item++)
+      sum += values[item * staged->item_stride + element * staged->stride];
+    sums[element] = sum;
+    array_set(&output->array, 0, element, sum);
+  }
+}
+
+ofg_status operand_check_finite(const operand *input, int64_t item) {
+  if (!input->is_present) return OFG_OK;
+  ofg_array one = array_items(&input->array, input->is_shared ? 0 : item, 1);
+  int64_t element = 0;
+  if (!array_find_not_finite(&one, &item, &element)) return OFG_OK;
+  double value = array_get(&one, 0, element);
+  if (one.size == 1)
+    return fail(OFG_REJECT_NOT_FINITE, "%s is %g, but must be finite", input->label, value);
+  return fail(OFG_REJECT_NOT_FINITE, "%s[%lld] is %g, but must be finite", input->label,
+              (long long)element + 1, value);
+}

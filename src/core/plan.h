@@ -1,0 +1,63 @@
+/* What the primitives' plans share. Each primitive's plan starts with an ofg_plan. */
+#ifndef OFG_CORE_PLAN_H
+#define OFG_CORE_PLAN_H
+
+#include "core/data.h"
+#include "core/workspace.h"
+#include "offgrad/plan.h"
+
+typedef struct plan_kind {
+  const char *name; /* such as "a GP" */
+  size_t bytes;
+  /* Frees what the primitive added to a plan, which may be half made. */
+  void (*clear)(ofg_plan *plan);
+  /* Frees a workspace's `state`. May be NULL. */
+  void (*clear_workspace)(workspace *space);
+} plan_kind;
+
+enum { MAX_HELD_DATA = 80 };
+
+struct ofg_plan {
+  const plan_kind *kind;
+  ofg_context *context;
+  settings settings;
+  device *device;
+  ofg_data *held[MAX_HELD_DATA];
+  int held_count;
+  pthread_mutex_t compile_lock; /* for the primitive, while it finds or compiles kernels */
+  pthread_mutex_t idle_lock;
+  workspace *idle;
+};
+
+/* Makes a zeroed plan of the kind's size, and has `build` fill it from the spec and choose its
+ * device. If that fails, there is no plan. */
+ofg_status plan_create(ofg_context *context, const plan_kind *kind,
+                       ofg_status (*build)(ofg_plan *plan, const void *spec), const void *spec,
+                       ofg_plan **plan);
+
+/* Sets the plan's device, as device_choose does, and makes sure that it has a compiler. */
+ofg_status plan_choose_device(ofg_plan *plan, double size, double weak_size);
+
+ofg_status plan_check_kind(const ofg_plan *plan, const plan_kind *kind);
+
+/* Keeps data alive for as long as the plan. */
+ofg_status plan_hold(ofg_plan *plan, ofg_data *data, const char *label);
+
+/* Holds real data that must be finite. */
+ofg_status plan_hold_finite(ofg_plan *plan, ofg_data *data, const char *label);
+
+/* Turns the counts of `item`s into offsets, one more than there are counts, ending at `total`. */
+ofg_status plan_offsets(const ofg_data *counts, const char *item, int64_t total,
+                        const char *counted, int64_t **offsets);
+
+/* Borrows an idle workspace, by preference one that has kept the result `wanted`, or a new one. */
+ofg_status plan_acquire(ofg_plan *plan, digest wanted, workspace **space);
+
+/* Returns a workspace after an evaluation that ended with `status`, and passes that on. */
+ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status);
+
+/* Copies a size-prefixed struct from any version of the ABI into this version's. `name` is its
+ * type, which ends with the name of the argument, such as ofg_gp_call. */
+ofg_status plan_read_struct(void *known, size_t known_bytes, const void *given, const char *name);
+
+#endif

@@ -1,0 +1,118 @@
+/* Reads settings from strings and from the environment. */
+#include "core/settings.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+static bool parse_integer(const char *value, long least, long most, int *result) {
+  char *end = NULL;
+  errno = 0;
+  long number = strtol(value, &end, 10);
+  if (end == value || *end || errno || number < least || number > most) return false;
+  *result = (int)number;
+  return true;
+}
+
+static bool parse_path(const char *value, char *result) {
+  if (!*value || strlen(value) >= SETTING_BYTES) return false;
+  memcpy(result, value, strlen(value) + 1);
+  return true;
+}
+
+static bool parse_backend(settings *all, const char *value) {
+  int gpu = 0;
+  if (!strcmp(value, "auto"))
+    all->backend = BACKEND_AUTO;
+  else if (!strcmp(value, "cpu"))
+    all->backend = BACKEND_CPU;
+  else if (!strcmp(value, "cuda") ||
+           (!strncmp(value, "cuda:", 5) && parse_integer(value + 5, 0, MAX_GPUS - 1, &gpu)))
+    all->backend = BACKEND_CUDA;
+  else
+    return false;
+  all->gpu = gpu;
+  return true;
+}
+
+static bool parse_threads(settings *all, const char *value) {
+  return parse_integer(value, 1, MAX_THREADS, &all->threads);
+}
+
+static bool parse_shared_memory(settings *all, const char *value) {
+  return parse_integer(value, 48L * 1024, 1L << 30, &all->shared_memory);
+}
+
+static bool parse_verify(settings *all, const char *value) {
+  int on = 0;
+  if (!parse_integer(value, 0, 1, &on)) return false;
+  all->verify = on;
+  return true;
+}
+
+static bool parse_cache_dir(settings *all, const char *value) {
+  return parse_path(value, all->cache_dir);
+}
+
+static bool parse_cc(settings *all, const char *value) { return parse_path(value, all->cc); }
+
+static const struct setting {
+  const char *key;
+  const char *variable;
+  const char *expected;
+  bool (*parse)(settings *all, const char *value);
+} known[] = {
+    {"backend", "OFFGRAD_BACKEND", "auto, cpu, cuda or cuda:N", parse_backend},
+    {"threads", "OFFGRAD_THREADS", "a whole number from 1 to 1024", parse_threads},
+    {"shared_memory", "OFFGRAD_SHARED_MEMORY", "a number of bytes from 49152", parse_shared_memory},
+    {"verify", "OFFGRAD_VERIFY", "0 or 1", parse_verify},
+    {"cache_dir", "OFFGRAD_CACHE_DIR", "a path of under 1024 bytes", parse_cache_dir},
+    {"cc", "OFFGRAD_CC", "a program's name or path", parse_cc},
+};
+enum { KNOWN = sizeof known / sizeof *known };
+
+static ofg_status apply(const struct setting *setting, const char *name, settings *all,
+                        const char *value) {
+  if (setting->parse(all, value)) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "%s is \"%.200s\", but must be %s", name, value,
+              setting->expected);
+}
+
+ofg_status settings_set(settings *all, const char *key, const char *value) {
+  for (int i = 0; i < KNOWN; i++)
+    if (!strcmp(key, known[i].key)) return apply(&known[i], key, all, value);
+  return fail(OFG_ERROR_ARGUMENT, "there is no setting \"%.200s\"", key);
+}
+
+static int usable_cores(void) {
+  cpu_set_t set;
+  long cores = sched_getaffinity(0, sizeof set, &set) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                      : (long)CPU_COUNT(&set);
+  return cores < 1 ? 1 : cores > MAX_THREADS ? MAX_THREADS : (int)cores;
+}
+
+static void default_cache_dir(char *path) {
+  const char *cache = getenv("XDG_CACHE_HOME");
+  const char *home = getenv("HOME");
+  int length = 0;
+  if (cache && *cache == '/')
+    length = snprintf(path, SETTING_BYTES, "%s/offgrad/code", cache);
+  else if (home && *home == '/')
+    length = snprintf(path, SETTING_BYTES, "%s/.cache/offgrad/code", home);
+  if (length >= SETTING_BYTES) *path = '\0';
+}
+
+ofg_status settings_init(settings *all) {
+  *all = (settings){.backend = BACKEND_AUTO, .threads = usable_cores(), .cc = "cc"};
+  default_cache_dir(all->cache_dir);
+  for (int i = 0; i < KNOWN; i++) {
+    const char *value = getenv(known[i].variable);
+    if (value && *value) TRY(apply(&known[i], known[i].variable, all, value));
+  }
+  return OFG_OK;
+}

@@ -1,0 +1,13 @@
+/* Facts about the host that the CPU back end needs. */
+#ifndef OFG_CPU_MACHINE_H
+#define OFG_CPU_MACHINE_H
+
+#include "core/text.h"
+
+/* Appends what -march=native and the C library depend on. A cluster's nodes share a cache. */
+void machine_identify(text *identity);
+
+/* The memory that this process can still take, within its control group's limit. */
+int64_t machine_free_bytes(void);
+
+#endif

@@ -1,0 +1,27 @@
+/* How kernels address arrays. The library and the kernels both read this file. */
+#ifndef OFG_KERNELS_VIEW_H
+#define OFG_KERNELS_VIEW_H
+
+typedef long long ofg_index;
+
+/* The most lanes that a block has; see kernels/launch.h. */
+#define OFG_LANES 128
+
+/* Element e of item i is data[i * item_stride + e * stride]. NULL data: an output nobody wants. */
+typedef struct view {
+  double *data;
+  ofg_index stride;
+  ofg_index item_stride;
+} view;
+
+#define OFG_AT(array, item, element)                                                               \
+  ((array).data[(item) * (array).item_stride + (element) * (array).stride])
+
+/* A job ends with a view of each of the model's arguments, then one of each argument's derivative.
+ * A kernel declares only as many as its model has, which keeps a launch small. */
+enum { OFG_MAX_ARGUMENTS = 64 };
+#ifndef OFG_ARGUMENTS
+#define OFG_ARGUMENTS OFG_MAX_ARGUMENTS
+#endif
+
+#endif
