@@ -1,0 +1,14 @@
+/* Compiles kernels with NVRTC. This needs neither a GPU nor its driver. */
+#ifndef OFG_GPU_COMPILER_H
+#define OFG_GPU_COMPILER_H
+
+#include "core/text.h"
+
+/* `capability` is 90 for compute capability 9.0. */
+ofg_status compiler_check_target(int capability);
+void compiler_identify(int capability, text *identity);
+
+/* Appends a CUBIN to `binary`. */
+ofg_status compiler_run(int capability, const char *source, text *binary);
+
+#endif
