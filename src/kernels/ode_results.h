@@ -1,0 +1,85 @@
+/* What a solve does at each record and at its end, in each of the three forms. */
+#ifndef OFG_KERNELS_ODE_RESULTS_H
+#define OFG_KERNELS_ODE_RESULTS_H
+
+#include "kernels/ode_system.h"
+
+/* Zero it, then set the first two. */
+typedef struct ode_results {
+  ofg_index member; /* within the launch */
+  int part;
+  real value;
+  real gradient[ODE_COLUMNS + 1];
+  real direct[ODE_DIRECT + 1]; /* the gradient in the observation model's own parameters */
+} ode_results;
+
+/* Where the derivative goes that one of this part's columns holds. The last part may have columns
+ * to spare, which go nowhere. */
+OFG_INLINE view ode_column_output(const ode_job *job, const ode_results *results, int column) {
+  return model_derivative(job->views, ode_column(results->part * ODE_COLUMNS + column));
+}
+
+OFG_INLINE void ode_write_record(const ode_job *job, const ode_results *results, ofg_index record,
+                                 const real *z) {
+  ofg_index item = record - job->first_record;
+  if (results->part == 0 && job->y.data) ODE_EACH(i, ODE_STATES) OFG_AT(job->y, item, i) = z[i];
+  ODE_EACH(column, ODE_COLUMNS) {
+    view out = ode_column_output(job, results, column);
+    if (out.data) ODE_EACH(i, ODE_STATES) OFG_AT(out, item, i) = z[(1 + column) * ODE_STATES + i];
+  }
+}
+
+OFG_INLINE bool ode_all_finite(const real *values, int count) {
+  real zero = 0;
+  ODE_EACH(i, count) zero += 0 * values[i];
+  return zero == 0;
+}
+
+/* Takes in the solution z at a record. */
+OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, ode_results *results,
+                                       ofg_index record, const real *z) {
+#if ODE_FORM == ODE_SOLVE
+  ode_write_record(job, results, record, z);
+  return ode_all_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+#else
+  real adjoint[ODE_STATES];
+#if ODE_FORM == ODE_PULLBACK
+  ODE_EACH(i, ODE_STATES) adjoint[i] = OFG_AT(job->y, record - job->first_record, i);
+#else
+  real value;
+  real direct[ODE_DIRECT + 1];
+  model_data data = model_data_at(job->views, job->first + results->member, record);
+  system->check = ode_observe(z, system->p, &data, &value, adjoint, direct, &system->culprit);
+  if (system->check) return ODE_OBSERVATION_CHECK;
+  results->value += value;
+  ODE_EACH(k, ODE_DIRECT) results->direct[k] += direct[k];
+#endif
+  ODE_EACH(column, ODE_COLUMNS) {
+    ODE_EACH(i, ODE_STATES) {
+      results->gradient[column] += adjoint[i] * z[(1 + column) * ODE_STATES + i];
+    }
+  }
+  bool is_finite = ofg_is_finite(results->value) &&
+                   ode_all_finite(results->gradient, ODE_COLUMNS) &&
+                   ode_all_finite(results->direct, ODE_DIRECT);
+  return is_finite ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+#endif
+}
+
+/* Writes the member's totals. After a failure the library overwrites them. */
+OFG_INLINE void ode_write_totals(const ode_job *job, const ode_results *results) {
+#if ODE_FORM != ODE_SOLVE
+  ODE_EACH(column, ODE_COLUMNS) {
+    view out = ode_column_output(job, results, column);
+    if (out.data) OFG_AT(out, results->member, 0) = results->gradient[column];
+  }
+  if (results->part > 0) return;
+  if (job->value.data) OFG_AT(job->value, results->member, 0) = results->value;
+  ODE_EACH(k, ODE_DIRECT) {
+    view out = model_derivative(job->views, ode_direct(k));
+    OFG_AT(out, results->member, 0) = results->direct[k];
+  }
+#endif
+}
+
+#endif

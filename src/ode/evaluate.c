@@ -1,0 +1,66 @@
+/* The three public forms of an ensemble's evaluation, which check a call and then run it. */
+#include "core/error.h"
+#include "ode/ode.h"
+
+static ofg_status refuse(const ofg_array *array, const char *field, const char *owner) {
+  if (!array->data) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which only %s uses", field, owner);
+}
+
+static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
+  const model *bound = &e->plan->model;
+  device *on = e->plan->base.device;
+  operand_shape per_record = {1, bound->records, "record", false};
+  operand_shape per_member = {1, bound->members, "member", false};
+  operand_shape summable = {1, bound->members, "member", true};
+  per_record.size = e->plan->states;
+
+  operand_shape derivative = e->form == ODE_SOLVE ? per_record : summable;
+  e->arguments.count = ode_argument_count(e->plan, e->form);
+  TRY(model_read_input(bound, on, 0, &call->y0, derivative, &e->arguments));
+  TRY(model_read_inputs(bound, on, 1, call->parameters, call->parameter_count, derivative,
+                        &e->arguments));
+  if (e->form != ODE_SOLVE) TRY(refuse(&call->y, "y", "ofg_ode_solve"));
+  if (e->form != ODE_PULLBACK) TRY(refuse(&call->y_adjoint, "y_adjoint", "ofg_ode_pullback"));
+  if (e->form != ODE_LOG_LIKELIHOOD) TRY(refuse(&call->value, "value", "ofg_ode_log_likelihood"));
+  if (e->form == ODE_PULLBACK)
+    TRY(operand_input(on, &call->y_adjoint, "y_adjoint", per_record, &e->y));
+  else
+    TRY(operand_output(&call->y, "y", per_record, &e->y));
+  TRY(operand_output(&call->value, "value", summable, &e->value));
+  TRY(operand_int_output(&call->status, "status", per_member, &e->status));
+  TRY(operand_int_output(&call->accepted_steps, "accepted_steps", per_member, &e->accepted_steps));
+  return operand_int_output(&call->rejected_steps, "rejected_steps", per_member,
+                            &e->rejected_steps);
+}
+
+static ofg_status evaluate(ofg_plan *plan, const ofg_ode_call *given, int form) {
+  TRY(plan_check_kind(plan, &ode_kind));
+  ofg_ode_call call;
+  TRY(plan_read_struct(&call, sizeof call, given, "ofg_ode_call"));
+  ode_evaluation e;
+  e.plan = (ode_plan *)plan;
+  e.form = form;
+  if (form == ODE_LOG_LIKELIHOOD && !e.plan->observation.graph)
+    return fail(OFG_ERROR_ARGUMENT, "this plan has no observation model, so no log likelihood");
+  TRY(read_call(&e, &call));
+  uint64_t wanted = 0;
+  for (int i = 0; i < e.arguments.count; i++)
+    wanted |= (uint64_t)e.arguments.derivatives[i].is_present << i;
+  TRY(ode_variant_for(e.plan, form, wanted, &e.variant));
+  workspace *space = NULL;
+  TRY(plan_acquire(plan, (digest){0}, &space));
+  return plan_release(plan, space, ode_run(&e, space));
+}
+
+ofg_status ofg_ode_solve(ofg_plan *plan, const ofg_ode_call *call) {
+  return evaluate(plan, call, ODE_SOLVE);
+}
+
+ofg_status ofg_ode_pullback(ofg_plan *plan, const ofg_ode_call *call) {
+  return evaluate(plan, call, ODE_PULLBACK);
+}
+
+ofg_status ofg_ode_log_likelihood(ofg_plan *plan, const ofg_ode_call *call) {
+  return evaluate(plan, call, ODE_LOG_LIKELIHOOD);
+}

@@ -1,0 +1,82 @@
+/* The inside of an ensemble's plan, and what the files of this primitive share. */
+#ifndef OFG_ODE_ODE_H
+#define OFG_ODE_ODE_H
+
+#include "core/model.h"
+#include "kernels/ode_job.h"
+#include "offgrad/ode.h"
+
+/* One of the model's functions, applied to the arguments from `first` up to `end`. */
+typedef struct ode_function {
+  lang_graph *graph;
+  lang_result result;
+  int state;                     /* the graph's array for the state */
+  int arrays[OFG_MAX_ARGUMENTS]; /* and for each argument */
+  int first;
+  int end;
+} ode_function;
+
+/* The kernel for one form and one set of derivatives. */
+typedef struct ode_variant {
+  struct ode_variant *next;
+  int form;
+  uint64_t wanted; /* bit i: the derivative for argument i */
+  int parts;       /* solves per member */
+  backend_kernel *kernel;
+} ode_variant;
+
+/* The model's arguments are y0, the right-hand side's, the observations, and their model's. */
+typedef struct ode_plan {
+  ofg_plan base;
+  model model;
+  int64_t states;
+  ode_function rhs;
+  ode_function observation; /* its graph is NULL if there is none */
+  int64_t *offsets;         /* NULL unless the members' records are ragged */
+  const ofg_data *times;
+  buffer device_offsets;
+  ode_job job; /* the fields that every launch has in common */
+  ode_variant *variants;
+} ode_plan;
+
+extern const plan_kind ode_kind;
+
+/* For one past the last member, this is the number of records. */
+static inline int64_t ode_first_record(const ode_plan *plan, int64_t member) {
+  return plan->offsets ? plan->offsets[member] : member * plan->job.records_each;
+}
+
+/* How many of the model's arguments a form uses. */
+static inline int ode_argument_count(const ode_plan *plan, int form) {
+  return form == ODE_LOG_LIKELIHOOD ? plan->model.count : plan->rhs.end;
+}
+
+/* Finds the variant, compiling it on its first use. */
+ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, const ode_variant **variant);
+
+/* A call whose arrays have been checked. */
+typedef struct ode_evaluation {
+  ode_plan *plan;
+  int form;
+  const ode_variant *variant;
+  model_operands arguments;
+  operand y; /* an output of a solve, and the adjoints of a pullback */
+  operand value;
+  operand status;
+  operand accepted_steps;
+  operand rejected_steps;
+} ode_evaluation;
+
+/* Runs the evaluation on a workspace, and delivers its outputs. */
+ofg_status ode_run(const ode_evaluation *evaluation, workspace *space);
+
+/* The report that decides a member's fate: that of its part that failed first, or else of part 0.
+ */
+const ode_report *ode_decisive_report(const ode_report *reports, int parts);
+
+ofg_status ode_report_status(const ode_report *report);
+
+/* Sets the error message for a member that failed, and returns its status. */
+ofg_status ode_explain(const ode_evaluation *evaluation, int64_t member, const ode_report *report);
+
+#endif
