@@ -1,30 +1,118 @@
-# The one build. `make help` lists the targets.
+# The one build. `make help` lists the targets. build/ has the layout of an install prefix.
 
 BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 VERSION := $(shell sed -n 's/.*OFG_VERSION "\(.*\)"/\1/p' include/offgrad/status.h)
 SONAME := liboffgrad.so.0
+JOBS ?= $(shell nproc)
+VENV := $(BUILD)/venv/bin
 
-WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(WERROR)
-LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc
-COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -pthread -MMD -MP $(CPPFLAGS) $(CFLAGS)
+# The CUDA module is built if a toolkit is found. CUDA_HOME= (empty) leaves it out.
+CUDA_HOME ?= $(firstword $(patsubst %/bin/nvcc,%,$(realpath $(shell command -v nvcc))) \
+    $(wildcard /usr/local/cuda))
+CUDA_INCLUDE := $(if $(CUDA_HOME),$(wildcard $(CUDA_HOME)/include/nvrtc.h))
+CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64/libnvrtc.so $(CUDA_HOME)/lib/libnvrtc.so \
+    $(CUDA_HOME)/lib/*/libnvrtc.so))
+HAS_CUDA := $(and $(CUDA_INCLUDE),$(CUDA_LIB))
+CUDA_CFLAGS := $(if $(filter-out /usr,$(CUDA_HOME)),-isystem $(CUDA_HOME)/include)
+NVRTC_LIBS := -L$(dir $(CUDA_LIB)) -Wl,-rpath,$(dir $(CUDA_LIB)) -lnvrtc
+
+BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags openblas))
+BLAS_LIBS ?= $(or $(shell pkg-config --silence-errors --libs openblas),-lopenblas)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+    -Wno-missing-field-initializers $(WERROR)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Igpu
+COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fno-semantic-interposition -pthread -MMD -MP \
+    $(CPPFLAGS) $(CFLAGS)
 # RUNPATH, not RPATH: it keeps a host's own RPATH, such as conda's, away from our dependencies.
 LINK = $(CC) -pthread $(CFLAGS) $(LDFLAGS) -Wl,--enable-new-dtags
+SHARED = -shared -Wl,--version-script=src/offgrad.map
+# Links against the library, from a program that is $(1) below the prefix.
+library_from = -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/$(1)/lib' -loffgrad -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
+programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 
-# The language and what it stands on, which the command and the language's tests link directly.
-LANG_OBJECTS := $(call objects,src/lang/*.c src/core/error.c src/core/memory.c src/core/text.c)
-LANG_TESTS := $(patsubst tests/%.c,$(BUILD)/tests/%,$(wildcard tests/lang/test_*.c))
+KERNELS := $(sort $(wildcard src/kernels/*.* src/kernels/cuda/*))
+BASE_OBJECTS := $(call objects,src/core/memory.c src/core/text.c)
+LANG_OBJECTS := $(call objects,src/lang/*.c src/core/error.c) $(BASE_OBJECTS)
+LIBRARY_OBJECTS := $(call objects,$(patsubst %,src/%/*.c,core lang gp ode cpu)) \
+    $(BUILD)/obj/embedded.o
+LIBRARY := $(BUILD)/lib/liboffgrad.so
+MODULE := $(if $(HAS_CUDA),$(BUILD)/lib/offgrad/cuda.so)
+HEADERS := $(addprefix $(BUILD)/,$(wildcard include/*.h include/offgrad/*.h)) \
+    $(patsubst stan-integration/%,$(BUILD)/include/offgrad/stan/%,$(wildcard stan-integration/*)) \
+    $(BUILD)/include/offgrad/stan/gp_kernels.stan
+
+.PHONY: all help install clean demo test check bench lint format
+all: $(LIBRARY) $(MODULE) $(BUILD)/bin/offgrad $(HEADERS) ## the library, the CUDA module and the command
+
+help: ## this list
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/rules.mk | expand -t 22
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(LANG_TESTS): $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LANG_OBJECTS) \
-    $(call objects,tests/lang/support*.c)
+$(BUILD)/obj/src/cpu/tiles.o: CPPFLAGS += $(BLAS_CFLAGS)
+$(BUILD)/obj/gpu/%.o: CPPFLAGS += $(CUDA_CFLAGS)
+
+$(BUILD)/obj/embedded.o: scripts/embed.sh $(KERNELS)
 	@mkdir -p $(@D)
-	$(LINK) $^ -lcmocka -ldl -lm -o $@
+	$^ > $(@:.o=.c)
+	$(COMPILE) -c $(@:.o=.c) -o $@
+
+$(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $(SHARED) -Wl,-soname,$(SONAME) -Wl,-rpath,'$$ORIGIN' $^ $(BLAS_LIBS) -ldl -lm -o $@
+
+$(LIBRARY): $(BUILD)/lib/$(SONAME)
+	ln -sf $(SONAME) $@
+
+$(BUILD)/lib/offgrad/cuda.so: $(call objects,gpu/*.c) $(BASE_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $(SHARED) $^ $(NVRTC_LIBS) -L$(dir $(CUDA_LIB))stubs -lcuda -o $@
+
+# The command holds the library's code, since it needs the language, which is not exported.
+$(BUILD)/bin/offgrad: $(call objects,src/cli/*.c) $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(BLAS_LIBS) -ldl -lm -o $@
+
+$(BUILD)/include/offgrad/stan/%: stan-integration/%
+	install -D -m 644 $< $@
+
+$(BUILD)/include/offgrad/stan/%: src/kernels/%
+	install -D -m 644 $< $@
+
+$(BUILD)/include/%: include/%
+	install -D -m 644 $< $@
+
+$(BUILD)/bench/offgrad-bench: $(call objects,bench/*.c) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(call library_from,..) -o $@
+
+bench: all $(BUILD)/bench/offgrad-bench ## time the workloads (or WORKLOADS="name ...") into build/bench.jsonl
+	$(BUILD)/bench/offgrad-bench $(WORKLOADS) > $(BUILD)/bench.jsonl
+
+demo: ## install what is missing, then fit the two example models with CmdStan
+	BUILD=$(BUILD) scripts/install-dependencies.sh demo
+	$(MAKE) -s -j$(JOBS) all
+	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 examples/demo.py
+
+install: all ## install under PREFIX (/usr/local), with a pkg-config file
+	install -d "$(DESTDIR)$(PREFIX)/lib/pkgconfig"
+	for file in $(patsubst $(BUILD)/%,%,$(HEADERS)); do \
+	  install -D -m 644 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+	for file in bin/offgrad lib/$(SONAME) $(patsubst $(BUILD)/%,%,$(MODULE)); do \
+	  install -D $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/liboffgrad.so"
+	sed 's/@VERSION@/$(VERSION)/' src/offgrad.pc.in > "$(DESTDIR)$(PREFIX)/lib/pkgconfig/offgrad.pc"
+
+clean: ## remove the build directory
+	rm -rf $(BUILD)
+
+include tests/rules.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,203 @@
+/* The public forms of a GP's evaluation, which check a call and then run it. */
+#include <stddef.h>
+
+#include "core/array.h"
+#include "core/error.h"
+#include "gp/gp.h"
+
+static const char *const form_names[] = {
+    "ofg_gp_marginal",          "ofg_gp_latent",  "ofg_gp_latent_pullback", "ofg_gp_cholesky",
+    "ofg_gp_cholesky_pullback", "ofg_gp_predict", "ofg_gp_leave_one_out"};
+
+#define IN(form) (1U << (form))
+#define DIFFERENTIATING (IN(GP_MARGINAL) | IN(GP_LATENT_PULLBACK) | IN(GP_CHOLESKY_PULLBACK))
+#define FIELD(name, forms)                                                                         \
+  { #name, offsetof(ofg_gp_call, name), forms }
+
+/* Which forms use each of the call's arrays. */
+static const struct {
+  const char *name;
+  size_t offset;
+  unsigned forms;
+} fields[] = {
+    FIELD(noise_variance.derivative, DIFFERENTIATING),
+    FIELD(y.value, IN(GP_MARGINAL) | IN(GP_PREDICT) | IN(GP_LEAVE_ONE_OUT)),
+    FIELD(y.derivative, IN(GP_MARGINAL)),
+    FIELD(value, IN(GP_MARGINAL)),
+    FIELD(z.value, IN(GP_LATENT) | IN(GP_LATENT_PULLBACK)),
+    FIELD(z.derivative, IN(GP_LATENT_PULLBACK)),
+    FIELD(f, IN(GP_LATENT)),
+    FIELD(f_adjoint, IN(GP_LATENT_PULLBACK)),
+    FIELD(factor, IN(GP_CHOLESKY)),
+    FIELD(factor_adjoint, IN(GP_CHOLESKY_PULLBACK)),
+    FIELD(x_new, IN(GP_PREDICT)),
+    FIELD(new_noise_variance, IN(GP_PREDICT)),
+    FIELD(mean, IN(GP_PREDICT) | IN(GP_LEAVE_ONE_OUT)),
+    FIELD(variance, IN(GP_PREDICT) | IN(GP_LEAVE_ONE_OUT)),
+    FIELD(covariance, IN(GP_PREDICT)),
+    FIELD(normals, IN(GP_PREDICT)),
+    FIELD(draws, IN(GP_PREDICT)),
+    FIELD(log_densities, IN(GP_LEAVE_ONE_OUT)),
+};
+
+static ofg_status check_form(const gp_plan *plan, const ofg_gp_call *call, gp_form form) {
+  for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
+    if (!(fields[i].forms & IN(form)) &&
+        ((const ofg_array *)((const char *)call + fields[i].offset))->data)
+      return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which %s does not use", fields[i].name,
+                  form_names[form]);
+  if (plan->offsets && IN(form) & (IN(GP_CHOLESKY) | IN(GP_CHOLESKY_PULLBACK) | IN(GP_PREDICT)))
+    return fail(OFG_ERROR_ARGUMENT, "%s needs a plan of one group, made without counts",
+                form_names[form]);
+  if (plan->is_matrix && form == GP_PREDICT)
+    return fail(OFG_ERROR_ARGUMENT, "ofg_gp_predict needs a plan with a kernel, not a matrix");
+  return OFG_OK;
+}
+
+static operand_shape matrix_shape(int64_t rows, int64_t columns) {
+  return (operand_shape){rows, columns, "column", false};
+}
+
+/* The array as it is on the host, before it has been checked. */
+static const ofg_array *peek(const ofg_array *array) {
+  return array->location == OFG_CACHED && array->data ? &((const ofg_data *)array->data)->values
+                                                      : array;
+}
+
+/* A matrix of `rows` rows has an item for each column. Anything else can only be one column. */
+static int64_t count_columns(const ofg_array *array, int64_t rows) {
+  return peek(array)->size == rows && peek(array)->count > 0 ? peek(array)->count : 1;
+}
+
+static ofg_status read_covariance(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
+  device *on = plan->base.device;
+  operand_shape per_group = {1, plan->model.members, "group", true};
+  in->kernel.count = plan->model.count;
+  if (!plan->is_matrix) {
+    TRY(model_read_inputs(&plan->model, on, 0, call->parameters, call->parameter_count, per_group,
+                          &in->kernel));
+  } else if (call->parameter_count != 1 || !call->parameters) {
+    return fail(OFG_ERROR_SHAPE, "parameter_count is %lld, but this plan takes 1 parameter, K",
+                (long long)call->parameter_count);
+  } else {
+    operand_shape square = matrix_shape(plan->n, plan->n);
+    TRY(operand_input(NULL, &call->parameters->value, "K", square, &in->matrix));
+    TRY(operand_output(&call->parameters->derivative, "the derivative for K", square,
+                       &in->d_matrix));
+  }
+
+  const ofg_input *noise = &call->noise_variance;
+  int64_t elements = operand_elements(&noise->value);
+  in->noise_per_point = elements != 1 && !operand_is_omitted(&noise->value) &&
+                        (elements == plan->n || elements != plan->model.members);
+  operand_shape shape =
+      in->noise_per_point ? (operand_shape){1, plan->n, "point", true} : per_group;
+  if (!operand_is_omitted(&noise->value))
+    TRY(operand_input(on, &noise->value, "noise_variance", shape, &in->noise));
+  TRY(operand_output(&noise->derivative, "the derivative for noise_variance", shape, &in->d_noise));
+
+  in->has_gradient = in->d_noise.is_present || in->d_matrix.is_present;
+  for (int i = 0; i < in->kernel.count; i++)
+    in->has_gradient = in->has_gradient || in->kernel.derivatives[i].is_present;
+  if (!in->has_gradient || IN(in->form) & DIFFERENTIATING) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT,
+              "the call asks for a parameter's derivative, which %s does not give",
+              form_names[in->form]);
+}
+
+static ofg_status read_prediction(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
+  const ofg_array *x_new = peek(&call->x_new);
+  int64_t k = x_new->size == plan->dimensions || x_new->count != 1 || plan->dimensions > 1
+                  ? x_new->count
+                  : x_new->size;
+  TRY(operand_input(NULL, &call->x_new, "x_new",
+                    (operand_shape){plan->dimensions, k, "new point", false}, &in->x_new));
+  if (!operand_is_omitted(&call->new_noise_variance))
+    TRY(operand_input(plan->base.device, &call->new_noise_variance, "new_noise_variance",
+                      (operand_shape){1, k, "new point", true}, &in->new_noise));
+  TRY(operand_output(&call->mean, "mean", matrix_shape(k, in->columns), &in->mean));
+  TRY(operand_output(&call->variance, "variance", matrix_shape(k, 1), &in->variance));
+  TRY(operand_output(&call->covariance, "covariance", matrix_shape(k, k), &in->square));
+  if (!call->draws.data) return OFG_OK;
+  operand_shape draws = matrix_shape(k, count_columns(&call->draws, k));
+  if (draws.count % in->columns)
+    return fail(OFG_ERROR_SHAPE, "there are %lld draws, which is no multiple of y's %lld columns",
+                (long long)draws.count, (long long)in->columns);
+  TRY(operand_input(plan->base.device, &call->normals, "normals", draws, &in->normals));
+  return operand_output(&call->draws, "draws", draws, &in->out);
+}
+
+static ofg_status read_form(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
+  device *on = plan->base.device;
+  operand_shape square = matrix_shape(plan->n, plan->n);
+  if (in->form == GP_CHOLESKY) return operand_output(&call->factor, "factor", square, &in->square);
+  if (in->form == GP_CHOLESKY_PULLBACK)
+    return operand_input(NULL, &call->factor_adjoint, "factor_adjoint", square, &in->adjoint);
+
+  bool is_latent = in->form == GP_LATENT || in->form == GP_LATENT_PULLBACK;
+  const ofg_input *rows = is_latent ? &call->z : &call->y;
+  in->columns = count_columns(&rows->value, plan->n);
+  operand_shape shape = matrix_shape(plan->n, in->columns);
+  TRY(operand_input(on, &rows->value, is_latent ? "z" : "y", shape, &in->rows));
+  switch (in->form) {
+  case GP_MARGINAL:
+    TRY(operand_output(&call->value, "value",
+                       (operand_shape){1, plan->model.members, "group", true}, &in->value));
+    return operand_output(&rows->derivative, "the derivative for y", shape, &in->out);
+  case GP_LATENT:
+    return operand_output(&call->f, "f", shape, &in->out);
+  case GP_LATENT_PULLBACK:
+    TRY(operand_input(on, &call->f_adjoint, "f_adjoint", shape, &in->adjoint));
+    return operand_output(&rows->derivative, "the derivative for z", shape, &in->out);
+  case GP_LEAVE_ONE_OUT:
+    TRY(operand_output(&call->mean, "mean", shape, &in->mean));
+    TRY(operand_output(&call->variance, "variance", matrix_shape(plan->n, 1), &in->variance));
+    return operand_output(&call->log_densities, "log_densities", shape, &in->out);
+  default:
+    return read_prediction(plan, call, in);
+  }
+}
+
+static ofg_status evaluate(ofg_plan *base, const ofg_gp_call *given, gp_form form) {
+  TRY(plan_check_kind(base, &gp_kind));
+  gp_plan *plan = (gp_plan *)base;
+  ofg_gp_call call;
+  TRY(plan_read_struct(&call, sizeof call, given, "ofg_gp_call"));
+  TRY(check_form(plan, &call, form));
+  gp_arguments in = {.form = form};
+  TRY(read_covariance(plan, &call, &in));
+  TRY(read_form(plan, &call, &in));
+  TRY(operand_int_output(&call.status, "status",
+                         (operand_shape){1, plan->model.members, "group", false}, &in.status));
+  ofg_status status = gp_run(plan, &in);
+  if (in.status.is_present && !plan->offsets) array_set(&in.status.array, 0, 0, status);
+  return status;
+}
+
+ofg_status ofg_gp_marginal(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_MARGINAL);
+}
+
+ofg_status ofg_gp_latent(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_LATENT);
+}
+
+ofg_status ofg_gp_latent_pullback(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_LATENT_PULLBACK);
+}
+
+ofg_status ofg_gp_cholesky(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_CHOLESKY);
+}
+
+ofg_status ofg_gp_cholesky_pullback(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_CHOLESKY_PULLBACK);
+}
+
+ofg_status ofg_gp_predict(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_PREDICT);
+}
+
+ofg_status ofg_gp_leave_one_out(ofg_plan *plan, const ofg_gp_call *call) {
+  return evaluate(plan, call, GP_LEAVE_ONE_OUT);
+}

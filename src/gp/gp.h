@@ -1,0 +1,212 @@
+/* The inside of a GP's plan, and what the files of this primitive share. */
+#ifndef OFG_GP_GP_H
+#define OFG_GP_GP_H
+
+#include "core/model.h"
+#include "gp/tile_program.h"
+#include "offgrad/gp.h"
+
+/* Plans */
+
+/* Groups of up to 32, 64 or 128 points can run in a single block of a GPU. */
+enum { GP_SMALL_CLASSES = 3, GP_SMALLEST_CLASS = 32 };
+
+typedef enum gp_kernel_id {
+  GP_KERNEL_COVARIANCE,
+  GP_KERNEL_LOAD_ROWS,
+  GP_KERNEL_STORE_WEIGHTS,
+  GP_KERNEL_CONTRACT,
+  GP_KERNEL_SUMMARISE,
+  GP_KERNEL_TRANSPOSED_PRODUCT,
+  GP_KERNEL_SCAN_TOTALS,
+  GP_KERNEL_SCAN,
+  GP_KERNEL_TRANSPOSE,
+  GP_KERNEL_HALVE,
+  GP_KERNEL_CROSS,
+  GP_KERNEL_MOMENTS,
+  GP_KERNEL_LEAVE_ONE_OUT,
+  GP_KERNEL_TILES,
+  GP_KERNEL_SMALL, /* and one more for each larger class */
+  GP_KERNELS = GP_KERNEL_SMALL + GP_SMALL_CLASSES
+} gp_kernel_id;
+
+typedef struct gp_plan {
+  ofg_plan base;
+  model model; /* its members are the groups */
+  lang_graph *graph;
+  text code; /* generated */
+  bool is_matrix;
+  int64_t n;
+  int64_t dimensions;
+  int64_t *offsets; /* each group's first point, and then n; NULL without counts */
+  const double *x;  /* on the device */
+  int tile;
+  int64_t small_limit; /* the most points of a group that runs in one block, or -1 */
+  backend_kernel *_Atomic kernels[GP_KERNELS];
+} gp_plan;
+
+extern const plan_kind gp_kind;
+
+static inline int64_t gp_first_point(const gp_plan *plan, int64_t group) {
+  return plan->offsets ? plan->offsets[group] : group * plan->n;
+}
+
+static inline int64_t gp_group_size(const gp_plan *plan, int64_t group) {
+  return gp_first_point(plan, group + 1) - gp_first_point(plan, group);
+}
+
+/* Writes the Stan source of built-in kernels joined by + and *, whose last function is the kernel.
+ * If the kernel lists no arguments, it gets `defaults`, which has room for OFG_MAX_ARGUMENTS. */
+ofg_status gp_builtin_source(ofg_function *kernel, ofg_argument *defaults, text *source);
+
+/* Checks the sizes of the built-ins' arguments, once the model has bound them. */
+ofg_status gp_builtin_check(const char *expression, int64_t dimensions, const model *bound);
+
+/* Sets `tile` and `small_limit`, from the device and the largest group. */
+void gp_choose_tiles(gp_plan *plan, int64_t largest);
+
+/* Enqueues a kernel, compiling it on its first use. `work` is a rough count of its operations. */
+ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void *job,
+                     int64_t blocks, double work);
+
+/* Schedules: what a workspace has worked out for one shape of call. */
+
+typedef struct gp_shape {
+  int64_t columns;    /* of y or z */
+  int64_t new_points; /* in one chunk of a prediction */
+  int64_t draws;
+  bool is_joint;   /* the new points' covariance is needed */
+  bool uses_small; /* groups that fit in one block are left out of the layout */
+} gp_shape;
+
+enum { GP_MAX_PROGRAMS = 16 };
+
+typedef struct gp_program {
+  const gp_layout *layout;
+  unsigned parts;
+  buffer tasks;
+  int64_t count;
+} gp_program;
+
+typedef struct gp_schedule {
+  gp_shape shape;
+  uint64_t last_use; /* 0 if the schedule is empty */
+  gp_layout layout;
+  gp_layout small[GP_SMALL_CLASSES]; /* only their groups */
+  gp_target target;
+  int64_t prediction_end; /* of the scratch memory that a prediction needs, in doubles */
+  gp_program programs[GP_MAX_PROGRAMS];
+  int program_count;
+} gp_schedule;
+
+ofg_status gp_schedule_for(gp_plan *plan, workspace *space, gp_shape shape, gp_schedule **schedule);
+ofg_status gp_schedule_program(gp_schedule *schedule, device *on, const gp_layout *layout,
+                               unsigned parts, const gp_program **program);
+void gp_schedules_free(workspace *space);
+
+/* Evaluations */
+
+typedef enum gp_form {
+  GP_MARGINAL,
+  GP_LATENT,
+  GP_LATENT_PULLBACK,
+  GP_CHOLESKY,
+  GP_CHOLESKY_PULLBACK,
+  GP_PREDICT,
+  GP_LEAVE_ONE_OUT
+} gp_form;
+
+/* A call whose arrays have been checked. */
+typedef struct gp_arguments {
+  gp_form form;
+  model_operands kernel;
+  operand matrix, d_matrix; /* K, for a plan without a kernel */
+  operand noise, d_noise;
+  bool noise_per_point;
+  bool has_gradient; /* a derivative for the covariance is wanted */
+  int64_t columns;
+  operand rows;    /* y or z */
+  operand adjoint; /* of f, or of the factor */
+  operand out;     /* a matrix like `rows`: its derivative, f, the log densities; or the draws */
+  operand square;  /* the factor, or the predictive covariance */
+  operand value, status, mean, variance;
+  operand x_new, new_noise, normals;
+} gp_arguments;
+
+/* How an output's staged array divides among the groups. */
+typedef enum gp_division { GP_ITEM_PER_GROUP, GP_ITEM_PER_POINT, GP_ELEMENT_PER_POINT } gp_division;
+
+typedef struct gp_output {
+  const operand *operand;
+  ofg_array staged;
+  gp_division division;
+} gp_output;
+
+typedef struct gp_evaluation {
+  gp_plan *plan;
+  const gp_arguments *in;
+  workspace *space;
+  gp_schedule *schedule;
+  channel *channel;
+  bool has_factor; /* the workspace has kept it from an earlier call */
+  double *panel;   /* staging memory for parts of a large matrix */
+  int64_t panel_columns;
+  int *counters; /* on the device: those that the next tile program takes */
+  int64_t outputs_start;
+  gp_report *reports;
+  gp_output outputs[OFG_MAX_ARGUMENTS + 4];
+  int output_count;
+  gp_job job;
+} gp_evaluation;
+
+/* Runs a checked call. */
+ofg_status gp_run(gp_plan *plan, const gp_arguments *in);
+
+/* Steps that the forms share. All but the last only enqueue. */
+
+/* Takes zeroed counters for the tile programs that follow. They travel with the inputs. */
+int64_t gp_counters_room(const gp_schedule *schedule);
+void gp_take_counters(gp_evaluation *e);
+
+ofg_status gp_over(gp_evaluation *e, gp_kernel_id kernel, const gp_layout *layout, gp_table table);
+ofg_status gp_tiles(gp_evaluation *e, const gp_layout *layout, unsigned parts);
+ofg_status gp_summarise(gp_evaluation *e, const gp_layout *layout);
+
+/* Waits for the results that are staged. */
+ofg_status gp_await(gp_evaluation *e);
+
+/* The part of ofg_gp_predict that follows a factor that has passed. */
+int64_t gp_prediction_room(const gp_arguments *in, const gp_schedule *schedule);
+ofg_status gp_predict(gp_evaluation *e);
+
+/* Results */
+
+/* Takes staging memory for an output, and lists it for gp_deliver. */
+view gp_expect(gp_evaluation *e, const operand *output, int64_t count, gp_division division);
+
+/* Judges the groups, and hands over the listed outputs. Returns the first failure. */
+ofg_status gp_deliver(gp_evaluation *e);
+
+/* Reject, naming the element, if one of `count` noise variances or rows from `first` is bad. */
+ofg_status gp_check_noise(const operand *noise, int64_t first, int64_t count);
+ofg_status gp_check_columns(const operand *matrix, int64_t first, int64_t count);
+
+/* Sets the message for a failed report. `subject` names the matrix. */
+ofg_status gp_explain(const gp_evaluation *e, int64_t group, const gp_report *report,
+                      const char *subject);
+
+/* Large matrices, which travel a panel of columns at a time. `at` is in scratch memory. */
+
+int64_t gp_panel_columns(int64_t ld);
+
+/* Rejects a matrix that is not finite or not symmetric. */
+ofg_status gp_check_symmetric(const operand *matrix);
+
+/* Sends the lower triangle. */
+ofg_status gp_send_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld);
+
+/* Fetches the lower triangle, and mirrors it or clears the upper one. */
+ofg_status gp_fetch_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld,
+                           bool is_symmetric);
+
+#endif

@@ -1,0 +1,122 @@
+/* Sizes the GP's kernels for the device, compiles them when they are first used, and launches them.
+ */
+#include <stdlib.h>
+
+#include "core/code.h"
+#include "core/counts.h"
+#include "core/error.h"
+#include "gp/gp.h"
+
+/* Below this many operations, waking the CPU's other threads costs more than it saves. */
+static const double LIGHT_WORK = 1e6;
+
+static const struct {
+  const char *file;
+  const char *name;
+  bool has_model;
+} sources[GP_KERNEL_SMALL + 1] = {
+    [GP_KERNEL_COVARIANCE] = {"kernels/gp_core.h", "gp_covariance", true},
+    [GP_KERNEL_LOAD_ROWS] = {"kernels/gp_core.h", "gp_load_rows", true},
+    [GP_KERNEL_STORE_WEIGHTS] = {"kernels/gp_core.h", "gp_store_weights", true},
+    [GP_KERNEL_CONTRACT] = {"kernels/gp_core.h", "gp_contract", true},
+    [GP_KERNEL_SUMMARISE] = {"kernels/gp_core.h", "gp_summarise", true},
+    [GP_KERNEL_TRANSPOSED_PRODUCT] = {"kernels/gp_pullback.h", "gp_transposed_product", false},
+    [GP_KERNEL_SCAN_TOTALS] = {"kernels/gp_pullback.h", "gp_scan_totals", false},
+    [GP_KERNEL_SCAN] = {"kernels/gp_pullback.h", "gp_scan", false},
+    [GP_KERNEL_TRANSPOSE] = {"kernels/gp_pullback.h", "gp_transpose", false},
+    [GP_KERNEL_HALVE] = {"kernels/gp_pullback.h", "gp_halve", false},
+    [GP_KERNEL_CROSS] = {"kernels/gp_predict.h", "gp_cross", true},
+    [GP_KERNEL_MOMENTS] = {"kernels/gp_predict.h", "gp_moments", true},
+    [GP_KERNEL_LEAVE_ONE_OUT] = {"kernels/gp_predict.h", "gp_leave_one_out", true},
+    [GP_KERNEL_TILES] = {"kernels/cuda/tiles.cuh", "tile_tasks", false},
+    [GP_KERNEL_SMALL] = {"kernels/cuda/gp_small.cuh", "gp_small", true},
+};
+
+/* These mirror the use of shared memory in kernels/cuda. */
+enum { SHARED_HEADER = 80, SLAB = 16, MOST_STAGES = 4 };
+
+static int tile_bytes(int tile, int stages) {
+  return (SHARED_HEADER + (int)larger(2 * SLAB * stages, tile + 8) * (tile + 4)) * 8;
+}
+
+static int small_bytes(int tile) {
+  return (SHARED_HEADER + 2 * tile + (tile + 16) * (tile + 4)) * 8;
+}
+
+static int shared_limit(const gp_plan *plan) {
+  int limit = plan->base.device->traits.shared_bytes;
+  return plan->base.settings.shared_memory ? (int)smaller(limit, plan->base.settings.shared_memory)
+                                           : limit;
+}
+
+static int stages(const gp_plan *plan) {
+  int count = getenv("STAGES") ? atoi(getenv("STAGES")) : MOST_STAGES;
+  while (count > 2 && tile_bytes(plan->tile, count) > shared_limit(plan)) count--;
+  return count;
+}
+
+/* Small tiles shorten the chain of diagonal tiles and waste less on triangles; large ones move less
+ * memory for each operation. The choice never depends on the number of threads. */
+void gp_choose_tiles(gp_plan *plan, int64_t largest) {
+  plan->small_limit = -1;
+  if (!plan->base.device->traits.is_gpu) {
+    plan->tile = largest <= 768 ? 96 : largest <= 3072 ? 192 : 384;
+    if (getenv("TILE")) plan->tile = atoi(getenv("TILE"));
+    return;
+  }
+  bool has_room = tile_bytes(128, MOST_STAGES) <= shared_limit(plan);
+  plan->tile = largest > 4096 && has_room ? 128 : 64;
+  if (getenv("TILE")) plan->tile = atoi(getenv("TILE"));
+  for (int size_class = 0; size_class < GP_SMALL_CLASSES && !plan->is_matrix; size_class++)
+    if (small_bytes(GP_SMALLEST_CLASS << size_class) <= shared_limit(plan))
+      plan->small_limit = GP_SMALLEST_CLASS << size_class;
+}
+
+static int small_tile(gp_kernel_id kernel) {
+  return GP_SMALLEST_CLASS << (kernel - GP_KERNEL_SMALL);
+}
+
+static ofg_status compile(gp_plan *plan, gp_kernel_id kernel, backend_kernel **found) {
+  device *on = plan->base.device;
+  if (kernel == GP_KERNEL_TILES && on->traits.tile_kernel) {
+    *found = on->traits.tile_kernel;
+    return OFG_OK;
+  }
+  int64_t source = smaller(kernel, GP_KERNEL_SMALL);
+  text before = {0};
+  if (kernel == GP_KERNEL_TILES)
+    text_printf(&before, "#define TILE %d\n#define STAGES %d\n#define BLOCKS_AT_ONCE %d\n",
+                plan->tile, stages(plan),
+                getenv("ATONCE")    ? atoi(getenv("ATONCE"))
+                : plan->tile == 128 ? 1
+                                    : 3);
+  if (kernel >= GP_KERNEL_SMALL) text_printf(&before, "#define TILE %d\n", small_tile(kernel));
+  /* Kernels without a model serve every plan, and read no views. */
+  text_printf(&before, "%s",
+              sources[source].has_model ? text_string(&plan->code) : "#define OFG_ARGUMENTS 1\n");
+  ofg_status status = text_status(&before);
+  if (status == OFG_OK)
+    status = code_kernel(on, &plan->base.settings, sources[source].file, text_string(&before),
+                         sources[source].name, found);
+  text_free(&before);
+  return status;
+}
+
+ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void *job,
+                     int64_t blocks, double work) {
+  if (blocks == 0) return OFG_OK;
+  backend_kernel *found = plan->kernels[kernel];
+  if (!found) {
+    TRY(compile(plan, kernel, &found));
+    plan->kernels[kernel] = found;
+  }
+  launch_shape shape = {blocks, OFG_LANES, SHARED_HEADER * 8, work < LIGHT_WORK};
+  if (kernel == GP_KERNEL_TILES) {
+    shape.threads = 2 * plan->tile;
+    shape.shared_bytes = tile_bytes(plan->tile, stages(plan));
+  } else if (kernel >= GP_KERNEL_SMALL) {
+    shape.threads = 2 * small_tile(kernel);
+    shape.shared_bytes = small_bytes(small_tile(kernel));
+  }
+  return channel_launch(on, found, job, shape);
+}

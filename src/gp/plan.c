@@ -1,0 +1,177 @@
+/* Makes a GP's plan: binds the kernel, writes its code and chooses the device. */
+#include "core/counts.h"
+#include "core/error.h"
+#include "core/memory.h"
+#include "gp/gp.h"
+
+enum { MAX_HYPERPARAMETERS = 256, MAX_POINTS = 1 << 30 };
+
+/* The `auto` rule, in operations of the dense algebra. An entry of K costs about ENTRY_WORK. */
+static const double ENTRY_WORK = 200;
+static const double GPU_WORK = 2e6;
+static const double WEAK_GPU_FACTOR = 64;
+
+static ofg_status read_points(gp_plan *plan, const ofg_gp_spec *spec) {
+  TRY(plan_hold_finite(&plan->base, spec->x, "x"));
+  plan->n = spec->x->values.count;
+  plan->dimensions = spec->x->values.size;
+  if (plan->dimensions == 0 && plan->n > 0)
+    return fail(OFG_ERROR_SHAPE, "the points of x have no dimensions");
+  plan->dimensions = larger(plan->dimensions, 1);
+  if (!spec->counts) return OFG_OK;
+  TRY(plan_hold(&plan->base, spec->counts, "counts"));
+  plan->model.members = data_elements(spec->counts);
+  return plan_offsets(spec->counts, "group", plan->n, "points", &plan->offsets);
+}
+
+static ofg_status parse(gp_plan *plan, ofg_gp_spec *spec, ofg_argument *defaults) {
+  if (spec->source.text) return lang_parse(&spec->source, &plan->model.program);
+  text source = {0};
+  ofg_status status = gp_builtin_source(&spec->kernel, defaults, &source);
+  if (status == OFG_OK)
+    status = lang_parse(&(ofg_source){.text = source.bytes, .file_name = "gp_kernels.stan"},
+                        &plan->model.program);
+  text_free(&source);
+  return status;
+}
+
+static ofg_status check_signature(const gp_plan *plan, const lang_function *kernel) {
+  bool fits = kernel->result.base == LANG_REAL && kernel->result.array_rank == 0;
+  for (int i = 0; i < 2; i++) {
+    lang_type point = kernel->formals[i].type;
+    fits = fits && point.base >= LANG_REAL && point.base <= LANG_ROW_VECTOR &&
+           lang_type_rank(point) <= 1;
+    if (fits && lang_type_rank(point) == 0 && plan->dimensions > 1)
+      return fail(OFG_ERROR_SHAPE,
+                  "%s takes its points as reals, but those of x have %lld dimensions", kernel->name,
+                  (long long)plan->dimensions);
+  }
+  return fits ? OFG_OK : model_refuse(kernel, "kernel", "real k(vector a, vector b, ...)");
+}
+
+/* Writes gp_kernel and gp_kernel_pullback for the node `k`, whose arguments are `actuals`. */
+static ofg_status write_code(gp_plan *plan, lang_node k, const lang_actual *actuals) {
+  const model *bound = &plan->model;
+  lang_graph *graph = plan->graph;
+  model_write(bound, bound->count, 1, &plan->code);
+  text_printf(&plan->code, "#define GP_DIMENSIONS %lld\n#define GP_IS_MATRIX %d\n\n",
+              (long long)plan->dimensions, plan->is_matrix);
+#define KERNEL_INPUTS "const real *a, const real *b, const real *p, const model_data *data, "
+  TRY(lang_emit(graph,
+                &(lang_routine){"gp_kernel", KERNEL_INPUTS "real *k, real *culprit",
+                                &(lang_output){"k", &k, 1}, 1},
+                &plan->code));
+  lang_node gradient[MAX_HYPERPARAMETERS];
+  lang_seed seeds[OFG_MAX_ARGUMENTS];
+  int seed_count = 0;
+  for (int i = 0; i < bound->count; i++)
+    if (!bound->arguments[i].data)
+      seeds[seed_count++] = (lang_seed){actuals[i].array, gradient + bound->arguments[i].offset};
+  lang_node adjoint = lang_load(graph, lang_declare(graph, &(lang_array){"adjoint", .size = 1}), 0);
+  TRY(lang_reverse(graph, &k, &adjoint, 1, seeds, seed_count));
+  lang_output output = {"gradient", gradient, model_parameter_elements(bound, bound->count)};
+  TRY(lang_emit(graph,
+                &(lang_routine){"gp_kernel_pullback",
+                                KERNEL_INPUTS "const real *adjoint, real *gradient, real *culprit",
+                                &output, 1},
+                &plan->code));
+#undef KERNEL_INPUTS
+  return text_status(&plan->code);
+}
+
+static ofg_status bind_kernel(gp_plan *plan, const ofg_gp_spec *spec) {
+  model *bound = &plan->model;
+  ofg_function wanted = spec->kernel;
+  if (!spec->source.text) wanted.name = NULL;
+  const lang_function *kernel = NULL;
+  TRY(model_find(bound, &wanted, 2, "kernel", &kernel));
+  TRY(check_signature(plan, kernel));
+  TRY(model_add_all(bound, &plan->base, kernel, &wanted, OFG_PER_MEMBER));
+  if (!spec->source.text) TRY(gp_builtin_check(spec->kernel.name, plan->dimensions, bound));
+  if (model_parameter_elements(bound, bound->count) > MAX_HYPERPARAMETERS)
+    return fail(OFG_ERROR_LIMIT, "the kernel has %lld hyperparameters, and the limit is %d",
+                (long long)model_parameter_elements(bound, bound->count), MAX_HYPERPARAMETERS);
+
+  lang_actual actuals[OFG_MAX_ARGUMENTS + 2];
+  for (int i = 0; i < 2; i++) {
+    lang_array point = {i ? "b" : "a", .size = plan->dimensions};
+    actuals[i] = (lang_actual){lang_declare(plan->graph, &point), {plan->dimensions}};
+  }
+  for (int i = 0; i < bound->count; i++) actuals[2 + i] = model_declare(bound, plan->graph, i);
+  lang_result result;
+  TRY(lang_call(plan->graph, bound->program, kernel, actuals, &result));
+  return write_code(plan, result.nodes[0], actuals + 2);
+}
+
+static ofg_status choose_device(gp_plan *plan) {
+  if (plan->n > MAX_POINTS || plan->model.members > MAX_POINTS)
+    return fail(OFG_ERROR_LIMIT,
+                "there are %lld points in %lld groups, and the limit of each is %d",
+                (long long)plan->n, (long long)plan->model.members, MAX_POINTS);
+  double work = 0;
+  int64_t largest = 0;
+  for (int64_t group = 0; group < plan->model.members; group++) {
+    double n = (double)gp_group_size(plan, group);
+    work += n * n * (n + ENTRY_WORK);
+    largest = larger(largest, gp_group_size(plan, group));
+  }
+  TRY(plan_choose_device(&plan->base, work / GPU_WORK, WEAK_GPU_FACTOR));
+  gp_choose_tiles(plan, largest);
+  /* A gradient needs twice this, but a value does not. */
+  return device_check_room(plan->base.device, (double)largest * (double)largest * sizeof(double));
+}
+
+static ofg_status start(gp_plan *plan) {
+  plan->model.members = 1;
+  plan->model.member_name = "group";
+  return lang_graph_create(&plan->graph);
+}
+
+static ofg_status build(ofg_plan *base, const void *given) {
+  gp_plan *plan = (gp_plan *)base;
+  ofg_gp_spec spec = *(const ofg_gp_spec *)given;
+  ofg_argument defaults[OFG_MAX_ARGUMENTS];
+  TRY(start(plan));
+  TRY(read_points(plan, &spec));
+  TRY(parse(plan, &spec, defaults));
+  TRY(bind_kernel(plan, &spec));
+  TRY(choose_device(plan));
+  TRY(model_upload(&plan->model, base->device));
+  return data_address(spec.x, base->device, false, (void **)&plan->x);
+}
+
+static ofg_status build_matrix(ofg_plan *base, const void *n) {
+  gp_plan *plan = (gp_plan *)base;
+  TRY(start(plan));
+  plan->is_matrix = true;
+  plan->n = *(const int64_t *)n;
+  if (plan->n < 0) return fail(OFG_ERROR_SHAPE, "n is %lld, which is negative", (long long)plan->n);
+  TRY(write_code(plan, lang_real(plan->graph, 0), NULL));
+  return choose_device(plan);
+}
+
+static void clear(ofg_plan *base) {
+  gp_plan *plan = (gp_plan *)base;
+  memory_free(plan->offsets);
+  text_free(&plan->code);
+  lang_graph_free(plan->graph);
+  model_clear(&plan->model);
+}
+
+const plan_kind gp_kind = {"a GP", sizeof(gp_plan), clear, gp_schedules_free};
+
+ofg_status ofg_gp_create(ofg_context *context, const ofg_gp_spec *spec, ofg_plan **plan) {
+  REQUIRE(plan);
+  *plan = NULL;
+  REQUIRE(context);
+  ofg_gp_spec known;
+  TRY(plan_read_struct(&known, sizeof known, spec, "ofg_gp_spec"));
+  return plan_create(context, &gp_kind, build, &known, plan);
+}
+
+ofg_status ofg_gp_create_matrix(ofg_context *context, int64_t n, ofg_plan **plan) {
+  REQUIRE(plan);
+  *plan = NULL;
+  REQUIRE(context);
+  return plan_create(context, &gp_kind, build_matrix, &n, plan);
+}

@@ -1,0 +1,113 @@
+/* Predictions at new points, from a factor that is in the workspace.
+ *
+ * With R = K(new, known) U, the mean is R L⁻¹ y and the covariance is K(new, new) - R Rᵀ. The new
+ * points have a layout of their own, so that covariance is built, factored and applied to normals
+ * by the same steps as that of a latent GP. */
+#include "core/array.h"
+#include "core/counts.h"
+#include "core/error.h"
+#include "gp/gp.h"
+
+int64_t gp_prediction_room(const gp_arguments *in, const gp_schedule *schedule) {
+  int64_t points = schedule->shape.new_points;
+  int64_t doubles = in->x_new.array.size + 1 + in->columns + 1 + 2 * schedule->shape.draws;
+  /* Each of the six arrays above, and the report, is rounded up. */
+  return points * doubles * (int64_t)sizeof(double) + 7 * channel_room(1) +
+         gp_counters_room(schedule);
+}
+
+static ofg_status check_inputs(const gp_arguments *in) {
+  int64_t point = 0;
+  int64_t element = 0;
+  if (array_find_not_finite(&in->x_new.array, &point, &element))
+    return fail(OFG_REJECT_NOT_FINITE, "x_new[%lld, %lld] is %g, but must be finite",
+                (long long)point + 1, (long long)element + 1,
+                array_get(&in->x_new.array, point, element));
+  TRY(gp_check_noise(&in->new_noise, 0, in->x_new.array.count));
+  TRY(gp_check_columns(&in->normals, 0, in->x_new.array.count));
+  return gp_check_columns(&in->rows, 0, in->rows.array.size);
+}
+
+/* Stages `count` new points from `first`, and turns the job to them. */
+static ofg_status stage(gp_evaluation *e, int64_t first, int64_t count) {
+  const gp_arguments *in = e->in;
+  const gp_layout *known = &e->schedule->layout;
+  const gp_target *target = &e->schedule->target;
+  double *scratch = e->space->scratch.address;
+  channel *on = e->channel;
+  gp_job *job = &e->job;
+  gp_layout_describe(&target->layout, scratch, job);
+  job->known = (gp_known){
+      e->plan->x,     e->plan->n,  known->points, scratch + target->cross, scratch + target->means,
+      known->rows_ld, in->columns, count};
+  job->noise_per_point = true;
+
+  on->used = e->outputs_start;
+  ofg_array given = array_items(&in->x_new.array, first, count);
+  ofg_array x =
+      ofg_items(channel_take(on, count * given.size * (int64_t)sizeof(double), (void **)&job->x),
+                given.size, count);
+  array_copy(&x, &given);
+  job->noise = operand_pack(on, &in->new_noise, first, count);
+  job->in = operand_pack(on, &in->normals, 0, e->schedule->shape.draws);
+  gp_take_counters(e);
+  return channel_send(on, e->outputs_start, on->used);
+}
+
+static ofg_status enqueue(gp_evaluation *e) {
+  const gp_arguments *in = e->in;
+  const gp_layout *known = &e->schedule->layout;
+  const gp_layout *fresh = &e->schedule->target.layout;
+  bool is_joint = e->schedule->shape.is_joint;
+  int64_t blocks = fresh->block_counts[GP_POINTS] * divide_up(known->points, fresh->block_columns);
+  TRY(gp_launch(e->plan, e->channel, GP_KERNEL_CROSS, &e->job, blocks,
+                30.0 * (double)known->points * (double)fresh->points));
+  if (is_joint) TRY(gp_over(e, GP_KERNEL_COVARIANCE, fresh, GP_PAIRS));
+  TRY(gp_tiles(e, known, GP_CONDITION | (is_joint ? GP_DOWNDATE : 0)));
+  if (in->square.is_present)
+    TRY(gp_fetch_matrix(e, &in->square, e->job.factor, fresh->groups->ld, true));
+  if (in->out.is_present) {
+    TRY(gp_over(e, GP_KERNEL_LOAD_ROWS, fresh, GP_POINTS));
+    TRY(gp_tiles(e, fresh, GP_FACTOR | GP_COLOUR));
+    TRY(gp_summarise(e, fresh));
+  }
+  return gp_over(e, GP_KERNEL_MOMENTS, fresh, GP_POINTS);
+}
+
+static ofg_status predict_chunk(gp_evaluation *e, int64_t first, int64_t count) {
+  const gp_arguments *in = e->in;
+  TRY(stage(e, first, count));
+  int64_t results_start = e->channel->used;
+  const gp_report *report = channel_take(e->channel, sizeof *report, (void **)&e->job.reports);
+  operand parts[] = {in->mean, in->variance, in->out};
+  view *views[] = {&e->job.mean, &e->job.variance, &e->job.out};
+  ofg_array staged[3];
+  for (int i = 0; i < 3; i++) {
+    parts[i].array = array_elements(&parts[i].array, first, count);
+    *views[i] = operand_expect(e->channel, &parts[i], parts[i].array.count, &staged[i]);
+  }
+  TRY(enqueue(e));
+  TRY(channel_fetch(e->channel, results_start, e->channel->used));
+  TRY(channel_finish(e->channel));
+  if (in->out.is_present && report->outcome != GP_DONE)
+    return gp_explain(e, 0, report, "the predictive covariance");
+  for (int i = 0; i < 3; i++) {
+    int64_t column = 0;
+    int64_t point = 0;
+    if (array_find_not_finite(&staged[i], &column, &point))
+      return fail(OFG_REJECT_NOT_FINITE,
+                  "%s is not finite at new point %lld; the kernel fails or overflows there",
+                  parts[i].label, (long long)(first + point + 1));
+  }
+  for (int i = 0; i < 3; i++) operand_unpack(&parts[i], &staged[i], 0, NULL);
+  return OFG_OK;
+}
+
+ofg_status gp_predict(gp_evaluation *e) {
+  TRY(check_inputs(e->in));
+  int64_t points = e->in->x_new.array.count;
+  int64_t chunk = e->schedule->shape.new_points;
+  for (int64_t first = 0; first < points; first += chunk)
+    TRY(predict_chunk(e, first, smaller(chunk, points - first)));
+  return OFG_OK;
+}

@@ -1,0 +1,177 @@
+/* Runs tile tasks (kernels/tile_task.h) on a GPU: a block for each task, all in one launch.
+ *
+ * A task adds up its product as its operands become final, so the factor, its inverse and their
+ * products overlap, and the chain of diagonal tiles never waits for a launch. The code before this
+ * file defines TILE, STAGES and BLOCKS_AT_ONCE. Every task has TILE columns. */
+#include "kernels/cuda/tile_math.cuh"
+#include "kernels/tile_task.h"
+
+/* A stage of the pipeline holds this many columns of both operands. */
+#define SLAB 16
+#define STAGE_DOUBLES (2 * SLAB * PITCH)
+
+/* Copies two doubles to shared memory, past the L1 cache, which other blocks' writes do not reach.
+ */
+OFG_INLINE void copy_pair(double *to, const double *from) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
+      "l"(from)
+      : "memory");
+#else
+  *(double2 *)to = __ldcg((const double2 *)from);
+#endif
+}
+
+OFG_INLINE void end_copies(void) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+/* Waits until the block's copies are done, but for the latest `pending` groups. */
+template <int pending> OFG_INLINE void await_copies(void) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+#endif
+  __syncthreads();
+}
+
+/* A thread copies the same two rows of every fourth column. */
+#define COPY_ROW (2 * ((int)threadIdx.x % (TILE / 2)))
+#define COPY_COLUMN ((int)threadIdx.x / (TILE / 2))
+
+/* Waits until both counters reach `least`, and returns the smaller, or `most` if that is less. */
+OFG_INLINE int await_counters(const tile_job &job, int one, int other, int least, int most) {
+  if (one == TILE_NO_COUNTER && other == TILE_NO_COUNTER) return most;
+  int *reached = (int *)ofg_shared + 1;
+  if (threadIdx.x == 0) {
+    const volatile int *counters = job.counters;
+    int seen;
+    do {
+      int first = one == TILE_NO_COUNTER ? most : counters[one];
+      int second = other == TILE_NO_COUNTER ? most : counters[other];
+      seen = min(most, min(first, second));
+    } while (seen < least);
+    __threadfence();
+    *reached = seen;
+  }
+  __syncthreads();
+  return *reached;
+}
+
+/* Adds the product of the operands' columns from `first` up to `end`. Ends with a barrier. */
+OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first, int end,
+                           pieces &sum) {
+  const double *left =
+      job.base + task.left + (ofg_index)(first + COPY_COLUMN) * task.left_ld + COPY_ROW;
+  const double *right =
+      job.base + task.right + (ofg_index)(first + COPY_COLUMN) * task.right_ld + COPY_ROW;
+  int slabs = (end - first) / SLAB;
+  for (int slab = 1 - STAGES; slab < slabs; slab++) {
+    if (slab >= 0) await_copies<STAGES - 2>();
+    int next = slab + STAGES - 1;
+    if (next < slabs) {
+      double *to = TILE_SHARED + next % STAGES * STAGE_DOUBLES + COPY_COLUMN * PITCH + COPY_ROW;
+      EACH_OF(pass, SLAB / 4) {
+        if (COPY_ROW < task.rows) copy_pair(to + 4 * pass * PITCH, left);
+        copy_pair(to + (SLAB + 4 * pass) * PITCH, right);
+        left += 4 * task.left_ld;
+        right += 4 * task.right_ld;
+      }
+    }
+    end_copies();
+    if (slab < 0 || 16 * WARP >= task.rows) continue;
+    const double *stage = TILE_SHARED + slab % STAGES * STAGE_DOUBLES;
+    EACH_OF(half, SLAB / 8) {
+      left_operand rows = load_left(stage + 8 * half * PITCH);
+      EACH_PIECE(t) add_product(sum[t], rows, stage + (SLAB + 8 * half) * PITCH + 8 * t);
+    }
+  }
+  __syncthreads();
+}
+
+OFG_INLINE void finish_factor(const tile_task &task, pieces &minus, double *out) {
+  factor_tile(minus, PIECES, false, TILE_SHARED);
+#pragma unroll 8
+  for (int column = COPY_COLUMN; column < TILE; column += 4) {
+    double2 pair = *(const double2 *)(TILE_SHARED + column * PITCH + COPY_ROW);
+    if (COPY_ROW + 1 < column) pair.x = pair.y = 0;
+    *(double2 *)(out + (ofg_index)column * task.out_ld + COPY_ROW) = pair;
+  }
+}
+
+OFG_INLINE void finish_solve(const tile_job &job, const tile_task &task, pieces &minus,
+                             double *out) {
+  int pivot_tile = task.first_tile + task.depth / TILE + 1;
+  await_counters(job, task.right_counter, TILE_NO_COUNTER, pivot_tile, pivot_tile);
+  const double *pivots = job.base + task.right + (ofg_index)task.depth * task.right_ld;
+  double *factor = TILE_SHARED;
+#pragma unroll 8
+  for (int column = COPY_COLUMN; column < TILE; column += 4)
+    if (COPY_ROW + 1 >= column)
+      copy_pair(factor + column * PITCH + COPY_ROW,
+                pivots + (ofg_index)column * task.right_ld + COPY_ROW);
+  end_copies();
+  if (threadIdx.x < TILE)
+    factor[threadIdx.x * PITCH + RECIPROCAL_ROW] =
+        1 / __ldcg(pivots + threadIdx.x * (task.right_ld + 1LL));
+  await_copies<0>();
+  if (16 * WARP >= task.rows) return;
+  out += 16 * WARP + threadIdx.x % 16;
+#pragma unroll 1
+  for (int piece = 0; piece < PIECES; piece++) {
+    double mine[8];
+    solve_piece(minus, piece, PIECES, factor, factor + TILE * PITCH, mine);
+    if (threadIdx.x % 32 < 16)
+      EACH_OF(j, 8) out[(ofg_index)(8 * piece + j) * task.out_ld] = mine[j];
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(TILE_THREADS, BLOCKS_AT_ONCE)
+    tile_tasks(const tile_job __grid_constant__ job) {
+  /* Blocks may start in any order, but tasks must not. */
+  int *ticket = (int *)ofg_shared;
+  if (threadIdx.x == 0) *ticket = atomicAdd(job.counters, 1);
+  __syncthreads();
+  const tile_task task = job.tasks[*ticket];
+  double *out = job.base + task.out;
+  bool has_rows = 16 * WARP < task.rows;
+  double sign = task.sign;
+
+  pieces sum; /* the result times its sign */
+  if (task.start == TILE_START_OUT && has_rows) {
+    EACH_PIECE(t) EACH_OF(e, 4) {
+      sum[t][e] = sign * __ldcg(out + (ofg_index)PIECE_COLUMN(t, e) * task.out_ld + PIECE_ROW(e));
+    }
+  } else {
+    EACH_PIECE(t) EACH_OF(e, 4) {
+      sum[t][e] =
+          task.start == TILE_START_IDENTITY && PIECE_ROW(e) == PIECE_COLUMN(t, e) ? sign : 0;
+    }
+  }
+
+  int end_tile = task.first_tile + task.depth / TILE;
+  for (int done = task.first_tile; done < end_tile;) {
+    int ready = await_counters(job, task.left_counter, task.right_counter, done + 1, end_tile);
+    accumulate(job, task, (done - task.first_tile) * TILE, (ready - task.first_tile) * TILE, sum);
+    done = ready;
+  }
+
+  if (task.finish == TILE_FACTOR) {
+    finish_factor(task, sum, out);
+  } else if (task.finish == TILE_SOLVE) {
+    finish_solve(job, task, sum, out);
+  } else if (has_rows) {
+    EACH_PIECE(t) EACH_OF(e, 4) {
+      out[(ofg_index)PIECE_COLUMN(t, e) * task.out_ld + PIECE_ROW(e)] = sign * sum[t][e];
+    }
+  }
+
+  if (task.out_counter == TILE_NO_COUNTER) return;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    ((volatile int *)job.counters)[task.out_counter] = end_tile + 1;
+  }
+}

@@ -1,0 +1,73 @@
+# The rules for tests and linters, which the Makefile includes.
+
+LANG_TESTS := $(call programs,tests/lang/test_*.c)
+LANG_TOOLS := $(call programs,tests/lang/tool_*.c)
+UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+CONFORMANCE := $(call programs,tests/conformance/test_*.c)
+
+$(LANG_TESTS) $(LANG_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LANG_OBJECTS) \
+    $(call objects,tests/lang/support*.c)
+	@mkdir -p $(@D)
+	$(LINK) $^ -lcmocka -ldl -lm -o $@
+
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o
+	@mkdir -p $(@D)
+	$(LINK) $^ -lcmocka -lm -o $@
+
+$(CONFORMANCE): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,tests/conformance/support*.c) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(call library_from,../..) -lcmocka -o $@
+
+# A second prefix, whose CUDA module runs the GPU's kernels on the CPU. See tests/emulator.
+EMULATED := $(BUILD)/tests/emulator/lib
+
+$(EMULATED)/$(SONAME): $(BUILD)/lib/$(SONAME)
+	install -D $< $@
+
+$(BUILD)/obj/tests/emulator/%.o: CPPFLAGS += $(if $(HAS_CUDA),-DHAS_NVRTC)
+$(EMULATED)/offgrad/cuda.so: $(call objects,tests/emulator/*.c $(if $(HAS_CUDA),gpu/compiler.c)) \
+    $(BASE_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $(SHARED) $^ $(if $(HAS_CUDA),$(NVRTC_LIBS)) -ldl -o $@
+
+.PHONY: test-programs check-gpu check-emulated
+test-programs: all $(LANG_TESTS) $(LANG_TOOLS) $(UNIT_TESTS) $(CONFORMANCE) \
+    $(BUILD)/bench/offgrad-bench
+
+RUN = OFFGRAD_CACHE_DIR="$(abspath $(BUILD))/tests/code" JOBS=$(JOBS) tests/run.sh
+
+check: test-programs ## the C tests, on the CPU back end
+	@OFFGRAD_BACKEND=cpu $(RUN) $(CONFORMANCE) $(LANG_TESTS) $(UNIT_TESTS)
+
+check-gpu: test-programs ## the conformance suite on the GPU; skipped without one
+	@OFFGRAD_BACKEND=cuda $(RUN) $(CONFORMANCE)
+
+# The emulator has no driver to be lost in a fork, and is too slow for many threads.
+check-emulated: test-programs $(EMULATED)/$(SONAME) $(EMULATED)/offgrad/cuda.so ## the GPU's kernels, emulated on the CPU and compiled by NVRTC
+	@OFFGRAD_BACKEND=cuda OFFGRAD_TEST_REQUIRE_GPU=1 LD_LIBRARY_PATH="$(abspath $(EMULATED))" \
+	  $(RUN) $(filter-out %/test_fork %/test_threads %/test_resources,$(CONFORMANCE))
+
+test: ## install what is missing, then run all tests: C, GPU and Stan
+	BUILD=$(BUILD) scripts/install-dependencies.sh test
+	$(MAKE) -s -j$(JOBS) test-programs
+	$(MAKE) -s check check-gpu check-emulated
+	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest tests
+
+SOURCES = $(shell find include src gpu stan-integration tests bench examples -type f \
+    \( -name '*.[ch]' -o -name '*.cuh' -o -name '*.hpp' \))
+TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%),$(filter %.c,$(SOURCES)))
+
+lint: ## clang-format, clang-tidy, warnings as errors, ruff and mypy
+	BUILD=$(BUILD) scripts/install-dependencies.sh lint
+	@clang-format --dry-run --Werror $(SOURCES)
+	$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/lint WERROR=-Werror test-programs
+	@printf '%s\n' $(TIDIED) | xargs -P $(JOBS) -I FILE \
+	  clang-tidy --quiet FILE -- $(LANGUAGE) $(BLAS_CFLAGS) $(CUDA_CFLAGS) 2> >(grep -v 'warnings* generated' >&2)
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy
+lint: SHELL := bash
+
+format: ## apply clang-format and ruff
+	@clang-format -i $(SOURCES)
+	$(VENV)/ruff format .
