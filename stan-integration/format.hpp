@@ -27,7 +27,7 @@ struct Function {
 
 struct Fingerprint {
   const char *function;
-  std::vector<std::uint64_t> accepted; // one for each of stanc's optimisation levels; 0 if undefined
+  std::vector<std::uint64_t> accepted; // for each of stanc's levels; 0 means undefined
 };
 
 // A right-hand side or a kernel, with all that it needs.
