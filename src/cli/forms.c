@@ -31,7 +31,7 @@ static bool is_kernel(const lang_function *function) {
          (is_real(point) || is_state(point) || types_equal(point, (lang_type){LANG_ROW_VECTOR, 0}));
 }
 
-/* Asks the library for a plan of one point. Only an unknown name is an error of the model; any
+/* Asks the library for a plan of one point. Only an unknown name is an invalid argument; any
  * other, such as the number of hyperparameters, is left to the model's first evaluation. */
 static bool library_has_kernel(const char *name) {
   const double origin = 0;
@@ -44,10 +44,11 @@ static bool library_has_kernel(const char *name) {
   if (status == OFG_OK) status = ofg_context_set(context, "backend", "cpu");
   if (status == OFG_OK) status = ofg_data_put(context, OFG_UID_FROM_CONTENT, &point, &spec.x);
   if (status == OFG_OK) status = ofg_gp_create(context, &spec, &plan);
+  bool unknown = spec.x && status == OFG_ERROR_ARGUMENT;
   ofg_plan_destroy(plan);
   ofg_data_release(spec.x);
   ofg_context_destroy(context);
-  return status != OFG_ERROR_MODEL;
+  return !unknown;
 }
 
 static const lang_function *built_in_kernel(const char *name) {

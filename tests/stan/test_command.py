@@ -88,6 +88,11 @@ def test_model_without_candidates_is_offered_a_built_in_kernel(stan):
     assert stan(stan("").stdout).stdout.startswith("Wrote m_offgrad.hpp")
 
 
+@pytest.mark.parametrize("kernel", ["matern52", "periodic", "dot_prod"])
+def test_built_in_kernel_binds_whatever_its_hyperparameters(stan, kernel):
+    assert stan(f"int {kernel}_gp_setup(data vector x);").returncode == 0
+
+
 def test_header_embeds_only_what_is_used(stan, tmp_path):
     other = "real other_rng(real x) { return gamma_rng(x, 1); }\n"
     assert stan(WHOLE + other, "--output", "h.hpp").returncode == 0
