@@ -61,7 +61,7 @@ $(BUILD)/obj/gpu/%.o: CPPFLAGS += $(CUDA_CFLAGS)
 
 $(BUILD)/obj/embedded.o: scripts/embed.sh $(KERNELS)
 	@mkdir -p $(@D)
-	$^ > $(@:.o=.c)
+	scripts/embed.sh $(KERNELS) > $(@:.o=.c)
 	$(COMPILE) -c $(@:.o=.c) -o $@
 
 $(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS)

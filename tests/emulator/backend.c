@@ -1,0 +1,186 @@
+/* A stand-in for the CUDA module, so that a machine without a GPU tests the GPU's kernels and the
+ * library's handling of separate device memory. It compiles kernels as C++ against cuda_on_cpu.hpp
+ * and, where the toolkit is installed, has NVRTC compile them for a real card as well.
+ *
+ * It must run from the repository's root. */
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "compiler.h"
+#include "core/backend.h"
+#include "core/error.h"
+
+static const char PRELUDE[] = "tests/emulator/cuda_on_cpu.hpp";
+enum { SHARED_BYTES = 227 * 1024, MEMORY_BYTES = 1 << 30 };
+
+static void (*library_set_error)(const char *format, ...);
+
+void error_set(const char *format, ...) {
+  char message[ERROR_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  library_set_error("%s", message);
+}
+
+static ofg_status count_devices(int *count) {
+  *count = 1;
+  return OFG_OK;
+}
+
+static ofg_status open_device(int index, backend_device **device, device_traits *traits) {
+  if (index > 0) return fail(OFG_ERROR_BACKEND, "there is no cuda:%d", index);
+  *device = NULL;
+  *traits = (device_traits){"an emulated GPU", true, SHARED_BYTES, .gigaflops = 1e4};
+  return OFG_OK;
+}
+
+static void close_device(backend_device *device) { (void)device; }
+
+static ofg_status free_bytes(backend_device *device, int64_t *bytes) {
+  (void)device;
+  *bytes = MEMORY_BYTES;
+  return OFG_OK;
+}
+
+/* Memory starts as NaN, since no kernel may count on what it has not written. */
+static ofg_status allocate(backend_device *device, memory_kind kind, size_t bytes, void **block) {
+  (void)device;
+  (void)kind;
+  *block = malloc(bytes);
+  if (!*block) return fail(OFG_ERROR_MEMORY, "cannot allocate %zu bytes", bytes);
+  memset(*block, 0xff, bytes);
+  return OFG_OK;
+}
+
+static void release(backend_device *device, memory_kind kind, void *block) {
+  (void)device;
+  (void)kind;
+  free(block);
+}
+
+static ofg_status upload(backend_device *device, void *to, const void *from, size_t bytes) {
+  (void)device;
+  memcpy(to, from, bytes);
+  return OFG_OK;
+}
+
+static ofg_status identify(backend_device *device, const char *cc, text *identity) {
+  (void)device;
+  (void)cc;
+  if (!text_append_file(identity, PRELUDE, MEMORY_BYTES)) return OFG_OK;
+  return fail(OFG_ERROR_COMPILER, "cannot read %s", PRELUDE);
+}
+
+static ofg_status compile_for_cards(const char *source) {
+#ifdef HAS_NVRTC
+  /* The tile kernels have other instructions for each of these. */
+  static const int capabilities[] = {90, 80, 75};
+  for (int i = 0; i < (strstr(source, "mma.sync") ? 3 : 1); i++) {
+    text cubin = {0};
+    ofg_status status = compiler_run(capabilities[i], source, &cubin);
+    text_free(&cubin);
+    TRY(status);
+  }
+#endif
+  (void)source;
+  return OFG_OK;
+}
+
+static ofg_status compile(backend_device *device, const compile_request *request, text *binary) {
+  (void)device;
+  TRY(compile_for_cards(request->source));
+  char source[PATH_MAX];
+  char object[PATH_MAX];
+  snprintf(source, sizeof source, "%s/kernel.cpp", request->directory);
+  snprintf(object, sizeof object, "%s/kernel.so", request->directory);
+  FILE *file = fopen(source, "w");
+  if (!file) return fail(OFG_ERROR_COMPILER, "cannot write %s", source);
+  fputs(request->source, file);
+  fclose(file);
+  const char *arguments[] = {"c++",   "-O1",  "-w", "-fPIC", "-shared", "-include",
+                             PRELUDE, source, "-o", object,  NULL};
+  pid_t child = 0;
+  if (!posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ))
+    waitpid(child, NULL, 0);
+  int error = text_append_file(binary, object, MEMORY_BYTES);
+  unlink(source);
+  unlink(object);
+  return error ? fail(OFG_ERROR_COMPILER, "c++ could not compile a kernel") : OFG_OK;
+}
+
+static ofg_status load(backend_device *device, const char *path, const text *binary,
+                       backend_code **code) {
+  (void)device;
+  (void)binary;
+  *code = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  return *code ? OFG_OK : fail(OFG_ERROR_COMPILER, "%s", dlerror());
+}
+
+static void unload(backend_device *device, backend_code *code) {
+  (void)device;
+  dlclose(code);
+}
+
+static ofg_status find_kernel(backend_device *device, backend_code *code, const char *name,
+                              backend_kernel **kernel) {
+  (void)device;
+  *kernel = dlsym(code, name);
+  return *kernel ? OFG_OK : fail(OFG_ERROR_COMPILER, "there is no kernel %s", name);
+}
+
+static ofg_status queue_create(backend_device *device, int threads, backend_queue **queue) {
+  (void)device;
+  (void)threads;
+  *queue = (backend_queue *)&library_set_error; /* anything but NULL */
+  return OFG_OK;
+}
+
+static void queue_destroy(backend_queue *queue) { (void)queue; }
+
+static ofg_status copy(backend_queue *queue, void *to, const void *from, size_t bytes) {
+  (void)queue;
+  return upload(NULL, to, from, bytes);
+}
+
+static ofg_status launch(backend_queue *queue, backend_kernel *kernel, const void *job,
+                         const launch_shape *shape) {
+  static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+  (void)queue;
+  if (shape->shared_bytes > SHARED_BYTES) return fail(OFG_ERROR_DEVICE, "too much shared memory");
+  Dl_info info;
+  dladdr(kernel, &info);
+  void *code = dlopen(info.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  const char *(*run)(void *, const void *, long long, int, int) = dlsym(code, "emulator_launch");
+  pthread_mutex_lock(&one_at_a_time);
+  const char *fault = run(kernel, job, shape->blocks, shape->threads, shape->shared_bytes);
+  pthread_mutex_unlock(&one_at_a_time);
+  dlclose(code);
+  return fault ? fail(OFG_ERROR_DEVICE, "%s: %s", info.dli_sname, fault) : OFG_OK;
+}
+
+static ofg_status finish(backend_queue *queue) {
+  (void)queue;
+  return OFG_OK;
+}
+
+backend_entry ofg_backend_entry;
+
+const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...)) {
+  static const backend_table table = {
+      BACKEND_VERSION, count_devices, open_device, close_device, free_bytes, allocate,
+      release,         upload,        identify,    compile,      load,       unload,
+      find_kernel,     queue_create,  queue_destroy, copy,       copy,       launch,
+      finish};
+  library_set_error = set_error;
+  return &table;
+}

@@ -1,0 +1,128 @@
+// Enough of CUDA C++ to run offgrad's kernels on the CPU, one block at a time. Each thread is a
+// fibre that runs until a barrier. The kernels see no __CUDA_ARCH__, so they take the paths of the
+// oldest cards, which have no tensor cores.
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define __CUDACC__
+#define __global__
+#define __device__
+#define __shared__
+#define __align__(bytes)
+#define __launch_bounds__(...)
+#define __forceinline__ inline
+#define __noinline__
+#define __grid_constant__ & // so that a kernel takes its job by address
+
+struct double2 {
+  double x, y;
+};
+
+static struct {
+  unsigned x;
+} threadIdx, blockIdx, blockDim;
+
+namespace emulator {
+
+constexpr unsigned MAX_THREADS = 256, STACK_BYTES = 1 << 18, SHARED_DOUBLES = 1 << 15;
+enum state { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
+
+static ucontext_t scheduler, fibres[MAX_THREADS];
+static state states[MAX_THREADS];
+static char stacks[MAX_THREADS][STACK_BYTES];
+static double exchanged[MAX_THREADS];
+static void (*kernel)(const void *);
+static const void *job;
+
+static void wait(state until) {
+  states[threadIdx.x] = until;
+  swapcontext(&fibres[threadIdx.x], &scheduler);
+}
+
+static void run_thread() {
+  kernel(job);
+  states[threadIdx.x] = DONE;
+}
+
+// Frees the threads from `first` up to `end` if all that are left have reached the barrier.
+static bool release(unsigned first, unsigned end, state barrier) {
+  bool any = false;
+  for (unsigned i = first; i < end; i++) {
+    if (states[i] != barrier && states[i] != DONE) return false;
+    any = any || states[i] == barrier;
+  }
+  for (unsigned i = first; i < end; i++)
+    if (states[i] == barrier) states[i] = READY;
+  return any;
+}
+
+// Warps run as far ahead of each other as barriers allow, in an order that alternates from block to
+// block, so that a missing barrier changes the result.
+static void run_block() {
+  for (unsigned i = 0; i < blockDim.x; i++) {
+    if (!fibres[i].uc_link) getcontext(&fibres[i]);
+    fibres[i].uc_stack = {stacks[i], 0, STACK_BYTES};
+    fibres[i].uc_link = &scheduler;
+    makecontext(&fibres[i], run_thread, 0);
+    states[i] = READY;
+  }
+  unsigned warps = (blockDim.x + 31) / 32;
+  do {
+    for (unsigned turn = 0; turn < warps; turn++) {
+      unsigned first = 32 * (blockIdx.x % 2 ? warps - 1 - turn : turn);
+      unsigned end = first + 32 < blockDim.x ? first + 32 : blockDim.x;
+      do {
+        for (threadIdx.x = first; threadIdx.x < end; threadIdx.x++)
+          if (states[threadIdx.x] == READY) swapcontext(&scheduler, &fibres[threadIdx.x]);
+      } while (release(first, end, AT_WARP_BARRIER));
+    }
+  } while (release(0, blockDim.x, AT_BLOCK_BARRIER));
+}
+
+} // namespace emulator
+
+double ofg_shared[emulator::SHARED_DOUBLES];
+
+// Returns 0, or what went wrong. Shared memory starts as NaN, and what lies past its end is watched.
+extern "C" const char *emulator_launch(void (*kernel)(const void *), const void *job,
+                                       long long blocks, int threads, int shared_bytes) {
+  emulator::kernel = kernel;
+  emulator::job = job;
+  blockDim.x = threads;
+  const unsigned char *past = (unsigned char *)ofg_shared + shared_bytes;
+  for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
+    memset(ofg_shared, 0xff, shared_bytes + 1024);
+    emulator::run_block();
+    for (int i = 0; i < threads; i++)
+      if (emulator::states[i] != emulator::DONE) return "threads wait at different barriers";
+    for (int i = 0; i < 1024; i++)
+      if (past[i] != 0xff) return "a block wrote past its shared memory";
+  }
+  return nullptr;
+}
+
+static inline void __syncthreads() { emulator::wait(emulator::AT_BLOCK_BARRIER); }
+static inline void __syncwarp() { emulator::wait(emulator::AT_WARP_BARRIER); }
+static inline void __threadfence() {}
+
+static inline double __shfl_xor_sync(unsigned, double value, int mask) {
+  emulator::exchanged[threadIdx.x] = value;
+  __syncwarp();
+  value = emulator::exchanged[threadIdx.x ^ mask];
+  __syncwarp();
+  return value;
+}
+
+template <typename type> static inline type __ldcg(const type *address) { return *address; }
+static inline int min(int a, int b) { return a < b ? a : b; }
+static inline int atomicAdd(int *address, int value) { return (*address += value) - value; }
+static inline void atomicOr(int *address, int value) { *address |= value; }
+
+static inline double __longlong_as_double(long long bits) {
+  double value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
