@@ -1,6 +1,5 @@
 /* offgrad-bench: times workloads through the public ABI, and prints a JSON line for each. */
 #include <assert.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +7,10 @@
 
 #include "workload.h"
 
-static const bench_family *const FAMILIES[] = {&gp_marginal_family, &gp_value_family,
-                                               &ode_lv_family, NULL};
+static const bench_family *const FAMILIES[] = {
+    &gp_marginal_family, &gp_value_family, &gp_latent_family,
+    &gp_batch_family,    &gp_plain_family, &gp_composite_family,
+    &gp_builtins_family, &ode_lv_family,   NULL};
 
 enum { MIN_SAMPLES = 3, MAX_SAMPLES = 100000, EXIT_USAGE = 2 };
 
@@ -18,7 +19,7 @@ static const double WARM_UP_SECONDS = 0.1, TIMED_SECONDS = 0.5;
 
 typedef struct workload {
   const bench_family *family;
-  int64_t size;
+  bench_size size;
 } workload;
 
 typedef struct timing {
@@ -81,7 +82,10 @@ static void report(const char *name, const char *backend, timing time, bench_res
 static bool run(ofg_context *context, workload work) {
   assert(work.family);
   char name[64];
-  snprintf(name, sizeof name, "%s-%lld", work.family->name, (long long)work.size);
+  int length =
+      snprintf(name, sizeof name, "%s-%lld", work.family->name, (long long)work.size.count);
+  if (work.size.each)
+    snprintf(name + length, sizeof name - (size_t)length, "x%lld", (long long)work.size.each);
   ofg_plan *plan = NULL;
   ofg_status status;
   timing time;
@@ -96,27 +100,34 @@ static bool run(ofg_context *context, workload work) {
   return status == OFG_OK;
 }
 
+/* Reads the number after the character at `*at`, and moves past it. The upper limit keeps a product
+ * of two sizes in range. */
+static bool parse_size(char **at, int64_t *size) {
+  *size = strtoll(*at + 1, at, 10);
+  return *size >= 1 && *size <= INT32_MAX;
+}
+
 /* The family is NULL if the name is not that of a workload. */
 static workload parse(const char *name) {
-  const char *dash = strrchr(name, '-');
-  if (!dash) return (workload){0};
-  char *end;
-  errno = 0;
-  int64_t size = strtoll(dash + 1, &end, 10);
-  if (errno || *end || size < 1) return (workload){0};
-  size_t length = (size_t)(dash - name);
+  char *at = strrchr(name, '-');
+  if (!at) return (workload){0};
+  size_t length = (size_t)(at - name);
+  bench_size size = {0};
+  if (!parse_size(&at, &size.count) || (*at == 'x' && !parse_size(&at, &size.each)) || *at)
+    return (workload){0};
   for (const bench_family *const *family = FAMILIES; *family; family++)
-    if (strlen((*family)->name) == length && strncmp((*family)->name, name, length) == 0)
+    if (strlen((*family)->name) == length && strncmp((*family)->name, name, length) == 0 &&
+        (*family)->has_two_sizes == (size.each > 0))
       return (workload){*family, size};
   return (workload){0};
 }
 
 static void print_usage(FILE *stream) {
-  fprintf(stream, "usage: offgrad-bench [WORKLOAD ...]\n\nWorkloads, for any size N:");
+  fprintf(stream, "usage: offgrad-bench [WORKLOAD ...]\n\nWorkloads, for any sizes G and N:");
   for (const bench_family *const *family = FAMILIES; *family; family++)
-    fprintf(stream, " %s-N", (*family)->name);
+    fprintf(stream, "\n  %s-%s", (*family)->name, (*family)->has_two_sizes ? "GxN" : "N");
   fprintf(stream,
-          "\nWith none, it runs those that have a bar on the back end in use: the one that\n"
+          "\n\nWith none, it runs those that have a bar on the back end in use: the one that\n"
           "OFFGRAD_BACKEND names, or else the GPU if one works. The CPU's bars are for\n"
           "OFFGRAD_THREADS=1.\n");
 }
@@ -137,7 +148,8 @@ static ofg_status choose_backend(ofg_context *context, bool *on_gpu) {
 static int run_defaults(ofg_context *context, bool on_gpu) {
   int failures = 0;
   for (const bench_family *const *family = FAMILIES; *family; family++)
-    for (const int64_t *size = on_gpu ? (*family)->gpu_sizes : (*family)->cpu_sizes; *size; size++)
+    for (const bench_size *size = on_gpu ? (*family)->gpu_sizes : (*family)->cpu_sizes; size->count;
+         size++)
       failures += !run(context, (workload){*family, *size});
   return failures;
 }

@@ -18,7 +18,8 @@ typedef struct ode_problem {
   double *d_theta;
 } ode_problem;
 
-static void *create(ofg_context *context, int64_t members, ofg_plan **plan, ofg_status *status) {
+static void *create(ofg_context *context, bench_size size, ofg_plan **plan, ofg_status *status) {
+  int64_t members = size.count;
   static const double centre[PARAMETERS] = {1.5, 1.0, 3.0, 1.0};
   ode_problem *problem = allocate(1, sizeof *problem);
   problem->members = members;
@@ -87,8 +88,8 @@ static void destroy(void *opaque) {
 }
 
 const bench_family ode_lv_family = {.name = "ode-lv",
-                                    .gpu_sizes = {1024, 65536},
-                                    .cpu_sizes = {1024},
+                                    .gpu_sizes = {{1024}, {65536}},
+                                    .cpu_sizes = {{1024}},
                                     .create = create,
                                     .evaluate = evaluate,
                                     .summarise = summarise,

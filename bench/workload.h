@@ -16,15 +16,22 @@ typedef struct bench_result {
   int gradient_count;
 } bench_result;
 
-/* The workload "NAME-N" is the family NAME at size N. */
+typedef struct bench_size {
+  int64_t count;
+  /* 0 in a family of one size. */
+  int64_t each;
+} bench_size;
+
+/* The workload "NAME-N" is the family NAME at the size {N}, and "NAME-GxN" at {G, N}. */
 typedef struct bench_family {
   const char *name;
-  /* The sizes that run when no workload is named, ended by 0. */
-  int64_t gpu_sizes[MAX_DEFAULT_SIZES];
-  int64_t cpu_sizes[MAX_DEFAULT_SIZES];
+  bool has_two_sizes;
+  /* The sizes that run when no workload is named, ended by {0}. */
+  bench_size gpu_sizes[MAX_DEFAULT_SIZES];
+  bench_size cpu_sizes[MAX_DEFAULT_SIZES];
   /* Caches the data and makes the plan. Returns the problem, which `destroy` frees, even if
    * `*status` is a failure. The caller owns the plan. */
-  void *(*create)(ofg_context *context, int64_t size, ofg_plan **plan, ofg_status *status);
+  void *(*create)(ofg_context *context, bench_size size, ofg_plan **plan, ofg_status *status);
   /* The timed call: from parameters in host memory to results in host memory. */
   ofg_status (*evaluate)(ofg_plan *plan, void *problem);
   bench_result (*summarise)(const void *problem);
@@ -33,6 +40,11 @@ typedef struct bench_family {
 
 extern const bench_family gp_marginal_family;
 extern const bench_family gp_value_family;
+extern const bench_family gp_latent_family;
+extern const bench_family gp_batch_family;
+extern const bench_family gp_plain_family;
+extern const bench_family gp_composite_family;
+extern const bench_family gp_builtins_family;
 extern const bench_family ode_lv_family;
 
 /* The fractional part of i * sqrt(prime), from i = 1: inputs that any language reproduces. */
