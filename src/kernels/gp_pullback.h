@@ -29,7 +29,7 @@ OFG_KERNEL(gp_transposed_product, gp_job) {
 }
 
 /* A block of a scan has one tile's rows, and its part of a span of scan_columns columns. */
-typedef struct gp_scan_block {
+typedef struct gp_scan_span {
   const double *u;
   double *v;
   const double *z;
@@ -37,14 +37,14 @@ typedef struct gp_scan_block {
   double *totals; /* of U z and of U a, for each span of these rows */
   ofg_index ld, rows_ld, first, end, total_ld;
   int lanes, span, first_span, spans;
-} gp_scan_block;
+} gp_scan_span;
 
-OFG_INLINE gp_scan_block gp_open_scan(const gp_job *job, ofg_index block) {
+OFG_INLINE gp_scan_span gp_open_scan(const gp_job *job, ofg_index block) {
   const gp_block at = job->blocks[block];
   const gp_group group = job->groups[at.group];
   ofg_index end = at.column + job->scan_columns;
   ofg_index left = group.padded - at.row;
-  gp_scan_block s;
+  gp_scan_span s;
   s.u = job->factor + group.upper + at.row;
   s.v = job->gram + group.upper + at.row;
   s.z = job->rows + group.point * job->rows_ld + job->column;
@@ -70,7 +70,7 @@ OFG_INLINE gp_scan_block gp_open_scan(const gp_job *job, ofg_index block) {
 #endif
 
 OFG_KERNEL(gp_scan_totals, gp_job) {
-  const gp_scan_block s = gp_open_scan(job, block);
+  const gp_scan_span s = gp_open_scan(job, block);
   double with_z[OFG_SLOTS] = {0};
   double with_a[OFG_SLOTS] = {0};
   if (!OFG_ACTIVE(s.lanes)) return;
@@ -87,7 +87,7 @@ OFG_KERNEL(gp_scan_totals, gp_job) {
 
 /* Both sums only ever add terms. Taking one from a total instead would cancel badly, as U is large
  * when the jitter is small. */
-OFG_INLINE void gp_sweep(const gp_scan_block *s, const double *__restrict__ u,
+OFG_INLINE void gp_sweep(const gp_scan_span *s, const double *__restrict__ u,
                          double *__restrict__ v, const double *__restrict__ z,
                          const double *__restrict__ a, bool adds) {
   double before[OFG_SLOTS] = {0};
@@ -125,7 +125,7 @@ OFG_INLINE void gp_sweep(const gp_scan_block *s, const double *__restrict__ u,
 
 /* Sets V for the first column of z, and adds to it for the others. */
 OFG_KERNEL(gp_scan, gp_job) {
-  const gp_scan_block s = gp_open_scan(job, block);
+  const gp_scan_span s = gp_open_scan(job, block);
   if (OFG_ACTIVE(s.lanes)) gp_sweep(&s, s.u, s.v, s.z, s.a, job->column > 0);
 }
 
