@@ -104,7 +104,7 @@ static void counters_start_at_zero_and_belong_to_one_context(UNUSED_STATE) {
   ofg_context *idle = new_context(), *busy = new_context();
   gp_problem problem = new_gp_problem(10, 2);
   ofg_plan *plan = new_gp_plan(busy, gp_spec(busy, &problem));
-  for (int k = 0; k < 3; k++) gp_marginal(plan, &problem, GP_GRADIENT);
+  for (int k = 0; k < 3; k++) gp_evaluate(plan, &problem, GP_GRADIENT);
 
   for (int k = 0; k < COUNT(names); k++) assert_int_equal(counter(idle, names[k]), 0);
   assert_int_equal(counter(busy, "evaluations"), 3);

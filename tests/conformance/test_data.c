@@ -150,7 +150,7 @@ static void inputs_may_be_cached(UNUSED_STATE) {
                          &evaluation->parameters[0].value};
   for (int k = 0; k < COUNT(inputs); k++) *inputs[k] = ofg_cached(put(context, *inputs[k]));
   assert_ok(ofg_gp_marginal(plan, &evaluation->call));
-  assert_gp_same_bits(evaluation->result, gp_marginal(plan, &problem, GP_GRADIENT));
+  assert_gp_same_bits(evaluation->result, gp_evaluate(plan, &problem, GP_GRADIENT));
 }
 
 static void arrays_may_have_any_strides(UNUSED_STATE) {

@@ -40,7 +40,7 @@ static void repeated_inputs_have_a_finite_gradient(UNUSED_STATE) {
                         .kernel = matern52};
   ofg_plan *plan =
       new_gp_plan(context, stan_spec(context, &problem, MATERN52, &TWO_HYPERPARAMETERS, 1));
-  gp_result result = gp_marginal(plan, &problem, GP_GRADIENT);
+  gp_result result = gp_evaluate(plan, &problem, GP_GRADIENT);
   assert_close(result.value.at[0], -5.793987227992, 1e-12);
   assert_close(result.d_theta.at[1], -0.621347437234, 1e-12);
   assert_gp_right(plan, &problem);
@@ -123,7 +123,7 @@ static void periodic_has_stans_parameterisation(UNUSED_STATE) {
   problem.y = (reals){(double[]){1, 0}, 2};
   problem.noise_variance.at[0] = 0;
   /* For two points of unit variance and covariance k, and this y, d_y is (-1, k) / (1 - k^2). */
-  reals d_y = gp_marginal(new_periodic_plan(&problem), &problem, GP_GRADIENT).d_y;
+  reals d_y = gp_evaluate(new_periodic_plan(&problem), &problem, GP_GRADIENT).d_y;
   assert_close(-d_y.at[1] / d_y.at[0], 0.7788007831, 1e-10);
 }
 
@@ -224,8 +224,8 @@ static void exp_quad_in_stan_equals_the_built_in(UNUSED_STATE) {
   ofg_plan *in_stan =
       new_gp_plan(context, stan_spec(context, &problem, source, &TWO_HYPERPARAMETERS, 1));
   ofg_plan *built_in = new_gp_plan(context, gp_spec(context, &problem));
-  assert_gp_close(gp_marginal(in_stan, &problem, GP_GRADIENT),
-                  gp_marginal(built_in, &problem, GP_GRADIENT), 1e-10);
+  assert_gp_close(gp_evaluate(in_stan, &problem, GP_GRADIENT),
+                  gp_evaluate(built_in, &problem, GP_GRADIENT), 1e-10);
 }
 
 static void a_wrong_kernel_is_refused_when_the_plan_is_made(UNUSED_STATE) {

@@ -1,13 +1,8 @@
 /* The GP marginal likelihood under the built-in kernel, against a naive reference. */
 #include "support_gp.h"
 
-/* Either side of 64 and 128, where tiles end, and one that takes several tiles. */
-static const int64_t SIZES[] = {0, 1, 2, 63, 64, 65, 129, 300};
-
-static ofg_plan *plan_for(const gp_problem *problem) {
-  ofg_context *context = new_context();
-  return new_gp_plan(context, gp_spec(context, problem));
-}
+/* Either side of where tiles and the GPU's classes of small GPs end, and several tiles. */
+static const int64_t SIZES[] = {0, 1, 2, 32, 33, 63, 64, 65, 96, 97, 128, 129, 300};
 
 static void one_noise_variance(UNUSED_STATE) {
   ofg_context *context = new_context();
@@ -29,7 +24,7 @@ static void a_noise_variance_per_point(UNUSED_STATE) {
 static void noise_left_out_is_zero(UNUSED_STATE) {
   gp_problem problem = new_gp_problem(20, 2);
   problem.noise_variance.count = 0;
-  assert_gp_right(plan_for(&problem), &problem);
+  assert_gp_right(gp_plan_for(&problem), &problem);
 }
 
 static void value_alone_equals_value_with_gradient(UNUSED_STATE) {
@@ -37,15 +32,15 @@ static void value_alone_equals_value_with_gradient(UNUSED_STATE) {
   for (int k = 0; k < COUNT(SIZES); k++) {
     gp_problem problem = new_gp_problem(SIZES[k], 2);
     ofg_plan *plan = new_gp_plan(context, gp_spec(context, &problem));
-    reals before = gp_marginal(plan, &problem, GP_VALUE).value;
-    assert_all_close(before, gp_marginal(plan, &problem, GP_GRADIENT).value, 1e-13);
-    assert_same_bits(gp_marginal(plan, &problem, GP_VALUE).value, before);
+    reals before = gp_evaluate(plan, &problem, GP_VALUE).value;
+    assert_all_close(before, gp_evaluate(plan, &problem, GP_GRADIENT).value, 1e-13);
+    assert_same_bits(gp_evaluate(plan, &problem, GP_VALUE).value, before);
   }
 }
 
 static void each_output_can_be_asked_for_alone(UNUSED_STATE) {
   gp_problem problem = new_gp_problem(65, 2);
-  ofg_plan *plan = plan_for(&problem);
+  ofg_plan *plan = gp_plan_for(&problem);
   gp_result expected = gp_reference(&problem, GP_GRADIENT);
   const reals expected_outputs[] = {expected.value, expected.d_theta, expected.d_noise_variance,
                                     expected.d_y};
@@ -64,7 +59,7 @@ static void each_output_can_be_asked_for_alone(UNUSED_STATE) {
 
 static void no_result_is_stale(UNUSED_STATE) {
   gp_problem problem = new_gp_problem(65, 2);
-  ofg_plan *plan = plan_for(&problem);
+  ofg_plan *plan = gp_plan_for(&problem);
   assert_gp_right(plan, &problem);
   /* Each input changes in place, so that its address gives nothing away. */
   double *inputs[] = {&problem.theta.at[0], &problem.theta.at[1], &problem.noise_variance.at[0],
@@ -78,9 +73,9 @@ static void no_result_is_stale(UNUSED_STATE) {
 static double central_difference(ofg_plan *plan, const gp_problem *problem, double *input) {
   double centre = *input, step = 1e-5 * centre;
   *input = centre + step;
-  double above = gp_marginal(plan, problem, GP_VALUE).value.at[0];
+  double above = gp_evaluate(plan, problem, GP_VALUE).value.at[0];
   *input = centre - step;
-  double below = gp_marginal(plan, problem, GP_VALUE).value.at[0];
+  double below = gp_evaluate(plan, problem, GP_VALUE).value.at[0];
   *input = centre;
   return (above - below) / (2 * step);
 }
@@ -89,8 +84,8 @@ static double central_difference(ofg_plan *plan, const gp_problem *problem, doub
 static void a_large_problem(UNUSED_STATE) {
   gp_problem problem = new_gp_problem(1100, 2);
   problem.noise_variance = new_spread(problem.n, 0.05, 0.5, 11);
-  ofg_plan *plan = plan_for(&problem);
-  gp_result actual = gp_marginal(plan, &problem, GP_GRADIENT);
+  ofg_plan *plan = gp_plan_for(&problem);
+  gp_result actual = gp_evaluate(plan, &problem, GP_GRADIENT);
   gp_result expected = gp_reference(&problem, GP_VALUE);
   assert_all_close(actual.value, expected.value, 1e-11);
   assert_all_close(actual.d_y, expected.d_y, 1e-10);
@@ -112,7 +107,7 @@ static void one_point_has_its_closed_form(UNUSED_STATE) {
   problem.theta.at[0] = problem.theta.at[1] = 1;
   problem.y.at[0] = 2;
   problem.noise_variance.at[0] = 0.25;
-  gp_result result = gp_marginal(plan_for(&problem), &problem, GP_GRADIENT);
+  gp_result result = gp_evaluate(gp_plan_for(&problem), &problem, GP_GRADIENT);
   assert_close(result.value.at[0], -2.630510308862, 1e-12);
   assert_close(result.d_y.at[0], -2 / 1.25, 1e-14);
   assert_close(result.d_noise_variance.at[0], (4 / 1.25 - 1) / (2 * 1.25), 1e-14);
@@ -124,9 +119,9 @@ static void a_large_offset_does_not_cancel(UNUSED_STATE) {
   problem.y = (reals){(double[]){1, 0}, 2};
   problem.theta.at[0] = problem.theta.at[1] = 1;
   problem.noise_variance.at[0] = 0;
-  ofg_plan *plan = plan_for(&problem);
+  ofg_plan *plan = gp_plan_for(&problem);
   /* For two points of unit variance and covariance k, and this y, d_y is (-1, k) / (1 - k^2). */
-  reals d_y = gp_marginal(plan, &problem, GP_GRADIENT).d_y;
+  reals d_y = gp_evaluate(plan, &problem, GP_GRADIENT).d_y;
   assert_close(-d_y.at[1] / d_y.at[0], 0.6065306597, 1e-10);
   assert_gp_right(plan, &problem);
 }
@@ -135,8 +130,8 @@ static void memory_is_at_most_three_matrices(UNUSED_STATE) {
   ofg_context *context = new_context();
   gp_problem problem = new_gp_problem(1025, 2);
   ofg_plan *plan = new_gp_plan(context, gp_spec(context, &problem));
-  gp_marginal(plan, &problem, GP_VALUE);
-  gp_marginal(plan, &problem, GP_GRADIENT);
+  gp_evaluate(plan, &problem, GP_VALUE);
+  gp_evaluate(plan, &problem, GP_GRADIENT);
   int64_t matrix = problem.n * problem.n * (int64_t)sizeof(double);
   /* Less than a triangle would mean that the counters miss the workspace. */
   assert_in_range(counter(context, on_gpu() ? "device_bytes" : "host_bytes"), matrix / 2,

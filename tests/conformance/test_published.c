@@ -9,7 +9,7 @@ static void assert_gp_marginal(int64_t n, double value, const double gradient[3]
   ofg_context *context = new_context();
   gp_problem problem = new_gp_problem(n, 2);
   gp_result result =
-      gp_marginal(new_gp_plan(context, gp_spec(context, &problem)), &problem, GP_GRADIENT);
+      gp_evaluate(new_gp_plan(context, gp_spec(context, &problem)), &problem, GP_GRADIENT);
   const double noise_sd = 0.3;
   assert_relative(result.value.at[0], value, 1e-9);
   assert_relative(result.d_theta.at[0], gradient[0], 1e-6);

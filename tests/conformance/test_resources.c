@@ -46,6 +46,35 @@ static void a_warm_gp_call_allocates_nothing_and_uploads_no_data(UNUSED_STATE) {
   assert_in_range((counter(context, "bytes_to_device") - sent) / 4, 0, 8 * problem.n - 1);
 }
 
+static void assert_warm_forms_cost_nothing(ofg_context *context, ofg_plan *plan,
+                                           const gp_problem *problem, gp_form end) {
+  for (gp_form form = 0; form < end; form++) gp_evaluate(plan, problem, form);
+  cold_costs before = cold_costs_of(context);
+  for (gp_form form = 0; form < end; form++) {
+    problem->noise_variance.at[0] *= 1.1;
+    /* The second call may find the factor that the first had to compute. */
+    for (int again = 0; again < 2; again++) gp_evaluate(plan, problem, form);
+  }
+  assert_no_cold_costs_since(context, before);
+}
+
+static void no_warm_gp_form_allocates(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  gp_problem single = new_gp_problem(150, 2), batch = new_gp_batch((int32_t[]){20, 0, 150}, 3);
+  set_gp_new_points(&single, 70);
+  assert_warm_forms_cost_nothing(context, new_gp_plan(context, gp_spec(context, &single)), &single,
+                                 GP_FORM_COUNT);
+  assert_warm_forms_cost_nothing(context, new_gp_plan(context, gp_spec(context, &batch)), &batch,
+                                 GP_CHOLESKY);
+
+  gp_problem matrix = new_gp_problem(70, 2);
+  matrix.kernel = NULL;
+  matrix.theta = new_spread(70 * 70, 1, 1, 2);
+  ofg_plan *plan = NULL;
+  assert_ok(ofg_gp_create_matrix(context, 70, &plan));
+  assert_warm_forms_cost_nothing(context, keep_plan(plan), &matrix, GP_MOMENTS);
+}
+
 static void a_warm_ensemble_call_allocates_nothing_and_uploads_no_data(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, 100, 30);
@@ -146,6 +175,7 @@ static void a_plan_keeps_nothing_that_the_spec_points_to(UNUSED_STATE) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_warm_gp_call_allocates_nothing_and_uploads_no_data),
+      TEST(no_warm_gp_form_allocates),
       TEST(a_warm_ensemble_call_allocates_nothing_and_uploads_no_data),
       TEST(memory_is_flat_over_a_thousand_fits),
       TEST(objects_may_be_destroyed_in_any_order),

@@ -14,16 +14,33 @@ static ofg_context *context_with_threads(const char *threads) {
   return context;
 }
 
-static gp_result gp_with_threads(const gp_problem *problem, const char *threads) {
-  ofg_context *context = context_with_threads(threads);
-  return gp_marginal(new_gp_plan(context, gp_spec(context, problem)), problem, GP_GRADIENT);
+static void assert_gp_forms_ignore_thread_count(const gp_problem *problem, gp_form end) {
+  static const char *const threads[] = {"1", "2", "4"};
+  gp_result expected[GP_FORM_COUNT];
+  for (int k = 0; k < COUNT(threads); k++) {
+    ofg_context *context = context_with_threads(threads[k]);
+    ofg_plan *plan = new_gp_plan(context, gp_spec(context, problem));
+    for (gp_form form = 0; form < end; form++) {
+      gp_result actual = gp_evaluate(plan, problem, form);
+      if (k == 0)
+        expected[form] = actual;
+      else
+        assert_gp_same_bits(actual, expected[form]);
+    }
+  }
 }
 
 static void a_gp_at_any_thread_count(UNUSED_STATE) {
   gp_problem problem = new_gp_problem(700, 2);
-  gp_result expected = gp_with_threads(&problem, "1");
-  assert_gp_same_bits(gp_with_threads(&problem, "2"), expected);
-  assert_gp_same_bits(gp_with_threads(&problem, "4"), expected);
+  set_gp_new_points(&problem, 200);
+  assert_gp_forms_ignore_thread_count(&problem, GP_FORM_COUNT);
+}
+
+static void a_gp_batch_at_any_thread_count(UNUSED_STATE) {
+  int32_t counts[40];
+  for (int group = 0; group < COUNT(counts); group++) counts[group] = group * 37 % 151;
+  gp_problem batch = new_gp_batch(counts, COUNT(counts));
+  assert_gp_forms_ignore_thread_count(&batch, GP_CHOLESKY);
 }
 
 /* The log likelihood's value and sigma are summed, which is where an order could show. */
@@ -95,7 +112,9 @@ static void a_gp_from_concurrent_callers(UNUSED_STATE) {
   }
   call_at_once(new_gp_plan(context, gp_spec(context, &problems[0])), callers);
   for (int k = 0; k < CALLERS; k++) {
-    gp_result expected = gp_with_threads(&problems[k], "1");
+    ofg_context *serial = context_with_threads("1");
+    gp_result expected =
+        gp_evaluate(new_gp_plan(serial, gp_spec(serial, &problems[k])), &problems[k], GP_GRADIENT);
     for (int round = 0; round < ROUNDS; round++) {
       assert_int_equal(callers[k].status[round], OFG_OK);
       assert_gp_same_bits(callers[k].gp[round]->result, expected);
@@ -140,8 +159,11 @@ static void each_caller_keeps_its_own_message(UNUSED_STATE) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TEST(a_gp_at_any_thread_count),          TEST(an_ensemble_at_any_thread_count),
-      TEST(a_gp_from_concurrent_callers),      TEST(an_ensemble_from_concurrent_callers),
+      TEST(a_gp_at_any_thread_count),
+      TEST(a_gp_batch_at_any_thread_count),
+      TEST(an_ensemble_at_any_thread_count),
+      TEST(a_gp_from_concurrent_callers),
+      TEST(an_ensemble_from_concurrent_callers),
       TEST(each_caller_keeps_its_own_message),
   };
   return cmocka_run_group_tests_name("threads", tests, NULL, NULL);
