@@ -114,6 +114,10 @@ static ofg_status stage(gp_evaluation *e, view *adjoint) {
   return OFG_OK;
 }
 
+static bool may_reuse_factor(gp_form form) {
+  return form == GP_LATENT_PULLBACK || form == GP_CHOLESKY_PULLBACK || form == GP_PREDICT;
+}
+
 /* Runs a program of `parts`, together with the factor unless the workspace has kept it. */
 static ofg_status factor_and(gp_evaluation *e, unsigned parts) {
   const gp_layout *layout = &e->schedule->layout;
@@ -126,6 +130,11 @@ static ofg_status factor_and(gp_evaluation *e, unsigned parts) {
     TRY(gp_over(e, GP_KERNEL_COVARIANCE, layout, GP_PAIRS));
   }
   if (e->in->rows.is_present) TRY(gp_over(e, GP_KERNEL_LOAD_ROWS, layout, GP_POINTS));
+  /* A later call may go the other way, and must allocate nothing. */
+  const gp_program *other = NULL;
+  if (may_reuse_factor(e->in->form) && (parts || e->has_factor))
+    TRY(gp_schedule_program(e->schedule, e->space->device, layout,
+                            parts | (e->has_factor ? GP_FACTOR : 0), &other));
   return gp_tiles(e, layout, parts | (e->has_factor ? 0 : GP_FACTOR));
 }
 
@@ -211,8 +220,7 @@ static ofg_status run(gp_evaluation *e, digest name) {
   const gp_layout *layout = &e->schedule->layout;
   view adjoint = {0};
   TRY(stage(e, &adjoint));
-  bool is_forward = in->form == GP_LATENT || in->form == GP_CHOLESKY;
-  e->has_factor = !is_forward && name.low && digest_equal(e->space->kept, name);
+  e->has_factor = may_reuse_factor(in->form) && digest_equal(e->space->kept, name);
   e->space->kept = (digest){0};
   TRY(enqueue(e, adjoint));
   if (in->has_gradient) TRY(gp_over(e, GP_KERNEL_CONTRACT, layout, GP_PAIRS));
