@@ -187,7 +187,9 @@ static int64_t first_point(const gp_problem *batch, int64_t group) {
 static reals group_rows(const gp_problem *batch, reals matrix, int64_t group) {
   int64_t first = first_point(batch, group), n = batch->counts[group];
   reals rows = new_reals(n ? matrix.count / batch->n * n : 0);
-  for (int64_t i = 0; i < rows.count; i++) rows.at[i] = matrix.at[i / n * batch->n + first + i % n];
+  for (int64_t column = 0; column * n < rows.count; column++)
+    for (int64_t i = 0; i < n; i++)
+      rows.at[column * n + i] = matrix.at[column * batch->n + first + i];
   return rows;
 }
 
@@ -229,8 +231,8 @@ gp_result gp_group_result(const gp_problem *batch, gp_result result, int64_t gro
 #define EACH_OUTPUT(X)                                                                             \
   X(value)                                                                                         \
   X(d_theta)                                                                                       \
-  X(d_noise_variance) X(d_y) X(f) X(factor) X(mean) X(variance) X(covariance) X(draws)             \
-      X(log_densities)
+  X(d_noise_variance)                                                                              \
+  X(d_y) X(f) X(factor) X(mean) X(variance) X(covariance) X(draws) X(log_densities)
 
 void assert_gp_close(gp_result actual, gp_result expected, double tolerance) {
 #define CLOSE(output) assert_all_close(actual.output, expected.output, tolerance);
