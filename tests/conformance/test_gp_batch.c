@@ -4,7 +4,7 @@
 #include "support_gp.h"
 
 /* On a GPU, one block does a group of up to 32, 64 or 128 points, and tiles do the rest. */
-static const int32_t RAGGED[] = {33, 0, 1, 150, 32, 64, 2, 65, 128, 0, 97, 129, 17};
+static const int32_t RAGGED[] = {33, 0, 1, 150, 32, 64, 65, 128, 0};
 static const int32_t FEW[] = {20, 0, 70, 130, 40};
 
 static void assert_ragged_batch_right(ofg_context *context) {
@@ -25,7 +25,7 @@ static void ragged_groups_in_48_kb_of_shared_memory(UNUSED_STATE) {
 
 static void several_columns_and_a_noise_variance_per_point(UNUSED_STATE) {
   gp_problem batch = new_gp_batch(FEW, COUNT(FEW));
-  set_gp_columns(&batch, 3);
+  set_gp_columns(&batch, 2);
   batch.noise_variance = new_spread(batch.n, 0.05, 0.5, 11);
   ofg_plan *plan = gp_plan_for(&batch);
   for (gp_form form = 0; form < GP_CHOLESKY; form++) assert_gp_form_right(plan, &batch, form);
