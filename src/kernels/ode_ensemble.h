@@ -1,108 +1,195 @@
-/* The ensemble kernel: each thread takes one solve from its start to its last record. */
+/* The ensemble kernel: it takes each solve from its start to its last record. */
 #include "kernels/ode_explicit.h"
 #include "kernels/ode_results.h"
 
 /* A step shorter than this fraction of the elapsed time no longer separates its stages. */
 #define ODE_SHORTEST_STEP 4e-15
 
+/* How far a solve has come. Times are elapsed times. */
+typedef struct ode_progress {
+  ode_results results;
+  ode_report report;
+  ofg_index record; /* the next */
+  ofg_index end;
+  const double *time; /* of that record */
+  double due;
+  double reached;
+  double span;
+  double h;
+  float history;
+  bool accepted;
+  bool is_last;
+} ode_progress;
+
 OFG_INLINE void ode_load(const ode_job *job, const ode_results *results, ode_system *system,
-                         real *z) {
-  model_parameters_at(job->views, results->member, system->p);
-  system->data = model_data_at(job->views, job->first + results->member, 0);
-  system->t0 = job->t0.data ? OFG_AT(job->t0, job->first + results->member, 0) : 0;
+                         int slot, ode_vector z) {
+  real p[OFG_PARAMETERS];
+  model_parameters_at(job->views, results->member, p);
+  ODE_EACH(k, OFG_PARAMETERS) system->p[k][slot] = p[k];
+  system->data[slot] = model_data_at(job->views, job->first + results->member, 0);
+  system->t0[slot] = job->t0.data ? OFG_AT(job->t0, job->first + results->member, 0) : 0;
   system->relative_tolerance = job->relative_tolerance;
   system->absolute_tolerance = job->absolute_tolerance;
-  system->check = 0;
-  system->culprit = 0;
-  ODE_EACH(i, ODE_STATES) z[i] = system->p[i];
+  system->check[slot] = system->culprit[slot] = system->seed[0][slot] = 0;
+  ODE_EACH(i, ODE_STATES) z[i][slot] = p[i];
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column(results->part * ODE_COLUMNS + column);
-    ODE_EACH(i, ODE_STATES) z[(1 + column) * ODE_STATES + i] = i == varied;
+    ODE_EACH(i, ODE_STATES) z[(1 + column) * ODE_STATES + i][slot] = i == varied;
 #if ODE_PARTS > 1
     OFG_UNROLL
     for (int k = 0; k < OFG_PARAMETERS; k++)
-      system->seed[column * OFG_PARAMETERS + k] = k == varied;
+      system->seed[column * OFG_PARAMETERS + k][slot] = k == varied;
 #endif
   }
 }
 
-/* Fills in the report's step counts, and its time, which after a failure is when that happened. */
-OFG_INLINE ode_outcome ode_integrate(const ode_job *job, ode_system *system, ode_results *results,
-                                     ode_report *report) {
-  ofg_index member = job->first + results->member;
-  ofg_index record = job->offsets ? job->offsets[member] : member * job->records_each;
-  ofg_index end = job->offsets ? job->offsets[member + 1] : record + job->records_each;
-  const double *time = job->times + (job->shares_times ? 0 : record);
-  ode_stepper stepper;
-  ode_load(job, results, system, stepper.after);
-  report->time = system->t0;
-  if (!ode_all_finite(system->p, OFG_PARAMETERS)) return ODE_INPUT_NOT_FINITE;
-  if (record == end) return ODE_DONE;
-
-  double span = time[end - record - 1] - system->t0;
-  const real *slope = stepper_start(&stepper, system, span > 0);
-  if (system->check) return ODE_RHS_CHECK;
-  if (!ode_all_finite(slope, ODE_SIZE)) return ODE_RHS_NOT_FINITE;
-  double h = ode_first_step(system, stepper.after, slope, span);
-  double reached = 0;
-  double due = *time - system->t0;
-  float history = -13;
-  bool accepted = true;
-  for (;;) {
-    if (accepted) {
-      while (due <= reached) {
-        real z[ODE_SIZE];
-        stepper_interpolate(&stepper, due, z);
-        ode_outcome outcome = ode_take_record(job, system, results, record, z);
-        if (outcome != ODE_DONE) report->time = *time;
-        if (outcome != ODE_DONE || ++record == end) return outcome;
-        due = *++time - system->t0;
-      }
-      stepper_advance(&stepper, reached);
-    }
-    bool is_last = 1.01 * h >= span - reached;
-    bool is_stuck = !is_last && h <= ODE_SHORTEST_STEP * reached + 1e-300;
-    if (is_stuck || system->check < 0 ||
-        report->accepted_steps + report->rejected_steps >= job->max_steps) {
-      report->time = system->t0 + reached;
-      return system->check ? ODE_RHS_CHECK : is_stuck ? ODE_STEP_TOO_SMALL : ODE_TOO_MANY_STEPS;
-    }
-    if (is_last) h = span - reached;
-
-    /* A stage of a step that is too long may leave the model's domain though the solution does not,
-     * so a failed check only shortens the step. It is reported if that does not help. */
-    system->check = 0;
-    real error = stepper_try(&stepper, system, h);
-    if (system->check) error = OFG_NAN;
-    float factor = ode_step_factor(error, !accepted, &history);
-    accepted = error <= 1;
-    report->accepted_steps += accepted;
-    report->rejected_steps += !accepted;
-    if (accepted) reached = is_last ? span : reached + h;
-    h *= factor;
-  }
+/* Returns false, so that a caller can say with it that the solve does not go on. */
+OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {
+  at->report.outcome = outcome;
+  at->report.time = time;
+  return false;
 }
 
-OFG_INLINE void ode_solve(const ode_job *job, ofg_index solve) {
-  ode_results results = {solve / ODE_PARTS, (int)(solve % ODE_PARTS)};
-  ode_report report = {0};
-  ode_system system;
-  report.outcome = ode_integrate(job, &system, &results, &report);
-  report.check = system.check;
-  report.culprit = system.culprit;
-  ode_write_totals(job, &results);
-  job->reports[solve] = report;
+/* Each of the next two functions returns whether the solve goes on. */
+OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at, ode_system *system,
+                          ode_stepper *stepper, int slot) {
+  const ode_progress fresh = {{solve / ODE_PARTS, (int)(solve % ODE_PARTS)}};
+  *at = fresh;
+  ofg_index member = job->first + at->results.member;
+  at->record = job->offsets ? job->offsets[member] : member * job->records_each;
+  at->end = job->offsets ? job->offsets[member + 1] : at->record + job->records_each;
+  at->time = job->times + (job->shares_times ? 0 : at->record);
+  ode_load(job, &at->results, system, slot, stepper->after);
+  double t0 = system->t0[slot];
+  ODE_GATHER(p, system->p, OFG_PARAMETERS, slot);
+  if (!ode_all_finite(p, OFG_PARAMETERS)) return ode_stop(at, ODE_INPUT_NOT_FINITE, t0);
+  if (at->record == at->end) return false;
+
+  at->span = at->time[at->end - at->record - 1] - t0;
+  stepper_start(stepper, system, slot, at->span > 0);
+  ODE_GATHER(slope, STEPPER_END_SLOPE(stepper), ODE_SIZE, slot);
+  if (system->check[slot]) return ode_stop(at, ODE_RHS_CHECK, t0);
+  if (!ode_all_finite(slope, ODE_SIZE)) return ode_stop(at, ODE_RHS_NOT_FINITE, t0);
+  at->h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span);
+  at->due = *at->time - t0;
+  at->history = -13;
+  at->accepted = true;
+  return true;
+}
+
+/* Takes in the records that the last step has passed, and sets up the next step. */
+OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *system,
+                            ode_stepper *stepper, int slot) {
+  while (at->due <= at->reached) {
+    /* Read now, so that a GPU has the work below to do while it waits. */
+    double next = at->time[at->record + 1 < at->end];
+    real z[ODE_SIZE];
+    stepper_interpolate(stepper, slot, at->due, z);
+    ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z);
+    if (outcome != ODE_DONE) return ode_stop(at, outcome, *at->time);
+    if (++at->record == at->end) return false;
+    at->time++;
+    at->due = next - system->t0[slot];
+  }
+  at->is_last = 1.01 * at->h >= at->span - at->reached;
+  bool is_stuck = !at->is_last && at->h <= ODE_SHORTEST_STEP * at->reached + 1e-300;
+  if (is_stuck || system->check[slot] < 0 ||
+      at->report.accepted_steps + at->report.rejected_steps >= job->max_steps)
+    return ode_stop(at,
+                    system->check[slot] ? ODE_RHS_CHECK
+                    : is_stuck          ? ODE_STEP_TOO_SMALL
+                                        : ODE_TOO_MANY_STEPS,
+                    system->t0[slot] + at->reached);
+  if (at->is_last) at->h = at->span - at->reached;
+  stepper->t[slot] = at->reached;
+  stepper->h[slot] = at->h;
+  system->check[slot] = 0;
+  return true;
+}
+
+/* A stage of a step that is too long may leave the model's domain though the solution does not, so
+ * a failed check only shortens the step. It is reported if that does not help. */
+OFG_INLINE void ode_judge(ode_progress *at, const ode_system *system, const ode_stepper *stepper,
+                          int slot) {
+  real error = system->check[slot] ? OFG_NAN : stepper->error[slot];
+  float factor = ode_step_factor(error, !at->accepted, &at->history);
+  at->accepted = error <= 1;
+  at->report.accepted_steps += at->accepted;
+  at->report.rejected_steps += !at->accepted;
+  if (at->accepted) at->reached = at->is_last ? at->span : at->reached + at->h;
+  at->h *= factor;
+}
+
+OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *system, int slot) {
+  at->report.check = (int)system->check[slot];
+  at->report.culprit = system->culprit[slot];
+  ode_write_totals(job, &at->results);
+  job->reports[at->results.member * ODE_PARTS + at->results.part] = at->report;
 #ifdef __CUDACC__
-  if (report.outcome != ODE_DONE) atomicOr(job->any_failed, 1);
+  if (at->report.outcome != ODE_DONE) atomicOr(job->any_failed, 1);
 #else
-  if (report.outcome != ODE_DONE) __atomic_store_n(job->any_failed, 1, __ATOMIC_RELAXED);
+  if (at->report.outcome != ODE_DONE) __atomic_store_n(job->any_failed, 1, __ATOMIC_RELAXED);
 #endif
 }
+
+#if ODE_WIDTH == 1
+
+OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index count) {
+  OFG_EACH_LANE(lane, 0, count) {
+    ode_progress at;
+    ode_system system;
+    ode_stepper stepper;
+    if (ode_begin(job, first + lane, &at, &system, &stepper, 0))
+      while (ode_prepare(job, &at, &system, &stepper, 0)) {
+        stepper_try(&stepper, &system, 0, at.accepted);
+        ode_judge(&at, &system, &stepper, 0);
+      }
+    ode_end(job, &at, &system, 0);
+  }
+}
+
+#else
+
+/* Every slot steps, busy or not, so all solves run the same instructions and a solve's bits do not
+ * depend on its neighbours. */
+OFG_OUTLINE void ode_step_slots(ode_stepper *__restrict__ stepper, ode_system *__restrict__ system,
+                                const real *__restrict__ advances) {
+  ODE_EACH_SLOT(slot) stepper_try(stepper, system, slot, advances[slot] != 0);
+}
+
+/* A slot whose solve has ended takes the next one. */
+OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index count) {
+  ode_progress at[ODE_WIDTH];
+  ode_system system = {{{0}}};
+  ode_stepper stepper = {{0}};
+  bool is_busy[ODE_WIDTH] = {false};
+  real advances[ODE_WIDTH] = {0};
+  /* A slot that never gets a solve still needs arguments that the model can take. */
+  const ode_results any = {first / ODE_PARTS};
+  for (int slot = 0; slot < ODE_WIDTH; slot++) ode_load(job, &any, &system, slot, stepper.before);
+  for (ofg_index started = 0, ended = 0;;) {
+    for (int slot = 0; slot < ODE_WIDTH; slot++)
+      while (is_busy[slot] || started < count) {
+        bool goes_on = true;
+        if (is_busy[slot])
+          ode_judge(&at[slot], &system, &stepper, slot);
+        else
+          goes_on = ode_begin(job, first + started++, &at[slot], &system, &stepper, slot);
+        is_busy[slot] = goes_on && ode_prepare(job, &at[slot], &system, &stepper, slot);
+        advances[slot] = is_busy[slot] && at[slot].accepted;
+        if (is_busy[slot]) break;
+        ode_end(job, &at[slot], &system, slot);
+        ended++;
+      }
+    if (ended == count) return;
+    ode_step_slots(&stepper, &system, advances);
+  }
+}
+
+#endif
 
 OFG_KERNEL(ode_ensemble, ode_job) {
   ofg_index first = block * job->solves_per_block;
   ofg_index left = job->members * ODE_PARTS - first;
-  OFG_EACH_LANE(lane, 0, left < job->solves_per_block ? left : job->solves_per_block) {
-    ode_solve(job, first + lane);
-  }
+  ode_solve_range(job, first, left < job->solves_per_block ? left : job->solves_per_block);
 }

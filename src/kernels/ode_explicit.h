@@ -6,67 +6,65 @@
 #include "kernels/tsit5.h"
 
 /* The last step tried went from `before`, at elapsed time `t`, to `after`, at t + h. */
-typedef struct ode_stepper {
-  double t;
-  double h;
-  real before[ODE_SIZE];
-  real after[ODE_SIZE];
-  real k[TSIT5_STAGES][ODE_SIZE];
+typedef struct ODE_ALIGNED ode_stepper {
+  double t[ODE_WIDTH];
+  double h[ODE_WIDTH];
+  real error[ODE_WIDTH]; /* its squared norm */
+  ode_vector before;
+  ode_vector after;
+  ode_vector k[TSIT5_STAGES];
 } ode_stepper;
 
-/* Starts as if a step of no length had just ended at `after`. Returns the slope there, which is 0
- * unless the solve `moves`. */
-OFG_INLINE const real *stepper_start(ode_stepper *s, ode_system *system, bool moves) {
-  s->t = s->h = 0;
+#define STEPPER_END_SLOPE(s) ((s)->k[TSIT5_STAGES - 1])
+
+/* Starts as if a step of no length had just ended at `after`. The slope there is 0 unless the solve
+ * `moves`. */
+OFG_INLINE void stepper_start(ode_stepper *s, ode_system *system, int slot, bool moves) {
+  s->t[slot] = s->h[slot] = 0;
   ODE_EACH(i, ODE_SIZE) {
-    s->before[i] = s->after[i];
+    s->before[i][slot] = s->after[i][slot];
     OFG_UNROLL
-    for (int stage = 0; stage < TSIT5_STAGES; stage++) s->k[stage][i] = 0;
+    for (int stage = 0; stage < TSIT5_STAGES; stage++) s->k[stage][i][slot] = 0;
   }
-  if (moves) ode_slope(system, 0, s->after, s->k[TSIT5_STAGES - 1]);
-  return s->k[TSIT5_STAGES - 1];
+  if (moves) ode_slope(system, slot, 0, s->after, STEPPER_END_SLOPE(s));
 }
 
-/* Makes the end of the last step, at elapsed time `t`, the start of the next. */
-OFG_INLINE void stepper_advance(ode_stepper *s, double t) {
-  s->t = t;
+/* Tries a step of h from t. If it `advances`, t is the end of the last step, and else its start. */
+OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool advances) {
+  double h = s->h[slot];
   ODE_EACH(i, ODE_SIZE) {
-    s->before[i] = s->after[i];
-    s->k[0][i] = s->k[TSIT5_STAGES - 1][i];
+    ode_set_if(advances, &s->before[i][slot], s->after[i][slot]);
+    ode_set_if(advances, &s->k[0][i][slot], STEPPER_END_SLOPE(s)[i][slot]);
   }
-}
-
-/* Tries a step, and returns the squared norm of its error. */
-OFG_INLINE real stepper_try(ode_stepper *s, ode_system *system, double h) {
-  s->h = h;
   OFG_UNROLL
   for (int stage = 1; stage < TSIT5_STAGES; stage++) {
     ODE_EACH(i, ODE_SIZE) {
-      real z = s->before[i];
+      real z = s->before[i][slot];
       OFG_UNROLL
-      for (int j = 0; j < stage; j++) z += (h * tsit5_coupling(stage, j)) * s->k[j][i];
-      s->after[i] = z;
+      for (int j = 0; j < stage; j++) z += (h * tsit5_coupling(stage, j)) * s->k[j][i][slot];
+      s->after[i][slot] = z;
     }
-    ode_slope(system, s->t + tsit5_node(stage) * h, s->after, s->k[stage]);
+    ode_slope(system, slot, s->t[slot] + tsit5_node(stage) * h, s->after, s->k[stage]);
   }
-  real error[ODE_SIZE];
+  ode_vector error;
   ODE_EACH(i, ODE_SIZE) {
-    real sum = (h * tsit5_error_weight(0)) * s->k[0][i];
+    real sum = (h * tsit5_error_weight(0)) * s->k[0][i][slot];
     OFG_UNROLL
-    for (int j = 1; j < TSIT5_STAGES; j++) sum += (h * tsit5_error_weight(j)) * s->k[j][i];
-    error[i] = sum;
+    for (int j = 1; j < TSIT5_STAGES; j++) sum += (h * tsit5_error_weight(j)) * s->k[j][i][slot];
+    error[i][slot] = sum;
   }
-  return ode_squared_norm(system, error, s->before, s->after);
+  s->error[slot] = ode_squared_norm(system, slot, error, s->before, s->after);
 }
 
 /* The solution at an elapsed time within the last step. */
-OFG_INLINE void stepper_interpolate(const ode_stepper *s, double t, real *z) {
+OFG_INLINE void stepper_interpolate(const ode_stepper *s, int slot, double t, real *z) {
+  double h = s->h[slot];
   double weights[TSIT5_STAGES];
-  tsit5_dense_weights(s->h > 0 ? (t - s->t) / s->h : 0, weights);
+  tsit5_dense_weights(h > 0 ? (t - s->t[slot]) / h : 0, weights);
   ODE_EACH(i, ODE_SIZE) {
-    real sum = s->before[i];
+    real sum = s->before[i][slot];
     OFG_UNROLL
-    for (int j = 0; j < TSIT5_STAGES; j++) sum += (s->h * weights[j]) * s->k[j][i];
+    for (int j = 0; j < TSIT5_STAGES; j++) sum += (h * weights[j]) * s->k[j][i][slot];
     z[i] = sum;
   }
 }

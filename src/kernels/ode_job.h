@@ -8,6 +8,9 @@
 #define ODE_PULLBACK 1
 #define ODE_LOG_LIKELIHOOD 2
 
+/* Loops over up to this many components are unrolled. */
+#define ODE_MOST_UNROLLED 32
+
 typedef enum ode_outcome {
   ODE_DONE,
   ODE_INPUT_NOT_FINITE,

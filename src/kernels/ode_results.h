@@ -36,8 +36,8 @@ OFG_INLINE bool ode_all_finite(const real *values, int count) {
 }
 
 /* Takes in the solution z at a record. */
-OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, ode_results *results,
-                                       ofg_index record, const real *z) {
+OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, int slot,
+                                       ode_results *results, ofg_index record, const real *z) {
 #if ODE_FORM == ODE_SOLVE
   ode_write_record(job, results, record, z);
   return ode_all_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
@@ -49,8 +49,9 @@ OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, o
   real value;
   real direct[ODE_DIRECT + 1];
   model_data data = model_data_at(job->views, job->first + results->member, record);
-  system->check = ode_observe(z, system->p, &data, &value, adjoint, direct, &system->culprit);
-  if (system->check) return ODE_OBSERVATION_CHECK;
+  ODE_GATHER(p, system->p, OFG_PARAMETERS, slot);
+  system->check[slot] = ode_observe(z, p, &data, &value, adjoint, direct, &system->culprit[slot]);
+  if (system->check[slot]) return ODE_OBSERVATION_CHECK;
   results->value += value;
   ODE_EACH(k, ODE_DIRECT) results->direct[k] += direct[k];
 #endif

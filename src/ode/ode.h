@@ -22,6 +22,7 @@ typedef struct ode_variant {
   int form;
   uint64_t wanted; /* bit i: the derivative for argument i */
   int parts;       /* solves per member */
+  int width;       /* solves that one thread has in hand */
   backend_kernel *kernel;
 } ode_variant;
 

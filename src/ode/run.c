@@ -1,6 +1,7 @@
 /* Runs an ensemble in chunks of members. On a GPU each chunk has its own channel, so that the host
  * stages one while another is copied and a third is solved. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "core/array.h"
 #include "core/counts.h"
@@ -11,7 +12,10 @@
 enum { LEAST_CHUNK_MEMBERS = 8192, MOST_CHUNK_BYTES = 32 << 20 };
 
 /* On a GPU one warp to a block spreads a small ensemble over the most multiprocessors. */
-enum { GPU_SOLVES_PER_BLOCK = 32, CPU_SOLVES_PER_BLOCK = 4 };
+enum { GPU_SOLVES_PER_BLOCK = 32 };
+
+/* On the CPU a block fills its slots up to this many times, so that few stand idle at its end. */
+enum { MOST_REFILLS = 8 };
 
 /* Staging memory holds the inputs, the failure flag, the outputs and the reports, in that order. */
 typedef struct chunk {
@@ -61,13 +65,20 @@ static bool wants_reports(const ode_evaluation *e) {
   return e->status.is_present || e->accepted_steps.is_present || e->rejected_steps.is_present;
 }
 
+static int solves_per_block(const ode_evaluation *e, int64_t members) {
+  const ofg_plan *plan = &e->plan->base;
+  if (plan->device->traits.is_gpu) return GPU_SOLVES_PER_BLOCK;
+  int64_t refills = members / e->variant->width / (4 * plan->settings.threads);
+  return e->variant->width * (int)larger(1, smaller(refills, MOST_REFILLS));
+}
+
 static ofg_status start_chunk(const ode_evaluation *e, chunk *c) {
   channel *on = c->channel;
   ode_job job = e->plan->job;
   job.first = c->first;
   job.members = c->members;
   job.first_record = c->first_record;
-  job.solves_per_block = on->device->traits.is_gpu ? GPU_SOLVES_PER_BLOCK : CPU_SOLVES_PER_BLOCK;
+  job.solves_per_block = solves_per_block(e, c->members);
   model_pack(&e->plan->model, &e->arguments, on, c->first, c->members, job.views);
   if (e->form == ODE_PULLBACK) job.y = operand_pack(on, &e->y, c->first_record, c->records);
 
@@ -165,7 +176,8 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *roo
 }
 
 ofg_status ode_run(const ode_evaluation *e, workspace *space) {
-  int channels = space->device->traits.is_gpu ? MAX_CHANNELS : 1;
+  int channels =
+      space->device->traits.is_gpu ? (getenv("CH") ? atoi(getenv("CH")) : MAX_CHANNELS) : 1;
   int64_t room = 0;
   int64_t most = choose_chunks(e, channels, &room);
   /* An empty ensemble is one empty chunk, which sets the sums to 0. */

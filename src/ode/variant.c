@@ -2,6 +2,8 @@
  *
  * Each wanted element of y0 or of the right-hand side's parameters is a column of sensitivities,
  * which forward mode advances. The observation model is differentiated in reverse mode. */
+#include <stdlib.h>
+
 #include "core/code.h"
 #include "core/counts.h"
 #include "core/error.h"
@@ -11,6 +13,13 @@
 /* The most components that one solve carries, if a state and one column do not exceed it. On a GPU
  * each takes 18 of a thread's 255 registers; on the CPU the bound is the time to compile. */
 enum { GPU_COMPONENTS = 12, CPU_COMPONENTS = 96 };
+
+/* A GPU has room to run this many solves at full speed. Up to that, a solve for each column is
+ * quicker than one for all, though it repeats the state's work. */
+enum { GPU_SOLVES_AT_ONCE = 8192 };
+
+/* Solves that step together on the CPU: four doubles fill a vector register. */
+enum { CPU_WIDTH = 4 };
 
 typedef struct writer {
   ode_plan *plan;
@@ -34,10 +43,18 @@ static void list_derivatives(writer *w) {
       w->varied[w->sensitivities + w->direct] = (int)(bound->arguments[i].offset + e);
       *(i < w->plan->rhs.end ? &w->sensitivities : &w->direct) += 1;
     }
-  int64_t components = w->plan->base.device->traits.is_gpu ? GPU_COMPONENTS : CPU_COMPONENTS;
-  int64_t most = larger(1, components / w->plan->states - 1);
+}
+
+static void divide_work(writer *w) {
+  bool is_gpu = w->plan->base.device->traits.is_gpu;
+  int64_t members = w->plan->model.members;
+  int64_t most = larger(1, (is_gpu ? GPU_COMPONENTS : CPU_COMPONENTS) / w->plan->states - 1);
+  if (getenv("MOST")) most = atoi(getenv("MOST"));
   w->variant->parts = (int)larger(1, divide_up(w->sensitivities, most));
   w->columns = divide_up(w->sensitivities, w->variant->parts);
+  bool is_small = w->plan->states * (1 + w->columns) <= ODE_MOST_UNROLLED &&
+                  w->parameters <= ODE_MOST_UNROLLED && w->variant->parts == 1;
+  w->variant->width = !is_gpu && is_small && members >= CPU_WIDTH ? CPU_WIDTH : 1;
 }
 
 /* Writes a function that gives entry k of a list, and -1 past its end. */
@@ -61,6 +78,31 @@ static int gather_seeds(writer *w, const ode_function *function, lang_seed *seed
   return count;
 }
 
+/* The tangent of the right-hand side along the writer's seeds. */
+static ofg_status tangent(writer *w, lang_node *tangents) {
+  const ode_function *rhs = &w->plan->rhs;
+  lang_seed seeds[OFG_MAX_ARGUMENTS];
+  int seed_count = gather_seeds(w, rhs, seeds);
+  return lang_forward(rhs->graph, rhs->result.nodes, w->plan->states, seeds, seed_count, tangents);
+}
+
+/* Adds the Jacobian in the state, times each column of sensitivities, to that column's slope. */
+static ofg_status add_jacobian_products(writer *w, int z) {
+  lang_graph *graph = w->plan->rhs.graph;
+  int64_t states = w->plan->states;
+  lang_node jacobian_column[CPU_COMPONENTS];
+  for (int64_t j = 0; j < states; j++) {
+    for (int64_t k = 0; k < w->parameters; k++) w->seeds[k] = lang_real(graph, k == j);
+    TRY(tangent(w, jacobian_column));
+    for (int64_t at = states; at < states * (1 + w->columns); at += states)
+      for (int64_t i = 0; i < states; i++)
+        w->outputs[at + i] =
+            lang_add(graph, w->outputs[at + i],
+                     lang_multiply(graph, jacobian_column[i], lang_load(graph, z, at + j)));
+  }
+  return OFG_OK;
+}
+
 static ofg_status write_rhs(writer *w) {
   const ode_function *rhs = &w->plan->rhs;
   lang_graph *graph = rhs->graph;
@@ -68,8 +110,8 @@ static ofg_status write_rhs(writer *w) {
   int64_t size = states * (1 + w->columns);
   int z = lang_declare(graph, &(lang_array){"z", .size = size});
   int directions = lang_declare(graph, &(lang_array){"seed", .size = w->columns * w->parameters});
-  lang_seed seeds[OFG_MAX_ARGUMENTS];
-  int seed_count = gather_seeds(w, rhs, seeds);
+  /* With more columns than states, forming the Jacobian once beats a sweep for each column. */
+  bool shares_jacobian = w->columns > states;
   for (int64_t i = 0; i < states; i++) w->outputs[i] = rhs->result.nodes[i];
   for (int64_t column = 0; column < w->columns; column++) {
     /* One part knows its directions now, so their zeros drop out. Several share one code. */
@@ -79,10 +121,11 @@ static ofg_status write_rhs(writer *w) {
               ? lang_real(graph, k == column)
               : lang_load(graph, directions, column * w->parameters + w->varied[k]);
     for (int64_t i = 0; i < states; i++)
-      w->seeds[i] = lang_load(graph, z, (1 + column) * states + i);
-    TRY(lang_forward(graph, rhs->result.nodes, states, seeds, seed_count,
-                     w->outputs + (1 + column) * states));
+      w->seeds[i] =
+          shares_jacobian ? lang_real(graph, 0) : lang_load(graph, z, (1 + column) * states + i);
+    TRY(tangent(w, w->outputs + (1 + column) * states));
   }
+  if (shares_jacobian) TRY(add_jacobian_products(w, z));
   lang_routine routine = {"ode_rhs",
                           "const real *t, const real *z, const real *p, const real *seed, "
                           "const model_data *data, real *slope, real *culprit",
@@ -110,17 +153,18 @@ static ofg_status write_observation_model(writer *w) {
 static ofg_status compile(writer *w) {
   ode_plan *plan = w->plan;
   ode_variant *variant = w->variant;
-  list_derivatives(w);
-  w->outputs = memory_new((size_t)(plan->states * (1 + w->columns) + w->direct), sizeof(lang_node));
-  if (!w->outputs) return OFG_ERROR_MEMORY;
   int arguments = ode_argument_count(plan, variant->form);
   w->parameters = model_parameter_elements(&plan->model, arguments);
+  list_derivatives(w);
+  divide_work(w);
+  w->outputs = memory_new((size_t)(plan->states * (1 + w->columns) + w->direct), sizeof(lang_node));
+  if (!w->outputs) return OFG_ERROR_MEMORY;
   model_write(&plan->model, arguments, variant->form == ODE_SOLVE ? plan->states : 1, &w->code);
   text_printf(&w->code,
               "#define ODE_FORM %d\n#define ODE_STATES %lld\n#define ODE_COLUMNS %lld\n"
-              "#define ODE_PARTS %d\n#define ODE_DIRECT %lld\n\n",
+              "#define ODE_PARTS %d\n#define ODE_DIRECT %lld\n#define ODE_WIDTH %d\n\n",
               variant->form, (long long)plan->states, (long long)w->columns, variant->parts,
-              (long long)w->direct);
+              (long long)w->direct, variant->width);
   write_list("ode_column", w->varied, w->sensitivities, &w->code);
   write_list("ode_direct", w->varied + w->sensitivities, w->direct, &w->code);
   TRY(write_rhs(w));
