@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "core/error.h"
 #include "core/memory.h"
@@ -39,7 +40,7 @@ static ofg_status cpu_free_bytes(backend_device *cpu, int64_t *bytes) {
 }
 
 /* Blocks start on a cache line. The byte before one says how far in from the allocation it is. */
-enum { CACHE_LINE = 64 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 static ofg_status cpu_allocate(backend_device *cpu, memory_kind kind, size_t bytes, void **block) {
   (void)cpu;
@@ -49,6 +50,10 @@ static ofg_status cpu_allocate(backend_device *cpu, memory_kind kind, size_t byt
   size_t skipped = CACHE_LINE - (uintptr_t)start % CACHE_LINE;
   start[skipped - 1] = (unsigned char)skipped;
   *block = start + skipped;
+  /* Each column of a large matrix is on a page of its own, which would overrun the TLB. */
+  size_t to_boundary = -(uintptr_t)start % HUGE_PAGE;
+  if (bytes >= to_boundary + HUGE_PAGE)
+    madvise(start + to_boundary, (bytes - to_boundary) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   return OFG_OK;
 }
 

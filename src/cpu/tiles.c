@@ -52,14 +52,33 @@ static void start(const tile_task *task, double *out) {
   }
 }
 
-static void accumulate(const tile_task *task, const double *base, double *out) {
-  if (task->left == task->right)
-    cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, task->rows, task->depth, task->sign,
-                base + task->left, task->left_ld, 1, out, task->out_ld);
+/* Sets `out` to the product of the first tiles, in half the operations that a full one takes. */
+static void start_from_triangle(const tile_task *task, const double *base, double *out) {
+  /* The transpose goes by squares of a cache line, as OpenBLAS's domatcopy does not. */
+  const double *right = base + task->right;
+  for (ofg_index strip = 0; strip < task->columns; strip += NARROW) {
+    ofg_index end = strip + NARROW < task->columns ? strip + NARROW : task->columns;
+    for (ofg_index i = 0; i < task->rows; i += NARROW)
+      for (ofg_index j = strip; j < end; j++)
+        for (ofg_index k = i; k < i + NARROW && k < task->rows; k++)
+          out[j * task->out_ld + k] = right[k * task->right_ld + j];
+  }
+  cblas_dtrmm(CblasColMajor, CblasLeft, CblasUpper, CblasNoTrans, CblasNonUnit, task->rows,
+              task->columns, task->sign, base + task->left, task->left_ld, out, task->out_ld);
+}
+
+/* Adds the product of the operands' columns from `first` on. */
+static void accumulate(const tile_task *task, const double *base, int first, double *out) {
+  const double *left = base + task->left + (ofg_index)first * task->left_ld;
+  const double *right = base + task->right + (ofg_index)first * task->right_ld;
+  int depth = task->depth - first;
+  if (depth == 0) return;
+  if (left == right)
+    cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, task->rows, depth, task->sign, left,
+                task->left_ld, 1, out, task->out_ld);
   else
-    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, task->rows, task->columns, task->depth,
-                task->sign, base + task->left, task->left_ld, base + task->right, task->right_ld, 1,
-                out, task->out_ld);
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, task->rows, task->columns, depth,
+                task->sign, left, task->left_ld, right, task->right_ld, 1, out, task->out_ld);
 }
 
 static void factor(const tile_task *task, double *out) {
@@ -71,41 +90,49 @@ static void factor(const tile_task *task, double *out) {
   for (ofg_index j = 1; j < n; j++) memset(out + j * ld, 0, (size_t)j * sizeof *out);
 }
 
-static void solve(int rows, int columns, const double *pivot, ofg_index pivot_ld, double *out,
-                  ofg_index out_ld) {
-  if (columns <= NARROW) {
-    for (int j = 0; j < columns; j++) {
-      double *column = out + j * out_ld;
-      if (j > 0)
-        cblas_dgemv(CblasColMajor, CblasNoTrans, rows, j, -1, out, (blasint)out_ld, pivot + j,
-                    (blasint)pivot_ld, 1, column, 1);
-      cblas_dscal(rows, 1 / pivot[j * (pivot_ld + 1)], column, 1);
-    }
+/* Solves for the tile's columns from `first` up to `end`. Rows that start as the identity stay
+ * upper triangular, so those below a column take no part. */
+static void solve(const tile_task *task, const double *pivots, double *out, int first, int end) {
+  ofg_index ld = task->out_ld;
+  ofg_index pivot_ld = task->right_ld;
+  int middle = first + ((end - first) / 2 + NARROW - 1) / NARROW * NARROW;
+  bool is_upper = task->start == TILE_START_IDENTITY;
+  if (end - first > NARROW) {
+    solve(task, pivots, out, first, middle);
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, is_upper ? middle : task->rows,
+                end - middle, middle - first, -1, out + first * ld, task->out_ld,
+                pivots + first * pivot_ld + middle, task->right_ld, 1, out + middle * ld,
+                task->out_ld);
+    solve(task, pivots, out, middle, end);
     return;
   }
-  int half = (columns / 2 + NARROW - 1) / NARROW * NARROW;
-  solve(rows, half, pivot, pivot_ld, out, out_ld);
-  cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, rows, columns - half, half, -1, out,
-              (blasint)out_ld, pivot + half, (blasint)pivot_ld, 1, out + half * out_ld,
-              (blasint)out_ld);
-  solve(rows, columns - half, pivot + half * (pivot_ld + 1), pivot_ld, out + half * out_ld, out_ld);
+  int rows = is_upper ? end : task->rows;
+  for (int j = first; j < end; j++) {
+    if (j > first)
+      cblas_dgemv(CblasColMajor, CblasNoTrans, rows, j - first, -1, out + first * ld, task->out_ld,
+                  pivots + first * pivot_ld + j, task->right_ld, 1, out + j * ld, 1);
+    cblas_dscal(rows, 1 / pivots[j * (pivot_ld + 1)], out + j * ld, 1);
+  }
 }
 
 static void run(const tile_job *job, const tile_task *task) {
   double *out = job->base + task->out;
   int end_tile = task->first_tile + (task->depth + job->tile - 1) / job->tile;
-  start(task, out);
   if (task->depth > 0) {
     await(job, task->left_counter, end_tile);
     await(job, task->right_counter, end_tile);
-    accumulate(task, job->base, out);
   }
+  bool has_triangle = task->left_is_upper && task->start == TILE_START_ZERO;
+  if (has_triangle)
+    start_from_triangle(task, job->base, out);
+  else
+    start(task, out);
+  accumulate(task, job->base, has_triangle ? task->rows : 0, out);
   if (task->finish == TILE_FACTOR) factor(task, out);
   if (task->finish == TILE_SOLVE) {
     await(job, task->right_counter, end_tile + 1);
-    solve(task->rows, task->columns,
-          job->base + task->right + (ofg_index)task->depth * task->right_ld, task->right_ld, out,
-          task->out_ld);
+    solve(task, job->base + task->right + (ofg_index)task->depth * task->right_ld, out, 0,
+          task->columns);
   }
   if (task->out_counter != TILE_NO_COUNTER)
     __atomic_store_n(&job->counters[task->out_counter], end_tile + 1, __ATOMIC_RELEASE);

@@ -33,7 +33,8 @@ static const struct {
 };
 
 /* These mirror the use of shared memory in kernels/cuda. */
-enum { SHARED_HEADER = 80, SLAB = 16, MOST_STAGES = 4 };
+enum { SHARED_HEADER = 80, MOST_STAGES = 4 };
+#define SLAB (getenv("SLAB") ? atoi(getenv("SLAB")) : 16)
 
 static int tile_bytes(int tile, int stages) {
   return (SHARED_HEADER + (int)larger(2 * SLAB * stages, tile + 8) * (tile + 4)) * 8;
@@ -64,7 +65,7 @@ void gp_choose_tiles(gp_plan *plan, int64_t largest) {
     if (getenv("TILE")) plan->tile = atoi(getenv("TILE"));
     return;
   }
-  bool has_room = tile_bytes(128, MOST_STAGES) <= shared_limit(plan);
+  bool has_room = tile_bytes(128, 3) <= shared_limit(plan);
   plan->tile = largest > 4096 && has_room ? 128 : 64;
   if (getenv("TILE")) plan->tile = atoi(getenv("TILE"));
   for (int size_class = 0; size_class < GP_SMALL_CLASSES && !plan->is_matrix; size_class++)
@@ -90,6 +91,11 @@ static ofg_status compile(gp_plan *plan, gp_kernel_id kernel, backend_kernel **f
                 getenv("ATONCE")    ? atoi(getenv("ATONCE"))
                 : plan->tile == 128 ? 1
                                     : 3);
+  if (kernel == GP_KERNEL_TILES)
+    text_printf(&before, "#define SLAB %d\n#define STACK %d\n", SLAB,
+                getenv("STACK")     ? atoi(getenv("STACK"))
+                : plan->tile == 128 ? 2
+                                    : 1);
   if (kernel >= GP_KERNEL_SMALL) text_printf(&before, "#define TILE %d\n", small_tile(kernel));
   /* Kernels without a model serve every plan, and read no views. */
   text_printf(&before, "%s",

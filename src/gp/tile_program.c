@@ -12,6 +12,7 @@ typedef struct tiled {
   int64_t rows;
   int64_t columns;
   int counter; /* of its first row of tiles, if this program's tasks wait for it */
+  bool is_upper;
 } tiled;
 
 typedef struct writer {
@@ -75,7 +76,8 @@ static void emit(writer *w, action does, const tiled *out, int i, int j, const t
       .right_counter = counter(right, j),
       .start = does.start,
       .sign = does.sign,
-      .finish = does.finish};
+      .finish = does.finish,
+      .left_is_upper = left->is_upper && first == i};
   text_append(w->tasks, (const char *)&task, sizeof task);
 }
 
@@ -134,6 +136,7 @@ static void write_group(writer *w, const gp_layout *layout, const gp_group *grou
   tiled u = matrix(w, layout->factor + group->upper, group->ld, n, n, GP_INVERT);
   tiled g = matrix(w, layout->gram + group->matrix, group->ld, n, n, 0);
   tiled v = matrix(w, layout->gram + group->upper, group->ld, n, n, 0);
+  u.is_upper = v.is_upper = true;
   tiled rows = matrix(w, layout->rows + group->point * ld, ld, ld, n, GP_WHITEN);
   tiled weights = matrix(w, layout->weights + group->point * ld, ld, ld, n, 0);
 

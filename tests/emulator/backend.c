@@ -177,9 +177,9 @@ backend_entry ofg_backend_entry;
 
 const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...)) {
   static const backend_table table = {
-      BACKEND_VERSION, count_devices, open_device, close_device, free_bytes, allocate,
-      release,         upload,        identify,    compile,      load,       unload,
-      find_kernel,     queue_create,  queue_destroy, copy,       copy,       launch,
+      BACKEND_VERSION, count_devices, open_device,   close_device, free_bytes, allocate,
+      release,         upload,        identify,      compile,      load,       unload,
+      find_kernel,     queue_create,  queue_destroy, copy,         copy,       launch,
       finish};
   library_set_error = set_error;
   return &table;

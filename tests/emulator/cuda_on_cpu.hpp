@@ -21,9 +21,7 @@ struct double2 {
   double x, y;
 };
 
-static struct {
-  unsigned x;
-} threadIdx, blockIdx, blockDim;
+static struct { unsigned x; } threadIdx, blockIdx, blockDim;
 
 namespace emulator {
 
@@ -86,7 +84,8 @@ static void run_block() {
 
 double ofg_shared[emulator::SHARED_DOUBLES];
 
-// Returns 0, or what went wrong. Shared memory starts as NaN, and what lies past its end is watched.
+// Returns 0, or what went wrong. Shared memory starts as NaN, and what lies past its end is
+// watched.
 extern "C" const char *emulator_launch(void (*kernel)(const void *), const void *job,
                                        long long blocks, int threads, int shared_bytes) {
   emulator::kernel = kernel;

@@ -73,7 +73,7 @@ OFG_INLINE void small_invert(int size) {
   EACH_PIECE(t) EACH_OF(e, 4) sum[t][e] = 0;
 #pragma unroll 1
   for (int k = 16 * WARP; k < size; k += 8) {
-    left_operand left = load_left(SMALL_UPPER + k * PITCH);
+    left_operand left = load_left(SMALL_UPPER + k * PITCH + 16 * WARP);
     EACH_PIECE(t) if (t <= 2 * WARP + 1) add_product(sum[t], left, SMALL_UPPER + k * PITCH + 8 * t);
   }
   EACH_PIECE(t) if (has_rows && t <= 2 * WARP + 1) {

@@ -33,7 +33,7 @@
 
 typedef double pieces[PIECES][4];
 
-/* load_left reads this warp's rows of 8 columns. add_product adds their product with the transpose
+/* load_left reads 16 rows of 8 columns. add_product adds their product with the transpose
  * of an 8 by 8 matrix to a piece. */
 #if __CUDA_ARCH__ >= 800
 
@@ -43,7 +43,7 @@ struct left_operand {
 
 OFG_INLINE left_operand load_left(const double *columns) {
   left_operand left;
-  EACH_OF(e, 4) left.a[e] = columns[(QUAD + 4 * (e / 2)) * PITCH + 16 * WARP + GROUP + 8 * (e % 2)];
+  EACH_OF(e, 4) left.a[e] = columns[(QUAD + 4 * (e / 2)) * PITCH + GROUP + 8 * (e % 2)];
   return left;
 }
 
@@ -71,7 +71,7 @@ struct left_operand {
 
 OFG_INLINE left_operand load_left(const double *columns) {
   left_operand left;
-  EACH_OF(k, 8) EACH_OF(e, 2) left.a[k][e] = columns[k * PITCH + 16 * WARP + GROUP + 8 * e];
+  EACH_OF(k, 8) EACH_OF(e, 2) left.a[k][e] = columns[k * PITCH + GROUP + 8 * e];
   return left;
 }
 
@@ -143,7 +143,7 @@ OFG_INLINE void factor_tile(pieces &minus, int count, bool has_extra, double *fa
     }
     __syncthreads();
     if (piece < last_piece) {
-      left_operand left = load_left(panel);
+      left_operand left = load_left(panel + 16 * WARP);
       EACH_PIECE(t) if (t > piece && t <= last_piece) add_product(minus[t], left, panel + 8 * t);
     }
     int column = row - TILE;
@@ -175,7 +175,7 @@ OFG_INLINE void solve_piece(pieces &minus, int piece, int count, const double *f
   __syncwarp();
   if (threadIdx.x % 32 < 16) EACH_OF(j, 8) panel[j * PITCH + row] = mine[j];
   __syncwarp();
-  left_operand left = load_left(panel);
+  left_operand left = load_left(panel + 16 * WARP);
   EACH_PIECE(t) if (t > piece && t < count) add_product(minus[t], left, pivots + 8 * t);
 }
 

@@ -7,7 +7,9 @@
 #include "kernels/tile_task.h"
 
 /* A stage of the pipeline holds this many columns of both operands. */
+#ifndef SLAB
 #define SLAB 16
+#endif
 #define STAGE_DOUBLES (2 * SLAB * PITCH)
 
 /* Copies two doubles to shared memory, past the L1 cache, which other blocks' writes do not reach.
@@ -60,6 +62,13 @@ OFG_INLINE int await_counters(const tile_job &job, int one, int other, int least
   return *reached;
 }
 
+/* While it adds up its product, a warp has STACK times 16 rows of 1 / STACK of the columns. That is
+ * closer to a square than the layout of tile_math.cuh, so it reads less from shared memory. */
+#define STACK_ROW (16 * STACK * (WARP % (TILE / 16 / STACK)))
+#define STACK_COLUMN (TILE / STACK * (WARP / (TILE / 16 / STACK)))
+#define SUM_ROW(t, e) (STACK_ROW + 16 * ((t) % STACK) + GROUP + 8 * ((e) / 2))
+#define SUM_COLUMN(t, e) (STACK_COLUMN + PIECE_COLUMN((t) / STACK, e))
+
 /* Adds the product of the operands' columns from `first` up to `end`. Ends with a barrier. */
 OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first, int end,
                            pieces &sum) {
@@ -68,26 +77,45 @@ OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first
   const double *right =
       job.base + task.right + (ofg_index)(first + COPY_COLUMN) * task.right_ld + COPY_ROW;
   int slabs = (end - first) / SLAB;
-  for (int slab = 1 - STAGES; slab < slabs; slab++) {
-    if (slab >= 0) await_copies<STAGES - 2>();
-    int next = slab + STAGES - 1;
-    if (next < slabs) {
-      double *to = TILE_SHARED + next % STAGES * STAGE_DOUBLES + COPY_COLUMN * PITCH + COPY_ROW;
-      EACH_OF(pass, SLAB / 4) {
-        if (COPY_ROW < task.rows) copy_pair(to + 4 * pass * PITCH, left);
-        copy_pair(to + (SLAB + 4 * pass) * PITCH, right);
-        left += 4 * task.left_ld;
-        right += 4 * task.right_ld;
+  /* Starts the copy of 8 columns of a slab. */
+  auto copy = [&](int slab, int part) {
+    double *to =
+        TILE_SHARED + slab % STAGES * STAGE_DOUBLES + (8 * part + COPY_COLUMN) * PITCH + COPY_ROW;
+    EACH_OF(pass, 2) {
+      if (slab < slabs && COPY_ROW < task.rows) copy_pair(to + 4 * pass * PITCH, left);
+      if (slab < slabs) copy_pair(to + (SLAB + 4 * pass) * PITCH, right);
+      left += 4 * task.left_ld;
+      right += 4 * task.right_ld;
+    }
+    if (part == SLAB / 8 - 1) end_copies();
+  };
+  EACH_OF(slab, STAGES - 1) EACH_OF(part, SLAB / 8) copy(slab, part);
+  for (int slab = 0; slab < slabs; slab++) {
+    await_copies<STAGES - 2>();
+    if (STACK_ROW >= task.rows) {
+      EACH_OF(part, SLAB / 8) copy(slab + STAGES - 1, part);
+      continue;
+    }
+    /* The copies go between the products, while the tensor cores are busy. */
+    EACH_OF(part, SLAB / 8) {
+      const double *columns = TILE_SHARED + slab % STAGES * STAGE_DOUBLES + 8 * part * PITCH;
+      left_operand rows[STACK];
+      EACH_OF(i, STACK) rows[i] = load_left(columns + STACK_ROW + 16 * i);
+      EACH_PIECE(t) {
+        add_product(sum[t], rows[t % STACK], columns + SLAB * PITCH + STACK_COLUMN + t / STACK * 8);
+        if (t == PIECES / 2) copy(slab + STAGES - 1, part);
       }
     }
-    end_copies();
-    if (slab < 0 || 16 * WARP >= task.rows) continue;
-    const double *stage = TILE_SHARED + slab % STAGES * STAGE_DOUBLES;
-    EACH_OF(half, SLAB / 8) {
-      left_operand rows = load_left(stage + 8 * half * PITCH);
-      EACH_PIECE(t) add_product(sum[t], rows, stage + (SLAB + 8 * half) * PITCH + 8 * t);
-    }
   }
+  __syncthreads();
+}
+
+/* Gives each warp whole rows, as a factor or a solve needs. */
+OFG_INLINE void unstack(pieces &sum) {
+  if (STACK == 1) return;
+  EACH_PIECE(t) EACH_OF(e, 4) TILE_SHARED[SUM_COLUMN(t, e) * PITCH + SUM_ROW(t, e)] = sum[t][e];
+  __syncthreads();
+  EACH_PIECE(t) EACH_OF(e, 4) sum[t][e] = TILE_SHARED[PIECE_COLUMN(t, e) * PITCH + PIECE_ROW(e)];
   __syncthreads();
 }
 
@@ -136,19 +164,14 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, BLOCKS_AT_ONCE)
   __syncthreads();
   const tile_task task = job.tasks[*ticket];
   double *out = job.base + task.out;
-  bool has_rows = 16 * WARP < task.rows;
   double sign = task.sign;
 
   pieces sum; /* the result times its sign */
-  if (task.start == TILE_START_OUT && has_rows) {
-    EACH_PIECE(t) EACH_OF(e, 4) {
-      sum[t][e] = sign * __ldcg(out + (ofg_index)PIECE_COLUMN(t, e) * task.out_ld + PIECE_ROW(e));
-    }
-  } else {
-    EACH_PIECE(t) EACH_OF(e, 4) {
-      sum[t][e] =
-          task.start == TILE_START_IDENTITY && PIECE_ROW(e) == PIECE_COLUMN(t, e) ? sign : 0;
-    }
+  EACH_PIECE(t) EACH_OF(e, 4) {
+    if (task.start == TILE_START_OUT && SUM_ROW(t, e) < task.rows)
+      sum[t][e] = sign * __ldcg(out + (ofg_index)SUM_COLUMN(t, e) * task.out_ld + SUM_ROW(t, e));
+    else
+      sum[t][e] = task.start == TILE_START_IDENTITY && SUM_ROW(t, e) == SUM_COLUMN(t, e) ? sign : 0;
   }
 
   int end_tile = task.first_tile + task.depth / TILE;
@@ -158,13 +181,14 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, BLOCKS_AT_ONCE)
     done = ready;
   }
 
+  if (task.finish != TILE_STORE) unstack(sum);
   if (task.finish == TILE_FACTOR) {
     finish_factor(task, sum, out);
   } else if (task.finish == TILE_SOLVE) {
     finish_solve(job, task, sum, out);
-  } else if (has_rows) {
-    EACH_PIECE(t) EACH_OF(e, 4) {
-      out[(ofg_index)PIECE_COLUMN(t, e) * task.out_ld + PIECE_ROW(e)] = sign * sum[t][e];
+  } else {
+    EACH_PIECE(t) EACH_OF(e, 4) if (SUM_ROW(t, e) < task.rows) {
+      out[(ofg_index)SUM_COLUMN(t, e) * task.out_ld + SUM_ROW(t, e)] = sign * sum[t][e];
     }
   }
 
