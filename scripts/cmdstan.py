@@ -17,6 +17,7 @@ from pathlib import Path
 
 VERSION = "2.39.0"
 RELEASES = "https://github.com/stan-dev/cmdstan/releases/download"
+KERNELS_INCLUDE = '#include "gp_kernels.stan"'
 
 # conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
 IN_CONDA_ENVIRONMENT = """
@@ -126,13 +127,19 @@ def write_header(model: Path, header: Path, prefix: Path) -> Path:
     return header
 
 
+def glue_directory(header: Path | None) -> Path:
+    """Where the glue and gp_kernels.stan are, for the installation that wrote a header."""
+    glue = header and re.search(r'^#include "(.*)/glue.hpp"$', header.read_text(), re.MULTILINE)
+    return Path(glue[1]) if glue else default_prefix() / "include/offgrad/stan"
+
+
 def digest_of_inputs(home: Path, model: Path, header: Path | None, options: Sequence[str]) -> str:
-    """A digest of all that goes into a model's executable, but for files that the model names."""
+    """A digest of all that goes into a model's executable, but for the user's included files."""
     files = [model]
     if header:
-        files.append(header)
-        for glue in re.findall(r'^#include "(.*)"$', header.read_text(), re.MULTILINE):
-            files += sorted(Path(glue).parent.parent.rglob("*.h*"))
+        files += [header, *sorted(glue_directory(header).parent.rglob("*.h*"))]
+    if KERNELS_INCLUDE in model.read_text():
+        files.append(glue_directory(header) / "gp_kernels.stan")
     parts = [str(home).encode(), *map(str.encode, options), *map(Path.read_bytes, files)]
     return hashlib.sha256(b"\0".join(parts)).hexdigest()
 
@@ -148,7 +155,8 @@ def build(
     home = locate()
     stamp = executable.with_name(executable.name + ".inputs")
     digest = digest_of_inputs(home, model, header, [*stanc_flags, *make_variables])
-    reusable = executable.exists() and stamp.exists() and "#include" not in model.read_text()
+    includes_others = "#include" in model.read_text().replace(KERNELS_INCLUDE, "")
+    reusable = executable.exists() and stamp.exists() and not includes_others
     if reusable and stamp.read_text() == digest:
         return executable
 
@@ -157,7 +165,8 @@ def build(
         target = Path(scratch, re.sub(r"\W", "_", model.stem, flags=re.ASCII))
         shutil.copy(model, target.with_suffix(".stan"))
         Path(scratch, "include.d").symlink_to(model.resolve().parent)
-        flags = [*stanc_flags, f"--include-paths={scratch}/include.d"]
+        Path(scratch, "offgrad.d").symlink_to(glue_directory(header))
+        flags = [*stanc_flags, f"--include-paths={scratch}/include.d,{scratch}/offgrad.d"]
         flags.append(f"--filename-in-msg={target.name}.stan")
         command = ["make", "-s", "-C", str(home), str(target), *make_variables]
         if header:

@@ -113,6 +113,10 @@ public:
     return found;
   }
 
+  void add_to_adjoints(const std::vector<double> &gradient) const {
+    for (size_t i = 0; i < operands.size(); i++) operands[i]->adj_ += gradient[i];
+  }
+
   // A scalar result. `evaluate(gradient)` returns its value, and fills the gradient of the operands
   // unless that is null. All of it is one node of Stan's tape.
   template <bool IsVar, typename Evaluate> auto scalar(const Evaluate &evaluate) const {
@@ -193,6 +197,13 @@ private:
     }
   }
 };
+
+// Results on Stan's tape, but on no node of their own.
+template <typename Matrix> auto as_results(const Matrix &values) {
+  using Results = stan::math::promote_scalar_t<var, Matrix>;
+  return stan::arena_t<Results>(
+      values.unaryExpr([](double value) { return var(new vari(value, false)); }));
+}
 
 } // namespace offgrad
 

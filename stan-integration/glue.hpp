@@ -6,6 +6,8 @@
 #include <stan/model/model_header.hpp>
 
 #include "gp.hpp"
+#include "gp_factor.hpp"
+#include "gp_predict.hpp"
 #include "ode.hpp"
 
 static_assert(OFFGRAD_STAN_FORMAT <= offgrad::newest_format,

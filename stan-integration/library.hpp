@@ -39,6 +39,13 @@ template <typename... Parts>
   X(data_uid)                                                                                      \
   X(data_release)                                                                                  \
   X(gp_create)                                                                                     \
+  X(gp_create_matrix)                                                                              \
+  X(gp_latent)                                                                                     \
+  X(gp_latent_pullback)                                                                            \
+  X(gp_cholesky)                                                                                   \
+  X(gp_cholesky_pullback)                                                                          \
+  X(gp_predict)                                                                                    \
+  X(gp_leave_one_out)                                                                              \
   X(gp_marginal)                                                                                   \
   X(ode_create)                                                                                    \
   X(ode_solve)                                                                                     \

@@ -55,7 +55,7 @@ public:
     ofg_ode_call request = {};
     request.y_adjoint = ofg_items(adjoint.data(), adjoint.rows(), adjoint.cols());
     run(Library::get(caller).ode_pullback, false, inputs_with(gradient.data()), request);
-    for (size_t i = 0; i < operands.size(); i++) operands[i]->adj_ += gradient[i];
+    add_to_adjoints(gradient);
   }
 
 private:
@@ -68,13 +68,6 @@ private:
     Library::get(caller).check(caller, form(ensemble.plan(*this, members, observed), &request));
   }
 };
-
-// Results on Stan's tape, but on no node of their own.
-template <typename Matrix> auto as_results(const Matrix &values) {
-  using Results = stan::math::promote_scalar_t<var, Matrix>;
-  return stan::arena_t<Results>(
-      values.unaryExpr([](double value) { return var(new vari(value, false)); }));
-}
 
 // Stan gives each member's log likelihood an adjoint of its own, so each needs its own gradient,
 // even in the parameters that members share.

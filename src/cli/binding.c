@@ -57,6 +57,7 @@ ofg_status binding_create(const lang_program *program, const family *primitive, 
   *out = (binding){.family = primitive, .name = memory_copy_string(name)};
   out->used = memory_new((size_t)lang_function_count(program), sizeof *out->used);
   if (!out->name || !out->used) return OFG_ERROR_MEMORY;
+  if (!primitive->fits) return OFG_OK;
   TRY(find_definition(program, name, "", &out->function));
   if (!out->function) {
     out->function = primitive->built_in ? primitive->built_in(name) : NULL;

@@ -7,7 +7,7 @@
 typedef struct binding {
   const family *family;
   char *name;
-  const lang_function *function;
+  const lang_function *function;          /* NULL for the forms that stand alone */
   const lang_function *observation_model; /* may be NULL */
   bool is_built_in;
   bool *used; /* for each function of the program, whether the binding reaches it */

@@ -12,6 +12,11 @@ bool ends_with(const char *string, const char *suffix) {
   return length >= strlen(suffix) && strcmp(string + length - strlen(suffix), suffix) == 0;
 }
 
+bool is_from_kernel_file(const lang_function *function) {
+  const char *slash = strrchr(function->location.file, '/');
+  return strcmp(slash ? slash + 1 : function->location.file, "gp_kernels.stan") == 0;
+}
+
 static bool is_real(lang_type type) { return types_equal(type, (lang_type){LANG_REAL, 0}); }
 
 static bool is_state(lang_type type) {
@@ -73,18 +78,21 @@ static const family gp = {.name = "gp",
                           .built_in = built_in_kernel,
                           .built_in_example = "exp_quad"};
 
+static const family standalone = {.name = "standalone"};
+
 /* clang-format off */
 #define UID  {"uid", "uid", SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_IF_NAMED}
 #define PLAN {"plan", "plan", SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_REQUIRED}
 #define REQUIRED(role, name, kind, least, usual, most) \
   {role, name, kind, LANG_REAL, {least, usual, most}, SLOT_REQUIRED}
+#define COUNTS {"counts", "counts", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_IF_NAMED}
 
 static const slot ode_setup[] = {
     UID,
     REQUIRED("observations",     NULL, SLOT_OBSERVATIONS,     1, 2, 2),
     REQUIRED("t0",               "t0", SLOT_FIXED,            0, 0, 1),
     REQUIRED("times",            "ts", SLOT_FIXED,            1, 1, 2),
-    {"counts", "counts", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_IF_NAMED},
+    COUNTS,
     REQUIRED("data",             NULL, SLOT_DATA,             0, 0, 1),
     REQUIRED("observation_data", NULL, SLOT_OBSERVATION_DATA, 0, 0, 2),
     {"rel_tol",       "rel_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_IF_NAMED},
@@ -105,18 +113,39 @@ static const slot ode_loglik[] = {
     REQUIRED("observation_parameter", NULL, SLOT_OBSERVATION_PARAMETERS, 0, 0, 1),
     {0}};
 
+#define POINTS        REQUIRED("points",         "x",              SLOT_POINTS,     1, 1, 1)
+#define NEW_POINTS    REQUIRED("new_points",     "x_new",          SLOT_POINTS,     1, 1, 1)
+#define COLUMNS(name) REQUIRED(name,             name,             SLOT_COLUMNS,    1, 1, 1)
+#define NOISE         REQUIRED("noise_variance", "noise_variance", SLOT_FIXED,      0, 0, 1)
+#define COVARIANCE    REQUIRED("parameter",      NULL,             SLOT_PARAMETERS, 0, 0, 1), NOISE
+#define NEW_NOISE(presence) \
+  {"new_noise_variance", "new_noise_variance", SLOT_FIXED, LANG_REAL, {0, 0, 1}, presence}
+
 static const slot gp_setup[] = {
-    UID,
-    REQUIRED("points", "x",  SLOT_POINTS, 1, 1, 1),
-    REQUIRED("data",   NULL, SLOT_DATA,   0, 0, 0),
+    UID, POINTS, COUNTS, REQUIRED("data", NULL, SLOT_DATA, 0, 0, 1), {0}};
+
+static const slot gp_lpdf[]   = {COLUMNS("y"), PLAN, COVARIANCE, {0}};
+static const slot gp_of_y[]   = {PLAN, COLUMNS("y"), COVARIANCE, {0}};
+static const slot gp_of_z[]   = {PLAN, COLUMNS("z"), COVARIANCE, {0}};
+static const slot gp_alone[]  = {PLAN, COVARIANCE, {0}};
+static const slot gp_mean[]   = {PLAN, COLUMNS("y"), NEW_POINTS, COVARIANCE, {0}};
+static const slot gp_spread[] = {PLAN, NEW_POINTS, COVARIANCE, NEW_NOISE(SLOT_IF_NAMED), {0}};
+static const slot gp_draws[]  = {
+    PLAN, COLUMNS("y"), NEW_POINTS, COLUMNS("normals"), COVARIANCE, NEW_NOISE(SLOT_REQUIRED), {0}};
+
+static const slot exp_quad_factor[] = {
+    POINTS,
+    REQUIRED("magnitude",    "magnitude",    SLOT_FIXED, 0, 0, 0),
+    REQUIRED("length_scale", "length_scale", SLOT_FIXED, 0, 0, 1),
+    NOISE,
     {0}};
 
-static const slot gp_lpdf[] = {
-    REQUIRED("y",              "y",              SLOT_FIXED,      1, 1, 1),
-    PLAN,
-    REQUIRED("parameter",      NULL,             SLOT_PARAMETERS, 0, 0, 0),
-    REQUIRED("noise_variance", "noise_variance", SLOT_FIXED,      0, 0, 1),
+static const slot matrix_factor[] = {
+    {"parameter", "K", SLOT_FIXED, LANG_MATRIX, {0, 0, 0}, SLOT_REQUIRED},
     {0}};
+
+#define VECTOR {{LANG_VECTOR, 0}}, 1
+#define MATRIX {{LANG_MATRIX, 0}}, 1
 
 const form forms[] = {
     {"ode_setup",         &ode, ode_setup,  {{LANG_INT, 0}},    1, .is_setup = true},
@@ -126,6 +155,20 @@ const form forms[] = {
      {{LANG_VECTOR, 2}, {LANG_VECTOR, 1}, {LANG_MATRIX, 0}},    3, .is_setup = false},
     {"gp_setup",          &gp,  gp_setup,   {{LANG_INT, 0}},    1, .is_setup = true},
     {"gp_lpdf",           &gp,  gp_lpdf,    {{LANG_REAL, 0}},   1, .is_setup = false},
+
+    {"gp_group_loglik",       &gp, gp_of_y,   VECTOR, .has_no_gradient = false},
+    {"gp_latent",             &gp, gp_of_z,   VECTOR, .has_no_gradient = false, "z"},
+    {"gp_cholesky",           &gp, gp_alone,  MATRIX, .has_no_gradient = false},
+    {"gp_predict_mean",       &gp, gp_mean,   VECTOR, .has_no_gradient = true, "y"},
+    {"gp_predict_variance",   &gp, gp_spread, VECTOR, .has_no_gradient = true},
+    {"gp_predict_covariance", &gp, gp_spread, MATRIX, .has_no_gradient = true},
+    {"gp_predict_draws",      &gp, gp_draws,  VECTOR, .has_no_gradient = true, "normals"},
+    {"gp_loo_loglik",         &gp, gp_of_y,   VECTOR, .has_no_gradient = true, "y"},
+    {"gp_loo_mean",           &gp, gp_of_y,   VECTOR, .has_no_gradient = true, "y"},
+    {"gp_loo_variance",       &gp, gp_alone,  VECTOR, .has_no_gradient = true},
+
+    {"cov_exp_quad_cholesky",      &standalone, exp_quad_factor, MATRIX, .is_setup = false},
+    {"offgrad_cholesky_decompose", &standalone, matrix_factor,   MATRIX, .is_setup = false},
 };
 /* clang-format on */
 

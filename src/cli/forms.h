@@ -7,9 +7,9 @@
 /* A primitive, as Stan sees it. */
 typedef struct family {
   const char *name;
-  const char *noun;  /* what the user's function is called */
-  const char *shape; /* its signature, for messages */
-  bool (*fits)(const lang_function *function);
+  const char *noun;                            /* what the user's function is called */
+  const char *shape;                           /* its signature, for messages */
+  bool (*fits)(const lang_function *function); /* NULL if the forms run no function of the user's */
   bool has_observation_model;
   /* The signature of the library's own function of that name, or NULL. May be NULL itself. */
   const lang_function *(*built_in)(const char *name);
@@ -20,6 +20,7 @@ typedef struct family {
 typedef enum slot_kind {
   SLOT_FIXED,                  /* from the slot */
   SLOT_POINTS,                 /* any list of reals or of vectors */
+  SLOT_COLUMNS,                /* any list of reals, or a matrix whose columns are such lists */
   SLOT_STATE,                  /* the function's second argument */
   SLOT_DATA,                   /* each of its own arguments that is data or an integer */
   SLOT_PARAMETERS,             /* each of its other own arguments */
@@ -62,6 +63,9 @@ typedef struct form {
   int result_count;
   bool is_setup;
   bool needs_observation_model;
+  bool has_no_gradient;
+  /* The role of a SLOT_COLUMNS argument. Where that is a matrix, so is the result. */
+  const char *result_like;
 } form;
 
 extern const form forms[];
@@ -69,6 +73,9 @@ extern const int form_count;
 
 /* The two arguments that a primitive supplies come before the function's own. */
 enum { FIRST_OWN_ARGUMENT = 2 };
+
+/* Such a form needs no setup, and its suffix is its whole name. */
+static inline bool stands_alone(const form *shape) { return !shape->family->fits; }
 
 static inline bool formal_is_data(const lang_formal *formal) {
   return formal->is_data || formal->type.base == LANG_INT;
@@ -79,5 +86,8 @@ static inline bool types_equal(lang_type a, lang_type b) {
 }
 
 bool ends_with(const char *string, const char *suffix);
+
+/* Whether a function came from including the built-in kernels. */
+bool is_from_kernel_file(const lang_function *function);
 
 #endif

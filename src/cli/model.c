@@ -27,7 +27,8 @@ static ofg_status parse(const char *path, const char *const *include_paths, mode
 const form *form_named_by(const char *name) {
   for (const form *shape = forms; shape < forms + form_count; shape++) {
     size_t tail = strlen(shape->suffix) + 1;
-    if (strlen(name) > tail && ends_with(name, shape->suffix) && name[strlen(name) - tail] == '_')
+    bool has_stem = strlen(name) > tail && name[strlen(name) - tail] == '_';
+    if (ends_with(name, shape->suffix) && (stands_alone(shape) ? strlen(name) < tail : has_stem))
       return shape;
   }
   return NULL;
@@ -36,9 +37,10 @@ const form *form_named_by(const char *name) {
 /* Gives a declaration the binding that its name starts with, making that if it is new. */
 static ofg_status attach_binding(model *out, declaration *declared) {
   const family *primitive = declared->form->family;
-  char *stem = memory_copy_string(declared->function->name);
+  bool has_stem = !stands_alone(declared->form);
+  char *stem = memory_copy_string(has_stem ? declared->function->name : "offgrad");
   if (!stem) return OFG_ERROR_MEMORY;
-  stem[strlen(stem) - strlen(declared->form->suffix) - 1] = '\0';
+  if (has_stem) stem[strlen(stem) - strlen(declared->form->suffix) - 1] = '\0';
   binding *at = out->bindings;
   binding *end = at + out->binding_count;
   while (at < end && (at->family != primitive || strcmp(at->name, stem) != 0)) at++;
@@ -52,7 +54,8 @@ static ofg_status attach_binding(model *out, declaration *declared) {
   return status;
 }
 
-/* A name has one C++ function, and so one result. An overload with a body would hide it. */
+/* A name has one C++ function, and so one choice of result. An overload with a body would hide it.
+ */
 static ofg_status check_overloads(const model *bound, const declaration *latest) {
   const lang_function *function = latest->function;
   for (int i = 0; i < lang_function_count(bound->program); i++) {
@@ -62,7 +65,7 @@ static ofg_status check_overloads(const model *bound, const declaration *latest)
                      other->name);
   }
   for (const declaration *earlier = bound->declarations; earlier < latest; earlier++) {
-    if (strcmp(earlier->function->name, function->name) == 0 &&
+    if (latest->form->result_count > 1 && strcmp(earlier->function->name, function->name) == 0 &&
         !types_equal(earlier->function->result, function->result))
       return fail_at(function->location, "%s must return the same type as on line %d",
                      function->name, earlier->function->location.line);
@@ -71,6 +74,7 @@ static ofg_status check_overloads(const model *bound, const declaration *latest)
 }
 
 static ofg_status check_has_setup(const model *bound, const declaration *declared) {
+  if (stands_alone(declared->form)) return OFG_OK;
   for (int i = 0; i < bound->declaration_count; i++) {
     const declaration *other = &bound->declarations[i];
     if (other->binding == declared->binding && other->form->is_setup) return OFG_OK;

@@ -35,18 +35,21 @@ static void expect_own(expectation *list, const slot *from, const lang_function 
 /* `observed` is the observation model, or NULL to leave its arguments out. */
 static ofg_status expand(const form *shape, const lang_function *function,
                          const lang_function *observed, expectation *list) {
-  size_t capacity = (size_t)function->formal_count + (observed ? observed->formal_count : 0);
+  size_t capacity = function ? (size_t)function->formal_count : 0;
+  if (observed) capacity += (size_t)observed->formal_count;
   for (const slot *at = shape->slots; at->role; at++) capacity++;
   *list = (expectation){.arguments = memory_new(capacity, sizeof(expected))};
   if (!list->arguments) return OFG_ERROR_MEMORY;
   for (const slot *at = shape->slots; at->role; at++) {
     switch (at->kind) {
     case SLOT_FIXED:
+    case SLOT_COLUMNS:
       expect(list, at, at->name, (lang_type){at->base, 0});
       break;
     case SLOT_POINTS:
     case SLOT_STATE:
-      expect(list, at, at->name, function->formals[1].type);
+      expect(list, at, at->name,
+             function ? function->formals[1].type : (lang_type){LANG_VECTOR, 0});
       break;
     case SLOT_OBSERVATIONS:
       if (observed) expect(list, at, observed->formals[0].name, observed->formals[0].type);
@@ -66,6 +69,8 @@ static ofg_status expand(const form *shape, const lang_function *function,
 
 static bool is_vector(lang_base base) { return base == LANG_VECTOR || base == LANG_ROW_VECTOR; }
 
+static bool is_matrix(lang_type type) { return types_equal(type, (lang_type){LANG_MATRIX, 0}); }
+
 /* How many leading dimensions make `declared` a collection of the expected values; -1 if none do.
  * They are array dimensions, or those of a vector or matrix of reals, or a matrix's rows. */
 static int leading_dimensions(const expected *want, lang_type declared) {
@@ -76,6 +81,7 @@ static int leading_dimensions(const expected *want, lang_type declared) {
     bool fits = rank == 1 || (rank == 2 && lang_type_rank(one) == 1);
     return declared.base != LANG_INT && fits ? 1 : -1;
   }
+  if (want->slot->kind == SLOT_COLUMNS && is_matrix(declared)) return 0;
   bool packed = one.array_rank == 0 && ((one.base == LANG_REAL && declared.base != LANG_INT) ||
                                         (is_vector(one.base) && declared.base == LANG_MATRIX));
   int leading = lang_type_rank(declared) - lang_type_rank(one);
@@ -85,12 +91,19 @@ static int leading_dimensions(const expected *want, lang_type declared) {
 }
 
 /* The type that we suggest: parameters pack into a vector or a matrix, which Stan handles best. */
-static lang_type with_leading(const form *shape, lang_type one, int leading) {
-  if (!shape->is_setup && leading == 1 && one.array_rank == 0) {
+static lang_type with_leading(const form *shape, const expected *want, int leading) {
+  lang_type one = want->type;
+  if (!shape->is_setup && want->slot->kind != SLOT_POINTS && leading == 1 && one.array_rank == 0) {
     if (one.base == LANG_REAL) return (lang_type){LANG_VECTOR, 0};
     if (is_vector(one.base)) return (lang_type){LANG_MATRIX, 0};
   }
   return (lang_type){one.base, one.array_rank + leading};
+}
+
+/* With `data` in the declaration, stanc refuses a call whose gradient would be lost. */
+static bool must_be_data(const form *shape, const expected *want) {
+  if (shape->is_setup || want->slot->kind == SLOT_POINTS) return true;
+  return shape->has_no_gradient && want->type.base != LANG_INT;
 }
 
 static bool name_is_taken(const expectation *list, int index) {
@@ -107,13 +120,16 @@ ofg_status signature_write(const form *shape, const binding *bound, text *out) {
   expectation list;
   TRY(expand(shape, bound->function, bound->observation_model, &list));
   lang_write_type(shape->results[0], out);
-  text_printf(out, " %s_%s(", bound->name, shape->suffix);
+  if (stands_alone(shape))
+    text_printf(out, " %s(", shape->suffix);
+  else
+    text_printf(out, " %s_%s(", bound->name, shape->suffix);
   const char *separator = "";
   for (int i = 0; i < list.count; i++) {
     const expected *want = &list.arguments[i];
     if (want->slot->presence != SLOT_REQUIRED) continue;
-    text_printf(out, "%s%s", separator, shape->is_setup ? "data " : "");
-    lang_write_type(with_leading(shape, want->type, want->slot->leading.usual), out);
+    text_printf(out, "%s%s", separator, must_be_data(shape, want) ? "data " : "");
+    lang_write_type(with_leading(shape, want, want->slot->leading.usual), out);
     text_printf(out, name_is_taken(&list, i) ? " %s_%d" : " %s", want->name, i);
     separator = ", ";
   }
@@ -141,8 +157,9 @@ static void explain_type(const form *shape, const expected *want, const lang_for
   text_printf(problem, ", but in its place %s must be ", want->name);
   for (int leading = want->slot->leading.least; leading <= want->slot->leading.most; leading++) {
     if (leading > want->slot->leading.least) text_printf(problem, " or ");
-    lang_write_type(with_leading(shape, want->type, leading), problem);
+    lang_write_type(with_leading(shape, want, leading), problem);
   }
+  if (want->slot->kind == SLOT_COLUMNS) text_printf(problem, " or matrix");
 }
 
 /* Drops the optional arguments that the declaration leaves out. Returns whether the rest are as
@@ -167,31 +184,40 @@ static bool choose_optional(const expectation *list, const lang_function *declar
   return count == declared->formal_count;
 }
 
-/* Appends the first thing that is wrong with the arguments, if anything is. */
-static void match_arguments(const form *shape, const expected *const *chosen,
+/* Returns whether the arguments fit, and if not, appends the first thing that is wrong. */
+static bool match_arguments(const form *shape, const expected *const *chosen,
                             const lang_function *declared, meaning *meanings, text *problem) {
   for (int i = 0; i < declared->formal_count; i++) {
     const lang_formal *formal = &declared->formals[i];
     meanings[i] = (meaning){chosen[i]->slot->role, leading_dimensions(chosen[i], formal->type)};
     if (meanings[i].leading < 0) {
       explain_type(shape, chosen[i], formal, problem);
-      return;
+      return false;
     }
-    if (shape->is_setup && !formal_is_data(formal)) {
+    if (must_be_data(shape, chosen[i]) && !formal_is_data(formal)) {
       text_printf(problem, "must declare %s as data, since it gets no derivative", formal->name);
-      return;
+      return false;
     }
   }
+  return true;
 }
 
-static bool match_result(const form *shape, lang_type result, text *problem) {
+static void match_result(const form *shape, const lang_function *declared, const meaning *meanings,
+                         text *problem) {
+  for (int i = 0; shape->result_like && i < declared->formal_count; i++) {
+    const lang_formal *formal = &declared->formals[i];
+    if (strcmp(meanings[i].role, shape->result_like) != 0 || !is_matrix(formal->type)) continue;
+    if (!is_matrix(declared->result))
+      text_printf(problem, "must return matrix, since %s is one", formal->name);
+    return;
+  }
   for (int i = 0; i < shape->result_count; i++)
-    if (types_equal(result, shape->results[i])) return true;
+    if (types_equal(declared->result, shape->results[i])) return;
   for (int i = 0; i < shape->result_count; i++) {
     text_printf(problem, i == 0 ? "must return " : " or ");
     lang_write_type(shape->results[i], problem);
   }
-  return false;
+  if (shape->result_like) text_printf(problem, ", unless %s is a matrix", shape->result_like);
 }
 
 /* A setup that starts at t0 has no observations, and serves only to solve. */
@@ -214,12 +240,10 @@ ofg_status signature_match(const form *shape, const binding *bound, const lang_f
   text problem = {0};
   const expected **chosen = memory_new((size_t)declared->formal_count, sizeof(const expected *));
   ofg_status status = chosen ? OFG_OK : OFG_ERROR_MEMORY;
-  if (chosen && match_result(shape, declared->result, &problem)) {
-    if (choose_optional(&list, declared, chosen))
-      match_arguments(shape, chosen, declared, meanings, &problem);
-    else
-      explain_count(&list, declared, &problem);
-  }
+  if (chosen && !choose_optional(&list, declared, chosen))
+    explain_count(&list, declared, &problem);
+  else if (chosen && match_arguments(shape, chosen, declared, meanings, &problem))
+    match_result(shape, declared, meanings, &problem);
   if (problem.length > 0 || problem.failed) {
     text_printf(&problem, ". The usual declaration is\n  ");
     status = signature_write(shape, bound, &problem);

@@ -12,6 +12,10 @@
 #include "cli/header.h"
 #include "cli/suggest.h"
 #include "core/error.h"
+#include "core/memory.h"
+
+/* Under the prefix: the glue, and the Stan files that a model may include. */
+#define STAN_DIRECTORY "/include/offgrad/stan"
 
 /* The directory above the one that holds this program. */
 static ofg_status find_prefix(char prefix[PATH_MAX]) {
@@ -22,7 +26,7 @@ static ofg_status find_prefix(char prefix[PATH_MAX]) {
     if (slash) *slash = '\0';
   }
   char glue[PATH_MAX + 64];
-  snprintf(glue, sizeof glue, "%s/include/offgrad/stan/glue.hpp", prefix);
+  snprintf(glue, sizeof glue, "%s" STAN_DIRECTORY "/glue.hpp", prefix);
   if (access(glue, R_OK) != 0)
     return fail(OFG_ERROR_ARGUMENT, "offgrad's installation lacks %s: %s", glue, strerror(errno));
   return OFG_OK;
@@ -77,22 +81,33 @@ static void write_output_path(const stan_options *options, text *path) {
     text_printf(path, "%.*s_offgrad.hpp", (int)stem, options->model);
 }
 
-static ofg_status write_header(const stan_options *options, const model *bound) {
-  char prefix[PATH_MAX];
+static void print_how_to_build(const char *path, const char *prefix, const lang_program *program) {
+  printf("Wrote %s. Build with STANCFLAGS=--allow-undefined and its full path as USER_HEADER.\n",
+         path);
+  for (int i = 0; i < lang_function_count(program); i++) {
+    const lang_function *function = lang_function_at(program, i);
+    if (!is_from_kernel_file(function) ||
+        strncmp(function->location.file, prefix, strlen(prefix)) != 0)
+      continue;
+    printf("For gp_kernels.stan, add --include-paths=%s" STAN_DIRECTORY " to STANCFLAGS.\n",
+           prefix);
+    return;
+  }
+}
+
+static ofg_status write_header(const stan_options *options, const char *prefix,
+                               const model *bound) {
   text path = {0};
   text code[STANC_LEVELS] = {{0}};
   text header = {0};
   write_output_path(options, &path);
   ofg_status status = text_status(&path);
   if (status == OFG_OK) status = check_output(text_string(&path), options->model);
-  if (status == OFG_OK) status = find_prefix(prefix);
   if (status == OFG_OK)
     status = stanc_translate(options->stanc, options->model, options->include_paths, code);
   if (status == OFG_OK) status = header_write(bound, prefix, code, &header);
   if (status == OFG_OK) status = replace_file(text_string(&path), &header);
-  if (status == OFG_OK)
-    printf("Wrote %s. Build with STANCFLAGS=--allow-undefined and its full path as USER_HEADER.\n",
-           text_string(&path));
+  if (status == OFG_OK) print_how_to_build(text_string(&path), prefix, bound->program);
   for (int level = 0; level < STANC_LEVELS; level++) text_free(&code[level]);
   text_free(&path);
   text_free(&header);
@@ -118,22 +133,43 @@ static void warn_of_strangers(const lang_program *program) {
   for (int i = 0; i < lang_function_count(program); i++) {
     const lang_function *function = lang_function_at(program, i);
     if (function->has_body || form_named_by(function->name)) continue;
-    fprintf(stderr, "%s:%d:%d: warning: %s has no body, and offgrad supplies only names ending in",
+    fprintf(stderr, "%s:%d:%d: warning: %s has no body, and offgrad supplies only",
             function->location.file, function->location.line, function->location.column,
             function->name);
-    for (int j = 0; j < form_count; j++) fprintf(stderr, "%s _%s", j ? "," : "", forms[j].suffix);
+    for (int j = 0; j < form_count; j++)
+      fprintf(stderr, "%s %s%s", j ? "," : "", stands_alone(&forms[j]) ? "" : "NAME_",
+              forms[j].suffix);
     fputc('\n', stderr);
   }
 }
 
-ofg_status stan_command(const stan_options *options) {
+static ofg_status run(const stan_options *options, const char *prefix) {
   model bound;
   ofg_status status = model_read(options->model, options->include_paths, &bound);
   if (status == OFG_OK) {
     warn_of_strangers(bound.program);
-    status = bound.declaration_count > 0 ? write_header(options, &bound)
+    status = bound.declaration_count > 0 ? write_header(options, prefix, &bound)
                                          : print_suggestions(options, &bound);
   }
   model_free(&bound);
+  return status;
+}
+
+/* offgrad's own Stan files come last among the include paths, so that a user's copy wins. */
+ofg_status stan_command(const stan_options *options) {
+  char prefix[PATH_MAX];
+  TRY(find_prefix(prefix));
+  char own[PATH_MAX + sizeof STAN_DIRECTORY];
+  snprintf(own, sizeof own, "%s" STAN_DIRECTORY, prefix);
+  size_t count = 0;
+  while (options->include_paths[count]) count++;
+  const char **paths = memory_new(count + 2, sizeof(const char *));
+  if (!paths) return OFG_ERROR_MEMORY;
+  for (size_t i = 0; i < count; i++) paths[i] = options->include_paths[i];
+  paths[count] = own;
+  stan_options completed = *options;
+  completed.include_paths = paths;
+  ofg_status status = run(&completed, prefix);
+  memory_free(paths);
   return status;
 }

@@ -15,13 +15,18 @@ static bool has_special_suffix(const char *name) {
   return false;
 }
 
+static ofg_status write_form(const form *shape, const binding *bound, text *out) {
+  text_printf(out, "  ");
+  TRY(signature_write(shape, bound, out));
+  text_printf(out, "\n");
+  return OFG_OK;
+}
+
 static ofg_status write_forms(const binding *bound, text *out) {
   for (const form *shape = forms; shape < forms + form_count; shape++) {
     if (shape->family != bound->family) continue;
     if (shape->needs_observation_model && !bound->observation_model) continue;
-    text_printf(out, "  ");
-    TRY(signature_write(shape, bound, out));
-    text_printf(out, "\n");
+    TRY(write_form(shape, bound, out));
   }
   if (bound->family->has_observation_model && !bound->observation_model)
     text_printf(out,
@@ -53,7 +58,8 @@ ofg_status suggest_declarations(const lang_program *program, text *out) {
   size_t start = out->length;
   for (int i = 0; i < lang_function_count(program); i++) {
     const lang_function *function = lang_function_at(program, i);
-    if (!function->has_body || has_special_suffix(function->name)) continue;
+    if (!function->has_body || has_special_suffix(function->name) || is_from_kernel_file(function))
+      continue;
     for (const form *shape = forms; shape < forms + form_count; shape++) {
       if (shape->is_setup && shape->family->fits(function))
         TRY(suggest_for(program, shape->family, function->name, function->location, out));
@@ -63,5 +69,8 @@ ofg_status suggest_declarations(const lang_program *program, text *out) {
     const char *example = shape->family->built_in_example;
     if (example) TRY(suggest_for(program, shape->family, example, (lang_location){"", 0, 0}, out));
   }
+  text_printf(out, "\n  // Cholesky factors that need no setup\n");
+  for (const form *shape = forms; shape < forms + form_count; shape++)
+    if (stands_alone(shape)) TRY(write_form(shape, &(binding){.family = shape->family}, out));
   return text_status(out);
 }

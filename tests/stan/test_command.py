@@ -18,6 +18,8 @@ SETUP = (
 LOGLIK = "real f_ode_loglik(int plan, vector y0, matrix p, real s);\n"
 SOLVE = "array[,] vector f_ode_solve(int plan, vector y0, matrix p);\n"
 KERNEL = "real k(real a, real b, int n, real s) { return exp(-n * square(a - b) / s); }\n"
+GP = "int matern32_gp_setup(data vector x);\n"
+LATENT = "vector matern32_gp_latent(int plan, vector z, vector theta, real noise_variance);\n"
 WHOLE = RHS + OBSERVED + SETUP + LOGLIK
 
 
@@ -134,6 +136,27 @@ def test_included_functions_are_embedded(stan, tmp_path):
     assert "dose * p .* y" in (tmp_path / "m_offgrad.hpp").read_text()
 
 
+def test_built_in_kernels_can_be_included(stan, prefix, tmp_path):
+    functions = """#include "gp_kernels.stan"
+        real k(vector a, vector b, vector p) { return 2 * matern32_kernel(a, b, p); }
+    """
+    suggested = stan(functions).stdout
+    assert "k_gp_latent" in suggested and "matern32_kernel_gp" not in suggested
+    assert f"--include-paths={prefix}/include/offgrad/stan " in stan(functions + suggested).stdout
+    header = (tmp_path / "m_offgrad.hpp").read_text()
+    assert "real matern32_kernel(" in header and "periodic_kernel" not in header
+
+
+def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
+    declared = "vector matern32_gp_loo_variance(int plan, data vector theta, data real noise);"
+    use = "target += sum(matern32_gp_loo_variance(1, theta, 1.0));"
+    model = f"functions {{ {GP} {declared} }} parameters {{ vector[2] theta; }} model {{ {use} }}"
+    (tmp_path / "m.stan").write_text(model)
+    done = offgrad("stan", "m.stan")
+    assert done.returncode == 1
+    assert "data-only" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("functions", "message"),
     [
@@ -153,6 +176,15 @@ def test_included_functions_are_embedded(stan, tmp_path):
         (KERNEL + "int k_ode_setup(data real t0);", "k cannot be a right-hand side"),
         (WHOLE.replace("vector y, real s) {", "real y, real s) {"), "and then the state"),
         (WHOLE.replace("p .* y", "eigenvalues_sym(p * y')"), r"m.stan:2:\d+: .*eigenvalues_sym"),
+        (GP + LATENT.replace("vector z", "matrix z"), "must return matrix, since z is one"),
+        (GP + LATENT.replace("vector", "matrix", 1), "must return vector, unless z is a matrix"),
+        (GP + LATENT.replace("vector z", "real z"), "z must be vector or matrix"),
+        (GP + LATENT.replace("latent", "loo_loglik"), "must declare z as data"),
+        (
+            "matrix cov_exp_quad_cholesky(vector x, real a, real b, real c);",
+            r"must declare x as data.*\n  matrix cov_exp_quad_cholesky\(data ",
+        ),
+        ("matrix offgrad_cholesky_decompose(vector K);", "K must be matrix"),
         (WHOLE + "real broken(real x) { return y; }", "(?s)not in scope.*does not accept m.stan"),
     ],
 )
@@ -165,7 +197,7 @@ def test_refusal_names_the_cause(stan, tmp_path, functions, message):
 
 def test_misspelt_declaration_gets_a_warning(stan):
     done = stan(WHOLE.replace("loglik", "logik"))
-    assert re.search(r"m.stan:5:\d+: warning: f_ode_logik .* _ode_loglik", done.stderr)
+    assert re.search(r"m.stan:5:\d+: warning: f_ode_logik .* NAME_ode_loglik", done.stderr)
 
 
 @pytest.mark.parametrize(
