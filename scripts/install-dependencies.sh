@@ -36,7 +36,6 @@ find_missing() {
   need make command -v make
   need pkg-config command -v pkg-config
   need libopenblas-dev pkg-config --exists openblas
-  need liblapacke-dev has_header lapacke.h
   need libxxhash-dev has_header xxhash.h
   need python3 command -v python3
   if [ "$goal" != demo ]; then

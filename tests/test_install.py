@@ -1,0 +1,59 @@
+"""`make install` gives a prefix that works after it has moved, through pkg-config alone."""
+
+import math
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def run(*command, **environment):
+    return subprocess.run(
+        command, env={**os.environ, **environment}, check=True, capture_output=True, text=True
+    ).stdout
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    build = os.path.relpath(os.environ.get("OFFGRAD_PREFIX", ROOT / "build"), ROOT)
+    run("make", "-s", "-C", ROOT, f"BUILD={build}", f"PREFIX={folder}/first", "install")
+    return (folder / "first").rename(folder / "moved")
+
+
+def test_the_c_example_builds_and_matches_its_closed_form(installed, tmp_path):
+    search = str(installed / "lib/pkgconfig")
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "offgrad", PKG_CONFIG_PATH=search))
+    run("cc", ROOT / "examples/decay.c", *flags, "-o", tmp_path / "decay")
+    lines = [line.split() for line in run(tmp_path / "decay").splitlines()]
+    printed = {name: [float(word) for word in words] for name, *words in lines[1:]}
+
+    sigma, value, d_sigma, d_rates = 0.1, 0, 0, []
+    for rate, measured in {0.5: (0.62, 0.35), 1.0: (0.40, 0.12), 1.5: (0.20, 0.07)}.items():
+        d_rates.append(0)
+        for t, m in zip((1, 2), measured):
+            y = math.exp(-rate * t)
+            value -= 0.5 * ((m - y) / sigma) ** 2 + math.log(sigma * math.sqrt(2 * math.pi))
+            d_rates[-1] -= (m - y) / sigma**2 * t * y
+            d_sigma += (m - y) ** 2 / sigma**3 - 1 / sigma
+    expected = {"value": [value], "d_rates": d_rates, "d_sigma": [d_sigma]}
+    assert printed == {name: pytest.approx(each, abs=2e-4) for name, each in expected.items()}
+
+
+def test_the_library_exports_only_what_the_headers_declare(installed):
+    headers = "".join(path.read_text() for path in (installed / "include/offgrad").glob("*.h"))
+    symbols = run("nm", "-D", "--defined-only", installed / "lib/liboffgrad.so").splitlines()
+    exported = {line.split()[2].split("@")[0] for line in symbols if line.split()[1] != "A"}
+    assert "ofg_gp_marginal" in exported
+    assert {name for name in exported if f"{name}(" not in headers} == set()
+
+
+def test_the_command_looks_for_the_cuda_module_in_its_own_prefix(installed):
+    (installed / "lib/offgrad/cuda.so").unlink(missing_ok=True)
+    report = run(installed / "bin/offgrad", "info", OFFGRAD_BACKEND="cpu")
+    assert "cpu: works" in report
+    assert f"{installed}/bin/../lib/offgrad/cuda.so is missing" in report
