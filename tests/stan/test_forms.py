@@ -24,6 +24,7 @@ FORMS = {
     "built-in kernel": 12,
     "kernel with data, y and noise as parameters": 13,
     "real points": 14,
+    "latent and factor": 15,
 }
 M, T, N = 5, 6, 23
 COUNTS = [3, 1, 0, 4, 2]
@@ -123,7 +124,7 @@ def test_generated_quantities_match_plain_stan(executable, tmp_path):
     once = ["num_samples=1", "num_warmup=0", "algorithm=fixed_param"]
     (ours,) = sample(executable, tmp_path / "ours", {"form": 0, "plain": 0}, *once)
     (plain,) = sample(executable, tmp_path / "plain", {"form": 0, "plain": 1}, *once)
-    assert {f"log_lik.{M}", "last_state.2", "marginal"} <= ours.keys()
+    assert {f"log_lik.{M}", "last_state.2", "marginal", f"smoothed.{N}"} <= ours.keys()
     for name, column in plain.items():
         assert ours[name] == pytest.approx(column, rel=1e-7), name
 

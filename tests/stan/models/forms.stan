@@ -1,4 +1,4 @@
-// Every form of every offgrad function, beside the same term in plain Stan.
+// Every ODE function and each kind of GP result, beside the same term in plain Stan.
 functions {
   vector lv(real t, vector u, vector p) {
     return [(p[1] - p[2] * u[2]) * u[1], (p[4] * u[1] - p[3]) * u[2]]';
@@ -52,6 +52,11 @@ functions {
 
   int exp_quad_gp_setup(data array[] vector x);
   real exp_quad_gp_lpdf(vector y, int plan, vector theta, real noise_variance);
+  vector exp_quad_gp_latent(int plan, vector z, vector theta, real noise_variance);
+  vector exp_quad_gp_predict_mean(int plan, data vector y, data array[] vector x_new,
+                                  data vector theta, data real noise_variance);
+  matrix cov_exp_quad_cholesky(data matrix x, real magnitude, vector length_scale,
+                               real noise_variance);
 
   real stretched(vector a, vector b, real magnitude, data real floor_level, vector scales) {
     return floor_level + square(magnitude) * exp(-0.5 * dot_self((a - b) ./ scales));
@@ -277,20 +282,34 @@ model {
     } else {
       z ~ season_gp(season_gp_setup(to_array_1d(x[ : , 1])), u0, 0.1);
     }
+  } else if (form == 15) { // vectors and matrices as results, which --O1 may store differently
+    vector[N] f;
+    matrix[N, N] L;
+    if (plain) {
+      L = cholesky_decompose(add_diag(gp_exp_quad_cov(points, u0[1], u0[2]), sigma));
+      f = L * noise;
+    } else {
+      L = cov_exp_quad_cholesky(x, u0[1], rep_vector(u0[2], 2), sigma);
+      f = exp_quad_gp_latent(built_in, noise, u0, sigma);
+    }
+    target += dot_product(z, L * f);
   }
 }
 generated quantities {
   vector[M] log_lik;
   vector[2] last_state;
   real marginal;
+  vector[N] smoothed;
   if (plain) {
     for (m in 1 : M)
       log_lik[m] = lv_plain_loglik(y[m], u0, starts[m], to_array_1d(member_ts[m]), theta[m]', sigma);
     last_state = lv_plain(u0, 0, ts, theta[M]')[T];
     marginal = plain_gp_lpdf(z | add_diag(gp_exp_quad_cov(points, u0[1], u0[2]), sigma));
+    smoothed = z - sigma * (add_diag(gp_exp_quad_cov(points, u0[1], u0[2]), sigma) \ z);
   } else {
     log_lik = lv_ode_member_loglik(varied, u0, theta, sigma);
     last_state = lv_ode_solve(unobserved, u0, theta)[M, T];
     marginal = exp_quad_gp_lpdf(z | built_in, u0, sigma);
+    smoothed = exp_quad_gp_predict_mean(built_in, z, points, u0, sigma);
   }
 }
