@@ -96,7 +96,7 @@ $(BUILD)/bench/offgrad-bench: $(call objects,bench/*.c) $(LIBRARY)
 bench: all $(BUILD)/bench/offgrad-bench ## time the workloads (or WORKLOADS="name ...") into build/bench.jsonl
 	$(BUILD)/bench/offgrad-bench $(WORKLOADS) > $(BUILD)/bench.jsonl
 
-demo: ## install what is missing, then fit the two example models with CmdStan
+demo: ## install what is missing, then fit the example models with CmdStan
 	BUILD=$(BUILD) scripts/install-dependencies.sh demo
 	$(MAKE) -s -j$(JOBS) all
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 examples/demo.py

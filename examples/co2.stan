@@ -11,11 +11,15 @@ functions {
   }
   int co2_gp_setup(data array[] real x);
   real co2_gp_lpdf(vector y, int plan, vector theta, real noise_variance);
+  vector co2_gp_predict_draws(int plan, data vector y, data array[] real x_new, data vector normals,
+                              data vector theta, data real noise_variance, data real new_noise);
 }
 data {
   int<lower=1> N;
   array[N] real x;
   vector[N] concentration;
+  int<lower=0> N_new;
+  array[N_new] real x_new;
 }
 transformed data {
   vector[N] y = concentration - mean(concentration);
@@ -29,4 +33,12 @@ model {
   theta ~ lognormal(log([50, 50, 2.5, 100, 1.3, 0.6, 0.7]), 0.5);
   sigma ~ lognormal(log(0.2), 0.5);
   y ~ co2_gp(plan, theta, square(sigma));
+}
+generated quantities {
+  vector[N_new] forecast; // a possible future of the measurements, noise included
+  {
+    vector[N_new] normals = to_vector(normal_rng(zeros_vector(N_new), 1));
+    forecast = mean(concentration)
+               + co2_gp_predict_draws(plan, y, x_new, normals, theta, square(sigma), square(sigma));
+  }
 }

@@ -14,6 +14,8 @@ data {
   int<lower=1> N;
   array[N] real x;
   vector[N] concentration;
+  int<lower=0> N_new;
+  array[N_new] real x_new;
 }
 transformed data {
   vector[N] y = concentration - mean(concentration);
@@ -30,4 +32,19 @@ model {
     for (i in j : N) K[i, j] = co2(x[i], x[j], theta);
   K = add_diag(symmetrize_from_lower_tri(K), square(sigma));
   y ~ multi_normal_cholesky(rep_vector(0, N), cholesky_decompose(K));
+}
+generated quantities {
+  vector[N_new] forecast; // a possible future of the measurements, noise included
+  {
+    vector[N_new] normals = to_vector(normal_rng(zeros_vector(N_new), 1));
+    // The last rows of the joint factor give the distribution of the new points, given the old.
+    array[N + N_new] real times = append_array(x, x_new);
+    matrix[N + N_new, N + N_new] K;
+    for (j in 1 : N + N_new)
+      for (i in j : N + N_new) K[i, j] = co2(times[i], times[j], theta);
+    K = add_diag(symmetrize_from_lower_tri(K), square(sigma));
+    matrix[N + N_new, N + N_new] L = cholesky_decompose(K);
+    forecast = mean(concentration)
+               + L[N + 1 : ] * append_row(mdivide_left_tri_low(L[1 : N, 1 : N], y), normals);
+  }
 }

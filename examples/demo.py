@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fit a Gaussian process to the Mauna Loa CO2 record, and a population model to theophylline."""
+"""Forecast CO2 at Mauna Loa, smooth a series of counts, and fit a population of ODEs."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 
+import charts
 import cmdstan
 import posterior
 import problems
@@ -20,7 +21,8 @@ import problems
 CHAINS = 4
 DRAWS = 250
 MONTHS_WITHOUT_GPU = 300
-MODELS = ["co2", "theophylline"]
+FORECAST_MONTHS = 180
+MODELS = ["co2", "discoveries", "theophylline"]
 
 
 def choose_backend(prefix: Path) -> str:
@@ -48,7 +50,7 @@ def build(name: str, prefix: Path) -> None:
 
 def build_all(prefix: Path) -> None:
     home = cmdstan.locate()
-    print(f"Compiling the two models with {home}. The first time takes a minute or two.\n")
+    print(f"Compiling the three models with {home}. The first time takes a few minutes.\n")
     # The first threaded model also builds parts of CmdStan, which two makes must not race for.
     ready = (home / "src/cmdstan/main_threads.o").exists()
     with ThreadPoolExecutor(len(MODELS) if ready else 1) as pool:
@@ -73,7 +75,7 @@ class ProgressBar:
 
 def fit(
     executable: Path, problem: posterior.Problem, labels: Mapping[str, str], backend: str
-) -> None:
+) -> posterior.Fit:
     cores = len(os.sched_getaffinity(0))
     threads = os.environ.get("OFFGRAD_THREADS") or str(max(1, cores // CHAINS))
     result = posterior.sample(
@@ -95,6 +97,12 @@ def fit(
         f" included.\n  The draws took {result.total('n_leapfrog__'):,} gradients;"
         f" {result.total('divergent__')} diverged.\n"
     )
+    return result
+
+
+def save_chart(path: Path, svg: str) -> None:
+    path.write_text(svg)
+    print(f"  The chart is {path}\n")
 
 
 def main() -> None:
@@ -111,13 +119,20 @@ def main() -> None:
     if options.build_only:
         return
 
-    if backend == "cpu":
-        co2 = problems.co2(MONTHS_WITHOUT_GPU)
-        print(f"CO2 at Mauna Loa. Without a GPU, this fits the last {co2.data['N']} monthly means.")
+    months = MONTHS_WITHOUT_GPU if backend == "cpu" else None
+    co2 = problems.co2(months, FORECAST_MONTHS)
+    if months:
+        print(f"CO2 at Mauna Loa. Without a GPU, this fits the last {months} monthly means.")
     else:
-        co2 = problems.co2()
         print(f"CO2 at Mauna Loa: all {co2.data['N']:,} weekly measurements, on the GPU.")
-    fit(prefix / "stan/co2", co2, problems.CO2_LABELS, backend)
+    result = fit(prefix / "stan/co2", co2, problems.CO2_LABELS, backend)
+    save_chart(prefix / "co2_forecast.svg", charts.co2_forecast(result, months, FORECAST_MONTHS))
+
+    print("Great discoveries by year: Poisson counts, whose log rate is a latent Gaussian process.")
+    result = fit(
+        prefix / "stan/discoveries", problems.discoveries(), problems.DISCOVERIES_LABELS, backend
+    )
+    save_chart(prefix / "discoveries.svg", charts.discovery_rate(result))
 
     print("Theophylline: 12 subjects, each with an ODE of its own.")
     fit(

@@ -24,6 +24,12 @@ CO2_LABELS = {
     "sigma": "noise (ppm)",
 }
 
+DISCOVERIES_LABELS = {
+    "level": "log of the typical rate",
+    "theta.1": "magnitude",
+    "theta.2": "length scale (years)",
+}
+
 THEOPHYLLINE_LABELS = {
     "typical.1": "absorption rate (1/h)",
     "typical.2": "elimination rate (1/h)",
@@ -40,19 +46,34 @@ def read_rows(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
-def co2(months: int | None = None) -> Problem:
-    """Every weekly measurement, or the means of the last `months` months."""
+def co2_record(months: int | None = None) -> tuple[list[float], list[float]]:
+    """The years and values of every weekly measurement, or of the last `months` monthly means."""
     groups: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for row in read_rows("co2.csv"):
         if row["co2"]:
             days = (datetime.strptime(row["date"], "%Y%m%d").date() - date(1980, 1, 1)).days
             period = row["date"][:6] if months else row["date"]
-            groups[period].append((days / 365.25, float(row["co2"])))
+            groups[period].append((1980 + days / 365.25, float(row["co2"])))
     kept = list(groups.values())[-(months or 0) :]
+    return (
+        [statistics.fmean(year for year, _ in group) for group in kept],
+        [statistics.fmean(ppm for _, ppm in group) for group in kept],
+    )
+
+
+def forecast_years(count: int) -> list[float]:
+    """The middles of the `count` months that follow the record."""
+    return [2002 + (month + 0.5) / 12 for month in range(count)]
+
+
+def co2(months: int | None = None, forecast_months: int = 0) -> Problem:
+    years, concentrations = co2_record(months)
     data = {
-        "N": len(kept),
-        "x": [statistics.fmean(year for year, _ in group) for group in kept],
-        "concentration": [statistics.fmean(ppm for _, ppm in group) for group in kept],
+        "N": len(years),
+        "x": years,
+        "concentration": concentrations,
+        "N_new": forecast_months,
+        "x_new": forecast_years(forecast_months),
     }
     if months:
         inits = {"theta": [54, 60, 2.6, 125, 1.4, 0.54, 1.6], "sigma": 0.16}
@@ -61,6 +82,19 @@ def co2(months: int | None = None) -> Problem:
         inits = {"theta": [47, 52, 2.4, 125, 1.3, 0.57, 0.8], "sigma": 0.295}
         scales = [0.36, 0.23, 0.28, 0.34, 0.13, 0.09, 0.2, 0.02]
     return Problem(data, inits, scales, dense_metric=True)
+
+
+def discoveries_record() -> tuple[list[int], list[int]]:
+    """The years, and the number of great inventions and discoveries in each."""
+    rows = read_rows("discoveries.csv")
+    return [int(row["year"]) for row in rows], [int(row["discoveries"]) for row in rows]
+
+
+def discoveries() -> Problem:
+    years, counts = discoveries_record()
+    data = {"N": len(years), "year": years, "count": counts}
+    inits = {"level": 1.0, "theta": [0.5, 15], "z": [0.0] * len(years)}
+    return Problem(data, inits, [0.25, 0.35, 0.5, *[0.9] * len(years)], dense_metric=False)
 
 
 def theophylline() -> Problem:

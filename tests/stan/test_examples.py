@@ -1,34 +1,53 @@
-"""The examples' posteriors agree with those of their twins in plain Stan."""
+"""The examples fit, agree with their twins in plain Stan, and draw their charts."""
 
 import difflib
+import functools
 import math
+import statistics
 from concurrent.futures import ThreadPoolExecutor
+from xml.etree import ElementTree
 
 import pytest
 
+import charts
 import posterior
 import problems
 
+MONTHS, FORECAST_MONTHS = 48, 24
+FORECASTS = ["forecast.1", f"forecast.{FORECAST_MONTHS}"]
+PROBLEMS = {
+    "co2": problems.co2(MONTHS, FORECAST_MONTHS),
+    "discoveries": problems.discoveries(),
+    "theophylline": problems.theophylline(),
+}
+# The examples that have twins, and what to compare.
 EXAMPLES = {
-    "co2": (problems.co2(months=48), problems.CO2_LABELS),
-    "theophylline": (problems.theophylline(), problems.THEOPHYLLINE_LABELS),
+    "co2": [*problems.CO2_LABELS, *FORECASTS],
+    "theophylline": list(problems.THEOPHYLLINE_LABELS),
 }
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_posterior_matches_plain_stan(build_model, name):
-    problem, labels = EXAMPLES[name]
-
-    def fit(stem, **options):
-        executable = build_model(problems.HERE / f"{stem}.stan", **options)
+@pytest.fixture(scope="module")
+def fit(build_model):
+    @functools.cache
+    def sample(stem):
+        plain = stem.endswith("_plain")
+        variables = ["O=2"] if plain else ["STAN_THREADS=true"]
+        model = problems.HERE / f"{stem}.stan"
+        executable = build_model(model, offgrad=not plain, make_variables=variables)
+        problem = PROBLEMS[stem.removesuffix("_plain")]
         return posterior.sample(executable, problem, 2, 400, settings={"OFFGRAD_THREADS": "1"})
 
+    return sample
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_posterior_matches_plain_stan(fit, name):
     with ThreadPoolExecutor() as pool:
-        ours = pool.submit(fit, name, offgrad=True, make_variables=["STAN_THREADS=true"])
-        plain = pool.submit(fit, f"{name}_plain", make_variables=["O=2"])
-    assert ours.result().total("divergent__") <= 2
-    for parameter in labels:
-        a, b = (posterior.summarise(each.result().draws(parameter)) for each in (ours, plain))
+        ours, plain = pool.map(fit, [name, f"{name}_plain"])
+    assert ours.total("divergent__") <= 2
+    for parameter in EXAMPLES[name]:
+        a, b = (posterior.summarise(each.draws(parameter)) for each in (ours, plain))
         assert a.ess > 100 and a.r_hat < 1.05, parameter
         error = math.sqrt(a.sd**2 / a.ess + b.sd**2 / b.ess)
         assert abs(a.mean - b.mean) < 4 * error, parameter
@@ -36,8 +55,11 @@ def test_posterior_matches_plain_stan(build_model, name):
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_porting_changes_at_most_ten_lines(name):
-    ours, plain = ((problems.HERE / f"{stem}.stan").read_text() for stem in (name, f"{name}_plain"))
+def test_porting_the_fit_changes_at_most_ten_lines(name):
+    ours, plain = (
+        (problems.HERE / f"{stem}.stan").read_text().partition("generated quantities")[0]
+        for stem in (name, f"{name}_plain")
+    )
     edits = difflib.SequenceMatcher(None, plain.splitlines(), ours.splitlines()).get_opcodes()
     changed = sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
     assert 0 < changed <= 10
@@ -45,3 +67,34 @@ def test_porting_changes_at_most_ten_lines(name):
 
 def test_weekly_record_is_whole():
     assert problems.co2().data["N"] == 2225
+
+
+def assert_drawn(svg, observations, times):
+    """The chart has a dot for each observation, and a band at each time, all within its frame."""
+    root = ElementTree.fromstring(svg)
+    dots = [(dot.get("cx"), dot.get("cy")) for dot in root.findall(".//{*}circle")]
+    band = [pair.split(",") for pair in root.find(".//{*}polygon").get("points").split()]
+    assert (len(dots), len(band)) == (observations, 2 * times)
+    assert all(0 < float(x) < charts.WIDTH and 0 < float(y) < charts.HEIGHT for x, y in dots + band)
+
+
+def test_forecast_continues_the_record_and_is_drawn(fit):
+    _, record = problems.co2_record(MONTHS)
+    first, last = (posterior.summarise(fit("co2").draws(name)) for name in FORECASTS)
+    # The record rose by 1 to 3 ppm a year, and a month's value repeats its season.
+    assert 0.5 < first.mean - record[-12] < 3
+    assert 1 < last.mean - record[-1] < 6
+    assert last.sd > 1.5 * first.sd
+    assert_drawn(charts.co2_forecast(fit("co2"), MONTHS, FORECAST_MONTHS), MONTHS, FORECAST_MONTHS)
+
+
+def test_latent_rate_follows_the_counts_and_is_drawn(fit):
+    result = fit("discoveries")
+    years, counts = problems.discoveries_record()
+    assert result.total("divergent__") <= 8
+    for name in problems.DISCOVERIES_LABELS:
+        assert posterior.summarise(result.draws(name)).r_hat < 1.1, name
+    rates = [statistics.fmean(draws) for draws in charts.pooled(result, "rate", len(years))]
+    assert sum(rates) == pytest.approx(sum(counts), rel=0.02)
+    assert rates[years.index(1887)] > 2 * rates[years.index(1957)]
+    assert_drawn(charts.discovery_rate(result), len(years), len(years))

@@ -1,0 +1,112 @@
+"""Draw the examples' results as SVG: observations, and a posterior's median and 90% band."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import problems
+from posterior import Fit
+
+WIDTH, HEIGHT = 860, 460
+LEFT, RIGHT, TOP, BOTTOM = 56, 24, 68, 36
+INK, FAINT, GRID, ACCENT = "#222", "#666", "#e6e6e6", "#1f66b0"
+
+
+class Axis:
+    """Maps values to pixels, with a margin, and has ticks at round numbers."""
+
+    def __init__(self, values: Sequence[float], start: float, end: float) -> None:
+        margin = 0.03 * (max(values) - min(values)) or 1
+        self.low, self.high = min(values) - margin, max(values) + margin
+        self.start, self.end = start, end
+
+    def pixel(self, value: float) -> str:
+        fraction = (value - self.low) / (self.high - self.low)
+        return f"{self.start + fraction * (self.end - self.start):.1f}"
+
+    def ticks(self) -> list[float]:
+        least = (self.high - self.low) / 9
+        decade = 10.0 ** math.floor(math.log10(least))
+        step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
+        first, last = math.ceil(self.low / step), math.floor(self.high / step)
+        return [step * index for index in range(first, last + 1)]
+
+
+def label(x: object, y: object, words: str, style: str) -> str:
+    return f'<text x="{x}" y="{y}" {style}>{escape(words)}</text>'
+
+
+def frame(across: Axis, up: Axis) -> Iterable[str]:
+    for tick in up.ticks():
+        yield f'<path d="M{LEFT},{up.pixel(tick)} H{WIDTH - RIGHT}" stroke="{GRID}"/>'
+        yield label(LEFT - 8, up.pixel(tick), f"{tick:g}", 'text-anchor="end" dy="4"')
+    for tick in across.ticks():
+        yield f'<path d="M{across.pixel(tick)},{TOP} V{HEIGHT - BOTTOM}" stroke="{GRID}"/>'
+        yield label(across.pixel(tick), HEIGHT - BOTTOM + 20, f"{tick:g}", 'text-anchor="middle"')
+
+
+def band_chart(
+    title: str,
+    caption: str,
+    observed: tuple[Sequence[float], Sequence[float]],
+    times: Sequence[float],
+    draws: Sequence[Sequence[float]],
+) -> str:
+    """`observed` holds times and values; `draws` has a list for each of `times`."""
+    cuts = [statistics.quantiles(values, n=20) for values in draws]
+    low, median, high = ([cut[index] for cut in cuts] for index in (0, 9, 18))
+    across = Axis([*observed[0], *times], LEFT, WIDTH - RIGHT)
+    up = Axis([*observed[1], *low, *high], HEIGHT - BOTTOM, TOP)
+
+    def trace(values: Sequence[float]) -> list[str]:
+        return [f"{across.pixel(time)},{up.pixel(value)}" for time, value in zip(times, values)]
+
+    outline = " ".join(trace(high) + trace(low)[::-1])
+    radius = min(2.5, max(0.8, 25 / math.sqrt(len(observed[0]))))
+
+    def dot(time: float, value: float) -> str:
+        centre = f'cx="{across.pixel(time)}" cy="{up.pixel(value)}"'
+        return f'<circle {centre} r="{radius:.1f}" fill="{INK}"/>'
+
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}"'
+        f' viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13" fill="{FAINT}">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        label(LEFT, 28, title, f'font-size="18" fill="{INK}"'),
+        label(LEFT, 50, caption, ""),
+        *frame(across, up),
+        f'<polygon points="{outline}" fill="{ACCENT}" fill-opacity="0.25"/>',
+        f'<polyline points="{" ".join(trace(median))}" fill="none" stroke="{ACCENT}"/>',
+        *map(dot, *observed),
+        "</svg>\n",
+    ]
+    return "\n".join(parts)
+
+
+def pooled(fit: Fit, name: str, size: int) -> list[list[float]]:
+    """For each element of a vector, the draws of all chains."""
+    return [[draw for chain in fit.draws(f"{name}.{i + 1}") for draw in chain] for i in range(size)]
+
+
+def co2_forecast(fit: Fit, months: int | None, forecast_months: int) -> str:
+    return band_chart(
+        "CO2 at Mauna Loa, in ppm",
+        "Dots are measurements. The line and the band are the forecast's median and 90% interval.",
+        problems.co2_record(months),
+        problems.forecast_years(forecast_months),
+        pooled(fit, "forecast", forecast_months),
+    )
+
+
+def discovery_rate(fit: Fit) -> str:
+    years, counts = problems.discoveries_record()
+    return band_chart(
+        "Great inventions and discoveries per year",
+        "Dots are counts. The line and the band are the rate's median and 90% interval.",
+        (years, counts),
+        years,
+        pooled(fit, "rate", len(years)),
+    )
