@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -72,13 +73,7 @@ PARAMETERS = {
 }
 
 
-@pytest.fixture(scope="module")
-def default_build(build_model):
-    return build_model(MODEL, offgrad=True, make_variables=["O=0"])
-
-
-@pytest.fixture(scope="module")
-def threaded_build(build_model, prefix):
+def build_threaded(build_model, prefix):
     """With --O1 and threads. Its header was written for another name, in a path full of syntax."""
     original = prefix / 'stan/a "dir" \\ ??/ é */my model.stan'
     original.parent.mkdir(parents=True, exist_ok=True)
@@ -94,6 +89,24 @@ def threaded_build(build_model, prefix):
         )
     finally:
         shutil.rmtree(original.parent.parent)
+
+
+@pytest.fixture(scope="module")
+def builds(build_model, prefix):
+    """Each takes minutes, so they compile side by side."""
+    with ThreadPoolExecutor() as pool:
+        default = pool.submit(build_model, MODEL, offgrad=True, make_variables=["O=0"])
+        return default, pool.submit(build_threaded, build_model, prefix)
+
+
+@pytest.fixture
+def default_build(builds):
+    return builds[0].result()
+
+
+@pytest.fixture
+def threaded_build(builds):
+    return builds[1].result()
 
 
 @pytest.fixture(params=["default_build", "threaded_build"])
