@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -20,24 +22,44 @@ void dpotrf_(const char *triangle, const blasint *n, double *a, const blasint *l
 /* dtrsm is much slower than dgemm, so a solve is split until its triangles are this narrow. */
 enum { NARROW = 8 };
 
+/* The width of the strips in which a triangular operand is taken. */
+enum { STRIP = 48 };
+
 static pthread_mutex_t threads_lock = PTHREAD_MUTEX_INITIALIZER;
 static int entered;
 static int host_threads;
 
+enum { DEFAULT_MOST_THREADS = 32 };
+static int most_threads;
+static char configuration[256]; /* OpenBLAS rewrites its own copy each time that it is asked */
+
+static void lock(void) { pthread_mutex_lock(&threads_lock); }
+static void unlock(void) { pthread_mutex_unlock(&threads_lock); }
+
+__attribute__((constructor)) static void start_library(void) {
+  static const char key[] = "MAX_THREADS=";
+  snprintf(configuration, sizeof configuration, "%s", openblas_get_config());
+  const char *limit = strstr(configuration, key);
+  most_threads = limit ? (int)strtol(limit + strlen(key), NULL, 10) : DEFAULT_MOST_THREADS;
+  pthread_atfork(lock, unlock, unlock);
+}
+
 void tiles_enter(void) {
-  pthread_mutex_lock(&threads_lock);
+  lock();
   if (entered++ == 0 && (host_threads = openblas_get_num_threads()) > 1)
     openblas_set_num_threads(1);
-  pthread_mutex_unlock(&threads_lock);
+  unlock();
 }
 
 void tiles_leave(void) {
-  pthread_mutex_lock(&threads_lock);
+  lock();
   if (--entered == 0 && host_threads > 1) openblas_set_num_threads(host_threads);
-  pthread_mutex_unlock(&threads_lock);
+  unlock();
 }
 
-const char *tiles_library(void) { return openblas_get_config(); }
+int tiles_most_threads(void) { return most_threads; }
+
+const char *tiles_library(void) { return configuration; }
 
 static void await(const tile_job *job, int counter, int tiles) {
   if (counter == TILE_NO_COUNTER) return;
@@ -52,33 +74,25 @@ static void start(const tile_task *task, double *out) {
   }
 }
 
-/* Sets `out` to the product of the first tiles, in half the operations that a full one takes. */
-static void start_from_triangle(const tile_task *task, const double *base, double *out) {
-  /* The transpose goes by squares of a cache line, as OpenBLAS's domatcopy does not. */
-  const double *right = base + task->right;
-  for (ofg_index strip = 0; strip < task->columns; strip += NARROW) {
-    ofg_index end = strip + NARROW < task->columns ? strip + NARROW : task->columns;
-    for (ofg_index i = 0; i < task->rows; i += NARROW)
-      for (ofg_index j = strip; j < end; j++)
-        for (ofg_index k = i; k < i + NARROW && k < task->rows; k++)
-          out[j * task->out_ld + k] = right[k * task->right_ld + j];
-  }
-  cblas_dtrmm(CblasColMajor, CblasLeft, CblasUpper, CblasNoTrans, CblasNonUnit, task->rows,
-              task->columns, task->sign, base + task->left, task->left_ld, out, task->out_ld);
-}
-
-/* Adds the product of the operands' columns from `first` on. */
-static void accumulate(const tile_task *task, const double *base, int first, double *out) {
+/* Adds the product of the operands' columns from `first` up to `end`, for the first `rows` rows. */
+static void add_product(const tile_task *task, double *base, int rows, int first, int end) {
   const double *left = base + task->left + (ofg_index)first * task->left_ld;
   const double *right = base + task->right + (ofg_index)first * task->right_ld;
-  int depth = task->depth - first;
-  if (depth == 0) return;
   if (left == right)
-    cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, task->rows, depth, task->sign, left,
-                task->left_ld, 1, out, task->out_ld);
+    cblas_dsyrk(CblasColMajor, CblasLower, CblasNoTrans, rows, end - first, task->sign, left,
+                task->left_ld, 1, base + task->out, task->out_ld);
   else
-    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, task->rows, task->columns, depth,
-                task->sign, left, task->left_ld, right, task->right_ld, 1, out, task->out_ld);
+    cblas_dgemm(CblasColMajor, CblasNoTrans, CblasTrans, rows, task->columns, end - first,
+                task->sign, left, task->left_ld, right, task->right_ld, 1, base + task->out,
+                task->out_ld);
+}
+
+/* An upper triangle's first columns reach only its first rows. */
+static void accumulate(const tile_task *task, double *base) {
+  int first = 0;
+  for (; task->left_is_upper && first + STRIP < task->rows; first += STRIP)
+    add_product(task, base, first + STRIP, first, first + STRIP);
+  add_product(task, base, task->rows, first, task->depth);
 }
 
 static void factor(const tile_task *task, double *out) {
@@ -118,16 +132,12 @@ static void solve(const tile_task *task, const double *pivots, double *out, int 
 static void run(const tile_job *job, const tile_task *task) {
   double *out = job->base + task->out;
   int end_tile = task->first_tile + (task->depth + job->tile - 1) / job->tile;
+  start(task, out);
   if (task->depth > 0) {
     await(job, task->left_counter, end_tile);
     await(job, task->right_counter, end_tile);
+    accumulate(task, job->base);
   }
-  bool has_triangle = task->left_is_upper && task->start == TILE_START_ZERO;
-  if (has_triangle)
-    start_from_triangle(task, job->base, out);
-  else
-    start(task, out);
-  accumulate(task, job->base, has_triangle ? task->rows : 0, out);
   if (task->finish == TILE_FACTOR) factor(task, out);
   if (task->finish == TILE_SOLVE) {
     await(job, task->right_counter, end_tile + 1);

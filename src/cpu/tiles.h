@@ -12,6 +12,9 @@ void tiles_run_task(const void *job, ofg_index block);
 void tiles_enter(void);
 void tiles_leave(void);
 
+/* How many threads may be in OpenBLAS at once, before it complains on stderr. */
+int tiles_most_threads(void);
+
 /* OpenBLAS's version and the kernels that it has chosen. */
 const char *tiles_library(void);
 

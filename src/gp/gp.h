@@ -24,11 +24,21 @@ typedef enum gp_kernel_id {
   GP_KERNEL_HALVE,
   GP_KERNEL_CROSS,
   GP_KERNEL_MOMENTS,
+  GP_KERNEL_DIAGNOSE_NEW_POINT,
   GP_KERNEL_LEAVE_ONE_OUT,
   GP_KERNEL_TILES,
   GP_KERNEL_SMALL, /* and one more for each larger class */
   GP_KERNELS = GP_KERNEL_SMALL + GP_SMALL_CLASSES
 } gp_kernel_id;
+
+/* The CPU has only a tile. */
+typedef struct gp_tiling {
+  int tile;
+  int slab;
+  int stages;
+  int blocks_at_once; /* on a multiprocessor, which bounds a thread's registers */
+  int64_t above;      /* it suits more points than this */
+} gp_tiling;
 
 typedef struct gp_plan {
   ofg_plan base;
@@ -40,7 +50,7 @@ typedef struct gp_plan {
   int64_t dimensions;
   int64_t *offsets; /* each group's first point, and then n; NULL without counts */
   const double *x;  /* on the device */
-  int tile;
+  gp_tiling tiling;
   int64_t small_limit; /* the most points of a group that runs in one block, or -1 */
   backend_kernel *_Atomic kernels[GP_KERNELS];
 } gp_plan;
@@ -62,7 +72,7 @@ ofg_status gp_builtin_source(ofg_function *kernel, ofg_argument *defaults, text 
 /* Checks the sizes of the built-ins' arguments, once the model has bound them. */
 ofg_status gp_builtin_check(const char *expression, int64_t dimensions, const model *bound);
 
-/* Sets `tile` and `small_limit`, from the device and the largest group. */
+/* Sets `tiling` and `small_limit`, from the device and the largest group. */
 void gp_choose_tiles(gp_plan *plan, int64_t largest);
 
 /* Enqueues a kernel, compiling it on its first use. `work` is a rough count of its operations. */

@@ -1,7 +1,5 @@
 /* Sizes the GP's kernels for the device, compiles them when they are first used, and launches them.
  */
-#include <stdlib.h>
-
 #include "core/code.h"
 #include "core/counts.h"
 #include "core/error.h"
@@ -27,17 +25,26 @@ static const struct {
     [GP_KERNEL_HALVE] = {"kernels/gp_pullback.h", "gp_halve", false},
     [GP_KERNEL_CROSS] = {"kernels/gp_predict.h", "gp_cross", true},
     [GP_KERNEL_MOMENTS] = {"kernels/gp_predict.h", "gp_moments", true},
+    [GP_KERNEL_DIAGNOSE_NEW_POINT] = {"kernels/gp_predict.h", "gp_diagnose_new_point", true},
     [GP_KERNEL_LEAVE_ONE_OUT] = {"kernels/gp_predict.h", "gp_leave_one_out", true},
     [GP_KERNEL_TILES] = {"kernels/cuda/tiles.cuh", "tile_tasks", false},
     [GP_KERNEL_SMALL] = {"kernels/cuda/gp_small.cuh", "gp_small", true},
 };
 
-/* These mirror the use of shared memory in kernels/cuda. */
-enum { SHARED_HEADER = 80, MOST_STAGES = 4 };
-#define SLAB (getenv("SLAB") ? atoi(getenv("SLAB")) : 16)
+/* The shapes of kernels/cuda/tiles.cuh. A plan takes the first that suits its size and fits. */
+static const gp_tiling tilings[] = {
+    {.tile = 128, .slab = 32, .stages = 3, .blocks_at_once = 1, .above = 4096},
+    {.tile = 128, .slab = 16, .stages = 4, .blocks_at_once = 1, .above = 4096},
+    {.tile = 64, .slab = 16, .stages = 4, .blocks_at_once = 3, .above = -1},
+    {.tile = 64, .slab = 16, .stages = 2, .blocks_at_once = 1, .above = -1},
+};
 
-static int tile_bytes(int tile, int stages) {
-  return (SHARED_HEADER + (int)larger(2 * SLAB * stages, tile + 8) * (tile + 4)) * 8;
+/* These mirror the use of shared memory in kernels/cuda. */
+enum { SHARED_HEADER = 80 };
+
+static int tile_bytes(const gp_tiling *tiling) {
+  int64_t columns = larger(2 * tiling->slab * tiling->stages, tiling->tile + 8);
+  return (SHARED_HEADER + (int)columns * (tiling->tile + 4)) * 8;
 }
 
 static int small_bytes(int tile) {
@@ -50,24 +57,17 @@ static int shared_limit(const gp_plan *plan) {
                                            : limit;
 }
 
-static int stages(const gp_plan *plan) {
-  int count = getenv("STAGES") ? atoi(getenv("STAGES")) : MOST_STAGES;
-  while (count > 2 && tile_bytes(plan->tile, count) > shared_limit(plan)) count--;
-  return count;
-}
-
 /* Small tiles shorten the chain of diagonal tiles and waste less on triangles; large ones move less
  * memory for each operation. The choice never depends on the number of threads. */
 void gp_choose_tiles(gp_plan *plan, int64_t largest) {
   plan->small_limit = -1;
   if (!plan->base.device->traits.is_gpu) {
-    plan->tile = largest <= 768 ? 96 : largest <= 3072 ? 192 : 384;
-    if (getenv("TILE")) plan->tile = atoi(getenv("TILE"));
+    plan->tiling.tile = largest <= 768 ? 96 : largest <= 1536 ? 192 : largest <= 4096 ? 288 : 384;
     return;
   }
-  bool has_room = tile_bytes(128, 3) <= shared_limit(plan);
-  plan->tile = largest > 4096 && has_room ? 128 : 64;
-  if (getenv("TILE")) plan->tile = atoi(getenv("TILE"));
+  const gp_tiling *tiling = tilings;
+  while (largest <= tiling->above || tile_bytes(tiling) > shared_limit(plan)) tiling++;
+  plan->tiling = *tiling;
   for (int size_class = 0; size_class < GP_SMALL_CLASSES && !plan->is_matrix; size_class++)
     if (small_bytes(GP_SMALLEST_CLASS << size_class) <= shared_limit(plan))
       plan->small_limit = GP_SMALLEST_CLASS << size_class;
@@ -86,16 +86,9 @@ static ofg_status compile(gp_plan *plan, gp_kernel_id kernel, backend_kernel **f
   int64_t source = smaller(kernel, GP_KERNEL_SMALL);
   text before = {0};
   if (kernel == GP_KERNEL_TILES)
-    text_printf(&before, "#define TILE %d\n#define STAGES %d\n#define BLOCKS_AT_ONCE %d\n",
-                plan->tile, stages(plan),
-                getenv("ATONCE")    ? atoi(getenv("ATONCE"))
-                : plan->tile == 128 ? 1
-                                    : 3);
-  if (kernel == GP_KERNEL_TILES)
-    text_printf(&before, "#define SLAB %d\n#define STACK %d\n", SLAB,
-                getenv("STACK")     ? atoi(getenv("STACK"))
-                : plan->tile == 128 ? 2
-                                    : 1);
+    text_printf(
+        &before, "#define TILE %d\n#define SLAB %d\n#define STAGES %d\n#define BLOCKS_AT_ONCE %d\n",
+        plan->tiling.tile, plan->tiling.slab, plan->tiling.stages, plan->tiling.blocks_at_once);
   if (kernel >= GP_KERNEL_SMALL) text_printf(&before, "#define TILE %d\n", small_tile(kernel));
   /* Kernels without a model serve every plan, and read no views. */
   text_printf(&before, "%s",
@@ -118,8 +111,8 @@ ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void
   }
   launch_shape shape = {blocks, OFG_LANES, SHARED_HEADER * 8, work < LIGHT_WORK};
   if (kernel == GP_KERNEL_TILES) {
-    shape.threads = 2 * plan->tile;
-    shape.shared_bytes = tile_bytes(plan->tile, stages(plan));
+    shape.threads = 2 * plan->tiling.tile;
+    shape.shared_bytes = tile_bytes(&plan->tiling);
   } else if (kernel >= GP_KERNEL_SMALL) {
     shape.threads = 2 * small_tile(kernel);
     shape.shared_bytes = small_bytes(small_tile(kernel));

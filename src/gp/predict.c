@@ -74,6 +74,17 @@ static ofg_status enqueue(gp_evaluation *e) {
   return gp_over(e, GP_KERNEL_MOMENTS, fresh, GP_POINTS);
 }
 
+/* `point` is the place, in the chunk from `first`, of a new point whose result is not finite. */
+static ofg_status explain_point(gp_evaluation *e, const gp_report *report, int64_t first,
+                                int64_t point) {
+  e->job.column = point;
+  TRY(gp_launch(e->plan, e->channel, GP_KERNEL_DIAGNOSE_NEW_POINT, &e->job, 1, 0));
+  TRY(channel_fetch_from(e->channel, (void *)report, e->job.reports, sizeof *report));
+  TRY(channel_finish(e->channel));
+  ofg_status status = gp_explain(e, 0, report, "");
+  return fail(status, "new point %lld: %s", (long long)(first + point + 1), ofg_last_error());
+}
+
 static ofg_status predict_chunk(gp_evaluation *e, int64_t first, int64_t count) {
   const gp_arguments *in = e->in;
   TRY(stage(e, first, count));
@@ -95,11 +106,12 @@ static ofg_status predict_chunk(gp_evaluation *e, int64_t first, int64_t count) 
     int64_t column = 0;
     int64_t point = 0;
     if (array_find_not_finite(&staged[i], &column, &point))
-      return fail(OFG_REJECT_NOT_FINITE,
-                  "%s is not finite at new point %lld; the kernel fails or overflows there",
-                  parts[i].label, (long long)(first + point + 1));
+      return explain_point(e, report, first, point);
   }
-  for (int i = 0; i < 3; i++) operand_unpack(&parts[i], &staged[i], 0, NULL);
+  for (int i = 0; i < 3; i++) {
+    operand_unpack(&parts[i], &staged[i], 0, NULL);
+    TRY(operand_check_delivered(&parts[i]));
+  }
   return OFG_OK;
 }
 

@@ -31,7 +31,7 @@ void gp_schedules_free(workspace *space) {
 
 static ofg_status open_layout(const gp_plan *plan, int64_t columns, int64_t groups,
                               gp_layout *layout) {
-  *layout = (gp_layout){.tile = plan->tile,
+  *layout = (gp_layout){.tile = plan->tiling.tile,
                         .is_padded = plan->base.device->traits.is_gpu,
                         .columns = columns,
                         .parameters = model_parameter_elements(&plan->model, plan->model.count),

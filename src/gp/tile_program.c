@@ -1,9 +1,12 @@
 /* Writes lists of tile tasks. */
 #include "gp/tile_program.h"
 
-#include <stdlib.h>
-
 #include "core/counts.h"
+
+/* The inverse trails the factor by this many tile columns. Its tasks near the diagonal are short,
+ * and would otherwise hold a processor idle while they wait for the long diagonal task of their
+ * column. */
+enum { INVERSE_LAG = 4 };
 
 /* A matrix as rows of tiles. */
 typedef struct tiled {
@@ -140,9 +143,7 @@ static void write_group(writer *w, const gp_layout *layout, const gp_group *grou
   tiled rows = matrix(w, layout->rows + group->point * ld, ld, ld, n, GP_WHITEN);
   tiled weights = matrix(w, layout->weights + group->point * ld, ld, ld, n, 0);
 
-  /* The inverse trails the factor. Its tasks near the diagonal are short, and would otherwise hold
-   * a processor idle while they wait for a long diagonal task of the same column. */
-  int lag = w->parts & GP_FACTOR ? (getenv("LAG") ? atoi(getenv("LAG")) : 4) : 0;
+  int lag = w->parts & GP_FACTOR ? INVERSE_LAG : 0;
   for (int step = 0; step < count + lag; step++) {
     if (step < count && w->parts & GP_FACTOR) factor_column(w, &l, step);
     int j = step - lag;

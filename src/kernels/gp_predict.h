@@ -49,6 +49,22 @@ OFG_KERNEL(gp_moments, gp_job) {
   }
 }
 
+/* Looks for an entry of K(new, known) or of K(new, new)'s diagonal that fails, for new point number
+ * `column`. One block runs it, after a prediction has come out as NaN. */
+OFG_KERNEL(gp_diagnose_new_point, gp_job) {
+  gp_model model;
+  gp_load_model(job, &job->groups[0], &model);
+  const real *point = gp_point(&model, job->column);
+  gp_report report = {GP_RESULT_NOT_FINITE, 0, 0, 0, 0};
+  for (ofg_index j = 0; OFG_LEADER && j <= job->known.n && !report.check; j++) {
+    real k;
+    report.check = gp_kernel(point, j < job->known.n ? job->known.x + j * GP_DIMENSIONS : point,
+                             model.p, &model.data, &k, &report.culprit);
+  }
+  if (report.check) report.outcome = GP_CHECK;
+  if (OFG_LEADER) *job->reports = report;
+}
+
 /* With the precision d = C⁻¹[i, i] and the weight w = (C⁻¹ y)[i], y[i] given the other points has
  * mean y[i] - w / d and variance 1 / d (Rasmussen and Williams, section 5.4.2). The log densities
  * go to `out`. */

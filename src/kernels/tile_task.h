@@ -29,7 +29,7 @@ typedef struct tile_task {
   int first_tile; /* the tile column at which left and right begin */
   int out_counter, left_counter, right_counter;
   signed char start, sign, finish;
-  signed char left_is_upper; /* its first tile is upper triangular; a back end may ignore that */
+  unsigned char left_is_upper; /* its first tile is upper triangular; a back end may ignore that */
 } tile_task;
 
 typedef struct tile_job {

@@ -74,7 +74,8 @@ OFG_INLINE void small_invert(int size) {
 #pragma unroll 1
   for (int k = 16 * WARP; k < size; k += 8) {
     left_operand left = load_left(SMALL_UPPER + k * PITCH + 16 * WARP);
-    EACH_PIECE(t) if (t <= 2 * WARP + 1) add_product(sum[t], left, SMALL_UPPER + k * PITCH + 8 * t);
+    EACH_PIECE(t)
+    if (t <= 2 * WARP + 1) add_product(sum[t], left, load_right(SMALL_UPPER + k * PITCH + 8 * t));
   }
   EACH_PIECE(t) if (has_rows && t <= 2 * WARP + 1) {
     EACH_OF(e, 4) SMALL_MATRIX[PIECE_COLUMN(t, e) * PITCH + PIECE_ROW(e)] = sum[t][e];

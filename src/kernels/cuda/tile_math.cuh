@@ -33,8 +33,8 @@
 
 typedef double pieces[PIECES][4];
 
-/* load_left reads 16 rows of 8 columns. add_product adds their product with the transpose
- * of an 8 by 8 matrix to a piece. */
+/* load_left reads 16 rows of 8 columns, and load_right 8 rows. add_product adds the first times the
+ * transpose of the second to a piece. */
 #if __CUDA_ARCH__ >= 800
 
 struct left_operand {
@@ -47,8 +47,16 @@ OFG_INLINE left_operand load_left(const double *columns) {
   return left;
 }
 
-OFG_INLINE void add_product(double *c, const left_operand &left, const double *right) {
-  double b[2] = {right[QUAD * PITCH + GROUP], right[(QUAD + 4) * PITCH + GROUP]};
+struct right_operand {
+  double b[2];
+};
+
+OFG_INLINE right_operand load_right(const double *columns) {
+  return {{columns[QUAD * PITCH + GROUP], columns[(QUAD + 4) * PITCH + GROUP]}};
+}
+
+OFG_INLINE void add_product(double *c, const left_operand &left, const right_operand &right) {
+  const double *b = right.b;
 #if __CUDA_ARCH__ >= 900
   asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
@@ -75,7 +83,12 @@ OFG_INLINE left_operand load_left(const double *columns) {
   return left;
 }
 
-OFG_INLINE void add_product(double *c, const left_operand &left, const double *right) {
+/* Without tensor cores a thread needs too much of an operand to hold it ahead of its use. */
+typedef const double *right_operand;
+
+OFG_INLINE right_operand load_right(const double *columns) { return columns; }
+
+OFG_INLINE void add_product(double *c, const left_operand &left, right_operand right) {
   EACH_OF(k, 8) EACH_OF(e, 4) c[e] += left.a[k][e / 2] * right[k * PITCH + 2 * QUAD + e % 2];
 }
 
@@ -144,7 +157,8 @@ OFG_INLINE void factor_tile(pieces &minus, int count, bool has_extra, double *fa
     __syncthreads();
     if (piece < last_piece) {
       left_operand left = load_left(panel + 16 * WARP);
-      EACH_PIECE(t) if (t > piece && t <= last_piece) add_product(minus[t], left, panel + 8 * t);
+      EACH_PIECE(t)
+      if (t > piece && t <= last_piece) add_product(minus[t], left, load_right(panel + 8 * t));
     }
     int column = row - TILE;
     if (has_extra && column >= 8 * (piece + 1) && column < 8 * count) {
@@ -176,7 +190,7 @@ OFG_INLINE void solve_piece(pieces &minus, int piece, int count, const double *f
   if (threadIdx.x % 32 < 16) EACH_OF(j, 8) panel[j * PITCH + row] = mine[j];
   __syncwarp();
   left_operand left = load_left(panel + 16 * WARP);
-  EACH_PIECE(t) if (t > piece && t < count) add_product(minus[t], left, pivots + 8 * t);
+  EACH_PIECE(t) if (t > piece && t < count) add_product(minus[t], left, load_right(pivots + 8 * t));
 }
 
 #endif

@@ -2,26 +2,27 @@
  *
  * A task adds up its product as its operands become final, so the factor, its inverse and their
  * products overlap, and the chain of diagonal tiles never waits for a launch. The code before this
- * file defines TILE, STAGES and BLOCKS_AT_ONCE. Every task has TILE columns. */
+ * file defines TILE, SLAB, STAGES and BLOCKS_AT_ONCE. Every task has TILE columns. */
 #include "kernels/cuda/tile_math.cuh"
 #include "kernels/tile_task.h"
 
-/* A stage of the pipeline holds this many columns of both operands. */
-#ifndef SLAB
-#define SLAB 16
-#endif
+/* A stage of the pipeline holds SLAB columns of both operands. */
 #define STAGE_DOUBLES (2 * SLAB * PITCH)
+#define PARTS (SLAB / 8)
+#define STACK (TILE > 64 ? 2 : 1)
 
-/* Copies two doubles to shared memory, past the L1 cache, which other blocks' writes do not reach.
- */
-OFG_INLINE void copy_pair(double *to, const double *from) {
+/* Copies two doubles, if `wanted`, to an offset in TILE_SHARED. The copy goes past the L1 cache,
+ * which other blocks' writes do not reach. */
+OFG_INLINE void copy_pair(bool wanted, int to, const double *from) {
 #if __CUDA_ARCH__ >= 800
+  unsigned address = (unsigned)__cvta_generic_to_shared(TILE_SHARED) + 8 * to;
   asm volatile(
-      "cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((unsigned)__cvta_generic_to_shared(to)),
-      "l"(from)
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
+      :
+      : "r"(address), "l"(from), "r"((int)wanted)
       : "memory");
 #else
-  *(double2 *)to = __ldcg((const double2 *)from);
+  if (wanted) *(double2 *)(TILE_SHARED + to) = __ldcg((const double2 *)from);
 #endif
 }
 
@@ -69,7 +70,29 @@ OFG_INLINE int await_counters(const tile_job &job, int one, int other, int least
 #define SUM_ROW(t, e) (STACK_ROW + 16 * ((t) % STACK) + GROUP + 8 * ((e) / 2))
 #define SUM_COLUMN(t, e) (STACK_COLUMN + PIECE_COLUMN((t) / STACK, e))
 
-/* Adds the product of the operands' columns from `first` up to `end`. Ends with a barrier. */
+/* A warp's share of 8 columns of both operands. */
+struct operands {
+  left_operand left[STACK];
+  right_operand right[PIECES / STACK];
+};
+
+OFG_INLINE operands load_operands(int stage, int part) {
+  const double *columns = TILE_SHARED + stage * STAGE_DOUBLES + 8 * part * PITCH;
+  operands loaded;
+  EACH_OF(i, STACK) loaded.left[i] = load_left(columns + STACK_ROW + 16 * i);
+  EACH_OF(j, PIECES / STACK)
+  loaded.right[j] = load_right(columns + SLAB * PITCH + STACK_COLUMN + 8 * j);
+  return loaded;
+}
+
+OFG_INLINE void add_products(pieces &sum, const operands &from) {
+  EACH_PIECE(t) add_product(sum[t], from.left[t % STACK], from.right[t / STACK]);
+}
+
+/* Adds the product of the operands' columns from `first` up to `end`. Ends with a barrier.
+ *
+ * Registers hold the operands one part ahead, so that a warp comes out of each barrier with work
+ * for the tensor cores in hand. */
 OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first, int end,
                            pieces &sum) {
   const double *left =
@@ -77,35 +100,45 @@ OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first
   const double *right =
       job.base + task.right + (ofg_index)(first + COPY_COLUMN) * task.right_ld + COPY_ROW;
   int slabs = (end - first) / SLAB;
-  /* Starts the copy of 8 columns of a slab. */
-  auto copy = [&](int slab, int part) {
-    double *to =
-        TILE_SHARED + slab % STAGES * STAGE_DOUBLES + (8 * part + COPY_COLUMN) * PITCH + COPY_ROW;
-    EACH_OF(pass, 2) {
-      if (slab < slabs && COPY_ROW < task.rows) copy_pair(to + 4 * pass * PITCH, left);
-      if (slab < slabs) copy_pair(to + (SLAB + 4 * pass) * PITCH, right);
+  auto copy_slab = [&](int slab, int stage) {
+    int to = stage * STAGE_DOUBLES + COPY_COLUMN * PITCH + COPY_ROW;
+    EACH_OF(pass, SLAB / 4) {
+      copy_pair(slab < slabs && COPY_ROW < task.rows, to + 4 * pass * PITCH, left);
+      copy_pair(slab < slabs, to + (SLAB + 4 * pass) * PITCH, right);
       left += 4 * task.left_ld;
       right += 4 * task.right_ld;
     }
-    if (part == SLAB / 8 - 1) end_copies();
+    end_copies();
   };
-  EACH_OF(slab, STAGES - 1) EACH_OF(part, SLAB / 8) copy(slab, part);
-  for (int slab = 0; slab < slabs; slab++) {
-    await_copies<STAGES - 2>();
-    if (STACK_ROW >= task.rows) {
-      EACH_OF(part, SLAB / 8) copy(slab + STAGES - 1, part);
-      continue;
-    }
-    /* The copies go between the products, while the tensor cores are busy. */
-    EACH_OF(part, SLAB / 8) {
-      const double *columns = TILE_SHARED + slab % STAGES * STAGE_DOUBLES + 8 * part * PITCH;
-      left_operand rows[STACK];
-      EACH_OF(i, STACK) rows[i] = load_left(columns + STACK_ROW + 16 * i);
-      EACH_PIECE(t) {
-        add_product(sum[t], rows[t % STACK], columns + SLAB * PITCH + STACK_COLUMN + t / STACK * 8);
-        if (t == PIECES / 2) copy(slab + STAGES - 1, part);
+  EACH_OF(slab, STAGES - 1) copy_slab(slab, slab);
+  await_copies<STAGES - 2>();
+  bool has_rows = STACK_ROW < task.rows;
+  operands ahead = load_operands(0, 0);
+  for (int slab = 0, stage = 0, spare = STAGES - 1; slab < slabs; slab++) {
+    int next = stage + 1 < STAGES ? stage + 1 : 0;
+    if (has_rows) {
+      EACH_OF(part, PARTS - 1) {
+        operands now = ahead;
+        ahead = load_operands(stage, part + 1);
+        add_products(sum, now);
+        if (part == 0) copy_slab(slab + STAGES - 1, spare);
       }
+    } else {
+      copy_slab(slab + STAGES - 1, spare);
     }
+#if __CUDA_ARCH__ < 800
+    if (has_rows) add_products(sum, ahead); /* it still points into the stage */
+#endif
+    await_copies<STAGES - 2>();
+    if (has_rows) {
+      operands now = ahead;
+      ahead = load_operands(next, 0);
+#if __CUDA_ARCH__ >= 800
+      add_products(sum, now);
+#endif
+    }
+    spare = stage;
+    stage = next;
   }
   __syncthreads();
 }
@@ -137,9 +170,8 @@ OFG_INLINE void finish_solve(const tile_job &job, const tile_task &task, pieces 
   double *factor = TILE_SHARED;
 #pragma unroll 8
   for (int column = COPY_COLUMN; column < TILE; column += 4)
-    if (COPY_ROW + 1 >= column)
-      copy_pair(factor + column * PITCH + COPY_ROW,
-                pivots + (ofg_index)column * task.right_ld + COPY_ROW);
+    copy_pair(COPY_ROW + 1 >= column, column * PITCH + COPY_ROW,
+              pivots + (ofg_index)column * task.right_ld + COPY_ROW);
   end_copies();
   if (threadIdx.x < TILE)
     factor[threadIdx.x * PITCH + RECIPROCAL_ROW] =
