@@ -56,8 +56,8 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(BUILD)/obj/src/cpu/tiles.o: CPPFLAGS += $(BLAS_CFLAGS)
-$(BUILD)/obj/gpu/%.o: CPPFLAGS += $(CUDA_CFLAGS)
+$(BUILD)/obj/src/cpu/tiles.o: override CPPFLAGS += $(BLAS_CFLAGS)
+$(BUILD)/obj/gpu/%.o: override CPPFLAGS += $(CUDA_CFLAGS)
 
 $(BUILD)/obj/embedded.o: scripts/embed.sh $(KERNELS)
 	@mkdir -p $(@D)

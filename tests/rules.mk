@@ -24,7 +24,7 @@ EMULATED := $(BUILD)/tests/emulator/lib
 $(EMULATED)/$(SONAME): $(BUILD)/lib/$(SONAME)
 	install -D $< $@
 
-$(BUILD)/obj/tests/emulator/%.o: CPPFLAGS += $(if $(HAS_CUDA),-DHAS_NVRTC)
+$(BUILD)/obj/tests/emulator/%.o: override CPPFLAGS += $(if $(HAS_CUDA),-DHAS_NVRTC)
 $(EMULATED)/offgrad/cuda.so: $(call objects,tests/emulator/*.c $(if $(HAS_CUDA),gpu/compiler.c)) \
     $(BASE_OBJECTS)
 	@mkdir -p $(@D)

@@ -82,6 +82,13 @@ static ofg_status check_data(const model *bound, const model_argument *argument)
   bool fits =
       (double)elements == (double)items * (double)argument->size &&
       (elements == 0 || values->size % argument->size == 0 || argument->size % values->size == 0);
+  if (items > 1 && argument->size > 1 && items != argument->size && values->size == items &&
+      values->count == argument->size)
+    return fail(
+        OFG_ERROR_SHAPE,
+        "the data of %s has %lld items of %lld elements, but needs them the other way round; "
+        "ofg_rows describes a matrix with an item in each row",
+        argument->label, (long long)values->count, (long long)values->size);
   if (fits) return OFG_OK;
   if (argument->scope == OFG_SHARED)
     return fail(OFG_ERROR_SHAPE, "the data of %s has %lld elements, but needs %lld",
@@ -157,7 +164,8 @@ lang_actual model_declare(const model *bound, lang_graph *graph, int index) {
                       .is_int = argument->is_int};
   /* Shared integers may be sizes and loop bounds. Reals stay in memory, so that one compiled kernel
    * serves other data. */
-  if (argument->is_int && argument->scope == OFG_SHARED) array.known = argument->data->values.data;
+  if (argument->data && argument->is_int && argument->scope == OFG_SHARED)
+    array.known = argument->data->values.data;
   lang_actual actual = {.array = lang_declare(graph, &array)};
   memcpy(actual.dims, argument->dims, sizeof actual.dims);
   return actual;

@@ -143,6 +143,16 @@ void operand_unpack(const operand *output, const ofg_array *staged, int64_t firs
   }
 }
 
+ofg_status operand_check_delivered(const operand *output) {
+  int64_t item = 0;
+  int64_t element = 0;
+  bool can_overflow = output->is_shared || output->array.type == OFG_FLOAT32;
+  if (!output->is_present || !can_overflow ||
+      !array_find_not_finite(&output->array, &item, &element))
+    return OFG_OK;
+  return fail(OFG_REJECT_NOT_FINITE, "%s is too large for its floating-point type", output->label);
+}
+
 ofg_status operand_check_finite(const operand *input, int64_t item) {
   if (!input->is_present) return OFG_OK;
   ofg_array one = array_items(&input->array, input->is_shared ? 0 : item, 1);

@@ -52,6 +52,10 @@ view operand_expect(channel *on, const operand *output, int64_t count, ofg_array
  * sum: `sums` then has its size, and carries that sum from one part to the next. */
 void operand_unpack(const operand *output, const ofg_array *staged, int64_t first, double *sums);
 
+/* Rejects if a delivered output has overflowed in its sum, or in a narrower type. Call it only when
+ * every staged number was finite. */
+ofg_status operand_check_delivered(const operand *output);
+
 /* Rejects if an element of item `item` of the input is not finite, naming it. */
 ofg_status operand_check_finite(const operand *input, int64_t item);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/counts.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "cpu/compiler.h"
@@ -107,9 +108,14 @@ static ofg_status cpu_copy(backend_queue *queue, void *to, const void *from, siz
 static ofg_status cpu_launch(backend_queue *queue, backend_kernel *kernel, const void *job,
                              const launch_shape *shape) {
   block_function *run = (block_function *)kernel;
-  if (run == tiles_run_task) tiles_enter();
-  pool_run(queue->workers, shape->is_light ? 1 : queue->threads, run, job, shape->blocks);
-  if (run == tiles_run_task) tiles_leave();
+  int threads = shape->is_light ? 1 : queue->threads;
+  if (run != tiles_run_task) {
+    pool_run(queue->workers, threads, run, job, shape->blocks);
+    return OFG_OK;
+  }
+  tiles_enter();
+  pool_run(queue->workers, (int)smaller(threads, tiles_most_threads()), run, job, shape->blocks);
+  tiles_leave();
   return OFG_OK;
 }
 

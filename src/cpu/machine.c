@@ -46,19 +46,41 @@ static int64_t read_number(const char *directory, const char *name, const char *
   return end == digits ? -1 : number;
 }
 
+/* The least room under the limits of the group `own` and of those above it. */
+static int64_t room_in_groups(const char *root, const char *own, const char *limit_file,
+                              const char *used_key) {
+  int64_t bytes = INT64_MAX;
+  char group[PATH_MAX];
+  snprintf(group, sizeof group, "%s%.4000s", root, own ? own : "");
+  for (; strlen(group) >= strlen(root); *strrchr(group, '/') = '\0') {
+    int64_t limit = read_number(group, limit_file, "");
+    int64_t used = larger(0, read_number(group, "memory.stat", used_key));
+    if (limit >= 0) bytes = smaller(bytes, limit - used);
+  }
+  return bytes;
+}
+
+/* The process's group in the memory hierarchy of cgroup version 1, or NULL. */
+static const char *old_memory_group(char *line) {
+  enum { HIERARCHIES = 20 };
+  const char *own = NULL;
+  for (int number = 1; !own && number < HIERARCHIES; number++) {
+    char key[32];
+    snprintf(key, sizeof key, "%d:memory:", number);
+    own = find_line("/proc/self/cgroup", key, line);
+  }
+  return own;
+}
+
 int64_t machine_free_bytes(void) {
   int64_t kilobytes = read_number("/proc", "meminfo", "MemAvailable:");
   int64_t bytes =
       kilobytes < 0 ? sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) : kilobytes * 1024;
-
-  static const char root[] = "/sys/fs/cgroup";
   char line[LINE_BYTES];
-  char group[PATH_MAX];
-  const char *own = find_line("/proc/self/cgroup", "0::", line);
-  snprintf(group, sizeof group, "%s%.4000s", root, own ? own : "");
-  for (; strlen(group) >= strlen(root); *strrchr(group, '/') = '\0') {
-    int64_t limit = read_number(group, "memory.max", "");
-    if (limit >= 0) bytes = smaller(bytes, limit - read_number(group, "memory.stat", "anon "));
-  }
+  bytes =
+      smaller(bytes, room_in_groups("/sys/fs/cgroup", find_line("/proc/self/cgroup", "0::", line),
+                                    "memory.max", "anon "));
+  bytes = smaller(bytes, room_in_groups("/sys/fs/cgroup/memory", old_memory_group(line),
+                                        "memory.limit_in_bytes", "total_rss "));
   return larger(bytes, 0);
 }

@@ -8,12 +8,19 @@
 #include "gp/gp.h"
 
 /* Transposed access goes by squares of this side, which fit in the L1 cache. */
-enum { PANEL_DOUBLES = 1 << 19, SQUARE = 32 };
+enum { SQUARE = 32 };
+
+/* A panel is an eighth of the matrix, within these bounds. */
+enum { LEAST_PANEL_DOUBLES = 1 << 14, PANEL_DOUBLES = 1 << 19 };
 
 /* Stan's own tolerance, widened in proportion for large entries. */
 static const double ASYMMETRY = 1e-8;
 
-int64_t gp_panel_columns(int64_t ld) { return ld ? larger(1, smaller(ld, PANEL_DOUBLES / ld)) : 0; }
+int64_t gp_panel_columns(int64_t ld) {
+  return ld ? larger(1, smaller(larger(ld / 8, LEAST_PANEL_DOUBLES / ld),
+                                smaller(ld, PANEL_DOUBLES / ld)))
+            : 0;
+}
 
 static ofg_array submatrix(const ofg_array *matrix, int64_t row, int64_t rows, int64_t column,
                            int64_t columns) {
@@ -70,12 +77,25 @@ static ofg_status copy_panel(gp_evaluation *e, double *at, const ofg_array *stag
   return channel_finish(e->channel);
 }
 
+/* `below` is column j of the matrix, from its diagonal down. */
+static ofg_status check_column(const operand *matrix, const ofg_array *below, int64_t j) {
+  int64_t item = 0;
+  int64_t row = 0;
+  if (!array_find_not_finite(below, &item, &row)) return OFG_OK;
+  return fail(OFG_REJECT_NOT_FINITE, "entry [%lld, %lld] of %s is not finite",
+              (long long)(j + row + 1), (long long)j + 1, matrix->label);
+}
+
 ofg_status gp_send_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld) {
   int64_t n = matrix->array.size;
   for (int64_t first = 0; first < n; first += e->panel_columns) {
     ofg_array staged = staged_panel(e, n, ld, first);
     ofg_array given = submatrix(&matrix->array, first, staged.size, first, staged.count);
     array_copy(&staged, &given);
+    for (int64_t j = 0; j < staged.count; j++) {
+      ofg_array below = submatrix(&staged, j, staged.size - j, j, 1);
+      TRY(check_column(matrix, &below, first + j));
+    }
     TRY(copy_panel(e, at + first * (ld + 1), &staged, true));
   }
   return OFG_OK;
@@ -105,12 +125,8 @@ ofg_status gp_fetch_matrix(gp_evaluation *e, const operand *matrix, double *at, 
       ofg_array from = submatrix(&staged, j - first, n - j, j - first, 1);
       ofg_array to = submatrix(&matrix->array, j, n - j, j, 1);
       ofg_array above = submatrix(&matrix->array, 0, j, j, 1);
-      int64_t item = 0;
-      int64_t row = 0;
-      if (array_find_not_finite(&from, &item, &row))
-        return fail(OFG_REJECT_NOT_FINITE, "entry [%lld, %lld] of %s is not finite",
-                    (long long)(j + row + 1), (long long)j + 1, matrix->label);
       array_copy(&to, &from);
+      TRY(check_column(matrix, &to, j));
       if (!is_symmetric) array_fill(&above, 0);
     }
   }

@@ -49,7 +49,7 @@ static ofg_status check_signature(const gp_plan *plan, const lang_function *kern
   return fits ? OFG_OK : model_refuse(kernel, "kernel", "real k(vector a, vector b, ...)");
 }
 
-/* Writes gp_kernel and gp_kernel_pullback for the node `k`, whose arguments are `actuals`. */
+/* Writes gp_kernel and gp_kernel_pullback for the node `k`. The model's arguments are `actuals`. */
 static ofg_status write_code(gp_plan *plan, lang_node k, const lang_actual *actuals) {
   const model *bound = &plan->model;
   lang_graph *graph = plan->graph;
@@ -146,7 +146,7 @@ static ofg_status build_matrix(ofg_plan *base, const void *n) {
   plan->is_matrix = true;
   plan->n = *(const int64_t *)n;
   if (plan->n < 0) return fail(OFG_ERROR_SHAPE, "n is %lld, which is negative", (long long)plan->n);
-  TRY(write_code(plan, lang_real(plan->graph, 0), NULL));
+  TRY(write_code(plan, lang_real(plan->graph, 0), &(lang_actual){0}));
   return choose_device(plan);
 }
 

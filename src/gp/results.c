@@ -75,7 +75,7 @@ ofg_status gp_explain(const gp_evaluation *e, int64_t group, const gp_report *re
                 "larger noise variance may help",
                 subject, report->row + 1);
   default:
-    return fail(OFG_REJECT_NOT_FINITE, "a result or its gradient is not finite");
+    return fail(OFG_REJECT_NOT_FINITE, "a result or a gradient is not finite");
   }
 }
 
@@ -119,6 +119,8 @@ ofg_status gp_deliver(gp_evaluation *e) {
   double sums[MAX_PARAMETER_ELEMENTS];
   for (int i = 0; i < e->output_count; i++)
     operand_unpack(e->outputs[i].operand, &e->outputs[i].staged, 0, sums);
+  for (int i = 0; failed < 0 && i < e->output_count; i++)
+    TRY(operand_check_delivered(e->outputs[i].operand));
   if (failed < 0) return OFG_OK;
   gp_explain(e, failed, &e->reports[failed], subject);
   return fail(worst, "group %lld: %s", (long long)failed + 1, ofg_last_error());

@@ -72,7 +72,8 @@ static ofg_status reserve(gp_evaluation *e, int64_t panel_bytes) {
             operand_output_room(&in->mean, in->columns) + operand_output_room(&in->variance, 1);
   /* Growing later would lose the factor that the pullback is to reuse. */
   bool awaits_pullback = in->form == GP_LATENT || in->form == GP_CHOLESKY;
-  int64_t doubles = in->has_gradient || awaits_pullback ? schedule->layout.end : schedule->prediction_end;
+  int64_t doubles =
+      in->has_gradient || awaits_pullback ? schedule->layout.end : schedule->prediction_end;
   return workspace_reserve(e->space, 1, room, larger(doubles, 1) * (int64_t)sizeof(double));
 }
 

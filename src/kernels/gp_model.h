@@ -11,7 +11,7 @@
 #define GP_LOG_TWO_PI 1.8378770664093454836
 
 /* A pivot this far below its diagonal entry is nothing but rounding error. Calling it a failure
- * makes a singular matrix fail whichever way that error falls. */
+ * makes repeated points without noise fail whichever way that error falls. */
 #define GP_LEAST_PIVOT 1e-15
 
 typedef struct gp_model {

@@ -50,7 +50,7 @@ OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {
   return false;
 }
 
-/* Each of the next two functions returns whether the solve goes on. */
+/* Each of the next three functions returns whether the solve goes on. */
 OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at, ode_system *system,
                           ode_stepper *stepper, int slot) {
   const ode_progress fresh = {{solve / ODE_PARTS, (int)(solve % ODE_PARTS)}};
@@ -65,7 +65,8 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at,
   if (!ode_all_finite(p, OFG_PARAMETERS)) return ode_stop(at, ODE_INPUT_NOT_FINITE, t0);
   if (at->record == at->end) return false;
 
-  at->span = at->time[at->end - at->record - 1] - t0;
+  system->last[slot] = at->time[at->end - at->record - 1];
+  at->span = system->last[slot] - t0;
   stepper_start(stepper, system, slot, at->span > 0);
   ODE_GATHER(slope, STEPPER_END_SLOPE(stepper), ODE_SIZE, slot);
   if (system->check[slot]) return ode_stop(at, ODE_RHS_CHECK, t0);
@@ -77,9 +78,9 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at,
   return true;
 }
 
-/* Takes in the records that the last step has passed, and sets up the next step. */
-OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *system,
-                            ode_stepper *stepper, int slot) {
+/* Takes in the records that the last step has passed. */
+OFG_INLINE bool ode_take_records(const ode_job *job, ode_progress *at, ode_system *system,
+                                 ode_stepper *stepper, int slot) {
   while (at->due <= at->reached) {
     /* Read now, so that a GPU has the work below to do while it waits. */
     double next = at->time[at->record + 1 < at->end];
@@ -91,6 +92,12 @@ OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *sy
     at->time++;
     at->due = next - system->t0[slot];
   }
+  return true;
+}
+
+/* Sets up the next step. */
+OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *system,
+                            ode_stepper *stepper, int slot) {
   at->is_last = 1.01 * at->h >= at->span - at->reached;
   bool is_stuck = !at->is_last && at->h <= ODE_SHORTEST_STEP * at->reached + 1e-300;
   if (is_stuck || system->check[slot] < 0 ||
@@ -134,16 +141,22 @@ OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *
 
 #if ODE_WIDTH == 1
 
+/* A warp's threads either wait for each other at each record, or take their records apart, each
+ * while the rest stand by. Waiting wins where a step is cheap beside a record. */
+#define ODE_MEETS_AT_RECORDS (ODE_SIZE <= 6)
+
 OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index count) {
   OFG_EACH_LANE(lane, 0, count) {
     ode_progress at;
     ode_system system;
     ode_stepper stepper;
-    if (ode_begin(job, first + lane, &at, &system, &stepper, 0))
-      while (ode_prepare(job, &at, &system, &stepper, 0)) {
+    bool goes_on = ode_begin(job, first + lane, &at, &system, &stepper, 0);
+    while (goes_on && ode_take_records(job, &at, &system, &stepper, 0)) do {
+        goes_on = ode_prepare(job, &at, &system, &stepper, 0);
+        if (!goes_on) break;
         stepper_try(&stepper, &system, 0, at.accepted);
         ode_judge(&at, &system, &stepper, 0);
-      }
+      } while (ODE_MEETS_AT_RECORDS && at.due > at.reached);
     ode_end(job, &at, &system, 0);
   }
 }
@@ -175,7 +188,8 @@ OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index c
           ode_judge(&at[slot], &system, &stepper, slot);
         else
           goes_on = ode_begin(job, first + started++, &at[slot], &system, &stepper, slot);
-        is_busy[slot] = goes_on && ode_prepare(job, &at[slot], &system, &stepper, slot);
+        is_busy[slot] = goes_on && ode_take_records(job, &at[slot], &system, &stepper, slot) &&
+                        ode_prepare(job, &at[slot], &system, &stepper, slot);
         advances[slot] = is_busy[slot] && at[slot].accepted;
         if (is_busy[slot]) break;
         ode_end(job, &at[slot], &system, slot);

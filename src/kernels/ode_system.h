@@ -47,7 +47,8 @@ typedef struct ODE_ALIGNED ode_system {
   real p[OFG_PARAMETERS][ODE_WIDTH]; /* the initial state, then the parameters */
   real seed[ODE_SEEDS][ODE_WIDTH];
   model_data data[ODE_WIDTH];
-  double t0[ODE_WIDTH]; /* steppers count time from here, so that a large t0 costs no precision */
+  double t0[ODE_WIDTH];   /* steppers count time from here, so that a large t0 costs no precision */
+  double last[ODE_WIDTH]; /* the last record's time, which t0 plus an elapsed time can round past */
   /* The first check of the model to fail since this was cleared. It is real, like all else that
    * a vectorised step writes. */
   real check[ODE_WIDTH];
@@ -77,6 +78,7 @@ OFG_INLINE void ode_slope(ode_system *system, int slot, double elapsed, ode_vect
   ODE_GATHER(p, system->p, OFG_PARAMETERS, slot);
   ODE_GATHER(seed, system->seed, ODE_SEEDS, slot);
   real t = system->t0[slot] + elapsed;
+  t = t < system->last[slot] ? t : system->last[slot];
   real culprit = 0;
   real result[ODE_SIZE];
   int check = ode_rhs(&t, z, p, seed, &system->data[slot], result, &culprit);
@@ -103,7 +105,7 @@ OFG_INLINE real ode_rough_ratio(real a, real b) {
 #define ODE_LOG2 log2f
 #endif
 
-/* The square of the size of `error`, in units of the tolerance at the larger of `before` and
+/* The square of the size of `error`, in units of the tolerance at the mean size of `before` and
  * `after`: the root mean square of the state or of a sensitivity column, whichever is worst.
  * Columns that are small therefore never dilute the rest. It is NaN if any element is. */
 OFG_INLINE real ode_squared_norm(const ode_system *system, int slot, ode_vector error,
@@ -114,9 +116,9 @@ OFG_INLINE real ode_squared_norm(const ode_system *system, int slot, ode_vector 
     real sum = 0;
     ODE_EACH(state, ODE_STATES) {
       int i = column * ODE_STATES + state;
-      real size = fabs(before[i][slot]) > fabs(after[i][slot]) ? before[i][slot] : after[i][slot];
+      real twice = fabs(before[i][slot]) + fabs(after[i][slot]);
       real ratio = ode_rough_ratio(error[i][slot], system->absolute_tolerance +
-                                                       system->relative_tolerance * fabs(size));
+                                                       (0.5 * system->relative_tolerance) * twice);
       sum += ratio * ratio;
     }
     worst = sum > worst ? sum : worst;

@@ -1,7 +1,6 @@
 /* Runs an ensemble in chunks of members. On a GPU each chunk has its own channel, so that the host
  * stages one while another is copied and a third is solved. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "core/array.h"
 #include "core/counts.h"
@@ -176,8 +175,7 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *roo
 }
 
 ofg_status ode_run(const ode_evaluation *e, workspace *space) {
-  int channels =
-      space->device->traits.is_gpu ? (getenv("CH") ? atoi(getenv("CH")) : MAX_CHANNELS) : 1;
+  int channels = space->device->traits.is_gpu ? MAX_CHANNELS : 1;
   int64_t room = 0;
   int64_t most = choose_chunks(e, channels, &room);
   /* An empty ensemble is one empty chunk, which sets the sums to 0. */
@@ -195,5 +193,8 @@ ofg_status ode_run(const ode_evaluation *e, workspace *space) {
     c->channel = workspace_channel(space, (int)(i % channels));
     TRY(start_chunk(e, c));
   }
-  return all.failed_member < 0 ? OFG_OK : ode_explain(e, all.failed_member, &all.failure);
+  if (all.failed_member >= 0) return ode_explain(e, all.failed_member, &all.failure);
+  for (int i = 0; i < e->arguments.count; i++)
+    TRY(operand_check_delivered(&e->arguments.derivatives[i]));
+  return operand_check_delivered(e->form == ODE_SOLVE ? &e->y : &e->value);
 }

@@ -2,8 +2,6 @@
  *
  * Each wanted element of y0 or of the right-hand side's parameters is a column of sensitivities,
  * which forward mode advances. The observation model is differentiated in reverse mode. */
-#include <stdlib.h>
-
 #include "core/code.h"
 #include "core/counts.h"
 #include "core/error.h"
@@ -16,7 +14,10 @@ enum { GPU_COMPONENTS = 12, CPU_COMPONENTS = 96 };
 
 /* A GPU has room to run this many solves at full speed. Up to that, a solve for each column is
  * quicker than one for all, though it repeats the state's work. */
-enum { GPU_SOLVES_AT_ONCE = 8192 };
+enum { GPU_SOLVES_AT_ONCE = 16384 };
+
+/* With several parts, the code grows as columns times parameters. */
+enum { MOST_SEEDS = 1024 };
 
 /* Solves that step together on the CPU: four doubles fill a vector register. */
 enum { CPU_WIDTH = 4 };
@@ -49,7 +50,8 @@ static void divide_work(writer *w) {
   bool is_gpu = w->plan->base.device->traits.is_gpu;
   int64_t members = w->plan->model.members;
   int64_t most = larger(1, (is_gpu ? GPU_COMPONENTS : CPU_COMPONENTS) / w->plan->states - 1);
-  if (getenv("MOST")) most = atoi(getenv("MOST"));
+  if (w->sensitivities > most) most = smaller(most, larger(1, MOST_SEEDS / w->parameters));
+  if (is_gpu && members * w->sensitivities <= GPU_SOLVES_AT_ONCE) most = 1;
   w->variant->parts = (int)larger(1, divide_up(w->sensitivities, most));
   w->columns = divide_up(w->sensitivities, w->variant->parts);
   bool is_small = w->plan->states * (1 + w->columns) <= ODE_MOST_UNROLLED &&
