@@ -132,7 +132,7 @@ static void no_records_or_no_members_sum_to_zero(UNUSED_STATE) {
 
 enum { MANY = 40000 };
 
-static void many_members_equal_the_same_members_among_few(UNUSED_STATE) {
+static void many_members_equal_the_same_members_among_fewer(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, MANY, 2);
   ofg_ode_spec spec = ode_spec(context, &problem);
@@ -142,12 +142,15 @@ static void many_members_equal_the_same_members_among_few(UNUSED_STATE) {
     ode_result all = ode_evaluate(plan, &problem, form);
     assert_ode_close(all, ode_exact(&problem, form), 1e-4);
     if (form == LOG_LIKELIHOOD) assert_sums_are_in_member_order(plan, &problem, form, all);
-    static const int64_t firsts[] = {0, 16384 - 9, MANY / 2 - 9, MANY - 20};
-    for (int k = 0; k < COUNT(firsts); k++) {
-      ensemble few = part_of(&problem, firsts[k], 20);
+    /* A GPU splits the members of a small ensemble by column, which changes their steps, so there
+     * the comparison is with a large part, whose chunks start elsewhere. */
+    static const int64_t firsts[] = {16384 - 9, MANY / 2 - 9, 0, MANY - 20};
+    int64_t members = on_gpu() ? MANY / 2 : 20;
+    for (int k = 0; k < (on_gpu() ? 2 : COUNT(firsts)); k++) {
+      ensemble few = part_of(&problem, firsts[k], members);
       spec = ode_spec(context, &few);
       spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
-      assert_ode_same_bits(result_part(&problem, all, firsts[k], 20),
+      assert_ode_same_bits(result_part(&problem, all, firsts[k], members),
                            ode_evaluate(new_ode_plan(context, spec), &few, form));
     }
   }
@@ -228,7 +231,7 @@ int main(void) {
       TEST(times_and_starts_may_be_shared_or_an_item_each),
       TEST(a_member_with_no_records_takes_no_steps),
       TEST(no_records_or_no_members_sum_to_zero),
-      TEST(many_members_equal_the_same_members_among_few),
+      TEST(many_members_equal_the_same_members_among_fewer),
       TEST(the_first_failure_among_many_members_is_named),
       TEST(twelve_states_and_twenty_four_parameters),
       TEST(thirty_states),

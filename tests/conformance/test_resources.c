@@ -86,12 +86,17 @@ static void a_warm_ensemble_call_allocates_nothing_and_uploads_no_data(UNUSED_ST
   for (ode_form form = 0; form < FORM_COUNT; form++) ode_evaluate(plan, &problem, form);
   assert_no_cold_costs_since(context, before);
 
-  /* The fused form moves less than a number per record in either direction. */
+  /* The fused form moves a member's inputs in, and its value and gradient out, and nothing more. */
+  ode_evaluation *fused = new_ode_evaluation(&problem, LOG_LIKELIHOOD);
+  fused->call.status = fused->call.accepted_steps = fused->call.rejected_steps = (ofg_array){0};
+  int64_t inputs = problem.y0.count + problem.theta.count + problem.sigma.count;
+  enum { PADDING = 512 };
   int64_t sent = counter(context, "bytes_to_device");
   int64_t fetched = counter(context, "bytes_from_device");
-  ode_evaluate(plan, &problem, LOG_LIKELIHOOD);
-  assert_in_range(counter(context, "bytes_to_device") - sent, 0, 8 * problem.records);
-  assert_in_range(counter(context, "bytes_from_device") - fetched, 0, 8 * problem.records);
+  assert_ok(ode_run(plan, fused));
+  assert_in_range(counter(context, "bytes_to_device") - sent, 0, 8 * inputs + PADDING);
+  assert_in_range(counter(context, "bytes_from_device") - fetched, 0,
+                  8 * (inputs + problem.members) + PADDING);
 }
 
 static void memory_is_flat_over_a_thousand_fits(UNUSED_STATE) {

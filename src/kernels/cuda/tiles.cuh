@@ -199,11 +199,18 @@ extern "C" __global__ void __launch_bounds__(TILE_THREADS, BLOCKS_AT_ONCE)
   double sign = task.sign;
 
   pieces sum; /* the result times its sign */
-  EACH_PIECE(t) EACH_OF(e, 4) {
-    if (task.start == TILE_START_OUT && SUM_ROW(t, e) < task.rows)
-      sum[t][e] = sign * __ldcg(out + (ofg_index)SUM_COLUMN(t, e) * task.out_ld + SUM_ROW(t, e));
-    else
+  if (task.start == TILE_START_OUT) {
+    /* Rows past the last read the first instead. A test would make the loads wait for each other.
+     */
+    EACH_PIECE(t) EACH_OF(e, 4) {
+      int row = SUM_ROW(t, e) < task.rows ? SUM_ROW(t, e) : 0;
+      sum[t][e] = __ldcg(out + (ofg_index)SUM_COLUMN(t, e) * task.out_ld + row);
+    }
+    EACH_PIECE(t) EACH_OF(e, 4) sum[t][e] *= sign;
+  } else {
+    EACH_PIECE(t) EACH_OF(e, 4) {
       sum[t][e] = task.start == TILE_START_IDENTITY && SUM_ROW(t, e) == SUM_COLUMN(t, e) ? sign : 0;
+    }
   }
 
   int end_tile = task.first_tile + task.depth / TILE;
