@@ -86,10 +86,10 @@ static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
       double time = element(spec->times, first + i);
       double before = i ? element(spec->times, first + i - 1) : t0;
       if (time < before)
-        return fail(OFG_ERROR_ARGUMENT,
-                    "member %lld, record %lld: the time %.10g is before %s, %.10g",
-                    (long long)member + 1, (long long)i + 1, time,
-                    i ? "that of the last record; times must be sorted" : "t0", before);
+        return fail(
+            OFG_ERROR_ARGUMENT,
+            "member %lld, record %lld: the time %.10g is before %s, %.10g; times must be sorted",
+            (long long)member + 1, (long long)i + 1, time, i ? "the last record's" : "t0", before);
       if (!isfinite(time - t0))
         return fail(OFG_ERROR_ARGUMENT, "member %lld: the time %g is too far from t0",
                     (long long)member + 1, time);

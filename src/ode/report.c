@@ -60,7 +60,8 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
     explain_check(e->plan, &e->plan->observation, report);
     break;
   case ODE_TOO_MANY_STEPS:
-    error_set("the solver reached its limit of %d steps (max_steps); the system may be stiff here",
+    error_set("the solver reached its limit of %d steps (max_steps, or Stan's max_num_steps); the "
+              "system may be stiff here",
               e->plan->job.max_steps);
     break;
   case ODE_STEP_TOO_SMALL:
