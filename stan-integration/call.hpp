@@ -3,8 +3,10 @@
 #define OFFGRAD_STAN_CALL_HPP
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <type_traits>
 
@@ -41,15 +43,23 @@ template <typename T> constexpr Type type_of() {
 }
 
 // The overload that a call means. Its last argument is stanc's output stream.
+//
+// With --O1, stanc writes a * b + c as fma(a, b, c), which is a double even for integers. So where
+// no overload matches exactly, a double may stand for an int, and Call checks its value.
 template <typename... Arguments> const Signature &signature_of(const Declaration &caller) {
   constexpr Type types[] = {type_of<Arguments>()...};
-  auto same = [](const Argument &declared, Type type) {
-    return declared.type.base == type.base && declared.type.array_rank == type.array_rank;
-  };
-  for (const Signature &signature : caller.overloads) {
-    if (signature.size() + 1 == sizeof...(Arguments) &&
-        std::equal(signature.begin(), signature.end(), types, same))
-      return signature;
+  constexpr bool is_double[] = {std::is_same_v<Arguments, double>...};
+  for (bool exactly : {true, false}) {
+    for (const Signature &signature : caller.overloads) {
+      bool fits = signature.size() + 1 == sizeof...(Arguments);
+      for (size_t i = 0; fits && i < signature.size(); i++) {
+        Type declared = signature[i].type;
+        bool stands_for_int = !exactly && is_double[i] && declared.base == Base::integer;
+        fits = declared.array_rank == types[i].array_rank &&
+               (declared.base == types[i].base || stands_for_int);
+      }
+      if (fits) return signature;
+    }
   }
   fatal(caller, "the header is stale: this declaration has changed; ", how_to_renew);
 }
@@ -141,11 +151,21 @@ private:
   template <typename T> void add(const T &x) {
     values.push_back({&signature[values.size()], {}, {}, any_var<T>, operands.size()});
     Value &value = values.back();
+    if constexpr (std::is_same_v<T, double>) {
+      if (value.argument->type.base == Base::integer) check_is_int(value, x);
+    }
     constexpr Type type = type_of<T>();
     constexpr int base_rank = type.base == Base::matrix ? 2 : type.base > Base::real ? 1 : 0;
     value.dims.assign(type.array_rank + base_rank, -1);
     read(value, 0, x);
     std::replace(value.dims.begin(), value.dims.end(), -1, 0); // those inside an empty array
+  }
+
+  void check_is_int(const Value &value, double x) const {
+    using Limits = std::numeric_limits<int>;
+    if (x != std::trunc(x) || x < Limits::min() || x > Limits::max())
+      fatal(caller, value.argument->name, " is ", x,
+            ", which is not an int; if its declaration has changed, ", how_to_renew);
   }
 
   void measure(Value &value, int axis, int64_t size) const {

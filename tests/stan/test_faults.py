@@ -102,6 +102,13 @@ def test_wrong_call_ends_the_run(faults, run, fault, cause):
     assert "Rejecting initial value" not in str(failure.value)
 
 
+def test_integer_arithmetic_that_o1_makes_real_is_accepted(faults_o1, run):
+    _, draws = run(faults_o1, 17)
+    assert len(draws) == 10
+    with pytest.raises(CmdStanError, match=r"uid is 1\.8e\+10, which is not an int"):
+        run(faults_o1, 18)
+
+
 def test_verify_mode_catches_any_reuse_of_a_uid(faults, run):
     with pytest.raises(CmdStanError, match="UID 5 already names other data"):
         run(faults, 8, OFFGRAD_VERIFY="1")

@@ -65,6 +65,11 @@ transformed data {
   if (fault == 16) plan = exp_quad_gp_setup(ts);
   if (fault == 5) plan = grow_ode_setup(observed, 0, ts[1 : 39]);
   if (fault == 6) plan = grow_ode_setup(1, observed, 0, ts, 0, 1e-6, 100);
+  if (fault == 17 || fault == 18) { // --O1 makes doubles of these integers
+    int scale = fault == 17 ? 1000 : 1000000000;
+    plan = grow_ode_setup(fault * scale + 1, observed, 0, ts, 1e-6, 1e-6, fault * fault + 1);
+    if (plan != grow_ode_setup(17001, observed, 0, ts, 1e-6, 1e-6, 290)) reject("another plan");
+  }
   if (fault >= 7 && fault <= 9) {
     array[2, 40] real other = observed;
     plan = grow_ode_setup(5, observed, 0, ts, 1e-6, 1e-6, 100);
