@@ -184,6 +184,25 @@ static bool choose_optional(const expectation *list, const lang_function *declar
   return count == declared->formal_count;
 }
 
+/* Arguments bind by position, so one that has another position's name would silently get the wrong
+ * meaning. Returns whether none has, and if one has, says so. */
+static bool match_names(const expected *const *chosen, const lang_function *declared,
+                        text *problem) {
+  for (int i = 0; i < declared->formal_count; i++) {
+    const char *name = declared->formals[i].name;
+    if (strcmp(name, chosen[i]->name) == 0) continue;
+    for (int j = 0; j < declared->formal_count; j++) {
+      if (strcmp(name, chosen[j]->name) != 0) continue;
+      text_printf(problem,
+                  "has %s as argument %d, which is the place of %s; arguments bind by position, "
+                  "and %s is argument %d",
+                  name, i + 1, chosen[i]->name, name, j + 1);
+      return false;
+    }
+  }
+  return true;
+}
+
 /* Returns whether the arguments fit, and if not, appends the first thing that is wrong. */
 static bool match_arguments(const form *shape, const expected *const *chosen,
                             const lang_function *declared, meaning *meanings, text *problem) {
@@ -242,7 +261,8 @@ ofg_status signature_match(const form *shape, const binding *bound, const lang_f
   ofg_status status = chosen ? OFG_OK : OFG_ERROR_MEMORY;
   if (chosen && !choose_optional(&list, declared, chosen))
     explain_count(&list, declared, &problem);
-  else if (chosen && match_arguments(shape, chosen, declared, meanings, &problem))
+  else if (chosen && match_names(chosen, declared, &problem) &&
+           match_arguments(shape, chosen, declared, meanings, &problem))
     match_result(shape, declared, meanings, &problem);
   if (problem.length > 0 || problem.failed) {
     text_printf(&problem, ". The usual declaration is\n  ");

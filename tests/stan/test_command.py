@@ -20,6 +20,12 @@ SOLVE = "array[,] vector f_ode_solve(int plan, vector y0, matrix p);\n"
 KERNEL = "real k(real a, real b, int n, real s) { return exp(-n * square(a - b) / s); }\n"
 GP = "int matern32_gp_setup(data vector x);\n"
 LATENT = "vector matern32_gp_latent(int plan, vector z, vector theta, real noise_variance);\n"
+SE = """real se(real a, real b, real alpha, real rho, data real low, data real high) {
+  return low + high * alpha * exp(-square(a - b) / rho);
+}
+int se_gp_setup(data vector x, data real low, data real high);
+real se_gp_lpdf(vector y, int plan, real alpha, real rho, real noise_variance);
+"""
 WHOLE = RHS + OBSERVED + SETUP + LOGLIK
 
 
@@ -184,6 +190,18 @@ def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
             "matrix cov_exp_quad_cholesky(vector x, real a, real b, real c);",
             r"must declare x as data.*\n  matrix cov_exp_quad_cholesky\(data ",
         ),
+        (
+            SE.replace("plan, real alpha, real rho", "plan, real rho, real alpha"),
+            r"rho as argument 3, which is the place of alpha.*\n  .*plan, \w+ alpha, \w+ rho,",
+        ),
+        (
+            SE.replace("x, data real low, data real high", "x, data real high, data real low"),
+            "high as argument 2, which is the place of low",
+        ),
+        (
+            SE.replace("alpha, real rho, real noise_variance", "noise_variance, real u, real v"),
+            "noise_variance as argument 3.*noise_variance is argument 5",
+        ),
         ("matrix offgrad_cholesky_decompose(vector K);", "K must be matrix"),
         (WHOLE + "real broken(real x) { return y; }", "(?s)not in scope.*does not accept m.stan"),
     ],
@@ -193,6 +211,14 @@ def test_refusal_names_the_cause(stan, tmp_path, functions, message):
     assert done.returncode == 1
     assert re.search(message, done.stderr)
     assert [path.name for path in tmp_path.iterdir()] == ["m.stan"]
+
+
+def test_names_that_contradict_no_position_are_accepted(stan):
+    assert stan(SE.replace("plan, real alpha, real rho", "plan, real u, real v")).returncode == 0
+    # Both functions have an argument named p, so either place may have that name.
+    shared = RHS + OBSERVED.replace("real s", "real p").replace(", s)", ", p)") + SETUP
+    assert stan(shared + LOGLIK).returncode == 0
+    assert stan(shared + LOGLIK.replace("matrix p, real s", "matrix q, real p")).returncode == 0
 
 
 def test_misspelt_declaration_gets_a_warning(stan):
