@@ -246,6 +246,40 @@ static bool omits_observations(const form *shape, const lang_function *declared)
          strcmp(declared->formals[first].name, "t0") == 0;
 }
 
+static bool has_formal(const lang_function *function, const char *name) {
+  for (int i = 0; i < function->formal_count; i++)
+    if (strcmp(function->formals[i].name, name) == 0) return true;
+  return false;
+}
+
+/* Names each parameter of `own` that the declaration treats as data: a setup by taking it, and an
+ * evaluation by leaving it out. */
+static void hint_at_data(const form *shape, const lang_function *own, const lang_function *declared,
+                         text *problem) {
+  for (int i = FIRST_OWN_ARGUMENT; own && i < own->formal_count; i++) {
+    const lang_formal *formal = &own->formals[i];
+    if (formal_is_data(formal) || has_formal(declared, formal->name) != shape->is_setup) continue;
+    text_printf(problem, ". If %s belongs to the setup, declare it as data in %s", formal->name,
+                own->name);
+  }
+}
+
+/* A wrong number of arguments often has its cause in the functions that the declaration names. */
+static void hint_at_cause(const form *shape, const binding *bound, const expectation *list,
+                          const lang_function *declared, text *problem) {
+  bool has_extra = declared->formal_count > list->required;
+  if (has_extra != shape->is_setup) return;
+  bool observes =
+      shape->is_setup ? !omits_observations(shape, declared) : shape->needs_observation_model;
+  if (observes && shape->family->has_observation_model && !bound->observation_model)
+    text_printf(problem,
+                ". It can take no observations, since the model defines neither %s_obs_lpdf nor "
+                "%s_obs_lpmf",
+                bound->name, bound->name);
+  if (!bound->is_built_in) hint_at_data(shape, bound->function, declared, problem);
+  if (observes) hint_at_data(shape, bound->observation_model, declared, problem);
+}
+
 ofg_status signature_match(const form *shape, const binding *bound, const lang_function *declared,
                            meaning *meanings) {
   if (shape->needs_observation_model && !bound->observation_model)
@@ -259,11 +293,13 @@ ofg_status signature_match(const form *shape, const binding *bound, const lang_f
   text problem = {0};
   const expected **chosen = memory_new((size_t)declared->formal_count, sizeof(const expected *));
   ofg_status status = chosen ? OFG_OK : OFG_ERROR_MEMORY;
-  if (chosen && !choose_optional(&list, declared, chosen))
+  if (chosen && !choose_optional(&list, declared, chosen)) {
     explain_count(&list, declared, &problem);
-  else if (chosen && match_names(chosen, declared, &problem) &&
-           match_arguments(shape, chosen, declared, meanings, &problem))
+    hint_at_cause(shape, bound, &list, declared, &problem);
+  } else if (chosen && match_names(chosen, declared, &problem) &&
+             match_arguments(shape, chosen, declared, meanings, &problem)) {
     match_result(shape, declared, meanings, &problem);
+  }
   if (problem.length > 0 || problem.failed) {
     text_printf(&problem, ". The usual declaration is\n  ");
     status = signature_write(shape, bound, &problem);
