@@ -20,6 +20,7 @@ static ofg_status parse(const char *path, const char *const *include_paths, mode
     status = fail(OFG_ERROR_MODEL, "%s has a NUL byte, so it is not UTF-8 text", path);
   else
     status = lang_parse(&source, &out->program);
+  out->has_include = strstr(source.text, "#include") != NULL;
   text_free(&content);
   return status;
 }

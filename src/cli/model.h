@@ -17,6 +17,7 @@ typedef struct model {
   int binding_count;
   declaration *declarations; /* those that name one of offgrad's forms, in source order */
   int declaration_count;
+  bool has_include; /* in any block, or perhaps only in a comment */
 } model;
 
 /* Reads, binds and checks a model. Free it even after a failure. */

@@ -81,18 +81,35 @@ static void write_output_path(const stan_options *options, text *path) {
     text_printf(path, "%.*s_offgrad.hpp", (int)stem, options->model);
 }
 
-static void print_how_to_build(const char *path, const char *prefix, const lang_program *program) {
+/* In full, since make runs stanc in CmdStan's directory. */
+static void append_directory(const char *directory, text *list) {
+  char full[PATH_MAX];
+  if (realpath(directory, full)) text_printf(list, "%s%s", list->length ? "," : "", full);
+}
+
+/* stanc searches only the directories that it is given, and not even the model's own. */
+static ofg_status print_include_paths(const stan_options *options) {
+  text beside = {0};
+  text list = {0};
+  const char *slash = strrchr(options->model, '/');
+  text_printf(&beside, "%.*s.", slash ? (int)(slash + 1 - options->model) : 0, options->model);
+  append_directory(text_string(&beside), &list);
+  for (const char *const *at = options->include_paths; *at; at++) append_directory(*at, &list);
+  ofg_status status = text_status(beside.failed ? &beside : &list);
+  const char *quote = strchr(text_string(&list), ' ') ? "'" : "";
+  if (status == OFG_OK)
+    printf("For #include, add --include-paths=%s%s%s to STANCFLAGS.\n", quote, text_string(&list),
+           quote);
+  text_free(&beside);
+  text_free(&list);
+  return status;
+}
+
+static ofg_status print_how_to_build(const char *path, const stan_options *options,
+                                     const model *bound) {
   printf("Wrote %s. Build with STANCFLAGS=--allow-undefined and its full path as USER_HEADER.\n",
          path);
-  for (int i = 0; i < lang_function_count(program); i++) {
-    const lang_function *function = lang_function_at(program, i);
-    if (!is_from_kernel_file(function) ||
-        strncmp(function->location.file, prefix, strlen(prefix)) != 0)
-      continue;
-    printf("For gp_kernels.stan, add --include-paths=%s" STAN_DIRECTORY " to STANCFLAGS.\n",
-           prefix);
-    return;
-  }
+  return bound->has_include ? print_include_paths(options) : OFG_OK;
 }
 
 static ofg_status write_header(const stan_options *options, const char *prefix,
@@ -107,7 +124,7 @@ static ofg_status write_header(const stan_options *options, const char *prefix,
     status = stanc_translate(options->stanc, options->model, options->include_paths, code);
   if (status == OFG_OK) status = header_write(bound, prefix, code, &header);
   if (status == OFG_OK) status = replace_file(text_string(&path), &header);
-  if (status == OFG_OK) print_how_to_build(text_string(&path), prefix, bound->program);
+  if (status == OFG_OK) status = print_how_to_build(text_string(&path), options, bound);
   for (int level = 0; level < STANC_LEVELS; level++) text_free(&code[level]);
   text_free(&path);
   text_free(&header);

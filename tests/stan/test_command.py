@@ -138,8 +138,19 @@ def test_included_functions_are_embedded(stan, tmp_path):
     (tmp_path / "beside.stan").write_text(OBSERVED)
     functions = f"#include rhs.stan\n#include beside.stan\n{SETUP}"
     assert "rhs.stan" in stan(functions).stderr
-    assert stan(functions, "--include-paths=elsewhere,my lib").returncode == 0
+    printed = stan(functions, "--include-paths=elsewhere,my lib").stdout
+    assert f"--include-paths='{tmp_path},{tmp_path}/my lib," in printed
     assert "dose * p .* y" in (tmp_path / "m_offgrad.hpp").read_text()
+
+
+def test_include_in_any_block_gets_the_flag_that_stanc_needs(offgrad, stan, tmp_path):
+    assert "--include-paths" not in stan(GP).stdout
+    (tmp_path / "sizes.stan").write_text("int n;\n")
+    model = tmp_path / "m.stan"
+    model.write_text(f"functions {{ {GP} }}\ndata {{\n#include sizes.stan\n}}\n")
+    (flag,) = re.findall(r"--include-paths=\S+", offgrad("stan", "m.stan").stdout)
+    stanc = cmdstan.locate() / "bin/stanc"
+    subprocess.run([stanc, "--allow-undefined", flag, model], cwd=cmdstan.locate(), check=True)
 
 
 def test_built_in_kernels_can_be_included(stan, prefix, tmp_path):
@@ -148,7 +159,8 @@ def test_built_in_kernels_can_be_included(stan, prefix, tmp_path):
     """
     suggested = stan(functions).stdout
     assert "k_gp_latent" in suggested and "matern32_kernel_gp" not in suggested
-    assert f"--include-paths={prefix}/include/offgrad/stan " in stan(functions + suggested).stdout
+    own = (prefix / "include/offgrad/stan").resolve()
+    assert f"--include-paths={tmp_path},{own} " in stan(functions + suggested).stdout
     header = (tmp_path / "m_offgrad.hpp").read_text()
     assert "real matern32_kernel(" in header and "periodic_kernel" not in header
 
