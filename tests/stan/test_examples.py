@@ -20,6 +20,9 @@ PROBLEMS = {
     "discoveries": problems.discoveries(),
     "theophylline": problems.theophylline(),
 }
+# Draws per chain. With 400, an unlucky chain leaves theophylline's spread.1 an ESS under 100, and
+# a seed's luck differs between machines.
+DRAWS = {"theophylline": 2000}
 # The examples that have twins, and what to compare.
 EXAMPLES = {
     "co2": [*problems.CO2_LABELS, *FORECASTS],
@@ -36,7 +39,8 @@ def fit(build_model):
         model = problems.HERE / f"{stem}.stan"
         executable = build_model(model, offgrad=not plain, make_variables=variables)
         problem = PROBLEMS[stem.removesuffix("_plain")]
-        return posterior.sample(executable, problem, 2, 400, settings={"OFFGRAD_THREADS": "1"})
+        draws = DRAWS.get(stem, 400)
+        return posterior.sample(executable, problem, 2, draws, settings={"OFFGRAD_THREADS": "1"})
 
     return sample
 
