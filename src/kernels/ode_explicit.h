@@ -41,16 +41,16 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
     ODE_EACH(i, ODE_SIZE) {
       real z = s->before[i][slot];
       OFG_UNROLL
-      for (int j = 0; j < stage; j++) z += (h * tsit5_coupling(stage, j)) * s->k[j][i][slot];
+      for (int j = 0; j < stage; j++) z += (h * TSIT5_COUPLING[stage][j]) * s->k[j][i][slot];
       s->after[i][slot] = z;
     }
-    ode_slope(system, slot, s->t[slot] + tsit5_node(stage) * h, s->after, s->k[stage]);
+    ode_slope(system, slot, s->t[slot] + TSIT5_NODES[stage] * h, s->after, s->k[stage]);
   }
   ode_vector error;
   ODE_EACH(i, ODE_SIZE) {
-    real sum = (h * tsit5_error_weight(0)) * s->k[0][i][slot];
+    real sum = (h * TSIT5_ERROR[0]) * s->k[0][i][slot];
     OFG_UNROLL
-    for (int j = 1; j < TSIT5_STAGES; j++) sum += (h * tsit5_error_weight(j)) * s->k[j][i][slot];
+    for (int j = 1; j < TSIT5_STAGES; j++) sum += (h * TSIT5_ERROR[j]) * s->k[j][i][slot];
     error[i][slot] = sum;
   }
   s->error[slot] = ode_squared_norm(system, slot, error, s->before, s->after);
@@ -60,11 +60,11 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
 OFG_INLINE void stepper_interpolate(const ode_stepper *s, int slot, double t, real *z) {
   double h = s->h[slot];
   double weights[TSIT5_STAGES];
-  tsit5_dense_weights(h > 0 ? (t - s->t[slot]) / h : 0, weights);
+  tsit5_dense_weights(h > 0 ? (t - s->t[slot]) / h : 0, h, weights);
   ODE_EACH(i, ODE_SIZE) {
     real sum = s->before[i][slot];
     OFG_UNROLL
-    for (int j = 0; j < TSIT5_STAGES; j++) sum += (h * weights[j]) * s->k[j][i][slot];
+    for (int j = 0; j < TSIT5_STAGES; j++) sum += weights[j] * s->k[j][i][slot];
     z[i] = sum;
   }
 }

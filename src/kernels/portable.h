@@ -23,6 +23,14 @@
 
 #endif
 
+/* A table of coefficients. A GPU's instructions read constant memory for nothing, but take two more
+ * to build a literal double. */
+#ifdef __CUDA_ARCH__
+#define OFG_TABLE __constant__
+#else
+#define OFG_TABLE static const
+#endif
+
 /* The type that a model's functions compute in. */
 typedef double real;
 

@@ -23,7 +23,7 @@ static tree graft(tree trunk, tree branch) {
   joined.density = trunk.density / trunk.order * branch.density * joined.order;
   for (int i = 0; i < STAGES; i++)
     for (int j = 0; j < i; j++)
-      joined.stage[i] += trunk.stage[i] * tsit5_coupling(i, j) * branch.stage[j];
+      joined.stage[i] += trunk.stage[i] * TSIT5_COUPLING[i][j] * branch.stage[j];
   return joined;
 }
 
@@ -49,8 +49,8 @@ static void nodes_are_row_sums(void **state) {
   (void)state;
   for (int i = 0; i < STAGES; i++) {
     double sum = 0;
-    for (int j = 0; j < i; j++) sum += tsit5_coupling(i, j);
-    assert_true(fabs(sum - tsit5_node(i)) < 1e-14);
+    for (int j = 0; j < i; j++) sum += TSIT5_COUPLING[i][j];
+    assert_true(fabs(sum - TSIT5_NODES[i]) < 1e-14);
   }
 }
 
@@ -59,8 +59,8 @@ static void the_pair_has_orders_five_and_four(void **state) {
   double weights[STAGES];
   double errors[STAGES];
   for (int i = 0; i < STAGES; i++) {
-    weights[i] = tsit5_coupling(STAGES - 1, i);
-    errors[i] = tsit5_error_weight(i);
+    weights[i] = TSIT5_COUPLING[STAGES - 1][i];
+    errors[i] = TSIT5_ERROR[i];
   }
   for (int order = 1; order <= 5; order++) assert_true(residual(weights, order, 1, false) < 1e-14);
   for (int order = 1; order <= 4; order++) assert_true(residual(errors, order, 1, true) < 1e-14);
@@ -71,12 +71,12 @@ static void the_interpolant_has_order_four(void **state) {
   (void)state;
   double weights[STAGES];
   for (int tenths = 0; tenths <= 10; tenths++) {
-    tsit5_dense_weights(tenths / 10.0, weights);
+    tsit5_dense_weights(tenths / 10.0, 1, weights);
     for (int order = 1; order <= 4; order++)
       assert_true(residual(weights, order, tenths / 10.0, false) < 1e-13);
   }
   for (int i = 0; i < STAGES; i++)
-    assert_true(fabs(weights[i] - tsit5_coupling(STAGES - 1, i)) < 1e-13);
+    assert_true(fabs(weights[i] - TSIT5_COUPLING[STAGES - 1][i]) < 1e-13);
 }
 
 int main(void) {
