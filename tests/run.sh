@@ -10,7 +10,9 @@ printf '%s\n' "$@" | xargs -P "${JOBS:-2}" -I PROGRAM sh -c '
   log=$logs/$(echo "$1" | tr / _)
   started=$(date +%s)
   if $WRAPPER "$1" > "$log" 2>&1; then
-    echo "ok      $1 ($(($(date +%s) - started)) s)"
+    verdict="ok     "
+    grep -q "OK ]" "$log" || verdict=skipped
+    echo "$verdict $1 ($(($(date +%s) - started)) s)"
   else
     cat "$log"
     echo "FAILED  $1"
