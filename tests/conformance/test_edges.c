@@ -77,11 +77,25 @@ static void a_kernel_that_rejects_a_new_point_says_why(UNUSED_STATE) {
                OFG_REJECT_DOMAIN, "new point 3", "too early", "-7");
 }
 
+/* The condition number is about 1e9, so a stable method keeps some six digits. */
+static void a_small_jitter_leaves_latent_gradients_accurate(UNUSED_STATE) {
+  gp_problem problem = new_gp_problem(200, 1);
+  problem.noise_variance.at[0] = 1e-8;
+  gp_result actual = gp_evaluate(gp_plan_for(&problem), &problem, GP_LATENT_PULLBACK);
+  gp_result expected = gp_reference(&problem, GP_LATENT_PULLBACK);
+  assert_all_close(actual.d_theta, expected.d_theta, 1e-5);
+  assert_all_close(actual.d_y, expected.d_y, 1e-5);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TEST(data_the_wrong_way_round_is_refused),  TEST(the_model_is_never_asked_past_the_last_time),
-      TEST(a_sum_that_overflows_is_rejected),     TEST(a_value_too_large_for_a_float_is_rejected),
-      TEST(a_bad_adjoint_of_the_factor_is_named), TEST(a_kernel_that_rejects_a_new_point_says_why),
+      TEST(data_the_wrong_way_round_is_refused),
+      TEST(the_model_is_never_asked_past_the_last_time),
+      TEST(a_sum_that_overflows_is_rejected),
+      TEST(a_value_too_large_for_a_float_is_rejected),
+      TEST(a_bad_adjoint_of_the_factor_is_named),
+      TEST(a_kernel_that_rejects_a_new_point_says_why),
+      TEST(a_small_jitter_leaves_latent_gradients_accurate),
   };
   return cmocka_run_group_tests_name("edges", tests, NULL, NULL);
 }
