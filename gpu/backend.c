@@ -1,28 +1,16 @@
 /* The CUDA back end's table, and the module's entry point. A queue is a stream. */
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "compiler.h"
 #include "core/memory.h"
 #include "driver.h"
+#include "errors.h"
 
 /* Code is a CUmodule, and a kernel is a CUfunction. */
 struct backend_queue {
   backend_device *gpu;
   CUstream stream;
 };
-
-static void (*_Atomic library_set_error)(const char *format, ...);
-
-/* The module's messages go to the library, which keeps them. */
-void error_set(const char *format, ...) {
-  char message[ERROR_BYTES];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  library_set_error("%s", message);
-}
 
 static ofg_status cuda_free_bytes(backend_device *gpu, int64_t *bytes) {
   size_t available = 0;
@@ -168,6 +156,6 @@ static const backend_table table = {
 backend_entry ofg_backend_entry;
 
 const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...)) {
-  library_set_error = set_error;
+  errors_forward_to(set_error);
   return &table;
 }

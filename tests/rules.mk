@@ -25,8 +25,8 @@ $(EMULATED)/$(SONAME): $(BUILD)/lib/$(SONAME)
 	install -D $< $@
 
 $(BUILD)/obj/tests/emulator/%.o: override CPPFLAGS += $(if $(HAS_CUDA),-DHAS_NVRTC)
-$(EMULATED)/offgrad/cuda.so: $(call objects,tests/emulator/*.c $(if $(HAS_CUDA),gpu/compiler.c)) \
-    $(BASE_OBJECTS)
+$(EMULATED)/offgrad/cuda.so: $(call objects,tests/emulator/*.c gpu/errors.c) \
+    $(if $(HAS_CUDA),$(call objects,gpu/compiler.c)) $(BASE_OBJECTS)
 	@mkdir -p $(@D)
 	$(LINK) $(SHARED) $^ $(if $(HAS_CUDA),$(NVRTC_LIBS)) -ldl -o $@
 

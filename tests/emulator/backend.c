@@ -7,7 +7,6 @@
 #include <limits.h>
 #include <pthread.h>
 #include <spawn.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,20 +16,10 @@
 #include "compiler.h"
 #include "core/backend.h"
 #include "core/error.h"
+#include "errors.h"
 
 static const char PRELUDE[] = "tests/emulator/cuda_on_cpu.hpp";
 enum { SHARED_BYTES = 227 * 1024, MEMORY_BYTES = 1 << 30 };
-
-static void (*library_set_error)(const char *format, ...);
-
-void error_set(const char *format, ...) {
-  char message[ERROR_BYTES];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
-  va_end(arguments);
-  library_set_error("%s", message);
-}
 
 static ofg_status count_devices(int *count) {
   *count = 1;
@@ -141,7 +130,7 @@ static ofg_status find_kernel(backend_device *device, backend_code *code, const 
 static ofg_status queue_create(backend_device *device, int threads, backend_queue **queue) {
   (void)device;
   (void)threads;
-  *queue = (backend_queue *)&library_set_error; /* anything but NULL */
+  *queue = (backend_queue *)PRELUDE; /* anything but NULL */
   return OFG_OK;
 }
 
@@ -181,6 +170,6 @@ const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...
       release,         upload,        identify,      compile,      load,       unload,
       find_kernel,     queue_create,  queue_destroy, copy,         copy,       launch,
       finish};
-  library_set_error = set_error;
+  errors_forward_to(set_error);
   return &table;
 }
