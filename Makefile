@@ -44,7 +44,7 @@ LIBRARY := $(BUILD)/lib/liboffgrad.so
 MODULE := $(if $(HAS_CUDA),$(BUILD)/lib/offgrad/cuda.so)
 HEADERS := $(addprefix $(BUILD)/,$(wildcard include/*.h include/offgrad/*.h)) \
     $(patsubst stan-integration/%,$(BUILD)/include/offgrad/stan/%,$(wildcard stan-integration/*)) \
-    $(BUILD)/include/offgrad/stan/gp_kernels.stan
+    $(patsubst src/kernels/%,$(BUILD)/include/offgrad/stan/%,$(wildcard src/kernels/*.stan))
 
 .PHONY: all help install clean demo test check bench lint format
 all: $(LIBRARY) $(MODULE) $(BUILD)/bin/offgrad $(HEADERS) ## the library, the CUDA module and the command

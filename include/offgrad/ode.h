@@ -1,4 +1,5 @@
-/* Ensembles of ordinary differential equations.
+/* Ensembles of ordinary differential and differential-algebraic equations: mass * y' = f(t, y,
+ * ...).
  *
  * A member is one initial value problem. A record is one output time of one member; records are
  * numbered member by member, and within a member by time. */
@@ -10,6 +11,38 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Methods. The default is explicit, unless the mass matrix is singular. */
+enum { OFG_ODE_DEFAULT = 0, OFG_ODE_EXPLICIT = 1, OFG_ODE_STIFF = 2 };
+
+/* Dosing records, as NONMEM's columns of the same names. Each column has an element for each dosing
+ * record, member after member. Within a member times never decrease, and no dose is before t0.
+ * All but `time` and `amt` may be NULL, which means 0, or 1 for cmt and evid. */
+typedef struct ofg_doses {
+  /* Integers: how many dosing records each member has. NULL means that all members share them. */
+  ofg_data *counts;
+  ofg_data *time;
+  ofg_data *amt;
+  /* Integers: the equation that receives the dose, from 1. */
+  ofg_data *cmt;
+  /* 0 for a bolus; positive for an infusion at that rate; -2 for one of the dose model's duration.
+   */
+  ofg_data *rate;
+  /* Integers. 1 is a dose. 3 resets the state to y0, and cancels what is left of earlier doses. 4
+   * is a reset and then a dose. Rows with 0 or 2 are skipped. */
+  ofg_data *evid;
+  /* The dose is repeated `addl` (integers) more times, `ii` apart. */
+  ofg_data *ii;
+  ofg_data *addl;
+  /* Integers, which must be 0: steady-state records are refused. */
+  ofg_data *ss;
+  /* Integers. A record at the time of a dose or a reset sees the state before it, unless this is 1.
+   * Repeats of the dose always follow such a record. */
+  ofg_data *before_records;
+  /* vector d(int cmt, real amt, ...): a dose's amount, and optionally then its lag time, and then
+   * its duration. A NULL name means amt, with no lag. Its data arguments may be per dose. */
+  ofg_function model;
+} ofg_doses;
 
 typedef struct ofg_ode_spec {
   int64_t struct_size;
@@ -37,6 +70,16 @@ typedef struct ofg_ode_spec {
   double absolute_tolerance;
   /* The most steps that a member may try, over all its records. The default is 100,000. */
   int64_t max_steps;
+  int64_t method;
+  /* OFG_FLOAT64 (the default) or OFG_FLOAT32: the type of the states and their sensitivities.
+   * Times, data, parameters and sums stay double. */
+  int64_t precision;
+  /* The mass matrix, which all members share: states * states elements, column-major, or `states`
+   * for a diagonal. NULL means the identity. If it is singular, the system must have index 1, and
+   * y0 is only a first guess for what the algebraic equations determine. */
+  ofg_data *mass;
+  /* Zeroed if there are none. */
+  ofg_doses doses;
 } ofg_ode_spec;
 
 /* Makes a plan. It keeps what it needs of the spec, and holds the data. Thread-safe. */
@@ -52,8 +95,8 @@ typedef struct ofg_ode_call {
   int64_t struct_size;
   /* The initial state: `states` elements. */
   ofg_input y0;
-  /* One for each argument that is not data: the right-hand side's in order, and then, for
-   * ofg_ode_log_likelihood alone, the observation model's. */
+  /* One for each argument that is not data: the right-hand side's in order, the dose model's, and
+   * then, for ofg_ode_log_likelihood alone, the observation model's. */
   const ofg_input *parameters;
   int64_t parameter_count;
   /* Output of ofg_ode_solve: an item of `states` elements for each record. */
@@ -66,6 +109,9 @@ typedef struct ofg_ode_call {
   ofg_array status;
   ofg_array accepted_steps;
   ofg_array rejected_steps;
+  ofg_array evaluations; /* of the right-hand side */
+  /* Output of every form: the time at which each member failed, or NaN if it did not. */
+  ofg_array failure_time;
 } ofg_ode_call;
 
 /* Trajectories, with sensitivities. An input's derivative has an item for each record: the

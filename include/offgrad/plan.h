@@ -28,8 +28,8 @@ typedef struct ofg_source {
 
 enum { OFG_MAX_RANK = 4 };
 
-/* How many items an argument's data has: one, one for each member, or one for each record. */
-enum { OFG_SHARED = 0, OFG_PER_MEMBER = 1, OFG_PER_RECORD = 2 };
+/* How many items an argument's data has: one, or one for each member, record or dosing record. */
+enum { OFG_SHARED = 0, OFG_PER_MEMBER = 1, OFG_PER_RECORD = 2, OFG_PER_DOSE = 3 };
 
 /* One of a Stan function's own arguments. Integer arguments must be data. */
 typedef struct ofg_argument {

@@ -19,6 +19,7 @@ extern "C" {
   X(OFG_REJECT_DOMAIN, 3, "a value is outside a function's domain")                                \
   X(OFG_REJECT_TOO_MANY_STEPS, 4, "the solver reached its step limit")                             \
   X(OFG_REJECT_STEP_TOO_SMALL, 5, "the solver's step size vanished")                               \
+  X(OFG_REJECT_INCONSISTENT, 6, "the algebraic equations could not be solved")                     \
   X(OFG_ERROR_ARGUMENT, 100, "an argument is invalid")                                             \
   X(OFG_ERROR_SHAPE, 101, "an array has the wrong shape")                                          \
   X(OFG_ERROR_UID, 102, "a UID already names other data")                                          \

@@ -28,10 +28,14 @@ ofg_status array_check(const ofg_array *array, const char *label) {
   return OFG_OK;
 }
 
+static int64_t element_bytes(const ofg_array *array) {
+  return array->type == OFG_FLOAT64 || array->type == OFG_INT64 ? 8 : 4;
+}
+
 static char *address(const ofg_array *array, int64_t item, int64_t element) {
-  int64_t width = array->type == OFG_FLOAT64 || array->type == OFG_INT64 ? 8 : 4;
   if (!array->data) return NULL;
-  return (char *)array->data + (item * array->item_stride + element * array->stride) * width;
+  return (char *)array->data +
+         (item * array->item_stride + element * array->stride) * element_bytes(array);
 }
 
 double array_get(const ofg_array *array, int64_t item, int64_t element) {
@@ -96,17 +100,18 @@ static bool runs_along_items(const ofg_array *array) {
 
 static void copy_items(const ofg_array *to, const ofg_array *from) {
   bool doubles = to->type == OFG_FLOAT64 && from->type == OFG_FLOAT64;
-  if (doubles && is_dense(to) && is_dense(from)) {
-    memcpy(to->data, from->data, (size_t)(to->size * to->count) * sizeof(double));
+  bool same_type = to->type == from->type;
+  if (same_type && is_dense(to) && is_dense(from)) {
+    memcpy(to->data, from->data, (size_t)(to->size * to->count * element_bytes(to)));
     return;
   }
   for (int64_t item = 0; item < to->count; item++) {
     double *target = (double *)address(to, item, 0);
     const double *source = (const double *)address(from, item, 0);
-    if (!doubles)
+    if (same_type && to->stride == 1 && from->stride == 1)
+      memcpy(target, source, (size_t)(to->size * element_bytes(to)));
+    else if (!doubles)
       for (int64_t e = 0; e < to->size; e++) array_set(to, item, e, array_get(from, item, e));
-    else if (to->stride == 1 && from->stride == 1)
-      memcpy(target, source, (size_t)to->size * sizeof(double));
     else
       for (int64_t e = 0; e < to->size; e++) target[e * to->stride] = source[e * from->stride];
   }

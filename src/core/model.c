@@ -201,7 +201,7 @@ void model_write(const model *bound, int count, int64_t width, text *out) {
     if (!bound->arguments[i].data)
       text_printf(out,
                   "  OFG_UNROLL\n  for (int e = 0; e < %lld; e++) "
-                  "p[%lld + e] = OFG_AT(views[%d], member, e);\n",
+                  "p[%lld + e] = OFG_READ(views[%d], member, e);\n",
                   (long long)bound->arguments[i].size, (long long)bound->arguments[i].offset, i);
   text_printf(out, "}\n\nOFG_INLINE view model_derivative(const view *views, int k) {\n"
                    "  view found = {0};\n  int element = 0;\n");
@@ -211,10 +211,13 @@ void model_write(const model *bound, int count, int64_t width, text *out) {
       text_printf(out, "  if (k >= %lld) found = views[%d], element = k - %lld;\n", offset,
                   count + i, offset);
   }
-  text_printf(out,
-              "  if (found.data) found.data += element * %lld * found.stride;\n"
-              "  return found;\n}\n\n",
-              (long long)width);
+  text_printf(
+      out,
+      "  int bytes = OFG_MEETS_SINGLES && found.is_single ? 4 : 8;\n"
+      "  if (found.data)\n"
+      "    found.data = (double *)((char *)found.data + element * %lld * found.stride * bytes);\n"
+      "  return found;\n}\n\n",
+      (long long)width);
 }
 
 ofg_status model_read_input(const model *bound, device *on, int index, const ofg_input *given,

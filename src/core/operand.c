@@ -84,9 +84,16 @@ ofg_status operand_int_output(const ofg_array *array, const char *label, operand
   return take_output(array, label, shape, true, output);
 }
 
+void operand_keep_single(operand *given) {
+  given->is_single = given->is_present && !given->cached && given->array.type == OFG_FLOAT32;
+}
+
+static int64_t staged_bytes(const operand *given, int64_t count) {
+  return given->array.size * count * (int64_t)(given->is_single ? sizeof(float) : sizeof(double));
+}
+
 int64_t operand_output_room(const operand *output, int64_t count) {
-  return output->is_present ? channel_room(output->array.size * count * (int64_t)sizeof(double))
-                            : 0;
+  return output->is_present ? channel_room(staged_bytes(output, count)) : 0;
 }
 
 int64_t operand_input_room(const operand *input, int64_t count) {
@@ -99,10 +106,11 @@ view operand_expect(channel *on, const operand *output, int64_t count, ofg_array
   if (!output->is_present) return (view){0};
   const ofg_array *array = &output->array;
   void *mirror = NULL;
-  double *host = channel_take(on, array->size * count * (int64_t)sizeof(double), &mirror);
+  double *host = channel_take(on, staged_bytes(output, count), &mirror);
   bool by_rows = array->item_stride == 1 && array->count > 1;
   *staged = by_rows ? ofg_rows(host, array->size, count) : ofg_items(host, array->size, count);
-  return (view){mirror, staged->stride, staged->item_stride};
+  if (output->is_single) staged->type = OFG_FLOAT32;
+  return (view){mirror, staged->stride, staged->item_stride, output->is_single};
 }
 
 view operand_pack(channel *on, const operand *input, int64_t first, int64_t count) {
@@ -146,7 +154,8 @@ void operand_unpack(const operand *output, const ofg_array *staged, int64_t firs
 ofg_status operand_check_delivered(const operand *output) {
   int64_t item = 0;
   int64_t element = 0;
-  bool can_overflow = output->is_shared || output->array.type == OFG_FLOAT32;
+  bool can_overflow =
+      output->is_shared || (output->array.type == OFG_FLOAT32 && !output->is_single);
   if (!output->is_present || !can_overflow ||
       !array_find_not_finite(&output->array, &item, &element))
     return OFG_OK;

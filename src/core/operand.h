@@ -11,6 +11,7 @@ typedef struct operand {
   ofg_array array;  /* on the host, in the shape asked for */
   bool is_present;  /* an input was given, or an output is wanted */
   bool is_shared;   /* its one item serves all members, or receives their sum */
+  bool is_single;   /* it travels as floats */
   ofg_data *cached; /* for a cached input, whose elements are at `resident` on the device */
   double *resident;
 } operand;
@@ -37,6 +38,10 @@ ofg_status operand_output(const ofg_array *array, const char *label, operand_sha
                           operand *output);
 ofg_status operand_int_output(const ofg_array *array, const char *label, operand_shape shape,
                               operand *output);
+
+/* Lets an array of floats travel as it is, to a kernel that defines OFG_MEETS_SINGLES. Not for an
+ * output that receives a sum. */
+void operand_keep_single(operand *given);
 
 /* The staging bytes that `count` items take. */
 int64_t operand_input_room(const operand *input, int64_t count);

@@ -27,6 +27,7 @@ typedef struct ode_report {
   int check; /* the failed check of the model, negative if it is fatal */
   int accepted_steps;
   int rejected_steps;
+  ofg_index evaluations;
   double time; /* of the failure */
   double culprit;
 } ode_report;

@@ -30,8 +30,18 @@ static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
   TRY(operand_output(&call->value, "value", summable, &e->value));
   TRY(operand_int_output(&call->status, "status", per_member, &e->status));
   TRY(operand_int_output(&call->accepted_steps, "accepted_steps", per_member, &e->accepted_steps));
-  return operand_int_output(&call->rejected_steps, "rejected_steps", per_member,
-                            &e->rejected_steps);
+  TRY(operand_int_output(&call->rejected_steps, "rejected_steps", per_member, &e->rejected_steps));
+  TRY(operand_int_output(&call->evaluations, "evaluations", per_member, &e->evaluations));
+  return operand_output(&call->failure_time, "failure_time", per_member, &e->failure_time);
+}
+
+/* Inputs and trajectories in single precision take half the time to move. Sums stay double. */
+static void keep_singles(ode_evaluation *e) {
+  operand_keep_single(&e->y);
+  for (int i = 0; i < e->arguments.count; i++) {
+    operand_keep_single(&e->arguments.inputs[i]);
+    if (e->form == ODE_SOLVE) operand_keep_single(&e->arguments.derivatives[i]);
+  }
 }
 
 static ofg_status evaluate(ofg_plan *plan, const ofg_ode_call *given, int form) {
@@ -44,6 +54,7 @@ static ofg_status evaluate(ofg_plan *plan, const ofg_ode_call *given, int form) 
   if (form == ODE_LOG_LIKELIHOOD && !e.plan->observation.graph)
     return fail(OFG_ERROR_ARGUMENT, "this plan has no observation model, so no log likelihood");
   TRY(read_call(&e, &call));
+  if (e.plan->is_single) keep_singles(&e);
   uint64_t wanted = 0;
   for (int i = 0; i < e.arguments.count; i++)
     wanted |= (uint64_t)e.arguments.derivatives[i].is_present << i;

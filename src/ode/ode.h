@@ -31,6 +31,7 @@ typedef struct ode_plan {
   ofg_plan base;
   model model;
   int64_t states;
+  bool is_single;
   ode_function rhs;
   ode_function observation; /* its graph is NULL if there is none */
   int64_t *offsets;         /* NULL unless the members' records are ragged */
@@ -66,13 +67,15 @@ typedef struct ode_evaluation {
   operand status;
   operand accepted_steps;
   operand rejected_steps;
+  operand evaluations;
+  operand failure_time;
 } ode_evaluation;
 
 /* Runs the evaluation on a workspace, and delivers its outputs. */
 ofg_status ode_run(const ode_evaluation *evaluation, workspace *space);
 
-/* The report that decides a member's fate: that of its part that failed first, or else of part 0.
- */
+/* The report that decides a member's fate: that of its part that failed first, or else of the one
+ * that worked hardest. */
 const ode_report *ode_decisive_report(const ode_report *reports, int parts);
 
 ofg_status ode_report_status(const ode_report *report);

@@ -6,7 +6,9 @@
 const ode_report *ode_decisive_report(const ode_report *reports, int parts) {
   const ode_report *decisive = reports;
   for (const ode_report *part = reports + 1; part < reports + parts; part++)
-    if (part->outcome != ODE_DONE && (decisive->outcome == ODE_DONE || part->time < decisive->time))
+    if (decisive->outcome == ODE_DONE
+            ? part->outcome != ODE_DONE || part->evaluations > decisive->evaluations
+            : part->outcome != ODE_DONE && part->time < decisive->time)
       decisive = part;
   return decisive;
 }

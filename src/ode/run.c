@@ -61,7 +61,8 @@ static int64_t chunk_room(const ode_evaluation *e, const chunk *c) {
 }
 
 static bool wants_reports(const ode_evaluation *e) {
-  return e->status.is_present || e->accepted_steps.is_present || e->rejected_steps.is_present;
+  return e->status.is_present || e->accepted_steps.is_present || e->rejected_steps.is_present ||
+         e->evaluations.is_present || e->failure_time.is_present;
 }
 
 static int solves_per_block(const ode_evaluation *e, int64_t members) {
@@ -123,17 +124,21 @@ static void spoil(const ode_evaluation *e, const chunk *c, int64_t member,
   }
 }
 
+static void set_statistic(const operand *output, int64_t member, double value) {
+  if (output->is_present) array_set(&output->array, member, 0, value);
+}
+
 static void read_reports(const ode_evaluation *e, const chunk *c, totals *all) {
   int parts = e->variant->parts;
   for (int64_t i = 0; i < c->members; i++) {
     const ode_report *report = ode_decisive_report(c->reports + i * parts, parts);
     ofg_status status = ode_report_status(report);
     int64_t member = c->first + i;
-    if (e->status.is_present) array_set(&e->status.array, member, 0, status);
-    if (e->accepted_steps.is_present)
-      array_set(&e->accepted_steps.array, member, 0, report->accepted_steps);
-    if (e->rejected_steps.is_present)
-      array_set(&e->rejected_steps.array, member, 0, report->rejected_steps);
+    set_statistic(&e->status, member, status);
+    set_statistic(&e->accepted_steps, member, report->accepted_steps);
+    set_statistic(&e->rejected_steps, member, report->rejected_steps);
+    set_statistic(&e->evaluations, member, (double)smaller(report->evaluations, INT32_MAX));
+    set_statistic(&e->failure_time, member, status == OFG_OK ? NAN : report->time);
     if (status == OFG_OK) continue;
     spoil(e, c, i, report);
     if (all->failed_member < 0 ||

@@ -1,0 +1,66 @@
+// Tables of a forcing against time. They are plain Stan, so they also serve Stan's own solvers.
+//
+// Knots never decrease, and a repeated knot makes a jump. Before the first knot a table has its
+// first value, and after the last knot its last value. To pad a short table, fill its later knots
+// with NaN or infinity; the values beside them are never used.
+
+// The last knot at or before t, or 1 if there is none.
+int offgrad_knot(real t, vector knots) {
+  int low = 1;
+  int high = size(knots) + 1;
+  while (high - low > 1) {
+    int middle = (low + high) %/% 2;
+    if (knots[middle] <= t) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+// The same, of `count` knots that are `spacing` apart from `start`.
+int offgrad_knot(real t, real start, real spacing, int count) {
+  if (!(spacing > 0)) reject("a table's spacing is ", spacing, ", but must be positive");
+  int low = 1;
+  int high = count + 1;
+  while (high - low > 1) {
+    int middle = (low + high) %/% 2;
+    if (start + (middle - 1) * spacing <= t) low = middle;
+    else high = middle;
+  }
+  return low;
+}
+
+real offgrad_table_value(vector values, int k) {
+  if (is_nan(values[k]) || is_inf(values[k])) reject("row ", k, " of a table is not finite");
+  return values[k];
+}
+
+// Each value holds from its knot until the next.
+real offgrad_hold(real t, vector knots, vector values) {
+  if (size(knots) != size(values)) fatal_error("a table has more or fewer knots than values");
+  return offgrad_table_value(values, offgrad_knot(t, knots));
+}
+
+real offgrad_hold(real t, real start, real spacing, vector values) {
+  return offgrad_table_value(values, offgrad_knot(t, start, spacing, size(values)));
+}
+
+// Straight lines join the values.
+real offgrad_linear(real t, vector knots, vector values) {
+  if (size(knots) != size(values)) fatal_error("a table has more or fewer knots than values");
+  int k = offgrad_knot(t, knots);
+  int next = min(k + 1, size(knots));
+  real value = offgrad_table_value(values, k);
+  if (t < knots[k] || next == k || !(knots[next] < positive_infinity())) return value;
+  if (t == knots[k] && is_nan(values[next])) return value;
+  return value + (t - knots[k]) * ((offgrad_table_value(values, next) - value)
+                                   / (knots[next] - knots[k]));
+}
+
+real offgrad_linear(real t, real start, real spacing, vector values) {
+  int k = offgrad_knot(t, start, spacing, size(values));
+  real knot = start + (k - 1) * spacing;
+  real value = offgrad_table_value(values, k);
+  if (t < start || k == size(values)) return value;
+  if (t == knot && is_nan(values[k + 1])) return value;
+  return value + (t - knot) * ((offgrad_table_value(values, k + 1) - value) / spacing);
+}
