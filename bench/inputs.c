@@ -11,9 +11,16 @@ double weyl(int64_t i, int prime) {
   return product - floor(product);
 }
 
+static bool is_prime(int number) {
+  for (int factor = 2; factor * factor <= number; factor++)
+    if (number % factor == 0) return false;
+  return true;
+}
+
 double spread(double centre, int j, int64_t member) {
-  static const int primes[] = {2, 3, 5, 7};
-  return centre * (0.75 + 0.5 * weyl(member + 1, primes[j]));
+  int prime = 2;
+  for (int passed = 0; passed < j; passed += is_prime(prime)) prime++;
+  return centre * (0.75 + 0.5 * weyl(member + 1, prime));
 }
 
 void *allocate(int64_t count, int64_t size) {

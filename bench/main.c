@@ -8,11 +8,12 @@
 #include "workload.h"
 
 static const bench_family *const FAMILIES[] = {
-    &gp_marginal_family, &gp_value_family, &gp_latent_family,
-    &gp_batch_family,    &gp_plain_family, &gp_composite_family,
-    &gp_builtins_family, &ode_lv_family,   NULL};
+    &gp_marginal_family,     &gp_value_family,     &gp_latent_family,       &gp_batch_family,
+    &gp_plain_family,        &gp_composite_family, &gp_builtins_family,     &ode_lv_family,
+    &ode_robertson_family,   &ode_hires_family,    &ode_brusselator_family, &ode_chain_family,
+    &ode_stiff_chain_family, &ode_thermal_family,  &ode_lorenz_family,      NULL};
 
-enum { MIN_SAMPLES = 3, MAX_SAMPLES = 100000, EXIT_USAGE = 2 };
+enum { MIN_SAMPLES = 3, MAX_SAMPLES = 100000, MEMBERS_SHOWN = 8, EXIT_USAGE = 2 };
 
 /* The warm-up lets a GPU's clocks rise, which one short call does not. */
 static const double WARM_UP_SECONDS = 0.1, TIMED_SECONDS = 0.5;
@@ -65,34 +66,52 @@ static ofg_status measure(const bench_family *family, ofg_plan *plan, void *prob
   return OFG_OK;
 }
 
-static void report(const char *name, const char *backend, timing time, bench_result result) {
+static void print_list(const char *key, const double *values, int64_t count) {
+  printf(", \"%s\": [", key);
+  for (int64_t i = 0; i < count; i++) printf("%s%.17g", i ? ", " : "", values[i]);
+  printf("]");
+}
+
+static void report(const char *name, bench_size size, const char *backend, timing time,
+                   bench_result result) {
   int without_device = (int)strcspn(backend, ":");
   printf("{\"workload\": \"%s\", \"peer\": \"offgrad\", \"backend\": \"%.*s\", \"ms\": %.6g, "
-         "\"first_call_s\": %.4g, \"value_sum\": %.17g, \"gradient_head\": [",
+         "\"first_call_s\": %.4g, \"value_sum\": %.17g",
          name, without_device, backend, 1e3 * time.median_seconds, time.first_call_seconds,
          result.value_sum);
-  for (int j = 0; j < result.gradient_count; j++)
-    printf("%s%.17g", j ? ", " : "", result.gradient_head[j]);
-  printf("]}\n");
+  print_list("gradient_head", result.gradient_head, result.gradient_count);
+  if (size.tolerance > 0 && result.values) {
+    int64_t shown = size.count < MEMBERS_SHOWN ? size.count : MEMBERS_SHOWN;
+    print_list("values", result.values, shown);
+    print_list("gradients", result.gradients, shown * result.gradient_size);
+  }
+  printf("}\n");
   fflush(stdout);
   fprintf(stderr, "%-24s %-7s %11.3f ms  of %6d calls  first %5.2f s  value %.10g\n", name, backend,
           1e3 * time.median_seconds, time.samples, time.first_call_seconds, result.value_sum);
 }
 
+static void write_name(workload work, char *name, size_t capacity) {
+  const int64_t sizes[] = {work.size.count, work.size.each, work.size.parameters, 0};
+  size_t length = (size_t)snprintf(name, capacity, "%s", work.family->name);
+  for (int k = 0; sizes[k]; k++)
+    length += (size_t)snprintf(name + length, capacity - length, "%c%lld", k ? 'x' : '-',
+                               (long long)sizes[k]);
+  if (work.size.tolerance > 0)
+    snprintf(name + length, capacity - length, "@%g", work.size.tolerance);
+}
+
 static bool run(ofg_context *context, workload work) {
   assert(work.family);
-  char name[64];
-  int length =
-      snprintf(name, sizeof name, "%s-%lld", work.family->name, (long long)work.size.count);
-  if (work.size.each)
-    snprintf(name + length, sizeof name - (size_t)length, "x%lld", (long long)work.size.each);
+  char name[128];
+  write_name(work, name, sizeof name);
   ofg_plan *plan = NULL;
   ofg_status status;
   timing time;
   void *problem = work.family->create(context, work.size, &plan, &status);
   if (status == OFG_OK) status = measure(work.family, plan, problem, &time);
   if (status == OFG_OK)
-    report(name, ofg_plan_backend(plan), time, work.family->summarise(problem));
+    report(name, work.size, ofg_plan_backend(plan), time, work.family->summarise(problem));
   else
     fprintf(stderr, "%-24s failed: %s\n", name, ofg_last_error());
   ofg_plan_destroy(plan);
@@ -107,27 +126,39 @@ static bool parse_size(char **at, int64_t *size) {
   return *size >= 1 && *size <= INT32_MAX;
 }
 
+static int size_count(const bench_family *family) {
+  return family->has_three_sizes ? 3 : family->has_two_sizes ? 2 : 1;
+}
+
 /* The family is NULL if the name is not that of a workload. */
 static workload parse(const char *name) {
-  char *at = strrchr(name, '-');
+  char *at = memrchr(name, '-', strcspn(name, "@"));
   if (!at) return (workload){0};
   size_t length = (size_t)(at - name);
   bench_size size = {0};
-  if (!parse_size(&at, &size.count) || (*at == 'x' && !parse_size(&at, &size.each)) || *at)
+  if (!parse_size(&at, &size.count) || (*at == 'x' && !parse_size(&at, &size.each)) ||
+      (*at == 'x' && !parse_size(&at, &size.parameters)))
     return (workload){0};
+  if (*at == '@' && strncmp(name, "ode-", strlen("ode-")) == 0) {
+    size.tolerance = strtod(at + 1, &at);
+    if (!(size.tolerance > 0)) return (workload){0};
+  }
+  if (*at) return (workload){0};
   for (const bench_family *const *family = FAMILIES; *family; family++)
     if (strlen((*family)->name) == length && strncmp((*family)->name, name, length) == 0 &&
-        (*family)->has_two_sizes == (size.each > 0))
+        size_count(*family) == 1 + (size.each > 0) + (size.parameters > 0))
       return (workload){*family, size};
   return (workload){0};
 }
 
 static void print_usage(FILE *stream) {
-  fprintf(stream, "usage: offgrad-bench [WORKLOAD ...]\n\nWorkloads, for any sizes G and N:");
+  static const char *const patterns[] = {"N", "GxN", "GxNxP"};
+  fprintf(stream, "usage: offgrad-bench [WORKLOAD ...]\n\nWorkloads, for any sizes G, N and P:");
   for (const bench_family *const *family = FAMILIES; *family; family++)
-    fprintf(stream, "\n  %s-%s", (*family)->name, (*family)->has_two_sizes ? "GxN" : "N");
+    fprintf(stream, "\n  %s-%s", (*family)->name, patterns[size_count(*family) - 1]);
   fprintf(stream,
-          "\n\nWith none, it runs those that have a bar on the back end in use: the one that\n"
+          "\n\nAn ode workload may end in another relative tolerance, as in ode-lv-64@1e-9.\n"
+          "\nWith none, it runs those that have a bar on the back end in use: the one that\n"
           "OFFGRAD_BACKEND names, or else the GPU if one works. The CPU's bars are for\n"
           "OFFGRAD_THREADS=1.\n");
 }

@@ -14,18 +14,28 @@ typedef struct bench_result {
   double value_sum;
   double gradient_head[GRADIENT_HEAD];
   int gradient_count;
+  /* Each member's own value and gradient, in an ensemble that has them. */
+  const double *values;
+  const double *gradients;
+  int64_t gradient_size;
 } bench_result;
 
 typedef struct bench_size {
   int64_t count;
   /* 0 in a family of one size. */
   int64_t each;
+  /* 0 except in a family of three sizes. */
+  int64_t parameters;
+  /* An ensemble's relative tolerance, which the absolute one follows. 0 means the workload's. */
+  double tolerance;
 } bench_size;
 
-/* The workload "NAME-N" is the family NAME at the size {N}, and "NAME-GxN" at {G, N}. */
+/* The workload "NAME-N" is the family NAME at the size {N}, "NAME-GxN" at {G, N}, and "NAME-GxNxP"
+ * at {G, N, P}. An ensemble's name may end in "@TOLERANCE". */
 typedef struct bench_family {
   const char *name;
   bool has_two_sizes;
+  bool has_three_sizes;
   /* The sizes that run when no workload is named, ended by {0}. */
   bench_size gpu_sizes[MAX_DEFAULT_SIZES];
   bench_size cpu_sizes[MAX_DEFAULT_SIZES];
@@ -46,6 +56,13 @@ extern const bench_family gp_plain_family;
 extern const bench_family gp_composite_family;
 extern const bench_family gp_builtins_family;
 extern const bench_family ode_lv_family;
+extern const bench_family ode_robertson_family;
+extern const bench_family ode_hires_family;
+extern const bench_family ode_brusselator_family;
+extern const bench_family ode_chain_family;
+extern const bench_family ode_stiff_chain_family;
+extern const bench_family ode_thermal_family;
+extern const bench_family ode_lorenz_family;
 
 /* The fractional part of i * sqrt(prime), from i = 1: inputs that any language reproduces. */
 double weyl(int64_t i, int prime);

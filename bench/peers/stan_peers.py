@@ -20,7 +20,23 @@ KINDS = {
     "glm-logit": (3, 0),
     "ode-lv": (4, 4),
     "ode-robertson": (5, 3),
+    "ode-hires": (6, 10),
+    "ode-brusselator": (7, 4),
 }
+
+
+def data_of(name: str) -> dict[str, float]:
+    """The data of workloads.stan for a name such as glm-logit-100x5 or ode-hires-64@1e-8."""
+    name, _, tolerance = name.partition("@")
+    kind, size = name.rsplit("-", 1)
+    n, _, k = size.partition("x")
+    workload, usual_k = KINDS[kind]
+    return {
+        "workload": workload,
+        "n": int(n),
+        "k": int(k or usual_k),
+        "tolerance": float(tolerance or 1e-6),
+    }
 
 
 def run(binary: str, threads: str, folder: str, draws: int) -> tuple[float, float]:
@@ -58,11 +74,8 @@ def run(binary: str, threads: str, folder: str, draws: int) -> tuple[float, floa
 def main() -> None:
     binary, threads, *names = sys.argv[1:]
     for name in names:
-        kind, size = name.rsplit("-", 1)
-        n, _, k = size.partition("x")
         with tempfile.TemporaryDirectory() as folder:
-            data = {"workload": KINDS[kind][0], "n": int(n), "k": int(k or KINDS[kind][1])}
-            Path(folder, "data.json").write_text(json.dumps(data))
+            Path(folder, "data.json").write_text(json.dumps(data_of(name)))
             seconds, value = run(binary, threads, folder, 1)
             if seconds < 0.1:
                 seconds, value = run(binary, threads, folder, int(0.4 / (seconds + 0.001)))
