@@ -48,7 +48,7 @@ real offgrad_hold(real t, real start, real spacing, vector values) {
 real offgrad_linear(real t, vector knots, vector values) {
   if (size(knots) != size(values)) fatal_error("a table has more or fewer knots than values");
   int k = offgrad_knot(t, knots);
-  int next = min(k + 1, size(knots));
+  int next = k < size(knots) ? k + 1 : k;
   real value = offgrad_table_value(values, k);
   if (t < knots[k] || next == k || !(knots[next] < positive_infinity())) return value;
   if (t == knots[k] && is_nan(values[next])) return value;
