@@ -37,7 +37,8 @@ programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 
 KERNELS := $(sort $(wildcard src/kernels/*.* src/kernels/cuda/*))
 BASE_OBJECTS := $(call objects,src/core/memory.c src/core/text.c)
-LANG_OBJECTS := $(call objects,src/lang/*.c src/core/error.c) $(BASE_OBJECTS)
+LANG_OBJECTS := $(call objects,src/lang/*.c src/core/error.c src/core/embedded.c) $(BASE_OBJECTS) \
+    $(BUILD)/obj/embedded.o
 LIBRARY_OBJECTS := $(call objects,$(patsubst %,src/%/*.c,core lang gp ode cpu)) \
     $(BUILD)/obj/embedded.o
 LIBRARY := $(BUILD)/lib/liboffgrad.so

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/array.h"
+#include "core/counts.h"
 #include "core/error.h"
 
 void model_clear(model *bound) { lang_program_free(bound->program); }
@@ -46,7 +47,14 @@ ofg_status model_find(const model *bound, const ofg_function *wanted, int suppli
 }
 
 static int64_t items_of(const model *bound, int64_t scope) {
-  return scope == OFG_SHARED ? 1 : scope == OFG_PER_MEMBER ? bound->members : bound->records;
+  const int64_t items[] = {1, bound->members, bound->records, bound->doses};
+  return items[scope];
+}
+
+static const char *item_name(const model *bound, int64_t scope) {
+  return scope == OFG_PER_MEMBER   ? bound->member_name
+         : scope == OFG_PER_RECORD ? "record"
+                                   : "dosing record";
 }
 
 static ofg_status read_dims(const model *bound, const lang_formal *formal,
@@ -97,8 +105,7 @@ static ofg_status check_data(const model *bound, const model_argument *argument)
               "the data of %s has %lld items of %lld elements, but needs %lld elements for each of "
               "%lld %ss",
               argument->label, (long long)values->count, (long long)values->size,
-              (long long)argument->size, (long long)items,
-              argument->scope == OFG_PER_MEMBER ? bound->member_name : "record");
+              (long long)argument->size, (long long)items, item_name(bound, argument->scope));
 }
 
 int64_t model_parameter_elements(const model *bound, int count) {
@@ -121,10 +128,12 @@ ofg_status model_add(model *bound, ofg_plan *plan, const lang_formal *formal,
   argument->data = given->data;
   argument->scope = given->scope;
   if (given->data) TRY(plan_hold(plan, given->data, argument->label));
-  if (given->data && (given->scope < OFG_SHARED || given->scope > widest))
-    return fail(OFG_ERROR_ARGUMENT, "%s has scope %lld, but here data must be shared or per %s",
+  if (given->data && given->scope != widest &&
+      (given->scope < OFG_SHARED || given->scope > smaller(widest, OFG_PER_MEMBER)))
+    return fail(OFG_ERROR_ARGUMENT, "%s has scope %lld, but here data must be shared or per %s%s",
                 argument->label, (long long)given->scope,
-                widest == OFG_PER_RECORD ? "member or per record" : bound->member_name);
+                widest > OFG_PER_MEMBER ? "member or per " : "",
+                item_name(bound, larger(widest, OFG_PER_MEMBER)));
   TRY(read_dims(bound, formal, given, argument));
   if (given->data) return check_data(bound, argument);
   if (argument->is_int)
@@ -161,7 +170,8 @@ lang_actual model_declare(const model *bound, lang_graph *graph, int index) {
   lang_array array = {.expression = argument->data ? field : "p",
                       .offset = argument->offset,
                       .size = argument->size,
-                      .is_int = argument->is_int};
+                      .is_int = argument->is_int,
+                      .is_parameter = !argument->data};
   /* Shared integers may be sizes and loop bounds. Reals stay in memory, so that one compiled kernel
    * serves other data. */
   if (argument->data && argument->is_int && argument->scope == OFG_SHARED)
@@ -172,7 +182,7 @@ lang_actual model_declare(const model *bound, lang_graph *graph, int index) {
 }
 
 static void write_data(const model *bound, int count, text *out) {
-  static const char *const items[] = {"0", "member", "record"};
+  static const char *const items[] = {"0", "member", "record", "record"};
   text_printf(out, "typedef struct model_data {\n  int unused;\n");
   for (int i = 0; i < count; i++)
     if (bound->arguments[i].data)

@@ -23,10 +23,11 @@ typedef struct model_argument {
   int64_t offset; /* of a parameter, in p */
 } model_argument;
 
-/* Zero it, then set `members` and `records`: the numbers of items that data of those scopes has. */
+/* Zero it, then set the first three: the numbers of items that data of those scopes has. */
 typedef struct model {
   int64_t members;
   int64_t records;
+  int64_t doses;
   const char *member_name; /* "member" or "group" */
   lang_program *program;
   model_argument arguments[OFG_MAX_ARGUMENTS];
@@ -42,7 +43,8 @@ ofg_status model_find(const model *bound, const ofg_function *wanted, int suppli
 /* Refuses a function's signature, saying what is `expected` of its role. */
 ofg_status model_refuse(const lang_function *function, const char *role, const char *expected);
 
-/* Adds an argument to the list. Data may have any scope up to `widest`. */
+/* Adds an argument to the list. Data may have the scope `widest`, or be per member or shared if
+ * that is narrower. */
 ofg_status model_add(model *bound, ofg_plan *plan, const lang_formal *formal,
                      const ofg_argument *given, int64_t widest);
 
@@ -62,7 +64,7 @@ lang_actual model_declare(const model *bound, lang_graph *graph, int index);
 /* Appends what all generated code starts with, for the first `count` arguments:
  *
  *   OFG_ARGUMENTS, OFG_PARAMETERS                      the lengths of the list and of p
- *   model_data model_data_at(views, member, record)
+ *   model_data model_data_at(views, member, record)     for data per dose, the dosing record
  *   void model_parameters_at(views, member, p)
  *   view model_derivative(views, k)                    the output for p[k]; see below
  *

@@ -1,25 +1,12 @@
-/* The ensemble kernel: it takes each solve from its start to its last record. */
-#include "kernels/ode_explicit.h"
-#include "kernels/ode_results.h"
+/* The ensemble kernel: it takes each solve from its start to its last record. The generated code
+ * before this file ends by including a stepper. */
+#include "kernels/ode_events.h"
 
 /* A step shorter than this fraction of the elapsed time no longer separates its stages. */
 #define ODE_SHORTEST_STEP 4e-15
 
-/* How far a solve has come. Times are elapsed times. */
-typedef struct ode_progress {
-  ode_results results;
-  ode_report report;
-  ofg_index record; /* the next */
-  ofg_index end;
-  const double *time; /* of that record */
-  double due;
-  double reached;
-  double span;
-  double h;
-  float history;
-  bool accepted;
-  bool is_last;
-} ode_progress;
+/* Whether steps must end anywhere but at the last record. */
+#define ODE_HAS_STOPS (ODE_HAS_EVENTS || !STEPPER_INTERPOLATES)
 
 OFG_INLINE void ode_load(const ode_job *job, const ode_results *results, ode_system *system,
                          int slot, ode_vector z) {
@@ -28,29 +15,21 @@ OFG_INLINE void ode_load(const ode_job *job, const ode_results *results, ode_sys
   ODE_EACH(k, OFG_PARAMETERS) system->p[k][slot] = p[k];
   system->data[slot] = model_data_at(job->views, job->first + results->member, 0);
   system->t0[slot] = job->t0.data ? OFG_AT(job->t0, job->first + results->member, 0) : 0;
-  system->relative_tolerance = job->relative_tolerance;
-  system->absolute_tolerance = job->absolute_tolerance;
+  system->relative_tolerance = (ode_real)job->relative_tolerance;
+  system->absolute_tolerance = (ode_real)job->absolute_tolerance;
   system->check[slot] = system->culprit[slot] = system->seed[0][slot] = 0;
-  ODE_EACH(i, ODE_STATES) z[i][slot] = p[i];
+  ode_initialise(results, system, slot, z);
+#if ODE_PARTS > 1
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column(results->part * ODE_COLUMNS + column);
-    ODE_EACH(i, ODE_STATES) z[(1 + column) * ODE_STATES + i][slot] = i == varied;
-#if ODE_PARTS > 1
     OFG_UNROLL
     for (int k = 0; k < OFG_PARAMETERS; k++)
       system->seed[column * OFG_PARAMETERS + k][slot] = k == varied;
-#endif
   }
+#endif
 }
 
-/* Returns false, so that a caller can say with it that the solve does not go on. */
-OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {
-  at->report.outcome = outcome;
-  at->report.time = time;
-  return false;
-}
-
-/* Each of the next three functions returns whether the solve goes on. */
+/* Both of the next functions return whether the solve goes on. */
 OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at, ode_system *system,
                           ode_stepper *stepper, int slot) {
   const ode_progress fresh = {{solve / ODE_PARTS, (int)(solve % ODE_PARTS)}};
@@ -61,70 +40,80 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at,
   at->time = job->times + (job->shares_times ? 0 : at->record);
   ode_load(job, &at->results, system, slot, stepper->after);
   double t0 = system->t0[slot];
-  ODE_GATHER(p, system->p, OFG_PARAMETERS, slot);
+  ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
   if (!ode_all_finite(p, OFG_PARAMETERS)) return ode_stop(at, ODE_INPUT_NOT_FINITE, t0);
   if (at->record == at->end) return false;
 
-  system->last[slot] = at->time[at->end - at->record - 1];
-  at->span = system->last[slot] - t0;
-  stepper_start(stepper, system, slot, at->span > 0);
-  ODE_GATHER(slope, STEPPER_END_SLOPE(stepper), ODE_SIZE, slot);
-  if (system->check[slot]) return ode_stop(at, ODE_RHS_CHECK, t0);
-  if (!ode_all_finite(slope, ODE_SIZE)) return ode_stop(at, ODE_RHS_NOT_FINITE, t0);
-  at->h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span);
+  system->last[slot] = at->final_time = at->time[at->end - at->record - 1];
+  at->stop = at->span = at->final_time - t0;
   at->due = *at->time - t0;
   at->history = -13;
   at->accepted = true;
+  stepper_clear(stepper, slot);
+#if ODE_HAS_EVENTS
+  at->cursor[0] = t0; /* switches at the start have passed, and doses have not */
+  at->cursor[1] = at->h_after_event = OFG_INFINITY;
+  at->dosing.next.time = -OFG_INFINITY;
+  at->dosing.open = job->dose_offsets ? job->dose_offsets[member] : 0;
+  at->dosing.end = job->dose_offsets ? job->dose_offsets[member + 1] : job->doses_each;
+#else
+  if (at->span == 0 && !ODE_ALGEBRAIC) return true;
+  ode_outcome outcome = stepper_restart(stepper, system, slot, 0, &at->report.restarts);
+  if (outcome != ODE_DONE) return ode_stop(at, outcome, t0);
+  at->h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span);
+#endif
   return true;
 }
 
-/* Takes in the records that the last step has passed. */
-OFG_INLINE bool ode_take_records(const ode_job *job, ode_progress *at, ode_system *system,
-                                 ode_stepper *stepper, int slot) {
-  while (at->due <= at->reached) {
-    /* Read now, so that a GPU has the work below to do while it waits. */
-    double next = at->time[at->record + 1 < at->end];
-    real z[ODE_SIZE];
-    stepper_interpolate(stepper, slot, at->due, z);
-    ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z);
-    if (outcome != ODE_DONE) return ode_stop(at, outcome, *at->time);
-    if (++at->record == at->end) return false;
-    at->time++;
-    at->due = next - system->t0[slot];
-  }
-  return true;
+OFG_INLINE double ode_next_stop(const ode_progress *at) {
+  return !ODE_HAS_STOPS ? at->span : STEPPER_INTERPOLATES ? at->stop : fmin(at->stop, at->due);
+}
+
+OFG_INLINE bool ode_is_spent(const ode_job *job, const ode_progress *at) {
+  return at->report.accepted_steps + at->report.rejected_steps >= job->max_steps;
 }
 
 /* Sets up the next step. */
 OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *system,
                             ode_stepper *stepper, int slot) {
-  at->is_last = 1.01 * at->h >= at->span - at->reached;
+  double left = ode_next_stop(at) - at->reached;
+  at->is_last = 1.01 * at->h >= left;
   bool is_stuck = !at->is_last && at->h <= ODE_SHORTEST_STEP * at->reached + 1e-300;
-  if (is_stuck || system->check[slot] < 0 ||
-      at->report.accepted_steps + at->report.rejected_steps >= job->max_steps)
+  if (is_stuck || system->check[slot] < 0 || ode_is_spent(job, at)) {
+    bool is_stiff = ODE_HAS_EVENTS ? at->is_stiff : stepper_is_stiff(stepper, slot);
     return ode_stop(at,
                     system->check[slot] ? ODE_RHS_CHECK
                     : is_stuck          ? ODE_STEP_TOO_SMALL
+                    : is_stiff          ? ODE_TOO_STIFF
                                         : ODE_TOO_MANY_STEPS,
                     system->t0[slot] + at->reached);
-  if (at->is_last) at->h = at->span - at->reached;
+  }
   stepper->t[slot] = at->reached;
-  stepper->h[slot] = at->h;
+  /* Two equal steps to a stop make less error than a long one and a short one. */
+  stepper->h[slot] = at->is_last ? left : ODE_HAS_STOPS ? fmin(at->h, 0.5 * left) : at->h;
   system->check[slot] = 0;
   return true;
 }
 
 /* A stage of a step that is too long may leave the model's domain though the solution does not, so
  * a failed check only shortens the step. It is reported if that does not help. */
-OFG_INLINE void ode_judge(ode_progress *at, const ode_system *system, const ode_stepper *stepper,
-                          int slot) {
-  real error = system->check[slot] ? OFG_NAN : stepper->error[slot];
+OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, const ode_system *system,
+                          const ode_stepper *stepper, int slot) {
+  ode_real error = system->check[slot] ? (ode_real)OFG_NAN : stepper->error[slot];
   float factor = ode_step_factor(error, !at->accepted, &at->history);
+  double h = stepper->h[slot];
   at->accepted = error <= 1;
   at->report.accepted_steps += at->accepted;
   at->report.rejected_steps += !at->accepted;
-  if (at->accepted) at->reached = at->is_last ? at->span : at->reached + at->h;
-  at->h *= factor;
+  if (at->accepted) at->reached = at->is_last ? ode_next_stop(at) : at->reached + h;
+  /* A step that a stop cut short is no reason to keep the next one short. */
+  at->h = ODE_HAS_STOPS && factor >= 1 ? fmax(at->h, h * factor) : h * factor;
+  if (!ODE_HAS_EVENTS) return;
+  if (at->accepted && at->follows_event) {
+    at->h_after_event = at->h;
+    at->follows_event = false;
+  }
+  if (ode_is_spent(job, at)) at->is_stiff = stepper_is_stiff(stepper, slot);
 }
 
 OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *system, int slot) {
@@ -141,9 +130,9 @@ OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *
 
 #if ODE_WIDTH == 1
 
-/* A warp's threads either wait for each other at each record, or take their records apart, each
- * while the rest stand by. Waiting wins where a step is cheap beside a record. */
-#define ODE_MEETS_AT_RECORDS (ODE_SIZE <= 6)
+/* A warp's threads either wait for each other at each record and event, or take those apart, each
+ * while the rest stand by. Waiting wins where a step is cheap beside them. */
+#define ODE_MEETS (ODE_HAS_EVENTS ? ODE_SIZE <= 12 : STEPPER_INTERPOLATES && ODE_SIZE <= 6)
 
 OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index count) {
   OFG_EACH_LANE(lane, 0, count) {
@@ -151,12 +140,12 @@ OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index c
     ode_system system;
     ode_stepper stepper;
     bool goes_on = ode_begin(job, first + lane, &at, &system, &stepper, 0);
-    while (goes_on && ode_take_records(job, &at, &system, &stepper, 0)) do {
+    while (goes_on && ode_arrive(job, &at, &system, &stepper, 0)) do {
         goes_on = ode_prepare(job, &at, &system, &stepper, 0);
         if (!goes_on) break;
         stepper_try(&stepper, &system, 0, at.accepted);
-        ode_judge(&at, &system, &stepper, 0);
-      } while (ODE_MEETS_AT_RECORDS && at.due > at.reached);
+        ode_judge(job, &at, &system, &stepper, 0);
+      } while (ODE_MEETS && at.due > at.reached && (!ODE_HAS_EVENTS || at.stop > at.reached));
     ode_end(job, &at, &system, 0);
   }
 }
@@ -185,10 +174,10 @@ OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index c
       while (is_busy[slot] || started < count) {
         bool goes_on = true;
         if (is_busy[slot])
-          ode_judge(&at[slot], &system, &stepper, slot);
+          ode_judge(job, &at[slot], &system, &stepper, slot);
         else
           goes_on = ode_begin(job, first + started++, &at[slot], &system, &stepper, slot);
-        is_busy[slot] = goes_on && ode_take_records(job, &at[slot], &system, &stepper, slot) &&
+        is_busy[slot] = goes_on && ode_arrive(job, &at[slot], &system, &stepper, slot) &&
                         ode_prepare(job, &at[slot], &system, &stepper, slot);
         advances[slot] = is_busy[slot] && at[slot].accepted;
         if (is_busy[slot]) break;

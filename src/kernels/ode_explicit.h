@@ -2,53 +2,61 @@
 #ifndef OFG_KERNELS_ODE_EXPLICIT_H
 #define OFG_KERNELS_ODE_EXPLICIT_H
 
-#include "kernels/ode_system.h"
+#include "kernels/ode_control.h"
 #include "kernels/tsit5.h"
 
 /* The last step tried went from `before`, at elapsed time `t`, to `after`, at t + h. */
 typedef struct ODE_ALIGNED ode_stepper {
   double t[ODE_WIDTH];
   double h[ODE_WIDTH];
-  real error[ODE_WIDTH]; /* its squared norm */
+  ode_real error[ODE_WIDTH]; /* its squared norm */
   ode_vector before;
   ode_vector after;
   ode_vector k[TSIT5_STAGES];
 } ode_stepper;
 
+#define STEPPER_INTERPOLATES 1
 #define STEPPER_END_SLOPE(s) ((s)->k[TSIT5_STAGES - 1])
 
-/* Starts as if a step of no length had just ended at `after`. The slope there is 0 unless the solve
- * `moves`. */
-OFG_INLINE void stepper_start(ode_stepper *s, ode_system *system, int slot, bool moves) {
+/* Makes it as if a step of no length had just ended at `after`. */
+OFG_INLINE void stepper_clear(ode_stepper *s, int slot) {
   s->t[slot] = s->h[slot] = 0;
   ODE_EACH(i, ODE_SIZE) {
     s->before[i][slot] = s->after[i][slot];
     OFG_UNROLL
     for (int stage = 0; stage < TSIT5_STAGES; stage++) s->k[stage][i][slot] = 0;
   }
-  if (moves) ode_slope(system, slot, 0, s->after, STEPPER_END_SLOPE(s));
+}
+
+/* Readies a step from `after`, and counts the evaluations that this takes. */
+OFG_INLINE ode_outcome stepper_restart(ode_stepper *s, ode_system *system, int slot, double elapsed,
+                                       int *evaluations) {
+  ++*evaluations;
+  return ode_first_slope(system, slot, elapsed, s->after, STEPPER_END_SLOPE(s));
 }
 
 /* Tries a step of h from t. If it `advances`, t is the end of the last step, and else its start. */
 OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool advances) {
-  double h = s->h[slot];
+  ode_real h = (ode_real)s->h[slot];
   ODE_EACH(i, ODE_SIZE) {
     ode_set_if(advances, &s->before[i][slot], s->after[i][slot]);
     ode_set_if(advances, &s->k[0][i][slot], STEPPER_END_SLOPE(s)[i][slot]);
   }
-  OFG_UNROLL
+  ODE_EACH_STAGE
   for (int stage = 1; stage < TSIT5_STAGES; stage++) {
     ODE_EACH(i, ODE_SIZE) {
-      real z = s->before[i][slot];
+      /* In floats the state is added last, so that it is rounded once. */
+      ode_real z = ODE_SINGLE ? 0 : s->before[i][slot];
       OFG_UNROLL
-      for (int j = 0; j < stage; j++) z += (h * TSIT5_COUPLING[stage][j]) * s->k[j][i][slot];
-      s->after[i][slot] = z;
+      for (int j = 0; j < TSIT5_STAGES - 1; j++)
+        if (j < stage) z += (h * TSIT5_COUPLING[stage][j]) * s->k[j][i][slot];
+      s->after[i][slot] = ODE_SINGLE ? s->before[i][slot] + z : z;
     }
-    ode_slope(system, slot, s->t[slot] + TSIT5_NODES[stage] * h, s->after, s->k[stage]);
+    ode_slope(system, slot, s->t[slot] + TSIT5_NODES[stage] * s->h[slot], s->after, s->k[stage]);
   }
   ode_vector error;
   ODE_EACH(i, ODE_SIZE) {
-    real sum = (h * TSIT5_ERROR[0]) * s->k[0][i][slot];
+    ode_real sum = (h * TSIT5_ERROR[0]) * s->k[0][i][slot];
     OFG_UNROLL
     for (int j = 1; j < TSIT5_STAGES; j++) sum += (h * TSIT5_ERROR[j]) * s->k[j][i][slot];
     error[i][slot] = sum;
@@ -57,16 +65,35 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
 }
 
 /* The solution at an elapsed time within the last step. */
-OFG_INLINE void stepper_interpolate(const ode_stepper *s, int slot, double t, real *z) {
+OFG_INLINE void stepper_interpolate(const ode_stepper *s, int slot, double t, ode_real *z) {
   double h = s->h[slot];
   double weights[TSIT5_STAGES];
   tsit5_dense_weights(h > 0 ? (t - s->t[slot]) / h : 0, h, weights);
   ODE_EACH(i, ODE_SIZE) {
-    real sum = s->before[i][slot];
+    ode_real sum = ODE_SINGLE ? 0 : s->before[i][slot];
     OFG_UNROLL
-    for (int j = 0; j < TSIT5_STAGES; j++) sum += weights[j] * s->k[j][i][slot];
-    z[i] = sum;
+    for (int j = 0; j < TSIT5_STAGES; j++) sum += (ode_real)weights[j] * s->k[j][i][slot];
+    z[i] = ODE_SINGLE ? s->before[i][slot] + sum : sum;
   }
+}
+
+/* Whether stability, and not accuracy, held the last step back. The last two stages share a time,
+ * so they measure h times the dominant eigenvalue (Hairer and Wanner, section IV.2), which
+ * stability limits to 3.5. */
+OFG_INLINE bool stepper_is_stiff(const ode_stepper *s, int slot) {
+  enum { LAST = TSIT5_STAGES - 1 };
+  double slopes = 0;
+  double states = 0;
+  ODE_EACH(i, ODE_STATES) {
+    double slope = s->k[LAST][i][slot] - s->k[LAST - 1][i][slot];
+    double state = 0;
+    OFG_UNROLL
+    for (int j = 0; j < LAST; j++)
+      state += (TSIT5_COUPLING[LAST][j] - TSIT5_COUPLING[LAST - 1][j]) * s->k[j][i][slot];
+    slopes += slope * slope;
+    states += state * state;
+  }
+  return slopes > 4 * states;
 }
 
 #endif

@@ -8,6 +8,12 @@
 #define ODE_PULLBACK 1
 #define ODE_LOG_LIKELIHOOD 2
 
+#define ODE_MOST_STIFF_STATES 64
+
+/* The right-hand side's evaluations in a step. */
+#define ODE_EXPLICIT_EVALUATIONS 6
+#define ODE_STIFF_EVALUATIONS 8
+
 /* Loops over up to this many components are unrolled. */
 #define ODE_MOST_UNROLLED 32
 
@@ -17,20 +23,44 @@ typedef enum ode_outcome {
   ODE_RHS_NOT_FINITE,
   ODE_RHS_CHECK,
   ODE_OBSERVATION_CHECK,
+  ODE_DOSE_CHECK,
+  ODE_DOSE_AMOUNT,
+  ODE_DOSE_LAG,
+  ODE_DOSE_DURATION,
   ODE_RESULT_NOT_FINITE,
+  ODE_ALGEBRAIC_SINGULAR,
+  ODE_ALGEBRAIC_UNSOLVED,
   ODE_TOO_MANY_STEPS,
+  ODE_TOO_STIFF,
   ODE_STEP_TOO_SMALL
 } ode_outcome;
 
 typedef struct ode_report {
   int outcome;
+  int dose;  /* the member's dosing record that failed, from 1 */
   int check; /* the failed check of the model, negative if it is fatal */
   int accepted_steps;
   int rejected_steps;
-  ofg_index evaluations;
-  double time; /* of the failure */
+  int restarts; /* evaluations outside steps */
+  double time;  /* of the failure */
   double culprit;
 } ode_report;
+
+#define ODE_RESET (-1)
+#define ODE_MODELLED_DURATION (-2)
+
+/* One dose or reset. A member's are sorted by time, which does not yet include the lag. */
+typedef struct ode_dose {
+  double time;
+  double amt;
+  double rate;
+  int cmt;
+  int inlet;  /* its place among the compartments that receive doses, or ODE_RESET */
+  int row;    /* of its dosing record, among all */
+  int number; /* and among the member's, from 1 */
+  int is_repeat;
+  int is_before_records;
+} ode_dose;
 
 /* One launch solves `members` members from member `first`. Cached data is indexed from the plan's
  * first member and record; the views of inputs and outputs, from the launch's. */
@@ -41,6 +71,9 @@ typedef struct ode_job {
   const ofg_index *offsets; /* each member's first record; NULL if all have `records_each` */
   ofg_index records_each;
   const double *times;
+  const ode_dose *doses;
+  const ofg_index *dose_offsets; /* each member's first dose; NULL if all share `doses_each` */
+  ofg_index doses_each;
   view t0;
   double relative_tolerance;
   double absolute_tolerance;

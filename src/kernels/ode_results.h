@@ -20,37 +20,34 @@ OFG_INLINE view ode_column_output(const ode_job *job, const ode_results *results
 }
 
 OFG_INLINE void ode_write_record(const ode_job *job, const ode_results *results, ofg_index record,
-                                 const real *z) {
+                                 const ode_real *z) {
   ofg_index item = record - job->first_record;
-  if (results->part == 0 && job->y.data) ODE_EACH(i, ODE_STATES) OFG_AT(job->y, item, i) = z[i];
+  if (results->part == 0 && job->y.data) ODE_EACH(i, ODE_STATES) OFG_WRITE(job->y, item, i, z[i]);
   ODE_EACH(column, ODE_COLUMNS) {
     view out = ode_column_output(job, results, column);
-    if (out.data) ODE_EACH(i, ODE_STATES) OFG_AT(out, item, i) = z[(1 + column) * ODE_STATES + i];
+    if (out.data) ODE_EACH(i, ODE_STATES) OFG_WRITE(out, item, i, z[(1 + column) * ODE_STATES + i]);
   }
-}
-
-OFG_INLINE bool ode_all_finite(const real *values, int count) {
-  real zero = 0;
-  ODE_EACH(i, count) zero += 0 * values[i];
-  return zero == 0;
 }
 
 /* Takes in the solution z at a record. */
 OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, int slot,
-                                       ode_results *results, ofg_index record, const real *z) {
+                                       ode_results *results, ofg_index record, const ode_real *z) {
 #if ODE_FORM == ODE_SOLVE
   ode_write_record(job, results, record, z);
-  return ode_all_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+  return ode_is_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
 #else
   real adjoint[ODE_STATES];
 #if ODE_FORM == ODE_PULLBACK
-  ODE_EACH(i, ODE_STATES) adjoint[i] = OFG_AT(job->y, record - job->first_record, i);
+  ODE_EACH(i, ODE_STATES) adjoint[i] = OFG_READ(job->y, record - job->first_record, i);
 #else
   real value;
   real direct[ODE_DIRECT + 1];
   model_data data = model_data_at(job->views, job->first + results->member, record);
-  ODE_GATHER(p, system->p, OFG_PARAMETERS, slot);
-  system->check[slot] = ode_observe(z, p, &data, &value, adjoint, direct, &system->culprit[slot]);
+  ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
+  real state[ODE_STATES];
+  ODE_EACH(i, ODE_STATES) state[i] = z[i];
+  system->check[slot] =
+      ode_observe(state, p, &data, &value, adjoint, direct, &system->culprit[slot]);
   if (system->check[slot]) return ODE_OBSERVATION_CHECK;
   results->value += value;
   ODE_EACH(k, ODE_DIRECT) results->direct[k] += direct[k];

@@ -31,6 +31,13 @@
 #define OFG_TABLE static const
 #endif
 
+/* A table whose threads read different entries, or that may be large. */
+#ifdef __CUDA_ARCH__
+#define OFG_DEVICE_TABLE __device__ const
+#else
+#define OFG_DEVICE_TABLE static const
+#endif
+
 /* The type that a model's functions compute in. */
 typedef double real;
 

@@ -258,6 +258,10 @@ lang_node lang_add(lang_graph *graph, lang_node left, lang_node right) {
   return lang_is_zero(graph, right) ? left : graph_binary(graph, OP_ADD, left, right);
 }
 
+lang_node lang_invert(lang_graph *graph, lang_node node) {
+  return graph_binary(graph, OP_DIVIDE, NODE_ONE, node);
+}
+
 /* Signs move outward, where a sum absorbs them, and so do not keep equal products apart. */
 lang_node lang_multiply(lang_graph *graph, lang_node left, lang_node right) {
   if (lang_is_zero(graph, left) || lang_is_zero(graph, right)) return NODE_ZERO;

@@ -161,6 +161,14 @@ static value *repeat(lowering *lower, const expression *call, value **arguments)
 
 /* The same elements in the same order: in a line, or in a matrix of the given size. */
 static value *reshape(lowering *lower, const expression *call, value **arguments) {
+  if (arguments[0]->array >= 0 && arguments[0]->rank == 1 && lang_type_rank(call->type) == 1) {
+    value *view = job_new(lower->job, 1, sizeof *view); /* so that a long table stays in memory */
+    *view = *arguments[0];
+    view->type = call->type;
+    view->nodes = NULL;
+    view->epoch = 0;
+    return view;
+  }
   int dims[] = {arguments[0]->size, 1};
   for (int i = 1; i < call->operand_count; i++) dims[i - 1] = known_size(lower, call, arguments[i]);
   value *reshaped = value_new(lower, call->type, dims);

@@ -44,6 +44,23 @@ graph_failure graph_first_failure(lang_job *job, lang_graph *graph, int first) {
   return all;
 }
 
+void graph_add_knots(lang_graph *graph, lang_knots knots) {
+  for (const lang_knots *each = graph->knots; each && each < graph->knots + graph->knots_count;
+       each++)
+    if (each->array == knots.array && each->first == knots.first && each->stride == knots.stride &&
+        each->count == knots.count)
+      return;
+  lang_knots *all = graph_grow(graph, graph->knots, graph->knots_count, sizeof knots);
+  if (!all) return;
+  graph->knots = all;
+  all[graph->knots_count++] = knots;
+}
+
+const lang_knots *lang_knots_used(const lang_graph *graph, int *count) {
+  *count = graph->knots_count;
+  return graph->knots;
+}
+
 int lang_check_count(const lang_graph *graph) { return graph->check_count; }
 
 ofg_status lang_report_check(const lang_graph *graph, int check, double culprit) {

@@ -22,8 +22,9 @@ typedef struct emitter {
   lang_graph *graph;
   const lang_routine *routine;
   text *out;
-  int *names;     /* by node: the number of the variable that holds it */
-  store **stores; /* by node: the outputs that receive it */
+  int *names;      /* by node: the number of the variable that holds it */
+  store **stores;  /* by node: the outputs that receive it */
+  bool *is_single; /* by node: it is computed in floats */
   int name_count;
   int indent;
 } emitter;
@@ -71,6 +72,33 @@ static spelling spell_as(const emitter *emit, lang_node id, bool needs_cast) {
 
 static spelling spell(const emitter *emit, lang_node id) { return spell_as(emit, id, false); }
 
+/* An operand of a node. Where the node is a float, a double is rounded first. */
+static spelling spell_operand(const emitter *emit, lang_node id, int which, bool needs_cast) {
+  lang_node operand = emit->graph->nodes[id].operands[which];
+  spelling plain = spell_as(emit, operand, needs_cast);
+  if (!emit->is_single[id] || emit->is_single[operand] || emit->graph->nodes[operand].is_int)
+    return plain;
+  spelling rounded;
+  snprintf(rounded.text, sizeof rounded.text, "(float)%.40s", plain.text);
+  return rounded;
+}
+
+static void find_singles(emitter *emit, node_list needed) {
+  const lang_graph *graph = emit->graph;
+  for (bool has_changed = true; has_changed;) {
+    has_changed = false;
+    for (int i = 0; i < needed.count; i++) {
+      const graph_node *node = &graph->nodes[needed.nodes[i]];
+      if (node->is_int || emit->is_single[needed.nodes[i]]) continue;
+      bool is_single = node->op == OP_LOAD && graph->arrays[node->array].is_single;
+      for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++)
+        is_single |= emit->is_single[node->operands[k]];
+      emit->is_single[needed.nodes[i]] = is_single;
+      has_changed |= is_single;
+    }
+  }
+}
+
 /* Operations */
 
 #define FUNCTION_NAME(op, function) [op] = #function,
@@ -104,24 +132,26 @@ static void write_load(emitter *emit, const graph_node *load) {
   text_printf(emit->out, "ofg_clamp(%s, %d)]", spell(emit, index).text, (int)array->size - 1);
 }
 
-static void write_operation(emitter *emit, const graph_node *node) {
-  const lang_node *operands = node->operands;
+static void write_operation(emitter *emit, lang_node id) {
+  const graph_node *node = &emit->graph->nodes[id];
   const char *function = node->is_int ? int_functions[node->op] : real_functions[node->op];
+  bool is_unary = node->operands[1] == NO_NODE;
   if (node->op == OP_LOAD) {
     write_load(emit, node);
   } else if (node->op == OP_SELECT) {
-    text_printf(emit->out, "%s ? %s : %s", spell(emit, operands[0]).text,
-                spell(emit, operands[1]).text, spell(emit, operands[2]).text);
+    text_printf(emit->out, "%s ? %s : %s", spell(emit, node->operands[0]).text,
+                spell_operand(emit, id, 1, false).text, spell_operand(emit, id, 2, false).text);
   } else if (function) {
-    text_printf(emit->out, "%s(%s", function, spell_as(emit, operands[0], true).text);
-    if (operands[1] != NO_NODE)
-      text_printf(emit->out, ", %s", spell_as(emit, operands[1], true).text);
+    bool has_float_form = emit->is_single[id] && strncmp(function, "ofg_", 4) != 0;
+    text_printf(emit->out, "%s%s(%s", function, has_float_form ? "f" : "",
+                spell_operand(emit, id, 0, true).text);
+    if (!is_unary) text_printf(emit->out, ", %s", spell_operand(emit, id, 1, true).text);
     text_printf(emit->out, ")");
-  } else if (operands[1] == NO_NODE) {
-    text_printf(emit->out, "%s%s", symbols[node->op], spell(emit, operands[0]).text);
+  } else if (is_unary) {
+    text_printf(emit->out, "%s%s", symbols[node->op], spell(emit, node->operands[0]).text);
   } else {
-    text_printf(emit->out, "%s %s %s", spell(emit, operands[0]).text, symbols[node->op],
-                spell_as(emit, operands[1], node->op == OP_DIVIDE).text);
+    text_printf(emit->out, "%s %s %s", spell_operand(emit, id, 0, false).text, symbols[node->op],
+                spell_operand(emit, id, 1, node->op == OP_DIVIDE).text);
   }
 }
 
@@ -133,7 +163,10 @@ static void begin_line(emitter *emit) { text_printf(emit->out, "%*s", 2 * emit->
 static void begin_declaration(emitter *emit, lang_node id, const char *qualifier) {
   emit->names[id] = emit->name_count++;
   begin_line(emit);
-  text_printf(emit->out, "%s%s %s = ", qualifier, emit->graph->nodes[id].is_int ? "int" : "real",
+  text_printf(emit->out, "%s%s %s = ", qualifier,
+              emit->graph->nodes[id].is_int ? "int"
+              : emit->is_single[id]         ? "float"
+                                            : "real",
               spell(emit, id).text);
 }
 
@@ -238,7 +271,7 @@ static void write_scope(emitter *emit, node_list needed, int loop) {
     }
     if (nodes[id].op != OP_CONSTANT) {
       begin_declaration(emit, id, "const ");
-      write_operation(emit, &nodes[id]);
+      write_operation(emit, id);
       text_printf(emit->out, ";\n");
     }
     write_stores(emit, id);
@@ -249,11 +282,14 @@ static void write_routine(lang_job *job, void *context) {
   emitter *emit = context;
   lang_graph *graph = emit->graph;
   const lang_routine *routine = emit->routine;
-  graph_failure failure = graph_first_failure(job, graph, 0);
+  graph_failure failure =
+      graph_first_failure(job, graph, routine->skips_checks ? graph->failure_count : 0);
   if (graph->status != OFG_OK) job_quit(job, graph_status(graph));
   emit->job = job;
   emit->names = job_new(job, (size_t)graph->node_count, sizeof(int));
   emit->stores = job_new(job, (size_t)graph->node_count, sizeof(store *));
+
+  emit->is_single = job_new(job, (size_t)graph->node_count, sizeof(bool));
 
   node_list roots = {0};
   JOB_APPEND(job, lang_node, roots.nodes, roots.count, failure.code);
@@ -275,6 +311,7 @@ static void write_routine(lang_job *job, void *context) {
              "the model and its derivatives need %d operations in one function; the limit is %d",
              needed.count, LANG_MAX_EMITTED_NODES));
 
+  find_singles(emit, needed);
   text_printf(emit->out, "%s int %s(%s) {\n",
               needed.count > MOST_INLINE_NODES ? "OFG_OUTLINE" : "OFG_INLINE", routine->name,
               routine->parameters);

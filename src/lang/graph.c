@@ -160,6 +160,7 @@ void lang_graph_free(lang_graph *graph) {
   memory_free(graph->loops);
   memory_free(graph->checks);
   memory_free(graph->failures);
+  memory_free(graph->knots);
   memory_free(graph);
 }
 

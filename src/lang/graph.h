@@ -106,6 +106,11 @@ typedef struct graph_loop {
   int parent;
   int stage;
   lang_node condition;
+  /* The condition starts as the conjunction of these two. Its failures count only under the guard.
+   */
+  lang_node guard;      /* the code around the loop runs */
+  lang_node entry;      /* the loop's own test holds */
+  lang_node iterations; /* carried: those so far, counted through all the loops around it */
 } graph_loop;
 
 typedef struct graph_check {
@@ -138,6 +143,8 @@ struct lang_graph {
   int check_count;
   graph_failure *failures;
   int failure_count;
+  lang_knots *knots;
+  int knots_count;
 };
 
 /* graph.c */
@@ -210,6 +217,9 @@ static inline lang_node graph_or(lang_graph *graph, lang_node left, lang_node ri
 /* Adds a check that fails when `condition` holds. The message is copied. */
 void graph_add_check(lang_graph *graph, graph_check check, lang_node condition, lang_node culprit);
 void graph_add_failure(lang_graph *graph, graph_failure failure);
+
+/* Notes knots, whose order the caller of the language checks once. */
+void graph_add_knots(lang_graph *graph, lang_knots knots);
 
 /* The failures from `first` on as one, whose code is 0 if none occurs. */
 graph_failure graph_first_failure(lang_job *job, lang_graph *graph, int first);

@@ -95,6 +95,8 @@ typedef struct lang_array {
   /* NULL, or an integer array's values, which then fold; borrowed. An index that only the run knows
    * still reads `expression`. */
   const int32_t *known;
+  bool is_parameter; /* derivatives may be taken in it */
+  bool is_single;    /* it holds floats, and all that depends on it is computed in floats */
 } lang_array;
 
 /* Declares an array, and returns its number. */
@@ -106,6 +108,8 @@ lang_node lang_real(lang_graph *graph, double value);
 /* Arithmetic for derivatives: these drop structural zeros, so 0 times anything is 0. */
 lang_node lang_add(lang_graph *graph, lang_node left, lang_node right);
 lang_node lang_multiply(lang_graph *graph, lang_node left, lang_node right);
+
+lang_node lang_invert(lang_graph *graph, lang_node node);
 
 /* Whether a node is a structural zero. */
 bool lang_is_zero(const lang_graph *graph, lang_node node);
@@ -161,10 +165,12 @@ typedef struct lang_output {
 
 typedef struct lang_routine {
   const char *name;
-  /* The C parameter list, which must include `real *culprit`. Locals are r or i and a number. */
+  /* The C parameter list, which must include `real *culprit` if there are checks. Locals are r or i
+   * and a number. */
   const char *parameters;
   const lang_output *outputs;
   int output_count;
+  bool skips_checks; /* another routine makes them, so this one returns 0 */
 } lang_routine;
 
 /* Appends `int name(parameters)`, which needs kernels/math.h before it. The function writes every
@@ -172,5 +178,43 @@ typedef struct lang_routine {
  * failed, negated if that is fatal, and then sets *culprit. It never reads outside an array. Small
  * functions are OFG_INLINE, and have no early return, so that loops around them vectorise. */
 ofg_status lang_emit(lang_graph *graph, const lang_routine *routine, text *out);
+
+/* Time. A switch is a comparison or a rounding of values that are piecewise linear in time and free
+ * of the state. Switches are ordered by their time and then by a rank, which is never negative. A
+ * cursor is such a pair, and its segment lasts until the first switch beyond it. */
+
+typedef struct lang_segment_names {
+  int time;  /* the array of one element that the function reads the time from */
+  int state; /* the array that must not decide a switch */
+  /* C expressions for the cursor's two reals, and for what a segment holds constant. */
+  const char *cursor;
+  const char *reals;
+  const char *ints;
+} lang_segment_names;
+
+/* These nodes depend on the cursor, and on neither the time nor the state. */
+typedef struct lang_segments {
+  bool has_switches; /* if not, the rest is zero */
+  bool can_move;     /* some switch's time depends on a parameter */
+  lang_node end[2];  /* the first switch beyond the cursor; its time is infinite if there is none */
+  lang_output reals;
+  lang_output ints;
+} lang_segments;
+
+/* Replaces a function's result and checks by ones whose switches stand as in the cursor's segment,
+ * whatever the time. They read the segment's reals and integers. Call it before differentiating. */
+ofg_status lang_freeze(lang_graph *graph, const lang_segment_names *names, lang_result *result,
+                       lang_segments *segments);
+
+/* Elements of an array that a function of offgrad_tables.stan takes as knots. */
+typedef struct lang_knots {
+  int array;
+  int64_t first;
+  int64_t stride;
+  int64_t count;
+} lang_knots;
+
+/* The knots that the graph's calls have met, so far as they lie in declared arrays. */
+const lang_knots *lang_knots_used(const lang_graph *graph, int *count);
 
 #endif

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "core/embedded.h"
+
 typedef struct lexer {
   lang_job *job;
   const ofg_source *source;
@@ -119,6 +121,17 @@ static void lex_include(lexer *lex, input *in) {
   const char *name = read_include_name(lex, in);
   input inner = {.includer = in, .depth = in->depth + 1};
   const char *path = find_include(lex, in, name, &inner.identity);
+  /* The Stan files that offgrad ships need no include path, and include nothing. */
+  const char *suffix = strrchr(name, '.');
+  if (!path && suffix && strcmp(suffix, ".stan") == 0)
+    inner.next = embedded_find(job_printf(lex->job, "kernels/%s", name));
+  if (inner.next) {
+    lex->bytes_read += strlen(inner.next);
+    if (lex->bytes_read > LANG_MAX_SOURCE_BYTES) refuse_size(lex, where);
+    inner.location = (lang_location){name, 1, 1};
+    lex_input(lex, &inner);
+    return;
+  }
   if (!path) job_fail(lex->job, OFG_ERROR_MODEL, where, "cannot find the included file %s", name);
   for (const input *outer = in; outer->includer; outer = outer->includer)
     if (outer->identity.st_dev == inner.identity.st_dev &&

@@ -82,6 +82,16 @@ int lower_constant(lowering *lower, lang_location where, lang_node node, const c
 
 /* Calls */
 
+/* A search cannot tell that its knots are out of order, and a scan would cost every call. */
+static void note_knots(lowering *lower, const lang_function *function, value *const *arguments) {
+  if (strcmp(function->name, "offgrad_knot") != 0 || function->formal_count != 2) return;
+  const value *knots = arguments[1];
+  if (knots->array < 0 || knots->rank != 1 || !graph_is_constant(lower->graph, knots->offset))
+    return;
+  int64_t first = (int64_t)graph_number(lower->graph, knots->offset);
+  graph_add_knots(lower->graph, (lang_knots){knots->array, first, knots->strides[0], knots->size});
+}
+
 value *lower_function(lowering *lower, const definition *function, value **arguments) {
   const lang_function *signature = function->signature;
   const lower_place caller = lower->at;
@@ -96,6 +106,7 @@ value *lower_function(lowering *lower, const definition *function, value **argum
   value **slots = job_new(lower->job, (size_t)function->slot_count, sizeof(value *));
   for (int i = 0; i < signature->formal_count; i++)
     slots[i] = value_convert(lower, arguments[i], signature->formals[i].type);
+  note_knots(lower, signature, slots);
   frame called = {.function = function, .returned = NODE_FALSE};
   lower->at.context = lower_guard(lower);
   lower->at.flow = (flow){slots, NODE_TRUE};

@@ -178,8 +178,8 @@ static void leave(lowering *lower, kept_loop *kept, lang_node starts, lang_node 
   for (int slot = 0; slot < kept->jumps.slot_count; slot++)
     if (kept->carried[slot]) lower->at.flow.slots[slot] = results_of(lower, kept->carried[slot]);
   code = graph_result(graph, code);
-  graph_add_failure(graph,
-                    (graph_failure){graph_truth(graph, code), code, graph_result(graph, culprit)});
+  lang_node fails = graph_and(graph, graph->loops[kept->id].guard, graph_truth(graph, code));
+  graph_add_failure(graph, (graph_failure){fails, code, graph_result(graph, culprit)});
   lower->iterations = lower->at.loop ? graph_result(graph, kept->iterations) : NODE_FALSE;
   returned = graph_truth(graph, graph_result(graph, returned));
   kept->frame = (frame){.result = result ? results_of(lower, result) : NULL, .returned = returned};
@@ -188,11 +188,15 @@ static void leave(lowering *lower, kept_loop *kept, lang_node starts, lang_node 
 /* The rest of the loop as a loop of the graph, or false if it must be unrolled and may be. */
 static bool keep(lowering *lower, const statement *loop, lang_node goes_on, bool may_unroll) {
   lang_graph *graph = lower->graph;
-  const lang_node starts = graph_and(graph, lower_guard(lower), goes_on);
+  const lang_node guard = lower_guard(lower);
+  const lang_node starts = graph_and(graph, guard, goes_on);
   const lang_node iterations = lower->iterations;
   const int open_jumps = lower->open_jumps;
   kept_loop *const kept = job_new(lower->job, 1, sizeof *kept);
   enter(lower, loop, kept);
+  graph->loops[kept->id].guard = guard;
+  graph->loops[kept->id].entry = goes_on;
+  graph->loops[kept->id].iterations = kept->iterations;
   jmp_buf unroll;
   if (setjmp(unroll) != 0) {
     lower->at = kept->outside;
@@ -214,7 +218,7 @@ static bool keep(lowering *lower, const statement *loop, lang_node goes_on, bool
   leave(lower, kept, starts, repeats);
 
   lower->open_jumps = open_jumps;
-  lang_node returned = kept->frame.returned;
+  lang_node returned = graph_and(graph, lower->at.flow.live, kept->frame.returned);
   if (returned == NODE_FALSE) return true;
   lower_return(lower, kept->frame.result, returned);
   lower->at.flow.live = graph_and(graph, lower->at.flow.live, graph_not(graph, returned));

@@ -15,16 +15,12 @@ static lang_node times(lang_graph *graph, lang_node x, double constant) {
 static lang_node square(lang_graph *graph, lang_node x) { return lang_multiply(graph, x, x); }
 static lang_node negate(lang_graph *graph, lang_node x) { return graph_unary(graph, OP_NEGATE, x); }
 
-static lang_node invert(lang_graph *graph, lang_node x) {
-  return graph_binary(graph, OP_DIVIDE, NODE_ONE, x);
-}
-
 static lang_node over(lang_graph *graph, lang_node x, lang_node y) {
-  return lang_multiply(graph, x, invert(graph, y));
+  return lang_multiply(graph, x, lang_invert(graph, y));
 }
 
 static lang_node inverse_root(lang_graph *graph, lang_node x) {
-  return invert(graph, graph_unary(graph, OP_SQRT, x));
+  return lang_invert(graph, graph_unary(graph, OP_SQRT, x));
 }
 
 /* 1 - x^2, without cancellation near 1. */
@@ -57,9 +53,9 @@ static lang_node unary_partial(lang_graph *graph, graph_op op, lang_node x, lang
   case OP_ABS:
     return sign(graph, x);
   case OP_SQRT:
-    return at_zero(graph, z, NODE_ZERO, times(graph, invert(graph, z), 0.5));
+    return at_zero(graph, z, NODE_ZERO, times(graph, lang_invert(graph, z), 0.5));
   case OP_CBRT:
-    return invert(graph, times(graph, square(graph, z), 3));
+    return lang_invert(graph, times(graph, square(graph, z), 3));
   case OP_EXP:
     return z;
   case OP_EXP2:
@@ -67,13 +63,13 @@ static lang_node unary_partial(lang_graph *graph, graph_op op, lang_node x, lang
   case OP_EXPM1:
     return graph_unary(graph, OP_EXP, x);
   case OP_LOG:
-    return invert(graph, x);
+    return lang_invert(graph, x);
   case OP_LOG2:
-    return times(graph, invert(graph, x), M_LOG2E);
+    return times(graph, lang_invert(graph, x), M_LOG2E);
   case OP_LOG10:
-    return times(graph, invert(graph, x), M_LOG10E);
+    return times(graph, lang_invert(graph, x), M_LOG10E);
   case OP_LOG1P:
-    return invert(graph, plus(graph, x, 1));
+    return lang_invert(graph, plus(graph, x, 1));
   case OP_SIN:
     return graph_unary(graph, OP_COS, x);
   case OP_COS:
@@ -85,19 +81,19 @@ static lang_node unary_partial(lang_graph *graph, graph_op op, lang_node x, lang
   case OP_ACOS:
     return negate(graph, inverse_root(graph, one_minus_square(graph, x)));
   case OP_ATAN:
-    return invert(graph, plus(graph, square(graph, x), 1));
+    return lang_invert(graph, plus(graph, square(graph, x), 1));
   case OP_SINH:
     return graph_unary(graph, OP_COSH, x);
   case OP_COSH:
     return graph_unary(graph, OP_SINH, x);
   case OP_TANH:
-    return square(graph, invert(graph, graph_unary(graph, OP_COSH, x)));
+    return square(graph, lang_invert(graph, graph_unary(graph, OP_COSH, x)));
   case OP_ASINH:
     return inverse_root(graph, plus(graph, square(graph, x), 1));
   case OP_ACOSH:
     return inverse_root(graph, negate(graph, one_minus_square(graph, x)));
   case OP_ATANH:
-    return invert(graph, one_minus_square(graph, x));
+    return lang_invert(graph, one_minus_square(graph, x));
   case OP_ERF:
     return gaussian(graph, x, -1, M_2_SQRTPI);
   case OP_ERFC:
@@ -111,7 +107,7 @@ static lang_node unary_partial(lang_graph *graph, graph_op op, lang_node x, lang
   case OP_LOG1P_EXP:
     return graph_unary(graph, OP_INV_LOGIT, x);
   case OP_LOG1M_EXP:
-    return negate(graph, invert(graph, graph_unary(graph, OP_EXPM1, negate(graph, x))));
+    return negate(graph, lang_invert(graph, graph_unary(graph, OP_EXPM1, negate(graph, x))));
   case OP_LOG_PHI:
     return graph_unary(graph, OP_INVERSE_MILLS, x);
   case OP_INVERSE_MILLS:
@@ -147,7 +143,7 @@ lang_node graph_partial(lang_graph *graph, lang_node node, int operand) {
     if (x == y) return is_first ? times(graph, x, 2) : NODE_ZERO;
     return is_first ? y : x;
   case OP_DIVIDE:
-    return is_first ? invert(graph, y) : negate(graph, over(graph, node, y));
+    return is_first ? lang_invert(graph, y) : negate(graph, over(graph, node, y));
   case OP_POW:
     return power_partial(graph, x, y, node, is_first);
   case OP_ATAN2:

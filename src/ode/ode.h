@@ -4,13 +4,17 @@
 
 #include "core/model.h"
 #include "kernels/ode_job.h"
+#include "ode/mass.h"
 #include "offgrad/ode.h"
+
+enum { ODE_MOST_STATES = 128, ODE_DOSE_TERMS = 3 };
 
 /* One of the model's functions, applied to the arguments from `first` up to `end`. */
 typedef struct ode_function {
   lang_graph *graph;
   lang_result result;
-  int state;                     /* the graph's array for the state */
+  int first_array;               /* the graph's array for the time, or for a dose's compartment */
+  int state;                     /* for the state, or for a dose's amt */
   int arrays[OFG_MAX_ARGUMENTS]; /* and for each argument */
   int first;
   int end;
@@ -26,15 +30,48 @@ typedef struct ode_variant {
   backend_kernel *kernel;
 } ode_variant;
 
-/* The model's arguments are y0, the right-hand side's, the observations, and their model's. */
+/* An inlet is a compartment that receives doses. */
+typedef struct ode_dosing_plan {
+  bool has_doses; /* or resets */
+  bool infuses;
+  int inlets[ODE_MOST_STATES]; /* the cmt of each */
+  int inlet_count;
+  int rates; /* the right-hand side's array of the infusion into each */
+  buffer doses;
+  buffer offsets;
+} ode_dosing_plan;
+
+typedef struct ode_pivot {
+  int row;
+  int column;
+} ode_pivot;
+
+typedef struct ode_jacobian {
+  lang_node *columns; /* the slopes' derivatives in each state, and then in time */
+  bool drifts;        /* the last of those is not zero */
+  bool is_dense;
+  ode_pivot pivots[ODE_MOST_STIFF_STATES]; /* of a sparse matrix, in order */
+} ode_jacobian;
+
+/* The model's arguments are y0, the right-hand side's, the dose model's, the observations, and
+ * their model's. */
 typedef struct ode_plan {
   ofg_plan base;
   model model;
   int64_t states;
   bool is_single;
+  bool is_stiff;
+  int solve_arguments; /* those before the observations */
   ode_function rhs;
-  ode_function observation; /* its graph is NULL if there is none */
-  int64_t *offsets;         /* NULL unless the members' records are ragged */
+  ode_function dose; /* the graph of these two is NULL if there is none */
+  ode_function observation;
+  ode_mass mass;
+  ode_dosing_plan dosing;
+  lang_segments segments;
+  lang_node slopes[ODE_MOST_STATES]; /* of the reduced equations, with infusions */
+  ode_jacobian jacobian;             /* for the stiff method */
+  const ofg_data *t0;
+  int64_t *offsets; /* NULL unless the members' records are ragged */
   const ofg_data *times;
   buffer device_offsets;
   ode_job job; /* the fields that every launch has in common */
@@ -50,8 +87,20 @@ static inline int64_t ode_first_record(const ode_plan *plan, int64_t member) {
 
 /* How many of the model's arguments a form uses. */
 static inline int ode_argument_count(const ode_plan *plan, int form) {
-  return form == ODE_LOG_LIKELIHOOD ? plan->model.count : plan->rhs.end;
+  return form == ODE_LOG_LIKELIHOOD ? plan->model.count : plan->solve_arguments;
 }
+
+double ode_start_time(const ode_plan *plan, int64_t member);
+
+/* Declares an array of the plan's precision. */
+int ode_declare(const ode_plan *plan, lang_graph *graph, const char *name, int64_t size);
+
+/* The steps of making a plan, in order. The third needs the plan's device. */
+ofg_status ode_count_doses(ode_plan *plan, const ofg_doses *given);
+ofg_status ode_bind_functions(ode_plan *plan, const ofg_ode_spec *spec);
+ofg_status ode_schedule_doses(ode_plan *plan, const ofg_doses *given);
+ofg_status ode_derive_equations(ode_plan *plan);
+ofg_status ode_analyse_jacobian(ode_plan *plan);
 
 /* Finds the variant, compiling it on its first use. */
 ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, const ode_variant **variant);
@@ -79,6 +128,8 @@ ofg_status ode_run(const ode_evaluation *evaluation, workspace *space);
 const ode_report *ode_decisive_report(const ode_report *reports, int parts);
 
 ofg_status ode_report_status(const ode_report *report);
+
+int64_t ode_report_evaluations(const ode_plan *plan, const ode_report *report);
 
 /* Sets the error message for a member that failed, and returns its status. */
 ofg_status ode_explain(const ode_evaluation *evaluation, int64_t member, const ode_report *report);

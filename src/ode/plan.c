@@ -1,4 +1,5 @@
 /* Makes an ensemble's plan: checks the times, binds the functions and chooses the device. */
+#include <float.h>
 #include <math.h>
 
 #include "core/array.h"
@@ -6,9 +7,11 @@
 #include "core/memory.h"
 #include "ode/ode.h"
 
-enum { MAX_STATES = 128, MAX_MEMBERS = 1 << 30, DEFAULT_MAX_STEPS = 100000 };
+enum { MAX_MEMBERS = 1 << 30, DEFAULT_MAX_STEPS = 100000 };
 static const double DEFAULT_TOLERANCE = 1e-6;
-static const double LEAST_RELATIVE_TOLERANCE = 1e-14;
+/* Below these, rounding would pass for error. The first of each pair is for doubles. */
+static const double LEAST_RELATIVE_TOLERANCE[] = {1e-14, 1e-6};
+static const double LEAST_ABSOLUTE_TOLERANCE[] = {DBL_MIN, 1e-30};
 
 /* The `auto` rule: a GPU takes about as long for one member as for thousands. */
 static const double GPU_MEMBERS = 64;
@@ -18,17 +21,27 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->states < 1 || spec->members < 0)
     return fail(OFG_ERROR_SHAPE, "states is %lld and members is %lld, but the least are 1 and 0",
                 (long long)spec->states, (long long)spec->members);
-  if (spec->states > MAX_STATES || spec->members > MAX_MEMBERS)
+  if (spec->states > ODE_MOST_STATES || spec->members > MAX_MEMBERS)
     return fail(OFG_ERROR_LIMIT, "states is %lld and members is %lld, but the limits are %d and %d",
-                (long long)spec->states, (long long)spec->members, MAX_STATES, MAX_MEMBERS);
+                (long long)spec->states, (long long)spec->members, ODE_MOST_STATES, MAX_MEMBERS);
   double relative = spec->relative_tolerance ? spec->relative_tolerance : DEFAULT_TOLERANCE;
   double absolute = spec->absolute_tolerance ? spec->absolute_tolerance : DEFAULT_TOLERANCE;
-  if (!(relative >= LEAST_RELATIVE_TOLERANCE && relative < 1))
-    return fail(OFG_ERROR_ARGUMENT, "relative_tolerance is %g, but must be from %g and below 1",
-                relative, LEAST_RELATIVE_TOLERANCE);
+  if (spec->precision != OFG_FLOAT64 && spec->precision != OFG_FLOAT32)
+    return fail(OFG_ERROR_ARGUMENT, "precision is %lld, but must be OFG_FLOAT64 or OFG_FLOAT32",
+                (long long)spec->precision);
+  plan->is_single = spec->precision == OFG_FLOAT32;
+  const char *precision = plan->is_single ? "single" : "double";
+  if (!(relative >= LEAST_RELATIVE_TOLERANCE[plan->is_single] && relative < 1))
+    return fail(OFG_ERROR_ARGUMENT,
+                "relative_tolerance is %g, but must be from %g and below 1 in %s precision",
+                relative, LEAST_RELATIVE_TOLERANCE[plan->is_single], precision);
   if (!(absolute > 0 && isnormal(absolute)))
     return fail(OFG_ERROR_ARGUMENT, "absolute_tolerance is %g, but must be positive and finite",
                 absolute);
+  if (absolute < LEAST_ABSOLUTE_TOLERANCE[plan->is_single])
+    return fail(OFG_ERROR_ARGUMENT,
+                "absolute_tolerance is %g, but must be at least %g in %s precision", absolute,
+                LEAST_ABSOLUTE_TOLERANCE[plan->is_single], precision);
   if (spec->max_steps < 0 || spec->max_steps > INT32_MAX)
     return fail(OFG_ERROR_ARGUMENT, "max_steps is %lld, but must be from 1 to %d",
                 (long long)spec->max_steps, INT32_MAX);
@@ -38,6 +51,26 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   plan->job.relative_tolerance = relative;
   plan->job.absolute_tolerance = absolute;
   plan->job.max_steps = spec->max_steps ? (int)spec->max_steps : DEFAULT_MAX_STEPS;
+  return OFG_OK;
+}
+
+static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
+  if (spec->method < OFG_ODE_DEFAULT || spec->method > OFG_ODE_STIFF)
+    return fail(
+        OFG_ERROR_ARGUMENT,
+        "method is %lld, which is none of OFG_ODE_DEFAULT, OFG_ODE_EXPLICIT and OFG_ODE_STIFF",
+        (long long)spec->method);
+  if (spec->mass) {
+    TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
+    TRY(mass_reduce(spec->mass, plan->states, &plan->mass));
+  }
+  if (plan->mass.algebraic_count && spec->method == OFG_ODE_EXPLICIT)
+    return fail(OFG_ERROR_ARGUMENT,
+                "the mass matrix is singular, so the system needs the stiff method");
+  plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
+  if (plan->is_stiff && plan->states > ODE_MOST_STIFF_STATES)
+    return fail(OFG_ERROR_LIMIT, "states is %lld, but the limit for the stiff method is %d",
+                (long long)plan->states, ODE_MOST_STIFF_STATES);
   return OFG_OK;
 }
 
@@ -68,12 +101,17 @@ static double element(const ofg_data *data, int64_t index) {
   return array_get(&data->values, 0, index); /* the values are dense */
 }
 
+double ode_start_time(const ode_plan *plan, int64_t member) {
+  return plan->t0 ? element(plan->t0, member * plan->job.t0.item_stride) : 0;
+}
+
 static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->t0) {
     TRY(plan_hold_finite(&plan->base, spec->t0, "t0"));
     if (data_elements(spec->t0) != 1 && data_elements(spec->t0) != spec->members)
       return fail(OFG_ERROR_SHAPE, "t0 has %lld elements, but needs 1 or %lld, one for each member",
                   (long long)data_elements(spec->t0), (long long)spec->members);
+    plan->t0 = spec->t0;
     plan->job.t0.item_stride = data_elements(spec->t0) > 1;
   }
   for (int64_t member = 0; member < spec->members; member++) {
@@ -81,7 +119,7 @@ static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
     int64_t count = ode_first_record(plan, member + 1) - first;
     if (plan->job.shares_times) first = 0;
     if (plan->job.shares_times && member > 0 && count > 1) count = 1;
-    double t0 = spec->t0 ? element(spec->t0, member * plan->job.t0.item_stride) : 0;
+    double t0 = ode_start_time(plan, member);
     for (int64_t i = 0; i < count; i++) {
       double time = element(spec->times, first + i);
       double before = i ? element(spec->times, first + i - 1) : t0;
@@ -96,62 +134,6 @@ static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
     }
   }
   return OFG_OK;
-}
-
-static bool is_real(lang_type type) { return type.base == LANG_REAL && type.array_rank == 0; }
-
-static bool is_state(lang_type type) {
-  return (type.base == LANG_VECTOR && type.array_rank == 0) ||
-         (type.base == LANG_REAL && type.array_rank == 1);
-}
-
-/* Applies a function whose second argument is the state. Its first is the time if `takes_time`, and
- * otherwise the model's argument `first`. The model's later arguments are the rest. */
-static ofg_status apply(ode_plan *plan, const lang_function *function, bool takes_time, int first,
-                        ode_function *applied) {
-  TRY(lang_graph_create(&applied->graph));
-  applied->first = first;
-  applied->end = plan->model.count;
-  applied->state = lang_declare(applied->graph, &(lang_array){"z", .size = plan->states});
-  lang_actual actuals[OFG_MAX_ARGUMENTS + 2] = {{0}, {applied->state, {plan->states}}};
-  if (takes_time) actuals[0].array = lang_declare(applied->graph, &(lang_array){"t", .size = 1});
-  int position = takes_time ? 2 : 0;
-  for (int i = first; i < applied->end; i++) {
-    actuals[position] = model_declare(&plan->model, applied->graph, i);
-    applied->arrays[i] = actuals[position].array;
-    position = position ? position + 1 : 2;
-  }
-  return lang_call(applied->graph, plan->model.program, function, actuals, &applied->result);
-}
-
-static ofg_status bind_rhs(ode_plan *plan, const ofg_ode_spec *spec) {
-  static const char role[] = "right-hand side";
-  static const lang_formal y0 = {"y0", {LANG_VECTOR, 0}, false};
-  const lang_function *rhs = NULL;
-  TRY(model_find(&plan->model, &spec->rhs, 2, role, &rhs));
-  if (!is_real(rhs->formals[0].type) || !is_state(rhs->formals[1].type) || !is_state(rhs->result))
-    return model_refuse(rhs, role, "vector f(real t, vector y, ...)");
-  TRY(model_add(&plan->model, &plan->base, &y0, &(ofg_argument){.dims = {plan->states}},
-                OFG_SHARED));
-  TRY(model_add_all(&plan->model, &plan->base, rhs, &spec->rhs, OFG_PER_MEMBER));
-  TRY(apply(plan, rhs, true, 1, &plan->rhs));
-  if (plan->rhs.result.size == plan->states) return OFG_OK;
-  return fail(OFG_ERROR_SHAPE, "%s returns %lld elements, but there are %lld states", rhs->name,
-              (long long)plan->rhs.result.size, (long long)plan->states);
-}
-
-static ofg_status bind_observation_model(ode_plan *plan, const ofg_ode_spec *spec) {
-  static const char role[] = "observation model";
-  const lang_function *density = NULL;
-  TRY(model_find(&plan->model, &spec->observation_model, 2, role, &density));
-  if (!is_state(density->formals[1].type) || !is_real(density->result))
-    return model_refuse(density, role, "real g(T observation, vector y, ...)");
-  if (!spec->observations.data)
-    return fail(OFG_ERROR_ARGUMENT, "there is an observation model, but observations has no data");
-  lang_formal observations = {"observations", density->formals[0].type, true};
-  TRY(model_add(&plan->model, &plan->base, &observations, &spec->observations, OFG_PER_RECORD));
-  TRY(model_add_all(&plan->model, &plan->base, density, &spec->observation_model, OFG_PER_RECORD));
-  return apply(plan, density, false, plan->rhs.end, &plan->observation);
 }
 
 static ofg_status upload(ode_plan *plan, const ofg_ode_spec *spec) {
@@ -172,11 +154,12 @@ static ofg_status build(ofg_plan *base, const void *given) {
   TRY(read_settings(plan, spec));
   TRY(read_records(plan, spec));
   TRY(check_times(plan, spec));
-  if (!spec->source.text) return fail(OFG_ERROR_ARGUMENT, "the source's text is NULL");
-  TRY(lang_parse(&spec->source, &plan->model.program));
-  TRY(bind_rhs(plan, spec));
-  if (spec->observation_model.name) TRY(bind_observation_model(plan, spec));
+  TRY(choose_method(plan, spec));
+  TRY(ode_count_doses(plan, &spec->doses));
+  TRY(ode_bind_functions(plan, spec));
   TRY(plan_choose_device(base, (double)spec->members / GPU_MEMBERS, WEAK_GPU_FACTOR));
+  TRY(ode_schedule_doses(plan, &spec->doses));
+  TRY(ode_derive_equations(plan));
   return upload(plan, spec);
 }
 
@@ -189,7 +172,12 @@ static void clear(ofg_plan *base) {
   }
   buffer_free(base->device, &plan->device_offsets);
   memory_free(plan->offsets);
+  buffer_free(base->device, &plan->dosing.doses);
+  buffer_free(base->device, &plan->dosing.offsets);
+  memory_free(plan->jacobian.columns);
+  mass_clear(&plan->mass);
   lang_graph_free(plan->rhs.graph);
+  lang_graph_free(plan->dose.graph);
   lang_graph_free(plan->observation.graph);
   model_clear(&plan->model);
 }

@@ -3,11 +3,20 @@
 #include "core/error.h"
 #include "ode/ode.h"
 
+static int64_t steps_of(const ode_report *report) {
+  return (int64_t)report->accepted_steps + report->rejected_steps;
+}
+
+int64_t ode_report_evaluations(const ode_plan *plan, const ode_report *report) {
+  return report->restarts +
+         steps_of(report) * (plan->is_stiff ? ODE_STIFF_EVALUATIONS : ODE_EXPLICIT_EVALUATIONS);
+}
+
 const ode_report *ode_decisive_report(const ode_report *reports, int parts) {
   const ode_report *decisive = reports;
   for (const ode_report *part = reports + 1; part < reports + parts; part++)
     if (decisive->outcome == ODE_DONE
-            ? part->outcome != ODE_DONE || part->evaluations > decisive->evaluations
+            ? part->outcome != ODE_DONE || steps_of(part) > steps_of(decisive)
             : part->outcome != ODE_DONE && part->time < decisive->time)
       decisive = part;
   return decisive;
@@ -19,7 +28,16 @@ ofg_status ode_report_status(const ode_report *report) {
     return OFG_OK;
   case ODE_RHS_CHECK:
   case ODE_OBSERVATION_CHECK:
+  case ODE_DOSE_CHECK:
     return report->check < 0 ? OFG_ERROR_MODEL : OFG_REJECT_DOMAIN;
+  case ODE_DOSE_AMOUNT:
+  case ODE_DOSE_LAG:
+  case ODE_DOSE_DURATION:
+    return OFG_REJECT_DOMAIN;
+  case ODE_ALGEBRAIC_SINGULAR:
+  case ODE_ALGEBRAIC_UNSOLVED:
+    return OFG_REJECT_INCONSISTENT;
+  case ODE_TOO_STIFF:
   case ODE_TOO_MANY_STEPS:
     return OFG_REJECT_TOO_MANY_STEPS;
   case ODE_STEP_TOO_SMALL:
@@ -61,10 +79,39 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
   case ODE_OBSERVATION_CHECK:
     explain_check(e->plan, &e->plan->observation, report);
     break;
+  case ODE_DOSE_CHECK:
+    explain_check(e->plan, &e->plan->dose, report);
+    break;
+  case ODE_DOSE_AMOUNT:
+    error_set("the dose model's amount is %g, but must be finite with its derivatives, and not "
+              "negative for an infusion",
+              report->culprit);
+    break;
+  case ODE_DOSE_LAG:
+    error_set(
+        "the dose model's lag is %g, but must be finite with its derivatives, and not negative",
+        report->culprit);
+    break;
+  case ODE_DOSE_DURATION:
+    error_set(
+        "the dose model's duration is %g, but must be finite with its derivatives, and positive",
+        report->culprit);
+    break;
+  case ODE_ALGEBRAIC_SINGULAR:
+    error_set("the algebraic equations are singular in the algebraic states: the system has an "
+              "index above 1 here, or y0 is a poor first guess");
+    break;
+  case ODE_ALGEBRAIC_UNSOLVED:
+    error_set("Newton's method found no consistent algebraic states; there may be none, or y0 may "
+              "be a poor first guess");
+    break;
+  case ODE_TOO_STIFF:
   case ODE_TOO_MANY_STEPS:
-    error_set("the solver reached its limit of %d steps (max_steps, or Stan's max_num_steps); the "
-              "system may be stiff here",
-              e->plan->job.max_steps);
+    error_set("the solver reached its limit of %d steps (max_steps, or Stan's max_num_steps)%s",
+              e->plan->job.max_steps,
+              report->outcome == ODE_TOO_STIFF
+                  ? " because the system is stiff here; choose the stiff method"
+                  : "");
     break;
   case ODE_STEP_TOO_SMALL:
     error_set("the step size vanished; the solution may blow up here, or the right-hand side may "
@@ -73,6 +120,9 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
   default:
     explain_result(e, member);
   }
+  if (report->dose)
+    return fail(ode_report_status(report), "member %lld, dosing record %d: %s",
+                (long long)member + 1, report->dose, ofg_last_error());
   return fail(ode_report_status(report), "member %lld, at t = %.10g: %s", (long long)member + 1,
               report->time, ofg_last_error());
 }

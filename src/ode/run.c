@@ -137,7 +137,8 @@ static void read_reports(const ode_evaluation *e, const chunk *c, totals *all) {
     set_statistic(&e->status, member, status);
     set_statistic(&e->accepted_steps, member, report->accepted_steps);
     set_statistic(&e->rejected_steps, member, report->rejected_steps);
-    set_statistic(&e->evaluations, member, (double)smaller(report->evaluations, INT32_MAX));
+    set_statistic(&e->evaluations, member,
+                  (double)smaller(ode_report_evaluations(e->plan, report), INT32_MAX));
     set_statistic(&e->failure_time, member, status == OFG_OK ? NAN : report->time);
     if (status == OFG_OK) continue;
     spoil(e, c, i, report);

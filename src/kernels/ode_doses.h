@@ -1,0 +1,124 @@
+/* Finds and gives doses. Lags reorder them differently at every evaluation, so there is no queue:
+ * each event scans the doses that have begun and are not over, and those that could come next. */
+#ifndef OFG_KERNELS_ODE_DOSES_H
+#define OFG_KERNELS_ODE_DOSES_H
+
+#include "kernels/ode_progress.h"
+
+#if ODE_HAS_DOSES
+
+/* Each is a value, and then its derivative for each column. */
+typedef struct ode_dose_terms {
+  real amount[1 + ODE_COLUMNS];
+  real lag[1 + ODE_COLUMNS];
+  real duration[1 + ODE_COLUMNS];
+} ode_dose_terms;
+
+OFG_INLINE ode_outcome ode_refuse_dose(ode_system *system, int slot, ode_outcome outcome,
+                                       real culprit) {
+  system->culprit[slot] = culprit;
+  return outcome;
+}
+
+OFG_INLINE ode_outcome ode_model_dose(const ode_job *job, const ode_progress *at,
+                                      ode_system *system, int slot, const ode_dose *dose,
+                                      ode_dose_terms *terms) {
+  ODE_EACH(c, 1 + ODE_COLUMNS) terms->amount[c] = terms->lag[c] = terms->duration[c] = 0;
+  if (dose->inlet == ODE_RESET) return ODE_DONE;
+  terms->amount[0] = dose->amt;
+#if ODE_HAS_DOSE_MODEL
+  ODE_GATHER_MODEL(system, slot);
+  model_data data = model_data_at(job->views, job->first + at->results.member, dose->row);
+  system->check[slot] = ode_dose_model(&dose->cmt, &dose->amt, p, seed, &data, terms->amount,
+                                       terms->lag, terms->duration, &system->culprit[slot]);
+  if (system->check[slot]) return ODE_DOSE_CHECK;
+  if (!ode_all_finite(terms->amount, 1 + ODE_COLUMNS) || (dose->rate > 0 && terms->amount[0] < 0))
+    return ode_refuse_dose(system, slot, ODE_DOSE_AMOUNT, terms->amount[0]);
+  if (!ode_all_finite(terms->lag, 1 + ODE_COLUMNS) || terms->lag[0] < 0)
+    return ode_refuse_dose(system, slot, ODE_DOSE_LAG, terms->lag[0]);
+  if (dose->rate == ODE_MODELLED_DURATION) {
+    bool is_usable = ode_all_finite(terms->duration, 1 + ODE_COLUMNS) && terms->duration[0] > 0;
+    return is_usable ? ODE_DONE
+                     : ode_refuse_dose(system, slot, ODE_DOSE_DURATION, terms->duration[0]);
+  }
+#endif
+  ODE_EACH(c, 1 + ODE_COLUMNS)
+  terms->duration[c] = dose->rate > 0 ? terms->amount[c] / dose->rate : 0;
+  return ODE_DONE;
+}
+
+/* Adds a running infusion. Its `length` is the duration after rounding, so that all of it is given.
+ */
+OFG_INLINE void ode_infuse(const ode_dose *dose, const ode_dose_terms *terms, double length,
+                           ode_segment *segment) {
+  real rate = length > 0 ? terms->amount[0] / length : dose->rate;
+  ODE_EACH(c, 1 + ODE_COLUMNS) {
+    real term = c == 0           ? rate
+                : dose->rate > 0 ? 0
+                                 : (terms->amount[c] - rate * terms->duration[c]) / length;
+    ODE_EACH(inlet, ODE_INFUSES * ODE_INLETS) {
+      segment->rates[c * ODE_INLETS + inlet] += inlet == dose->inlet ? term : 0;
+    }
+  }
+}
+
+/* Finds the first dosing event after the last one, and the rates of infusion until then. Returns
+ * whether the solve goes on. */
+OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *system, int slot) {
+  ode_dosing *dosing = &at->dosing;
+  const double last_time = dosing->next.time;
+  const ofg_index last_order = dosing->order;
+  dosing->next.time = OFG_INFINITY;
+  ODE_EACH(k, ODE_RATES) system->segment[slot].rates[k] = 0;
+  for (ofg_index d = dosing->open; d < dosing->end; d++) {
+    const ode_dose *dose = &job->doses[d];
+    double nominal = dose->time - system->t0[slot];
+    if (nominal > dosing->next.time || nominal > at->span) break;
+    ode_dose_terms terms;
+    ode_outcome outcome = ode_model_dose(job, at, system, slot, dose, &terms);
+    if (outcome != ODE_DONE) {
+      at->report.dose = dose->number;
+      return ode_stop(at, outcome, system->t0[slot] + at->reached);
+    }
+    double start = nominal + terms.lag[0];
+    double end = start + terms.duration[0];
+    /* An infusion too short for the clock is a bolus. An empty one stays, for its gradient. */
+    bool is_infusion = ODE_INFUSES && (end > start || (dose->rate > 0 && terms.amount[0] == 0));
+    bool has_started = start < last_time || (start == last_time && ODE_DOSE_START(d) <= last_order);
+    bool has_ended = end < last_time || (end == last_time && ODE_DOSE_END(d) <= last_order);
+    if (is_infusion ? has_ended : has_started) {
+      dosing->open += d == dosing->open;
+      continue;
+    }
+    if (ODE_INFUSES && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);
+    if ((has_started ? end : start) >= dosing->next.time) continue;
+    dosing->next.time = has_started ? end : start;
+    dosing->order = has_started ? ODE_DOSE_END(d) : ODE_DOSE_START(d);
+    dosing->inlet = dose->inlet;
+    dosing->is_before_records = dose->is_before_records;
+    ODE_EACH(c, 1 + ODE_COLUMNS) dosing->bolus[c] = is_infusion ? 0 : terms.amount[c];
+    ODE_EACH(c, ODE_COLUMNS) {
+      dosing->next.shift[c] = terms.lag[1 + c] + (has_started ? terms.duration[1 + c] : 0);
+    }
+  }
+  return true;
+}
+
+/* Applies the next dosing event to z. The rates follow when the one after it is sought. */
+OFG_INLINE void ode_give_dose(ode_progress *at, const ode_system *system, int slot, ode_vector z) {
+  ode_dosing *dosing = &at->dosing;
+  if (dosing->inlet == ODE_RESET) {
+    ode_initialise(&at->results, system, slot, z);
+    dosing->open = dosing->order / 2 + 1;
+    return;
+  }
+  ODE_EACH(i, ODE_STATES) {
+    real share = ODE_INLET_SHARES[dosing->inlet][i];
+    ODE_EACH(c, 1 + ODE_COLUMNS)
+    z[c * ODE_STATES + i][slot] += (ode_real)(share * dosing->bolus[c]);
+  }
+}
+
+#endif
+
+#endif

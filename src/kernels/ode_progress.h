@@ -1,0 +1,94 @@
+/* How far a solve has come, and the records that it passes. A stepper's file comes before this one.
+ */
+#ifndef OFG_KERNELS_ODE_PROGRESS_H
+#define OFG_KERNELS_ODE_PROGRESS_H
+
+#include "kernels/ode_results.h"
+
+/* Times that differ by less than this fraction count as one where an event meets a record, since
+ * sums such as a time plus a lag are rounded. */
+#define ODE_TIME_ROUNDING 4.5e-16
+
+/* An event that lies ahead: its time, and that time's derivative for each column. */
+typedef struct ode_event {
+  double time;
+  real shift[ODE_COLUMNS + 1];
+} ode_event;
+
+/* Doses happen in the order of their times, and then of this number. */
+#define ODE_DOSE_START(dose) (2 * (dose))
+#define ODE_DOSE_END(dose) (2 * (dose) + 1)
+
+typedef struct ode_dosing {
+  ofg_index open; /* the doses before this one are over */
+  ofg_index end;
+  ode_event next;
+  ofg_index order; /* of the next, or of the last until the next is sought */
+  int inlet;
+  bool is_before_records;
+  real bolus[1 + ODE_COLUMNS]; /* the next event's, with its derivatives */
+} ode_dosing;
+
+/* Times are elapsed times, unless they are said to be the model's. */
+typedef struct ode_progress {
+  ode_results results;
+  ode_report report;
+  ofg_index record; /* the next */
+  ofg_index end;
+  const double *time; /* of that record, for the model */
+  double due;
+  double reached;
+  double span;
+  double stop; /* no step goes past it */
+  double h;    /* the step that the controller would like; 0 at the start */
+  float history;
+  bool accepted;
+  bool is_last; /* the step ends at the stop */
+  bool is_stiff;
+
+  double final_time; /* of the last record, for the model */
+  ode_event next_switch;
+  real cursor[2]; /* the next switch's, or the last's until the next is sought */
+  ode_dosing dosing;
+  double h_after_event; /* what the controller liked after the first step from the last event */
+  bool follows_event;
+} ode_progress;
+
+/* Returns false, so that a caller can say with it that the solve does not go on. */
+OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {
+  at->report.outcome = outcome;
+  at->report.time = time;
+  return false;
+}
+
+/* Sets z to the initial state and its sensitivities. */
+OFG_INLINE void ode_initialise(const ode_results *results, const ode_system *system, int slot,
+                               ode_vector z) {
+  ODE_EACH(i, ODE_STATES) z[i][slot] = (ode_real)system->p[i][slot];
+  ODE_EACH(column, ODE_COLUMNS) {
+    int varied = ode_column(results->part * ODE_COLUMNS + column);
+    ODE_EACH(i, ODE_STATES) z[(1 + column) * ODE_STATES + i][slot] = i == varied;
+  }
+}
+
+/* Takes in the next record, which the last step has passed or `is_at_end` of. Returns whether the
+ * solve goes on. */
+OFG_INLINE bool ode_pass_record(const ode_job *job, ode_progress *at, ode_system *system,
+                                ode_stepper *stepper, int slot, bool is_at_end) {
+  /* Read now, so that a GPU has the work below to do while it waits. */
+  double next = at->time[at->record + 1 < at->end];
+  ode_real z[ODE_SIZE];
+  if (is_at_end || !STEPPER_INTERPOLATES) ODE_EACH(i, ODE_SIZE) z[i] = stepper->after[i][slot];
+#if STEPPER_INTERPOLATES
+  else
+    stepper_interpolate(stepper, slot, at->due, z);
+#endif
+  ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z);
+  if (outcome != ODE_DONE) return ode_stop(at, outcome, *at->time);
+  if (++at->record == at->end) return false;
+  at->time++;
+  at->due = next - system->t0[slot];
+  return true;
+}
+
+#endif

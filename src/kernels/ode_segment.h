@@ -1,0 +1,21 @@
+/* What stays fixed from one event to the next. An event is a switch of the right-hand side, a
+ * reset, or the start or end of a dose. The arrays have an element to spare, since none may be
+ * empty. */
+#ifndef OFG_KERNELS_ODE_SEGMENT_H
+#define OFG_KERNELS_ODE_SEGMENT_H
+
+#include "kernels/ode_real.h"
+
+#define ODE_HAS_EVENTS (ODE_SWITCHES || ODE_HAS_DOSES)
+
+/* The infusion rate into each inlet, then its derivative for each column. */
+#define ODE_RATES (ODE_INFUSES * ODE_INLETS * (1 + ODE_COLUMNS))
+
+typedef struct ode_segment {
+  real cursor[2]; /* a time and a rank, which tell each switch whether it has passed */
+  real reals[ODE_HELD_REALS + 1];
+  real rates[ODE_RATES + 1];
+  int ints[ODE_HELD_INTS + 1];
+} ode_segment;
+
+#endif

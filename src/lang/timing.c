@@ -1,0 +1,116 @@
+/* Finds a function's switches in time. */
+#include "lang/timing.h"
+
+typedef struct analysis {
+  const lang_graph *graph;
+  int time;
+  int state;
+  timing found;
+} analysis;
+
+static bool has(const analysis *pass, lang_node node, int trait) {
+  return pass->found.traits[node] & trait;
+}
+
+static bool is_in_wild_loop(const analysis *pass, const graph_node *node) {
+  for (int loop = node->loop; loop; loop = pass->graph->loops[loop].parent)
+    if (has(pass, pass->graph->loops[loop].condition, TIMING_WILD)) return true;
+  return false;
+}
+
+static int inherited(const analysis *pass, lang_node id) {
+  const graph_node *node = &pass->graph->nodes[id];
+  const graph_loop *loop = &pass->graph->loops[node->loop];
+  const uint8_t *traits = pass->found.traits;
+  if (loop->condition == id)
+    return traits[loop->entry] | (traits[loop->guard] & TIMING_SWITCHED) |
+           traits[node->operands[1]];
+  int all = 0;
+  for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++) all |= traits[node->operands[k]];
+  if (node->op != OP_LOAD) return all;
+  if (node->array == pass->time) return all | TIMING_LINEAR;
+  if (node->array == pass->state) return all | TIMING_WILD;
+  return pass->graph->arrays[node->array].is_parameter ? all | TIMING_ACTIVE : all;
+}
+
+/* The traits of an operation that has an operand linear in time. */
+static int after_linear(const analysis *pass, const graph_node *node, int all, bool *is_switch) {
+  int steps = (all & ~(TIMING_LINEAR | TIMING_ACTIVE)) | TIMING_SWITCHED;
+  bool second_is_linear =
+      node->operands[1] != NO_NODE && has(pass, node->operands[1], TIMING_LINEAR);
+  switch (node->op) {
+  case OP_LOAD:
+  case OP_CARRIED:
+  case OP_RESULT:
+  case OP_SELECT:
+  case OP_ADD:
+  case OP_SUBTRACT:
+  case OP_NEGATE:
+  case OP_DETACH:
+    return all;
+  case OP_MULTIPLY:
+    return second_is_linear && has(pass, node->operands[0], TIMING_LINEAR) ? TIMING_WILD : all;
+  case OP_DIVIDE:
+    return second_is_linear ? TIMING_WILD : all;
+  case OP_ABS:
+  case OP_FMOD:
+    *is_switch = !second_is_linear && !is_in_wild_loop(pass, node);
+    return *is_switch ? all | TIMING_SWITCHED : TIMING_WILD;
+  case OP_LESS:
+  case OP_LESS_EQUAL:
+  case OP_EQUAL:
+  case OP_TO_INT:
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_ROUND:
+  case OP_TRUNC:
+    *is_switch = !is_in_wild_loop(pass, node);
+    return *is_switch ? steps : TIMING_WILD;
+  default:
+    return TIMING_WILD;
+  }
+}
+
+static bool sweep(analysis *pass) {
+  bool has_changed = false;
+  pass->found.has_switches = false;
+  for (int i = 0; i < pass->found.order.count; i++) {
+    lang_node id = pass->found.order.nodes[i];
+    const graph_node *node = &pass->graph->nodes[id];
+    int traits = inherited(pass, id);
+    bool is_switch = false;
+    if ((traits & (TIMING_LINEAR | TIMING_WILD)) == TIMING_LINEAR)
+      traits = after_linear(pass, node, traits, &is_switch);
+    if (node->is_int || node->op == OP_DETACH) traits &= ~TIMING_ACTIVE;
+    has_changed |= (traits & ~pass->found.traits[id]) != 0;
+    pass->found.traits[id] |= (uint8_t)traits;
+    pass->found.is_switch[id] = is_switch;
+    pass->found.has_switches |= is_switch;
+  }
+  return has_changed;
+}
+
+timing timing_analyse(lang_job *job, lang_graph *graph, node_list roots, int time, int state) {
+  node_list all = {0};
+  for (int i = 0; i < roots.count; i++)
+    JOB_APPEND(job, lang_node, all.nodes, all.count, roots.nodes[i]);
+  /* Simplification may have left these out of a loop's condition. */
+  node_list reached = graph_reach(job, graph, roots.nodes, roots.count, 0, false);
+  for (int i = 0; i < reached.count; i++) {
+    const graph_loop *loop = &graph->loops[graph->nodes[reached.nodes[i]].loop];
+    if (loop->condition != reached.nodes[i]) continue;
+    const lang_node parts[] = {loop->guard, loop->entry, loop->iterations};
+    for (int k = 0; k < COUNT_OF(parts); k++)
+      JOB_APPEND(job, lang_node, all.nodes, all.count, parts[k]);
+  }
+  analysis pass = {graph, time, state};
+  pass.found.order = graph_reach(job, graph, all.nodes, all.count, 0, false);
+  pass.found.traits = job_new(job, (size_t)graph->node_count, sizeof(uint8_t));
+  pass.found.is_switch = job_new(job, (size_t)graph->node_count, sizeof(bool));
+  for (int64_t steps = 0; sweep(&pass);)
+    if ((steps += pass.found.order.count) > LANG_MAX_STEPS)
+      job_quit(job, fail(OFG_ERROR_LIMIT,
+                         "finding the switches in time takes more than the limit of %d steps",
+                         LANG_MAX_STEPS));
+  return pass.found;
+}

@@ -1,0 +1,32 @@
+/* The code that is generated for one variant of an ensemble. */
+#ifndef OFG_ODE_ROUTINES_H
+#define OFG_ODE_ROUTINES_H
+
+#include "ode/ode.h"
+
+/* The parameters that say where the right-hand side is taken. */
+#define ODE_POINT_PARAMETERS                                                                       \
+  "const real *t, const ode_real *z, const real *p, const ode_real *seed, "                        \
+  "const model_data *data, const ode_segment *segment, "
+
+/* The derivatives that a variant computes. */
+typedef struct ode_layout {
+  int64_t parameters;                 /* the length of p */
+  int varied[MAX_PARAMETER_ELEMENTS]; /* the index in p of each wanted element, in order */
+  int64_t sensitivities;              /* how many of those are columns */
+  int64_t direct;                     /* and how many the observation model's own */
+  int64_t columns;                    /* of one solve */
+  bool unrolls_stages;
+} ode_layout;
+
+/* Appends all that kernels/ode_ensemble.h needs before it. */
+ofg_status ode_write_routines(ode_plan *plan, const ode_variant *variant, const ode_layout *layout,
+                              text *out);
+
+/* Appends ode_matrix and, for a sparse matrix, ode_sparse_solve; see kernels/ode_linear.h. */
+ofg_status ode_write_matrix(const ode_plan *plan, text *out);
+
+/* Bit i says that reduced equation i is algebraic. */
+uint64_t ode_algebraic_set(const ode_plan *plan);
+
+#endif
