@@ -106,7 +106,7 @@ ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem) {
   static const ofg_argument sigma = {0};
   const ode_model *model = &problem->model;
   ofg_argument *theta = new_guarded(sizeof *theta);
-  *theta = (ofg_argument){.dims = {model->theta_size}};
+  *theta = (ofg_argument){.dims = {model->theta_size - model->dose_theta_size}};
   ofg_ode_spec spec = {.struct_size = sizeof spec,
                        .source = {.text = model->source, .file_name = "model.stan"},
                        .rhs = {"rhs", theta, 1},
@@ -126,6 +126,21 @@ ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem) {
   return spec;
 }
 
+void add_argument(ofg_function *function, ofg_argument argument) {
+  ofg_argument *arguments = new_guarded((function->argument_count + 1) * (int64_t)sizeof argument);
+  for (int64_t k = 0; k < function->argument_count; k++) arguments[k] = function->arguments[k];
+  arguments[function->argument_count++] = argument;
+  function->arguments = arguments;
+}
+
+ofg_status ode_create_status(ofg_context *context, ofg_ode_spec spec) {
+  ofg_plan *plan = NULL;
+  ofg_status status = ofg_ode_create(context, &spec, &plan);
+  assert_int_equal(plan != NULL, status == OFG_OK);
+  ofg_plan_destroy(plan);
+  return status;
+}
+
 ofg_plan *new_ode_plan(ofg_context *context, ofg_ode_spec spec) {
   ofg_plan *plan = NULL;
   assert_ok(ofg_ode_create(context, &spec, &plan));
@@ -142,6 +157,15 @@ static ofg_array new_int_output(int32_t **output, int64_t count) {
   return ofg_int_items(*output, 1, count);
 }
 
+/* Takes the last `size` elements from each item. */
+static ofg_array split_off(ofg_array *whole, int64_t size) {
+  ofg_array tail = *whole;
+  whole->size -= size;
+  tail.size = size;
+  tail.data = (double *)whole->data + whole->size;
+  return tail;
+}
+
 ode_evaluation *new_ode_evaluation(const ensemble *problem, ode_form form) {
   int64_t states = problem->model.states, theta_size = problem->model.theta_size;
   int64_t members = problem->members, records = problem->records;
@@ -155,26 +179,31 @@ ode_evaluation *new_ode_evaluation(const ensemble *problem, ode_form form) {
                          .y0 = {ofg_items(problem->y0.at, states, members),
                                 new_output(&result->d_y0, rows * states, items)},
                          .parameters = evaluation->parameters,
-                         .parameter_count = form == LOG_LIKELIHOOD ? 2 : 1,
+                         .parameter_count = 1,
                          .status = new_int_output(&evaluation->status, members),
                          .accepted_steps = new_int_output(&evaluation->accepted_steps, members),
                          .rejected_steps = new_int_output(&evaluation->rejected_steps, members)};
   evaluation->parameters[0] = (ofg_input){ofg_items(problem->theta.at, theta_size, members),
                                           new_output(&result->d_theta, rows * theta_size, items)};
+  int64_t dose_size = problem->model.dose_theta_size;
+  if (dose_size)
+    evaluation->parameters[call->parameter_count++] =
+        (ofg_input){split_off(&evaluation->parameters[0].value, dose_size),
+                    split_off(&evaluation->parameters[0].derivative, rows * dose_size)};
   if (form == SOLVE) call->y = new_output(&result->y, states, records);
   if (form == PULLBACK) call->y_adjoint = ofg_items(problem->y_adjoint.at, states, records);
   if (form == LOG_LIKELIHOOD) {
     call->value = new_output(&result->value, 1, members);
-    evaluation->parameters[1] = (ofg_input){ofg_items(problem->sigma.at, 1, members),
-                                            new_output(&result->d_sigma, 1, members)};
+    evaluation->parameters[call->parameter_count++] = (ofg_input){
+        ofg_items(problem->sigma.at, 1, members), new_output(&result->d_sigma, 1, members)};
   }
   return evaluation;
 }
 
 void ask_for_no_derivatives(ode_evaluation *evaluation) {
   evaluation->call.y0.derivative = (ofg_array){0};
-  evaluation->parameters[0].derivative = (ofg_array){0};
-  evaluation->parameters[1].derivative = (ofg_array){0};
+  for (int k = 0; k < COUNT(evaluation->parameters); k++)
+    evaluation->parameters[k].derivative = (ofg_array){0};
 }
 
 ofg_status ode_run(ofg_plan *plan, const ode_evaluation *evaluation) {
@@ -209,4 +238,37 @@ void assert_ode_same_bits(ode_result actual, ode_result expected) {
 
 void assert_ode_right(ofg_plan *plan, const ensemble *problem, ode_form form) {
   assert_ode_close(ode_evaluate(plan, problem, form), ode_exact(problem, form), SOLUTION_ERROR);
+}
+
+void assert_every_form_right(ofg_plan *plan, const ensemble *problem, double tolerance) {
+  ode_result trajectories = ode_exact(problem, SOLVE);
+  for (ode_form form = 0; form < FORM_COUNT; form++)
+    assert_ode_close(ode_evaluate(plan, problem, form), ode_exact_from(problem, trajectories, form),
+                     tolerance);
+}
+
+void assert_both_methods_right(ofg_context *context, ofg_ode_spec spec, const ensemble *problem) {
+  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+    assert_every_form_right(new_ode_plan(context, spec), problem, SOLUTION_ERROR);
+}
+
+void assert_only_this_member_failed(const ensemble *problem, const ode_evaluation *made,
+                                    int64_t failed, ofg_status status) {
+  ode_result exact = ode_exact(problem, made->form);
+  for (int64_t member = 0; member < problem->members; member++) {
+    assert_int_equal(made->status[member], member == failed ? status : OFG_OK);
+    ode_result actual = result_part(problem, made->result, member, 1);
+    if (member != failed) {
+      assert_ode_close(actual, result_part(problem, exact, member, 1), SOLUTION_ERROR);
+    } else if (made->form == SOLVE) {
+      assert_all_nan(slice(actual.y, actual.y.count - 1, 1));
+      assert_all_nan(slice(actual.d_y0, actual.d_y0.count - 1, 1));
+      assert_all_nan(slice(actual.d_theta, actual.d_theta.count - 1, 1));
+    } else {
+      assert_all_nan(actual.value);
+      assert_all_nan(actual.d_y0);
+      assert_all_nan(actual.d_theta);
+      assert_all_nan(actual.d_sigma);
+    }
+  }
 }

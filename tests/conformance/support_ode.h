@@ -6,7 +6,7 @@
 
 #include "support.h"
 
-enum { MAX_STATES = 32, MAX_THETA = 32 };
+enum { MAX_STATES = 64, MAX_THETA = 64 };
 
 /* The solver's tolerances unless a test changes them, and the global error that they allow. */
 #define SOLVER_TOLERANCE 1e-10
@@ -25,6 +25,8 @@ typedef struct ode_model {
   int64_t states;
   int64_t theta_size;
   closed_form *solution;
+  /* How many of theta's last elements are the dose model's parameter instead. */
+  int64_t dose_theta_size;
 } ode_model;
 
 #define NORMAL_OBSERVATIONS                                                                        \
@@ -51,6 +53,8 @@ struct ensemble {
   reals times;
   reals observations;
   reals y_adjoint;
+  /* Whatever else the closed form reads. */
+  const void *known;
 };
 
 /* Members that differ in everything, with 0 to `most_records` records each. Member 0 has the most,
@@ -68,7 +72,11 @@ void repeat_first_item(reals values, int64_t item_size);
 
 /* With counts, a start for each member, and NORMAL_OBSERVATIONS if the source has it. */
 ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem);
+void add_argument(ofg_function *function, ofg_argument argument);
 ofg_plan *new_ode_plan(ofg_context *context, ofg_ode_spec spec);
+
+/* The status of making a plan, which is then freed. */
+ofg_status ode_create_status(ofg_context *context, ofg_ode_spec spec);
 
 typedef enum ode_form { SOLVE, PULLBACK, LOG_LIKELIHOOD, FORM_COUNT } ode_form;
 
@@ -86,8 +94,8 @@ typedef struct ode_result {
 typedef struct ode_evaluation {
   ode_form form;
   ofg_ode_call call;
-  /* theta, then sigma. */
-  ofg_input parameters[2];
+  /* theta, the dose model's share of it if there is one, then sigma. */
+  ofg_input parameters[3];
   ode_result result;
   int32_t *status;
   int32_t *accepted_steps;
@@ -106,6 +114,14 @@ ode_result ode_evaluate(ofg_plan *plan, const ensemble *problem, ode_form form);
 /* The same outputs from the closed form. */
 ode_result ode_exact(const ensemble *problem, ode_form form);
 
+/* A form's outputs from the exact ones of SOLVE. */
+ode_result ode_exact_from(const ensemble *problem, ode_result trajectories, ode_form form);
+
+/* The y(t) of y' = -rate y + u from y(t0) = 0, where u is height + slope (s - from) at times s
+ * between `from` and `to`, and 0 at others. */
+double complex ramp_response(double complex rate, double t0, double t, double complex from,
+                             double complex to, double complex height, double complex slope);
+
 /* The share of a result that belongs to some consecutive members. */
 ode_result result_part(const ensemble *whole, ode_result result, int64_t first, int64_t members);
 
@@ -117,5 +133,16 @@ void assert_ode_same_bits(ode_result actual, ode_result expected);
 
 /* Every output of a form agrees with the closed form. */
 void assert_ode_right(ofg_plan *plan, const ensemble *problem, ode_form form);
+
+/* The same of every form. */
+void assert_every_form_right(ofg_plan *plan, const ensemble *problem, double tolerance);
+
+/* The same of every form under each method. */
+void assert_both_methods_right(ofg_context *context, ofg_ode_spec spec, const ensemble *problem);
+
+/* A call's other members are right, and this one has NaN for results. `problem` may hold the input
+ * that made it fail. */
+void assert_only_this_member_failed(const ensemble *problem, const ode_evaluation *made,
+                                    int64_t failed, ofg_status status);
 
 #endif

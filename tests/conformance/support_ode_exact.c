@@ -11,14 +11,36 @@ static double complex relative_exponential(double complex z) {
   return sum;
 }
 
+/* (exp(z) - 1 - z) / z^2. */
+static double complex second_relative_exponential(double complex z) {
+  if (fabs(creal(z)) > 0.1) return (relative_exponential(z) - 1) / z;
+  double complex sum = 1;
+  for (int k = 13; k > 2; k--) sum = 1 + sum * z / k;
+  return sum / 2;
+}
+
+double complex ramp_response(double complex rate, double t0, double t, double complex from,
+                             double complex to, double complex height, double complex slope) {
+  double complex start = creal(from) > t0 ? from : t0, end = creal(to) < t ? to : t;
+  double complex span = end - start;
+  if (creal(span) <= 0) return 0;
+  return cexp(-rate * (t - end)) * span *
+         ((height + slope * (start - from)) * relative_exponential(-rate * span) +
+          slope * span * second_relative_exponential(-rate * span));
+}
+
 static void oral_solution(const ensemble *problem, int64_t member, double t,
                           const double complex *y0, const double complex *rates,
                           double complex *y) {
   double elapsed = t - problem->t0.at[member];
   double complex absorption = rates[0] * elapsed, elimination = rates[1] * elapsed;
   y[0] = y0[0] * cexp(-absorption);
-  y[1] = cexp(-elimination) *
-         (y0[1] + y0[0] * absorption * relative_exponential(elimination - absorption));
+  /* The formula is symmetric in the two rates, and this order of them cannot overflow. */
+  bool absorbs_faster = creal(absorption) > creal(elimination);
+  double complex slow = absorbs_faster ? elimination : absorption;
+  double complex fast = absorbs_faster ? absorption : elimination;
+  y[1] = y0[1] * cexp(-elimination) +
+         y0[0] * absorption * cexp(-slow) * relative_exponential(slow - fast);
 }
 
 const ode_model ORAL = {"vector rhs(real t, vector y, vector rates) {\n"
@@ -94,7 +116,11 @@ static reals observe(const ensemble *problem, reals y, ode_result *result) {
 }
 
 ode_result ode_exact(const ensemble *problem, ode_form form) {
-  ode_result trajectories = exact_trajectories(problem), result = {0};
+  return ode_exact_from(problem, exact_trajectories(problem), form);
+}
+
+ode_result ode_exact_from(const ensemble *problem, ode_result trajectories, ode_form form) {
+  ode_result result = {0};
   if (form == SOLVE) return trajectories;
   reals y_adjoint =
       form == PULLBACK ? problem->y_adjoint : observe(problem, trajectories.y, &result);

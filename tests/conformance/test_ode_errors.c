@@ -21,27 +21,6 @@ static ofg_plan *plan_for(const ensemble *problem) {
   return new_ode_plan(context, ode_spec(context, problem));
 }
 
-static void assert_only_this_member_failed(const ensemble *problem, const ode_evaluation *made,
-                                           int64_t failed, ofg_status status) {
-  for (int64_t member = 0; member < problem->members; member++) {
-    assert_int_equal(made->status[member], member == failed ? status : OFG_OK);
-    ode_result actual = result_part(problem, made->result, member, 1);
-    ensemble alone = part_of(problem, member, 1);
-    if (member != failed) {
-      assert_ode_close(actual, ode_exact(&alone, made->form), SOLUTION_ERROR);
-    } else if (made->form == SOLVE) {
-      assert_all_nan(slice(actual.y, actual.y.count - 1, 1));
-      assert_all_nan(slice(actual.d_y0, actual.d_y0.count - 1, 1));
-      assert_all_nan(slice(actual.d_theta, actual.d_theta.count - 1, 1));
-    } else {
-      assert_all_nan(actual.value);
-      assert_all_nan(actual.d_y0);
-      assert_all_nan(actual.d_theta);
-      assert_all_nan(actual.d_sigma);
-    }
-  }
-}
-
 static double number_after(const char *message, const char *label) {
   const char *found = strstr(message, label);
   return found ? strtod(found + strlen(label), NULL) : NAN;
@@ -130,42 +109,36 @@ static void the_step_limit_bounds_each_member(UNUSED_STATE) {
   }
 }
 
-static ofg_status create(ofg_context *context, ofg_ode_spec spec) {
-  ofg_plan *plan = NULL;
-  ofg_status status = ofg_ode_create(context, &spec, &plan);
-  assert_int_equal(plan != NULL, status == OFG_OK);
-  ofg_plan_destroy(plan);
-  return status;
-}
-
 static void wrong_times_name_the_member_and_the_value(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_regular_ensemble(ORAL, 7, (double[]){0.5, 1, 2}, 3);
   problem.times.at[3 * 4 + 2] = 0.875;
-  assert_fails(create(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "member 5",
-               "record", "0.875", "sorted");
+  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT,
+               "member 5", "record", "0.875", "sorted");
   problem.times.at[3 * 4 + 2] = NAN;
-  assert_fails(create(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "times", "nan");
+  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "times",
+               "nan");
   problem.times.at[3 * 4 + 2] = 2;
   problem.t0.at[5] = 0.625;
-  assert_fails(create(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "member 6", "t0",
-               "0.5", "0.625");
+  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT,
+               "member 6", "t0", "0.5", "0.625");
 }
 
 static void wrong_counts_are_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_regular_ensemble(ORAL, 7, (double[]){0.5, 1, 2}, 3);
   problem.counts[6] = 5;
-  assert_fails(create(context, ode_spec(context, &problem)), OFG_ERROR_SHAPE, "counts", "23", "21");
+  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_SHAPE, "counts",
+               "23", "21");
   problem.counts[5] = -2;
   problem.counts[6] = 8;
-  assert_fails(create(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "counts",
-               "member 6", "-2");
+  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT,
+               "counts", "member 6", "-2");
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.counts = put(context, ofg_int_items(problem.counts, 1, 4));
-  assert_fails(create(context, spec), OFG_ERROR_SHAPE, "counts", "4", "7");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "counts", "4", "7");
   spec.counts = put(context, ofg_vector(new_spread(7, 3, 3, 2).at, 7));
-  assert_fails(create(context, spec), OFG_ERROR_ARGUMENT, "counts", "integers");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "counts", "integers");
 }
 
 static void wrong_specs_are_refused(UNUSED_STATE) {
@@ -174,25 +147,25 @@ static void wrong_specs_are_refused(UNUSED_STATE) {
   const ofg_ode_spec right = ode_spec(context, &problem);
   ofg_ode_spec spec = right;
   spec.relative_tolerance = -0.5;
-  assert_fails(create(context, spec), OFG_ERROR_ARGUMENT, "relative_tolerance", "-0.5");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "relative_tolerance", "-0.5");
   spec = right;
   spec.absolute_tolerance = NAN;
-  assert_fails(create(context, spec), OFG_ERROR_ARGUMENT, "absolute_tolerance", "nan");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "absolute_tolerance", "nan");
   spec = right;
   spec.max_steps = -9;
-  assert_fails(create(context, spec), OFG_ERROR_ARGUMENT, "max_steps", "-9");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "max_steps", "-9");
   spec = right;
   spec.times = NULL;
-  assert_fails(create(context, spec), OFG_ERROR_ARGUMENT, "times");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "times");
   spec = right;
   spec.t0 = put(context, ofg_vector(problem.t0.at, 5));
-  assert_fails(create(context, spec), OFG_ERROR_SHAPE, "t0", "5", "7");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "t0", "5", "7");
   spec = right;
   spec.states = 3;
-  assert_fails(create(context, spec), OFG_ERROR_SHAPE, "rhs", "2", "3");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "rhs", "2", "3");
   spec = right;
   spec.observations.data = put(context, ofg_items(problem.observations.at, 2, 20));
-  assert_fails(create(context, spec), OFG_ERROR_SHAPE, "observations", "20", "21");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "observations", "20", "21");
 }
 
 static void wrong_source_is_refused_with_its_place(UNUSED_STATE) {
@@ -201,15 +174,16 @@ static void wrong_source_is_refused_with_its_place(UNUSED_STATE) {
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.source.text = "vector rhs(real t, vector y, vector p) {\n"
                      "  return eigenvalues_sym(diag_matrix(y));\n}";
-  assert_fails(create(context, spec), OFG_ERROR_UNSUPPORTED, "model.stan:2:10", "eigenvalues_sym");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_UNSUPPORTED, "model.stan:2:10",
+               "eigenvalues_sym");
   spec.source.text = "vector rhs(real t, vector y, vector p) {\n  return p[17] * y;\n}";
-  assert_fails(create(context, spec), OFG_ERROR_MODEL, "model.stan:2", "17");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_MODEL, "model.stan:2", "17");
   spec.source.text = "vector rhs(real t, vector y, vector p) {\n  return y +;\n}";
-  assert_fails(create(context, spec), OFG_ERROR_MODEL, "model.stan:2:13");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_MODEL, "model.stan:2:13");
   spec.source.text = "vector slope(real t, vector y, vector p) { return y; }";
-  assert_fails(create(context, spec), OFG_ERROR_MODEL, "rhs");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_MODEL, "rhs");
   spec.source.text = NULL;
-  assert_fails(create(context, spec), OFG_ERROR_ARGUMENT, "source");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "source");
 }
 
 static void wrong_calls_are_refused(UNUSED_STATE) {
