@@ -39,7 +39,7 @@ KERNELS := $(sort $(wildcard src/kernels/*.* src/kernels/cuda/*))
 BASE_OBJECTS := $(call objects,src/core/memory.c src/core/text.c)
 LANG_OBJECTS := $(call objects,src/lang/*.c src/core/error.c src/core/embedded.c) $(BASE_OBJECTS) \
     $(BUILD)/obj/embedded.o
-LIBRARY_OBJECTS := $(call objects,$(patsubst %,src/%/*.c,core lang gp ode cpu)) \
+LIBRARY_OBJECTS := $(call objects,$(patsubst %,src/%/*.c,core lang gp ode glm cpu)) \
     $(BUILD)/obj/embedded.o
 LIBRARY := $(BUILD)/lib/liboffgrad.so
 MODULE := $(if $(HAS_CUDA),$(BUILD)/lib/offgrad/cuda.so)

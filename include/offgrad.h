@@ -1,11 +1,12 @@
 /* offgrad: the expensive term of a Bayesian model, and its gradient, on a GPU or the CPU.
  *
- * Put data (offgrad/data.h), make a plan (offgrad/gp.h, offgrad/ode.h), evaluate many times. */
+ * Put data (offgrad/data.h), make a plan (offgrad/gp.h, ode.h or glm.h), evaluate many times. */
 #ifndef OFFGRAD_H
 #define OFFGRAD_H
 
 #include "offgrad/context.h"
 #include "offgrad/data.h"
+#include "offgrad/glm.h"
 #include "offgrad/gp.h"
 #include "offgrad/ode.h"
 #include "offgrad/plan.h"

@@ -1,0 +1,86 @@
+/* The three public forms of a regression's evaluation, which check a call and then run it. */
+#include "core/error.h"
+#include "glm/glm.h"
+
+static ofg_status refuse(const ofg_array *array, const char *field, const char *owner) {
+  if (!array->data) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which is only for %s", field, owner);
+}
+
+static ofg_status refuse_input(const ofg_input *input, const char *field, const char *owner) {
+  TRY(refuse(&input->value, field, owner));
+  return refuse(&input->derivative, field, owner);
+}
+
+static ofg_status read_auxiliary(glm_evaluation *e, const ofg_input *given, operand_shape shape) {
+  const glm_family *family = e->plan->family;
+  if (!family->auxiliary) return refuse_input(given, "auxiliary", "a family with sigma or phi");
+  if (operand_is_omitted(&given->value) && e->plan->rows > 0)
+    return fail(OFG_ERROR_ARGUMENT, "%s needs %s, but the call leaves auxiliary out", family->name,
+                family->auxiliary);
+  TRY(operand_input(e->plan->base.device, &given->value, family->auxiliary, shape, &e->auxiliary));
+  return operand_output(&given->derivative, family->auxiliary_derivative, shape, &e->d_auxiliary);
+}
+
+static ofg_status read_likelihood(glm_evaluation *e, const ofg_glm_call *call) {
+  const glm_plan *plan = e->plan;
+  device *on = plan->base.device;
+  if (!plan->family)
+    return fail(OFG_ERROR_ARGUMENT, "this plan has no family, so no log likelihood");
+  TRY(refuse(&call->right, "right", "the products"));
+  TRY(refuse(&call->product, "product", "the products"));
+  operand_shape per_row = {1, plan->rows, "row", false};
+  operand_shape shareable = {1, plan->rows, "row", true};
+  operand_shape per_column = {plan->columns, 1};
+  if (!operand_is_omitted(&call->alpha.value))
+    TRY(operand_input(on, &call->alpha.value, "alpha", shareable, &e->alpha));
+  TRY(operand_output(&call->alpha.derivative, "the derivative for alpha", shareable, &e->d_alpha));
+  TRY(operand_input(on, &call->beta.value, "beta", per_column, &e->beta));
+  TRY(operand_output(&call->beta.derivative, "the derivative for beta", per_column, &e->d_beta));
+  TRY(read_auxiliary(e, &call->auxiliary, shareable));
+  TRY(operand_output(&call->value, "value", (operand_shape){1, 1}, &e->value));
+  return operand_output(&call->pointwise, "pointwise", per_row, &e->pointwise);
+}
+
+static ofg_status read_product(glm_evaluation *e, const ofg_glm_call *call) {
+  static const char owner[] = "ofg_glm_log_likelihood";
+  TRY(refuse_input(&call->alpha, "alpha", owner));
+  TRY(refuse_input(&call->beta, "beta", owner));
+  TRY(refuse_input(&call->auxiliary, "auxiliary", owner));
+  TRY(refuse(&call->value, "value", owner));
+  TRY(refuse(&call->pointwise, "pointwise", owner));
+  const glm_plan *plan = e->plan;
+  int64_t inner = e->form == GLM_MULTIPLY ? plan->columns : plan->rows;
+  int64_t outer = e->form == GLM_MULTIPLY ? plan->rows : plan->columns;
+  const ofg_array *right = &call->right;
+  if (right->location == OFG_CACHED && right->data) right = &((ofg_data *)right->data)->values;
+  int64_t vectors = right->size == inner ? right->count : 1;
+  TRY(operand_input(plan->base.device, &call->right, "right",
+                    (operand_shape){inner, vectors, "column"}, &e->right));
+  return operand_output(&call->product, "product", (operand_shape){outer, vectors, "column"},
+                        &e->product);
+}
+
+static ofg_status evaluate(ofg_plan *plan, const ofg_glm_call *given, glm_form form) {
+  TRY(plan_check_kind(plan, &glm_kind));
+  ofg_glm_call call;
+  TRY(plan_read_struct(&call, sizeof call, given, "ofg_glm_call"));
+  glm_evaluation e = {.plan = (glm_plan *)plan, .form = form};
+  TRY(form == GLM_LOG_LIKELIHOOD ? read_likelihood(&e, &call) : read_product(&e, &call));
+  workspace *space = NULL;
+  TRY(plan_acquire(plan, (digest){0}, &space));
+  ofg_status status = glm_start(&e, space);
+  return plan_release(plan, space, status == OFG_OK ? glm_finish(&e) : status);
+}
+
+ofg_status ofg_glm_log_likelihood(ofg_plan *plan, const ofg_glm_call *call) {
+  return evaluate(plan, call, GLM_LOG_LIKELIHOOD);
+}
+
+ofg_status ofg_glm_multiply(ofg_plan *plan, const ofg_glm_call *call) {
+  return evaluate(plan, call, GLM_MULTIPLY);
+}
+
+ofg_status ofg_glm_multiply_transposed(ofg_plan *plan, const ofg_glm_call *call) {
+  return evaluate(plan, call, GLM_MULTIPLY_TRANSPOSED);
+}

@@ -1,0 +1,52 @@
+/* Makes a regression's plan: checks the data, chooses the device and puts the data there. */
+#include "core/array.h"
+#include "core/error.h"
+#include "glm/glm.h"
+
+/* The `auto` rule, in glm_work: what one core does during a round trip to a GPU. A product's is
+ * longer, as it carries an element for each row. */
+static const double GPU_LIKELIHOOD_WORK = 6e4;
+static const double GPU_PRODUCT_WORK = 1.5e5;
+static const double WEAK_GPU_FACTOR = 4;
+
+static ofg_status read_matrix(glm_plan *plan, ofg_data *x) {
+  TRY(plan_hold(&plan->base, x, "x"));
+  plan->x = x;
+  plan->rows = x->values.count;
+  plan->columns = x->values.size;
+  int64_t row = 0;
+  int64_t column = 0;
+  if (!array_find_not_finite(&x->values, &row, &column)) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "row %lld: x is %g in column %lld, but must be finite",
+              (long long)row + 1, array_get(&x->values, row, column), (long long)column + 1);
+}
+
+static ofg_status build(ofg_plan *base, const void *given) {
+  glm_plan *plan = (glm_plan *)base;
+  const ofg_glm_spec *spec = given;
+  TRY(read_matrix(plan, spec->x));
+  TRY(glm_read_outcomes(plan, spec));
+  double least_work = plan->family ? GPU_LIKELIHOOD_WORK : GPU_PRODUCT_WORK;
+  TRY(plan_choose_device(base, glm_work(plan) / least_work, WEAK_GPU_FACTOR));
+  void *x = NULL;
+  TRY(data_address(spec->x, base->device, false, &x));
+  glm_choose_tilings(plan, x);
+  return glm_upload_outcomes(plan, spec);
+}
+
+static void clear(ofg_plan *base) {
+  glm_plan *plan = (glm_plan *)base;
+  buffer_free(base->device, &plan->failures);
+  buffer_free(base->device, &plan->constants);
+}
+
+const plan_kind glm_kind = {"a GLM", sizeof(glm_plan), clear, NULL};
+
+ofg_status ofg_glm_create(ofg_context *context, const ofg_glm_spec *spec, ofg_plan **plan) {
+  REQUIRE(plan);
+  *plan = NULL;
+  REQUIRE(context);
+  ofg_glm_spec known;
+  TRY(plan_read_struct(&known, sizeof known, spec, "ofg_glm_spec"));
+  return plan_create(context, &glm_kind, build, &known, plan);
+}

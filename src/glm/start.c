@@ -1,0 +1,190 @@
+/* Enqueues a regression's evaluation. Staging memory holds the inputs, and then the results.
+ *
+ * Each block of a kernel leaves a run of sums. If those are few, they go straight to the host,
+ * which adds them, and a call is one launch. Otherwise a second kernel adds them. */
+#include "core/array.h"
+#include "core/counts.h"
+#include "core/error.h"
+#include "glm/glm.h"
+
+/* Kernels write up to MOST_MAPPED results straight to host memory, which is sooner than a copy.
+ * Inputs are always copied: every block reads beta, and reads across the bus take turns. */
+enum { MOST_MAPPED = 16384, MOST_HOST_ADDENDS = 8192 };
+
+enum { RUNS_PER_THREAD = 8, MOST_SPREAD = 64 };
+
+static int64_t room(int64_t doubles) { return channel_room(doubles * (int64_t)sizeof(double)); }
+
+static int64_t elements(const operand *given) {
+  return given->is_present ? given->array.size * given->array.count : 0;
+}
+
+static int64_t staged_elements(const operand *input) { return input->cached ? 0 : elements(input); }
+
+static bool is_per_row(const operand *given) { return given->is_present && !given->is_shared; }
+
+static int64_t row_elements(const operand *given) {
+  return is_per_row(given) ? elements(given) : 0;
+}
+
+/* Takes staging memory, and returns the address that kernels use. */
+static double *take(channel *on, int64_t count, bool is_mapped, double **host) {
+  void *mirror = NULL;
+  *host = channel_take(on, count * (int64_t)sizeof(double), &mirror);
+  return is_mapped ? *host : mirror;
+}
+
+static const double *pack(channel *on, const operand *input) {
+  if (!input->is_present || input->cached) return input->resident;
+  double *host = NULL;
+  const double *address = take(on, elements(input), false, &host);
+  ofg_array staged = ofg_items(host, input->array.size, input->array.count);
+  array_copy(&staged, &input->array);
+  return address;
+}
+
+static double *expect_rows(channel *on, const operand *output, bool is_mapped, double **host) {
+  return is_per_row(output) ? take(on, elements(output), is_mapped, host) : NULL;
+}
+
+static ofg_status fetch(channel *on, int64_t first, bool is_mapped) {
+  if (!is_mapped) return channel_fetch(on, first, on->used);
+  on->device->context->counters.bytes_from_device += on->used - first;
+  return OFG_OK;
+}
+
+/* Where a kernel leaves `count` runs of `size` sums, and where they are to end up. */
+typedef struct runs {
+  int64_t count;
+  int64_t size;
+  double *at;
+  double *totals;
+} runs;
+
+static ofg_status add_runs(const glm_evaluation *e, runs left) {
+  if (left.at == left.totals) return OFG_OK;
+  glm_add_job job = {left.at, left.count, left.size, 1, left.totals};
+  while (job.spread < MOST_SPREAD && job.spread * RUNS_PER_THREAD < left.count) job.spread *= 2;
+  return glm_launch(e->plan, e->channel, GLM_KERNEL_ADD, &job,
+                    divide_up(left.size, GLM_THREADS / job.spread));
+}
+
+static runs product_runs(const glm_plan *plan, glm_form form, int64_t vectors) {
+  const glm_matrix *x = &plan->products.x;
+  return form == GLM_MULTIPLY ? (runs){x->panels, x->rows * vectors}
+                              : (runs){x->parts, x->columns * vectors};
+}
+
+static ofg_status launch_product(const glm_evaluation *e, glm_form form, int64_t vectors,
+                                 const double *right, double *product) {
+  glm_product_job job = {e->plan->products.x, vectors, right, product};
+  int64_t blocks = vectors ? job.x.parts * job.x.panels : 0;
+  if (form == GLM_MULTIPLY)
+    return glm_launch(e->plan, e->channel, GLM_KERNEL_MULTIPLY, &job, blocks);
+  if (vectors == 1 || !e->channel->device->traits.is_gpu)
+    return glm_launch(e->plan, e->channel, GLM_KERNEL_TRANSPOSED, &job, blocks);
+  return glm_launch(e->plan, e->channel, GLM_KERNEL_TRANSPOSED_BATCH, &job,
+                    blocks * divide_up(vectors, GLM_BATCH));
+}
+
+static bool host_adds(const workspace *space, runs left) {
+  return !space->device->traits.is_gpu || left.count == 1 ||
+         left.count * left.size <= MOST_HOST_ADDENDS;
+}
+
+static bool maps(const workspace *space, int64_t numbers) {
+  return space->device->traits.is_gpu && numbers <= MOST_MAPPED;
+}
+
+static ofg_status start_product(glm_evaluation *e, workspace *space) {
+  int64_t vectors = e->product.is_present ? e->right.array.count : 0;
+  runs left = product_runs(e->plan, e->form, vectors);
+  bool on_host = host_adds(space, left);
+  e->runs = on_host ? left.count : 1;
+  e->run_size = left.size;
+  TRY(workspace_reserve(space, 1, room(staged_elements(&e->right)) + room(e->runs * left.size),
+                        on_host ? 0 : room(left.count * left.size)));
+  channel *on = e->channel = workspace_channel(space, 0);
+  const double *right = pack(on, &e->right);
+  TRY(channel_send(on, 0, on->used));
+  int64_t results_start = on->used;
+  bool maps_results = maps(space, e->runs * left.size);
+  left.totals = take(on, e->runs * left.size, maps_results, &e->sums);
+  left.at = on_host ? left.totals : space->scratch.address;
+  TRY(launch_product(e, e->form, vectors, right, left.at));
+  TRY(add_runs(e, left));
+  return fetch(on, results_start, maps_results);
+}
+
+static bool wants_gradient(const glm_evaluation *e) {
+  return e->d_alpha.is_present || e->d_beta.is_present || e->d_auxiliary.is_present;
+}
+
+static ofg_status launch_likelihood(const glm_evaluation *e, glm_job *job, runs left) {
+  int variant = (wants_gradient(e) ? GLM_WITH_GRADIENT : 0) |
+                (is_per_row(&e->auxiliary) ? GLM_WITH_ROW_AUXILIARY : 0);
+  job->sums = left.at;
+  TRY(glm_launch(e->plan, e->channel, GLM_KERNEL_LIKELIHOOD + variant, job, left.count));
+  return add_runs(e, left);
+}
+
+/* After the likelihood's own runs, a wide plan's scratch memory has the panels' shares of X beta,
+ * the derivative for each row's predictor, and the runs of X' times that. */
+static int64_t wide_room(const glm_plan *plan) {
+  const glm_matrix *x = &plan->products.x;
+  return plan->is_wide ? room((x->panels + 1) * x->rows + x->parts * x->columns) : 0;
+}
+
+static ofg_status launch_wide(const glm_evaluation *e, glm_job *job, runs left) {
+  runs transposed = product_runs(e->plan, GLM_MULTIPLY_TRANSPOSED, 1);
+  double *shares = left.at + left.count * left.size;
+  job->addends = shares;
+  job->addend_count = e->plan->products.x.panels;
+  double *d_eta = shares + job->addend_count * e->plan->rows;
+  if (!job->d_alpha) job->d_alpha = d_eta;
+  TRY(launch_product(e, GLM_MULTIPLY, 1, job->beta, shares));
+  TRY(launch_likelihood(e, job, left));
+  if (!e->d_beta.is_present) return OFG_OK;
+  transposed.at = d_eta + e->plan->rows;
+  transposed.totals = left.totals + GLM_D_BETA;
+  TRY(launch_product(e, GLM_MULTIPLY_TRANSPOSED, 1, job->d_alpha, transposed.at));
+  return add_runs(e, transposed);
+}
+
+static ofg_status start_likelihood(glm_evaluation *e, workspace *space) {
+  const glm_plan *plan = e->plan;
+  glm_job job = plan->job;
+  job.x = plan->likelihood.x;
+  runs left = {job.x.parts, GLM_D_BETA + (wants_gradient(e) ? job.x.columns : 0)};
+  bool on_host = !plan->is_wide && host_adds(space, left);
+  e->runs = on_host ? left.count : 1;
+  e->run_size = plan->is_wide ? GLM_D_BETA + elements(&e->d_beta) : left.size;
+  int64_t inputs =
+      staged_elements(&e->alpha) + staged_elements(&e->beta) + staged_elements(&e->auxiliary);
+  int64_t results = e->runs * e->run_size + row_elements(&e->pointwise) +
+                    row_elements(&e->d_alpha) + row_elements(&e->d_auxiliary);
+  enum { ARRAYS = 7 }; /* each of which may need padding */
+  TRY(workspace_reserve(space, 1, room(inputs + results) + ARRAYS * WORKSPACE_ALIGNMENT,
+                        on_host ? 0 : room(left.count * left.size) + wide_room(plan)));
+  channel *on = e->channel = workspace_channel(space, 0);
+
+  job.beta = pack(on, &e->beta);
+  job.alpha = pack(on, &e->alpha);
+  job.alpha_step = is_per_row(&e->alpha);
+  job.auxiliary = pack(on, &e->auxiliary);
+  TRY(channel_send(on, 0, on->used));
+
+  int64_t results_start = on->used;
+  bool maps_results = !plan->is_wide && maps(space, results); /* it reads d_alpha back */
+  left.totals = take(on, e->runs * e->run_size, maps_results, &e->sums);
+  left.at = on_host ? left.totals : space->scratch.address;
+  job.pointwise = expect_rows(on, &e->pointwise, maps_results, &e->row_values);
+  job.d_alpha = expect_rows(on, &e->d_alpha, maps_results, &e->row_d_alpha);
+  job.d_auxiliary = expect_rows(on, &e->d_auxiliary, maps_results, &e->row_d_auxiliary);
+  TRY(plan->is_wide ? launch_wide(e, &job, left) : launch_likelihood(e, &job, left));
+  return fetch(on, results_start, maps_results);
+}
+
+ofg_status glm_start(glm_evaluation *e, workspace *space) {
+  return e->form == GLM_LOG_LIKELIHOOD ? start_likelihood(e, space) : start_product(e, space);
+}
