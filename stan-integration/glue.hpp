@@ -5,6 +5,8 @@
 // First, so that CmdStan's precompiled header can serve.
 #include <stan/model/model_header.hpp>
 
+#include "glm.hpp"
+#include "glm_products.hpp"
 #include "gp.hpp"
 #include "gp_factor.hpp"
 #include "gp_predict.hpp"

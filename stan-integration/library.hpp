@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "../glm.h"
 #include "../gp.h"
 #include "../ode.h"
 #include "format.hpp"
@@ -38,6 +39,10 @@ template <typename... Parts>
   X(data_put)                                                                                      \
   X(data_uid)                                                                                      \
   X(data_release)                                                                                  \
+  X(glm_create)                                                                                    \
+  X(glm_log_likelihood)                                                                            \
+  X(glm_multiply)                                                                                  \
+  X(glm_multiply_transposed)                                                                       \
   X(gp_create)                                                                                     \
   X(gp_create_matrix)                                                                              \
   X(gp_latent)                                                                                     \

@@ -144,6 +144,35 @@ static const slot matrix_factor[] = {
     {"parameter", "K", SLOT_FIXED, LANG_MATRIX, {0, 0, 0}, SLOT_REQUIRED},
     {0}};
 
+#define PER_ROW(role, name) REQUIRED(role, name, SLOT_FIXED, 0, 0, 1)
+#define PREDICTOR PLAN, PER_ROW("alpha", "alpha"), \
+  {"beta", "beta", SLOT_FIXED, LANG_VECTOR, {0, 0, 0}, SLOT_REQUIRED}
+#define DESIGN         {"x",      "x",      SLOT_FIXED, LANG_ROW_VECTOR, {1, 1, 1}, SLOT_REQUIRED}
+#define OUTCOMES(base) {"y",      "y",      SLOT_FIXED, base,            {1, 1, 1}, SLOT_REQUIRED}
+#define TRIALS         {"trials", "trials", SLOT_FIXED, LANG_INT,        {0, 1, 1}, SLOT_REQUIRED}
+
+static const slot glm_of_reals[]  = {UID, OUTCOMES(LANG_REAL), DESIGN, {0}};
+static const slot glm_of_counts[] = {UID, OUTCOMES(LANG_INT), DESIGN, {0}};
+static const slot glm_of_trials[] = {UID, OUTCOMES(LANG_INT), TRIALS, DESIGN, {0}};
+static const slot glm_plain[]     = {PREDICTOR, {0}};
+static const slot glm_sigma[]     = {PREDICTOR, PER_ROW("auxiliary", "sigma"), {0}};
+static const slot glm_phi[]       = {PREDICTOR, PER_ROW("auxiliary", "phi"), {0}};
+static const slot matrix_setup[]  = {UID, DESIGN, {0}};
+static const slot product[]       = {PLAN, COLUMNS("right"), {0}};
+
+/* Each is a family of its own, so that one's plan is refused by another's functions. */
+static const family normal_id          = {.name = "normal_id_glm"};
+static const family bernoulli_logit    = {.name = "bernoulli_logit_glm"};
+static const family binomial_logit     = {.name = "binomial_logit_glm"};
+static const family poisson_log        = {.name = "poisson_log_glm"};
+static const family neg_binomial_2_log = {.name = "neg_binomial_2_log_glm"};
+static const family products           = {.name = "products"};
+
+#define GLM(name, setup, loglik) \
+    {#name "_glm_setup",            &(name), setup,  {{LANG_INT, 0}},    1, .is_setup = true}, \
+    {#name "_glm_loglik",           &(name), loglik, {{LANG_REAL, 0}},   1, .is_setup = false}, \
+    {#name "_glm_pointwise_loglik", &(name), loglik, {{LANG_VECTOR, 0}}, 1, .is_setup = false}
+
 #define VECTOR {{LANG_VECTOR, 0}}, 1
 #define MATRIX {{LANG_MATRIX, 0}}, 1
 
@@ -167,9 +196,25 @@ const form forms[] = {
     {"gp_loo_mean",           &gp, gp_of_y,   VECTOR, .has_no_gradient = true, "y"},
     {"gp_loo_variance",       &gp, gp_alone,  VECTOR, .has_no_gradient = true},
 
+    GLM(normal_id,          glm_of_reals,  glm_sigma),
+    GLM(bernoulli_logit,    glm_of_counts, glm_plain),
+    GLM(binomial_logit,     glm_of_trials, glm_plain),
+    GLM(poisson_log,        glm_of_counts, glm_plain),
+    GLM(neg_binomial_2_log, glm_of_counts, glm_phi),
+
+    {"offgrad_matrix_setup",        &products, matrix_setup, {{LANG_INT, 0}}, 1, .is_setup = true},
+    {"offgrad_multiply",            &products, product, VECTOR, .result_like = "right"},
+    {"offgrad_multiply_transposed", &products, product, VECTOR, .result_like = "right"},
+
     {"cov_exp_quad_cholesky",      &standalone, exp_quad_factor, MATRIX, .is_setup = false},
     {"offgrad_cholesky_decompose", &standalone, matrix_factor,   MATRIX, .is_setup = false},
 };
 /* clang-format on */
 
 const int form_count = sizeof forms / sizeof *forms;
+
+const form *setup_of(const family *primitive) {
+  for (const form *shape = forms; shape < forms + form_count; shape++)
+    if (shape->is_setup && shape->family == primitive) return shape;
+  return NULL;
+}

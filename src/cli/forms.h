@@ -74,7 +74,10 @@ extern const int form_count;
 /* The two arguments that a primitive supplies come before the function's own. */
 enum { FIRST_OWN_ARGUMENT = 2 };
 
-/* Such a form needs no setup, and its suffix is its whole name. */
+/* The form that makes a family's plans, or NULL if it needs none. */
+const form *setup_of(const family *primitive);
+
+/* Such a form runs no function of the user's, and its suffix is its whole name. */
 static inline bool stands_alone(const form *shape) { return !shape->family->fits; }
 
 static inline bool formal_is_data(const lang_formal *formal) {

@@ -85,7 +85,10 @@ static ofg_status write_binding(const lang_program *program, const binding *boun
   const lang_function *observed = bound->observation_model;
   text_printf(out, "\nstatic const offgrad::Binding %s_%s = {\n", bound->name, bound->family->name);
   text_printf(out, "    library,\n    offgrad_compiled_model,\n");
-  write_function(bound->name, bound->function, out);
+  if (bound->function)
+    write_function(bound->name, bound->function, out);
+  else
+    text_printf(out, "    {\"%s\", {}},\n", bound->family->name); /* for messages */
   write_function(observed ? observed->name : NULL, observed, out);
   text_printf(out, "    ");
   TRY(write_source(program, bound, out));

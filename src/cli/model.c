@@ -75,13 +75,12 @@ static ofg_status check_overloads(const model *bound, const declaration *latest)
 }
 
 static ofg_status check_has_setup(const model *bound, const declaration *declared) {
-  if (stands_alone(declared->form)) return OFG_OK;
+  const form *setup = setup_of(declared->form->family);
+  if (!setup) return OFG_OK;
   for (int i = 0; i < bound->declaration_count; i++) {
     const declaration *other = &bound->declarations[i];
     if (other->binding == declared->binding && other->form->is_setup) return OFG_OK;
   }
-  const form *setup = forms;
-  while (!setup->is_setup || setup->family != declared->form->family) setup++;
   text usual = {0};
   ofg_status status = signature_write(setup, declared->binding, &usual);
   if (status == OFG_OK)

@@ -93,7 +93,8 @@ static int leading_dimensions(const expected *want, lang_type declared) {
 /* The type that we suggest: parameters pack into a vector or a matrix, which Stan handles best. */
 static lang_type with_leading(const form *shape, const expected *want, int leading) {
   lang_type one = want->type;
-  if (!shape->is_setup && want->slot->kind != SLOT_POINTS && leading == 1 && one.array_rank == 0) {
+  bool packs = !shape->is_setup || stands_alone(shape); /* as Stan's own GLMs take their data */
+  if (packs && want->slot->kind != SLOT_POINTS && leading == 1 && one.array_rank == 0) {
     if (one.base == LANG_REAL) return (lang_type){LANG_VECTOR, 0};
     if (is_vector(one.base)) return (lang_type){LANG_MATRIX, 0};
   }

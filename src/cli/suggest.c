@@ -54,6 +54,13 @@ static ofg_status suggest_for(const lang_program *program, const family *primiti
   return status;
 }
 
+static ofg_status write_standalone_forms(bool with_setup, text *out) {
+  for (const form *shape = forms; shape < forms + form_count; shape++)
+    if (stands_alone(shape) && (setup_of(shape->family) != NULL) == with_setup)
+      TRY(write_form(shape, &(binding){.family = shape->family}, out));
+  return OFG_OK;
+}
+
 ofg_status suggest_declarations(const lang_program *program, text *out) {
   size_t start = out->length;
   for (int i = 0; i < lang_function_count(program); i++) {
@@ -61,7 +68,7 @@ ofg_status suggest_declarations(const lang_program *program, text *out) {
     if (!function->has_body || has_special_suffix(function->name) || is_from_kernel_file(function))
       continue;
     for (const form *shape = forms; shape < forms + form_count; shape++) {
-      if (shape->is_setup && shape->family->fits(function))
+      if (shape->is_setup && !stands_alone(shape) && shape->family->fits(function))
         TRY(suggest_for(program, shape->family, function->name, function->location, out));
     }
   }
@@ -69,8 +76,9 @@ ofg_status suggest_declarations(const lang_program *program, text *out) {
     const char *example = shape->family->built_in_example;
     if (example) TRY(suggest_for(program, shape->family, example, (lang_location){"", 0, 0}, out));
   }
+  text_printf(out, "\n  // Regressions, and products with a matrix of data\n");
+  TRY(write_standalone_forms(true, out));
   text_printf(out, "\n  // Cholesky factors that need no setup\n");
-  for (const form *shape = forms; shape < forms + form_count; shape++)
-    if (stands_alone(shape)) TRY(write_form(shape, &(binding){.family = shape->family}, out));
+  TRY(write_standalone_forms(false, out));
   return text_status(out);
 }

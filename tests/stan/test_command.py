@@ -121,6 +121,14 @@ def test_header_is_replaced_only_by_a_new_and_whole_one(stan, tmp_path):
     assert "dose / 2" in header.read_text()
 
 
+def test_regression_needs_its_own_familys_setup(stan):
+    setup = "int poisson_log_glm_setup(data array[] int y, data matrix x);"
+    assert setup in stan("").stdout
+    other = setup.replace("poisson_log", "bernoulli_logit")
+    loglik = "real poisson_log_glm_loglik(int plan, real alpha, vector beta);"
+    assert f"needs a plan; also declare\n  {setup}" in stan(other + loglik).stderr
+
+
 def test_fingerprints_never_change(stan, tmp_path):
     """Stored headers hold them. A stand-in for stanc keeps this apart from Stan's releases."""
     code = 'namespace m { int k(); /* } */ int k() { current_statement__ = 7; f("}\\""); } }'
