@@ -13,7 +13,7 @@ static const double RADAU[STAGES][STAGES] = {
     {(296 + 169 * ROOT_6) / 1800, (88 + 7 * ROOT_6) / 360, (-2 - 3 * ROOT_6) / 225},
     {(16 - ROOT_6) / 36, (16 + ROOT_6) / 36, 1.0 / 9}};
 
-static const double TOLERANCE = 1e-11;
+static const double TOLERANCE = 1e-13;
 
 typedef struct solver {
   reference_rhs *rhs;

@@ -7,7 +7,7 @@
 /* An autonomous right-hand side, analytic in y and p. */
 typedef void reference_rhs(const double complex *y, const double complex *p, double complex *slope);
 
-/* Takes y from time 0 to `end`, with a local error of 1e-11 (|y| + `floor`). Imaginary parts ride
+/* Takes y from time 0 to `end`, with a local error of 1e-13 (|y| + `floor`). Imaginary parts ride
  * along on the real parts' steps, so a complex step gives sensitivities. */
 void reference_solve(reference_rhs *rhs, int states, const double complex *p, double end,
                      double floor, double complex *y);

@@ -79,12 +79,12 @@ static void wrong_codes_and_repeats_are_refused(UNUSED_STATE) {
   assert_refused(CREATE(1.5, 1, 5, 1, .ii = 0, .addl = 4), "ii");
   assert_refused(CREATE(1.5, 1, 5, 1, .ii = -0.5, .addl = 4), "ii", "-0.5");
   assert_refused(CREATE(1.5, 1, 5, 1, .ii = NAN, .addl = 4), "ii", "nan");
+  /* It cannot come before a record that the row above it follows. */
+  assert_refused(CREATE(0.75, 1, 5, 1, .before_records = 1), "before_records");
 }
 
 static void steady_state_records_are_refused_by_name(UNUSED_STATE) {
-  ofg_status status = CREATE(1.5, 1, 5, 1, .ii = 12, .ss = 1);
-  assert_true(ofg_is_fatal(status));
-  assert_fails(status, status, THAT_ROW, "steady");
+  assert_fails(CREATE(1.5, 1, 5, 1, .ii = 12, .ss = 1), OFG_ERROR_UNSUPPORTED, THAT_ROW, "steady");
 }
 
 static void columns_that_do_not_add_up_are_refused(UNUSED_STATE) {
@@ -106,8 +106,8 @@ static void columns_that_do_not_add_up_are_refused(UNUSED_STATE) {
   spec.doses.amt = NULL;
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "amt");
   spec = right;
-  spec.doses.cmt = right.doses.amt;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "cmt", "integers");
+  spec.doses.cmt = put(context, ofg_vector((double[]){1, 2, 1, 2, 1.25, 2}, 6));
+  assert_refused(ode_create_status(context, spec), "cmt", "1.25");
   spec = right;
   spec.doses.model.argument_count = 1;
   add_argument(&spec.doses.model, (ofg_argument){five_reals, OFG_PER_DOSE});
@@ -137,9 +137,11 @@ static void a_wrong_lag_or_duration_rejects_its_member(UNUSED_STATE) {
   assert_every_form_right(plan, &problem, SOLUTION_ERROR);
 }
 
-static void the_step_limit_bounds_endless_repeats(UNUSED_STATE) {
+static void limits_bound_endless_repeats(UNUSED_STATE) {
+  assert_fails(CREATE(1.5, 1, 5, 1, .ii = 1e-9, .addl = 2000000000), OFG_ERROR_LIMIT, THAT_ROW);
+
   study endless = RIGHT;
-  endless.rows[SPOILED] = (dosing_record){1, 1.5, 1, 1e-9, 1, .ii = 1e-9, .addl = 2000000000};
+  endless.rows[SPOILED] = (dosing_record){1, 1.5, 1, 1e-3, 1, .ii = 1e-5, .addl = 100000};
   ofg_context *context = new_context();
   ensemble problem = new_dosed_ensemble(REGIMEN(endless.rows), TIMES, COUNT(TIMES));
   ofg_ode_spec spec = dosed_spec(context, &problem);
@@ -161,7 +163,7 @@ int main(void) {
       TEST(steady_state_records_are_refused_by_name),
       TEST(columns_that_do_not_add_up_are_refused),
       TEST(a_wrong_lag_or_duration_rejects_its_member),
-      TEST(the_step_limit_bounds_endless_repeats),
+      TEST(limits_bound_endless_repeats),
   };
   return cmocka_run_group_tests_name("ode dose errors", tests, NULL, NULL);
 }

@@ -6,9 +6,13 @@ static const double TIMES[] = {0, 0.5, 1, 1, 2, 2.75, 4, 6};
 
 static ensemble new_study(regimen doses) { return new_dosed_ensemble(doses, TIMES, COUNT(TIMES)); }
 
+/* Code depends on the compartments that are infused, so only one test compiles every form. */
 static void assert_study_right(const ensemble *problem) {
   ofg_context *context = new_context();
-  assert_both_methods_right(context, dosed_spec(context, problem), problem);
+  ofg_ode_spec spec = dosed_spec(context, problem);
+  assert_ode_right(new_ode_plan(context, spec), problem, SOLVE);
+  spec.method = OFG_ODE_STIFF;
+  assert_ode_right(new_ode_plan(context, spec), problem, LOG_LIKELIHOOD);
 }
 
 static void assert_regimen_right(regimen doses) {
@@ -184,7 +188,8 @@ static void members_have_their_own_starts_and_records(UNUSED_STATE) {
   timing.model = dosed.model;
   timing.theta = dosed.theta;
   timing.known = dosed.known;
-  assert_study_right(&timing);
+  ofg_context *context = new_context();
+  assert_both_methods_right(context, dosed_spec(context, &timing), &timing);
 }
 
 static void a_late_start_loses_no_accuracy(UNUSED_STATE) {

@@ -326,9 +326,9 @@ static void wrong_mass_matrices_are_refused(UNUSED_STATE) {
   ensemble problem = new_squared_ensemble();
   ofg_ode_spec spec = squared_spec(context, &problem);
   spec.method = OFG_ODE_EXPLICIT;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "singular", "explicit");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "singular", "stiff");
   spec.mass = put_matrix(context, (double[]){1, 2, 3, 6}, 2);
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "singular", "explicit");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "singular", "stiff");
   spec.method = OFG_ODE_DEFAULT;
   spec.mass = put(context, ofg_vector((double[]){1, 1, 0}, 3));
   assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "mass", "3");

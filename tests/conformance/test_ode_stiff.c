@@ -123,7 +123,8 @@ static double distance(reals a, reals b) {
 static void assert_order(ode_model model, int64_t method, const double *mass) {
   ofg_context *context = new_context();
   ensemble problem = new_regular_ensemble(model, 48, (double[]){8}, 1);
-  for (int64_t i = 0; i < problem.theta.count; i++) problem.theta.at[i] += 0.8;
+  /* A population above its capacity would blow up while the rate is negative. */
+  for (int member = 0; member < problem.members; member++) problem.theta.at[2 * member + 1] += 2;
   ode_result exact = ode_exact(&problem, SOLVE);
   ofg_ode_spec spec = spec_with(context, &problem, method);
   if (mass) spec.mass = put(context, ofg_vector(mass, model.states));

@@ -207,6 +207,46 @@ static void a_second_plan_finds_its_tables_in_the_cache(UNUSED_STATE) {
   assert_in_range(copied[1] - copied[0], 0, problem.members * ROWS * (int64_t)sizeof(double) - 1);
 }
 
+/* A wall that follows the weather, and a room that an algebraic equation ties to the wall */
+
+enum { HOURS = 720 };
+
+static void a_building_for_thirty_days(UNUSED_STATE) {
+  const ode_model model = {"#include offgrad_tables.stan\n"
+                           "vector rhs(real t, vector y, vector p, data vector outdoors) {\n"
+                           "  return [(offgrad_linear(t, 0, 3600, outdoors) - y[1]) / p[1],\n"
+                           "          5 * (y[1] - y[2])]';\n"
+                           "}\n",
+                           2, 1};
+  double times[HOURS];
+  for (int hour = 0; hour < HOURS; hour++) times[hour] = 3600.0 * (hour + 1);
+  ensemble problem = new_regular_ensemble(model, 3, times, HOURS);
+  problem.theta = (reals){(double[]){2, 1000, 2e5}, 3};
+  reals outdoors = new_spread(3 * (HOURS + 1), 5, 15, 3);
+  ofg_context *context = new_context();
+  ofg_ode_spec spec = ode_spec(context, &problem);
+  spec.relative_tolerance = spec.absolute_tolerance = 1e-8;
+  spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
+  add_argument(&spec.rhs,
+               (ofg_argument){put(context, ofg_items(outdoors.at, HOURS + 1, 3)), OFG_PER_MEMBER});
+  ode_result result = ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE);
+
+  for (int member = 0; member < 3; member++) {
+    double time_constant = problem.theta.at[member];
+    double complex rate = 1 / CMPLX(time_constant, COMPLEX_STEP), wall = problem.y0.at[2 * member];
+    for (int hour = 0; hour < HOURS; hour++) {
+      const double *u = outdoors.at + member * (HOURS + 1) + hour;
+      wall = wall * cexp(-3600 * rate) +
+             rate * ramp_response(rate, 0, 3600, 0, 3600, u[0], (u[1] - u[0]) / 3600);
+      for (int i = 2 * (member * HOURS + hour), end = i + 2; i < end; i++) {
+        assert_close(result.y.at[i], creal(wall), 1e-6);
+        assert_close(time_constant * result.d_theta.at[i],
+                     time_constant * cimag(wall) / COMPLEX_STEP, 1e-5);
+      }
+    }
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(each_member_has_its_own_tables_and_may_run_past_both_ends),
@@ -219,6 +259,7 @@ int main(void) {
       TEST(a_nan_row_that_is_reached_rejects_its_member),
       TEST(unsorted_knots_are_refused),
       TEST(a_second_plan_finds_its_tables_in_the_cache),
+      TEST(a_building_for_thirty_days),
   };
   return cmocka_run_group_tests_name("ode tables", tests, NULL, NULL);
 }
