@@ -127,9 +127,9 @@ static void destroy(void *opaque) {
 }
 
 #define LIKELIHOOD                                                                                 \
-  .has_two_sizes = true, .evaluate = log_likelihood, .summarise = summarise_likelihood,            \
+  .further_sizes = 1, .evaluate = log_likelihood, .summarise = summarise_likelihood,               \
   .destroy = destroy
-#define PRODUCT .has_three_sizes = true, .summarise = summarise_product, .destroy = destroy
+#define PRODUCT .further_sizes = 2, .summarise = summarise_product, .destroy = destroy
 
 const bench_family glm_logit_family = {.name = "glm-logit",
                                        .gpu_sizes = {{10000, 20}, {2000000, 100}},

@@ -192,7 +192,7 @@ const bench_family gp_latent_family = {.name = "gp-latent",
                                        .destroy = destroy};
 
 const bench_family gp_batch_family = {.name = "gp-batch",
-                                      .has_two_sizes = true,
+                                      .further_sizes = 1,
                                       .gpu_sizes = {{4096, 32}, {512, 128}},
                                       .create = create_batch,
                                       .evaluate = evaluate_gradient,

@@ -129,10 +129,6 @@ static bool parse_size(char **at, int64_t *size) {
   return *size >= 1 && *size <= INT32_MAX;
 }
 
-static int size_count(const bench_family *family) {
-  return family->has_three_sizes ? 3 : family->has_two_sizes ? 2 : 1;
-}
-
 /* The family is NULL if the name is not that of a workload. */
 static workload parse(const char *name) {
   char *at = memrchr(name, '-', strcspn(name, "@"));
@@ -149,7 +145,7 @@ static workload parse(const char *name) {
   if (*at) return (workload){0};
   for (const bench_family *const *family = FAMILIES; *family; family++)
     if (strlen((*family)->name) == length && strncmp((*family)->name, name, length) == 0 &&
-        size_count(*family) == 1 + (size.each > 0) + (size.parameters > 0))
+        (*family)->further_sizes == (size.each > 0) + (size.parameters > 0))
       return (workload){*family, size};
   return (workload){0};
 }
@@ -158,7 +154,7 @@ static void print_usage(FILE *stream) {
   static const char *const patterns[] = {"N", "GxN", "GxNxP"};
   fprintf(stream, "usage: offgrad-bench [WORKLOAD ...]\n\nWorkloads, for any sizes G, N and P:");
   for (const bench_family *const *family = FAMILIES; *family; family++)
-    fprintf(stream, "\n  %s-%s", (*family)->name, patterns[size_count(*family) - 1]);
+    fprintf(stream, "\n  %s-%s", (*family)->name, patterns[(*family)->further_sizes]);
   fprintf(stream,
           "\n\nAn ode workload may end in another relative tolerance, as in ode-lv-64@1e-9.\n"
           "\nWith none, it runs those that have a bar on the back end in use: the one that\n"

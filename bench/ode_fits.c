@@ -159,7 +159,7 @@ static void *create_stiff_chain(ofg_context *context, bench_size size, ofg_plan 
 }
 
 const bench_family ode_chain_family = {
-    .name = "ode-chain", .has_three_sizes = true, FIT_FUNCTIONS(create_chain)};
+    .name = "ode-chain", .further_sizes = 2, FIT_FUNCTIONS(create_chain)};
 
 const bench_family ode_stiff_chain_family = {
-    .name = "ode-stiff-chain", .has_three_sizes = true, FIT_FUNCTIONS(create_stiff_chain)};
+    .name = "ode-stiff-chain", .further_sizes = 2, FIT_FUNCTIONS(create_stiff_chain)};

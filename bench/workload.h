@@ -34,8 +34,8 @@ typedef struct bench_size {
  * at {G, N, P}. An ensemble's name may end in "@TOLERANCE". */
 typedef struct bench_family {
   const char *name;
-  bool has_two_sizes;
-  bool has_three_sizes;
+  /* How many sizes follow the first in a name. */
+  int further_sizes;
   /* The sizes that run when no workload is named, ended by {0}. */
   bench_size gpu_sizes[MAX_DEFAULT_SIZES];
   bench_size cpu_sizes[MAX_DEFAULT_SIZES];

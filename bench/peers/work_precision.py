@@ -92,7 +92,7 @@ def errors(result: Result, reference: Result) -> tuple[float, float]:
 def measure_stan(options: argparse.Namespace, references: dict[str, Result]) -> Iterator[Point]:
     program, members = f"stan-{options.threads}-threads", options.stan_members or options.members
     for problem, reference in references.items():
-        for tolerance in options.stan_tolerances or options.tolerances:
+        for tolerance in options.stan_tolerances:
             # Stan solves each member alone, so a few have the same errors as among many.
             few, _ = run_stan(
                 options.stan, options.threads, f"{problem}-{CHECKED_MEMBERS}@{tolerance}"
@@ -227,10 +227,12 @@ def main() -> None:
     sweep.add_argument("stan", type=Path, help="workloads.stan, built by CmdStan")
     sweep.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     sweep.add_argument("--members", type=int, default=4096)
-    sweep.add_argument("--tolerances", nargs="+", type=float, default=[1e-4, 1e-5, 1e-6, 1e-8])
+    sweep.add_argument(
+        "--tolerances", nargs="+", type=float, default=[1e-3, 1e-4, 1e-5, 1e-6, 1e-7]
+    )
     sweep.add_argument("--threads", type=int, default=16, help="Stan's")
     sweep.add_argument("--stan-members", type=int, help="if fewer than --members, to save time")
-    sweep.add_argument("--stan-tolerances", nargs="+", type=float, help="if not --tolerances")
+    sweep.add_argument("--stan-tolerances", nargs="+", type=float, default=[1e-4, 1e-6, 1e-8])
     summary = commands.add_parser("report")
     summary.set_defaults(run=report)
     summary.add_argument("files", nargs="+", type=Path)
