@@ -71,13 +71,17 @@ static ofg_status add_runs(const glm_evaluation *e, runs left) {
 
 static runs product_runs(const glm_plan *plan, glm_form form, int64_t vectors) {
   const glm_matrix *x = &plan->products.x;
-  return form == GLM_MULTIPLY ? (runs){x->panels, x->rows * vectors}
-                              : (runs){x->parts, x->columns * vectors};
+  if (form == GLM_MULTIPLY) return (runs){x->panels, x->rows * vectors};
+  /* With many vectors the rows are cut into fewer parts, which bounds the memory for their sums. */
+  enum { MOST_SUMS = 1 << 22 };
+  int64_t size = x->columns * vectors;
+  return (runs){larger(1, smaller(x->parts, MOST_SUMS / larger(size, 1))), size};
 }
 
 static ofg_status launch_product(const glm_evaluation *e, glm_form form, int64_t vectors,
                                  const double *right, double *product) {
   glm_product_job job = {e->plan->products.x, vectors, right, product};
+  if (form == GLM_MULTIPLY_TRANSPOSED) job.x.parts = product_runs(e->plan, form, vectors).count;
   int64_t blocks = vectors ? job.x.parts * job.x.panels : 0;
   if (form == GLM_MULTIPLY)
     return glm_launch(e->plan, e->channel, GLM_KERNEL_MULTIPLY, &job, blocks);

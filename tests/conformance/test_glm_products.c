@@ -1,5 +1,6 @@
 /* X right and X' right on a cached matrix. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "support_glm.h"
 
@@ -43,6 +44,19 @@ static void one_column_and_several(UNUSED_STATE) {
 }
 
 static void many_rows(UNUSED_STATE) { assert_products(280003, 3, 1); }
+
+static void very_many_columns_take_bounded_memory(UNUSED_STATE) {
+  enum { N = 1024, K = 1024, M = 1024 };
+  if (on_gpu() && !getenv("OFFGRAD_TEST_LARGE")) skip(); /* too slow for the emulator */
+  regression problem = new_regression(OFG_GLM_NONE, N, K);
+  ofg_context *context = new_context();
+  ofg_plan *plan = new_glm_plan(context, glm_spec(context, &problem));
+  reals right = new_spread(N * M, -1, 2, 17), product = new_reals(K * M);
+  assert_ok(multiply(plan, true, ofg_items(right.at, N, M), ofg_items(product.at, K, M)));
+  assert_all_close(slice(product, K * (M - 2), 2 * K),
+                   reference(&problem, true, slice(right, N * (M - 2), 2 * N), 2), 1e-11);
+  assert_in_range(bytes_in_use(context), 0, 100 << 20);
+}
 
 static void empty_matrices(UNUSED_STATE) {
   assert_products(0, 3, 2);
@@ -103,6 +117,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(one_column_and_several),
       TEST(many_rows),
+      TEST(very_many_columns_take_bounded_memory),
       TEST(empty_matrices),
       TEST(each_is_the_pullback_of_the_other),
       TEST(row_major_and_cached_factors),
