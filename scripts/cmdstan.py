@@ -17,7 +17,7 @@ from pathlib import Path
 
 VERSION = "2.39.0"
 RELEASES = "https://github.com/stan-dev/cmdstan/releases/download"
-KERNELS_INCLUDE = '#include "gp_kernels.stan"'
+OWN_INCLUDE = re.compile(r"""#include\s+["<]?(gp_kernels\.stan|offgrad_tables\.stan)""")
 
 # conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
 IN_CONDA_ENVIRONMENT = """
@@ -128,7 +128,7 @@ def write_header(model: Path, header: Path, prefix: Path) -> Path:
 
 
 def glue_directory(header: Path | None) -> Path:
-    """Where the glue and gp_kernels.stan are, for the installation that wrote a header."""
+    """Where the glue and offgrad's Stan files are, for the installation that wrote a header."""
     glue = header and re.search(r'^#include "(.*)/glue.hpp"$', header.read_text(), re.MULTILINE)
     return Path(glue[1]) if glue else default_prefix() / "include/offgrad/stan"
 
@@ -138,8 +138,9 @@ def digest_of_inputs(home: Path, model: Path, header: Path | None, options: Sequ
     files = [model]
     if header:
         files += [header, *sorted(glue_directory(header).parent.rglob("*.h*"))]
-    if KERNELS_INCLUDE in model.read_text():
-        files.append(glue_directory(header) / "gp_kernels.stan")
+    for name in OWN_INCLUDE.findall(model.read_text()):
+        copy = model.with_name(name)  # which stanc finds first
+        files.append(copy if copy.exists() else glue_directory(header) / name)
     parts = [str(home).encode(), *map(str.encode, options), *map(Path.read_bytes, files)]
     return hashlib.sha256(b"\0".join(parts)).hexdigest()
 
@@ -155,7 +156,7 @@ def build(
     home = locate()
     stamp = executable.with_name(executable.name + ".inputs")
     digest = digest_of_inputs(home, model, header, [*stanc_flags, *make_variables])
-    includes_others = "#include" in model.read_text().replace(KERNELS_INCLUDE, "")
+    includes_others = "#include" in OWN_INCLUDE.sub("", model.read_text())
     reusable = executable.exists() and stamp.exists() and not includes_others
     if reusable and stamp.read_text() == digest:
         return executable

@@ -118,7 +118,8 @@ public:
   std::vector<const Value *> parameters() const {
     std::vector<const Value *> found;
     for (const Value &value : values)
-      if (value.has_role("parameter") || value.has_role("observation_parameter"))
+      if (value.has_role("parameter") || value.has_role("dose_parameter") ||
+          value.has_role("observation_parameter"))
         found.push_back(&value);
     return found;
   }

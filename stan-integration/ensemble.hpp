@@ -2,6 +2,9 @@
 #ifndef OFFGRAD_STAN_ENSEMBLE_HPP
 #define OFFGRAD_STAN_ENSEMBLE_HPP
 
+#include <string_view>
+
+#include "doses.hpp"
 #include "setup.hpp"
 
 namespace offgrad {
@@ -27,13 +30,12 @@ public:
       bool per_member = datum.has_role("t0") || datum.has_role("data");
       if (per_member && datum.argument->leading == 1) take_per_member(call, datum);
     }
+    if (const Datum *counts = find("dose_counts"))
+      members_.agree(call, "dose_counts", counts->dims[0]);
     if (const Datum *observations = find("observations"))
       read_observations(call, observations->argument->leading == 1);
-    if (call.find("rel_tol")) {
-      relative_tolerance_ = positive(call, "rel_tol");
-      absolute_tolerance_ = positive(call, "abs_tol");
-      max_steps_ = static_cast<int64_t>(positive(call, "max_num_steps"));
-    }
+    if (find("time")) read_doses(call);
+    read_solver(call);
   }
 
   // If the setup's data is all shared, an evaluation's arguments tell how many members there are.
@@ -59,9 +61,7 @@ public:
 private:
   Extent members_ = {"members"};
   Extent times_ = {"times"}; // of each member or, with counts, of them all
-  double relative_tolerance_ = 0;
-  double absolute_tolerance_ = 0;
-  int64_t max_steps_ = 0;
+  ofg_ode_spec solver_ = {}; // the fields that choose and tune the method
 
   // The library would read 0 as its default.
   static double positive(const Call &call, const char *role) {
@@ -69,6 +69,24 @@ private:
     if (!(value.numbers[0] > 0))
       fatal(call.caller, value.argument->name, " is ", value.numbers[0], ", but must be positive");
     return value.numbers[0];
+  }
+
+  static bool is_on(const Call &call, const char *role) {
+    double setting = call.find(role)->numbers[0];
+    if (setting != 0 && setting != 1)
+      fatal(call.caller, role, " is ", setting, ", but must be 0 or 1");
+    return setting == 1;
+  }
+
+  void read_solver(const Call &call) {
+    if (find("rel_tol")) {
+      solver_.relative_tolerance = positive(call, "rel_tol");
+      solver_.absolute_tolerance = positive(call, "abs_tol");
+      solver_.max_steps = static_cast<int64_t>(positive(call, "max_num_steps"));
+    }
+    if (find("stiff")) solver_.method = is_on(call, "stiff") ? OFG_ODE_STIFF : OFG_ODE_EXPLICIT;
+    if (find("single_precision") && is_on(call, "single_precision"))
+      solver_.precision = OFG_FLOAT32;
   }
 
   void take_per_member(const Call &call, Datum &datum) {
@@ -132,10 +150,76 @@ private:
     return per_record ? OFG_PER_RECORD : OFG_PER_MEMBER;
   }
 
+  void read_doses(const Call &call) {
+    const int64_t rows = count_dosing_records(call);
+    std::vector<Datum *> undecided;
+    for (Datum &datum : data) {
+      if (!datum.has_role("dose_data") || datum.argument->leading == 0) continue;
+      if (name_ends_with(datum, "_per_dose")) {
+        if (datum.dims[0] != rows)
+          fatal(call.caller, datum.argument->name, " has ", datum.dims[0], " items, but there are ",
+                rows, " dosing records");
+        datum.scope = OFG_PER_DOSE;
+      } else if (name_ends_with(datum, "_per_member")) {
+        take_per_member(call, datum);
+      } else if (datum.dims[0] == rows) {
+        undecided.push_back(&datum);
+      } else if (members_.witness && datum.dims[0] != members_.size) {
+        fatal(call.caller, datum.argument->name, " has ", datum.dims[0], " items, but there are ",
+              members_.size, " members and ", rows, " dosing records");
+      } else {
+        take_per_member(call, datum);
+      }
+    }
+    for (Datum *datum : undecided) {
+      bool could_be_members = members_.witness ? members_.size == rows : rows > 0;
+      if (could_be_members && !has_one_dose_each(call))
+        fatal(call.caller, datum->argument->name,
+              " could be per member or per dosing record; in the declaration, end its name with "
+              "_per_member or _per_dose");
+      datum->scope = OFG_PER_DOSE;
+    }
+    if (std::optional<Value> order = order_of_rows(call)) data.emplace_back(call.caller, *order);
+  }
+
+  static bool name_ends_with(const Datum &datum, std::string_view suffix) {
+    std::string_view name = datum.argument->name;
+    return name.size() >= suffix.size() && name.substr(name.size() - suffix.size()) == suffix;
+  }
+
+  // The library goes by the number of elements, which a 2 by 2 matrix shares with a diagonal of 4.
+  void check_mass(const Call &call, int64_t states) const {
+    const Datum *mass = find("mass");
+    if (!mass || (mass->dims.front() == states && mass->dims.back() == states)) return;
+    if (mass->dims.size() == 1)
+      fatal(call.caller, "mass has ", mass->dims[0], " elements, but there are ", states,
+            " states");
+    fatal(call.caller, "mass is ", mass->dims[0], " by ", mass->dims[1], ", but there are ", states,
+          " states");
+  }
+
+  ofg_doses dose_columns() const {
+    ofg_doses doses = {};
+    doses.counts = handle("dose_counts");
+    doses.time = handle("time");
+    doses.amt = handle("amt");
+    doses.cmt = handle("cmt");
+    doses.rate = handle("rate");
+    doses.evid = handle("evid");
+    doses.ii = handle("ii");
+    doses.addl = handle("addl");
+    doses.ss = handle("ss");
+    doses.before_records = handle("before_records");
+    return doses;
+  }
+
   ofg_plan *create(const Call &call, int64_t members, int64_t states, bool observed) const {
     std::vector<ofg_argument> own = arguments(binding.function, "data", call, "parameter");
+    std::vector<ofg_argument> dosed_own =
+        arguments(binding.dose_model, "dose_data", call, "dose_parameter");
     std::vector<ofg_argument> observed_own;
-    ofg_ode_spec spec = {};
+    check_mass(call, states);
+    ofg_ode_spec spec = solver_;
     spec.struct_size = sizeof spec;
     spec.source.text = binding.source;
     spec.rhs = as_function(binding.function, own);
@@ -152,9 +236,9 @@ private:
     spec.t0 = handle("t0");
     spec.times = handle("times");
     spec.counts = handle("counts");
-    spec.relative_tolerance = relative_tolerance_;
-    spec.absolute_tolerance = absolute_tolerance_;
-    spec.max_steps = max_steps_;
+    spec.mass = handle("mass");
+    spec.doses = dose_columns();
+    if (binding.dose_model.name) spec.doses.model = as_function(binding.dose_model, dosed_own);
     const Library &library = Library::get(call.caller);
     ofg_plan *made = nullptr;
     library.check(call.caller, library.ode_create(library.context, &spec, &made));

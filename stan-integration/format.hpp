@@ -10,7 +10,7 @@
 
 namespace offgrad {
 
-constexpr int newest_format = 1;
+constexpr int newest_format = 2;
 
 enum class Base { integer, real, vector, row_vector, matrix, none };
 
@@ -38,6 +38,7 @@ struct Binding {
   Function observation_model;
   const char *source; // null for a built-in kernel
   std::vector<Fingerprint> fingerprints;
+  Function dose_model = {};
 };
 
 struct Argument {

@@ -1,5 +1,5 @@
-// The Stan functions of a right-hand side F: F_ode_setup, F_ode_loglik, F_ode_member_loglik and
-// F_ode_solve.
+// The Stan functions of a right-hand side F: F_ode_setup, F_ode_loglik, F_ode_member_loglik,
+// F_ode_solve and F_ode_statistics.
 #ifndef OFFGRAD_STAN_ODE_HPP
 #define OFFGRAD_STAN_ODE_HPP
 
@@ -58,14 +58,36 @@ public:
     add_to_adjoints(gradient);
   }
 
+  // A row for each member. The reject of a member that fails is in its row, and is not thrown.
+  Eigen::MatrixXd statistics() const {
+    Eigen::Matrix<int32_t, -1, 4> counts = Eigen::Matrix<int32_t, -1, 4>::Zero(members, 4);
+    Eigen::MatrixXd table(members, 5);
+    ofg_ode_call request = {};
+    request.status = ofg_int_items(counts.col(0).data(), 1, members);
+    request.accepted_steps = ofg_int_items(counts.col(1).data(), 1, members);
+    request.rejected_steps = ofg_int_items(counts.col(2).data(), 1, members);
+    request.evaluations = ofg_int_items(counts.col(3).data(), 1, members);
+    request.failure_time = ofg_vector(table.col(4).data(), members);
+    const Library &library = Library::get(caller);
+    ofg_status status = attempt(library.ode_solve, false, inputs_with(nullptr), request);
+    if (!ofg_is_reject(status) || counts.col(0).isZero()) library.check(caller, status);
+    table.leftCols(4) = counts.cast<double>();
+    return table;
+  }
+
 private:
   void run(decltype(&ofg_ode_solve) form, bool observed, const std::vector<ofg_input> &all,
-           ofg_ode_call request) const {
+           const ofg_ode_call &request) const {
+    Library::get(caller).check(caller, attempt(form, observed, all, request));
+  }
+
+  ofg_status attempt(decltype(&ofg_ode_solve) form, bool observed,
+                     const std::vector<ofg_input> &all, ofg_ode_call request) const {
     request.struct_size = sizeof request;
     request.y0 = all[0];
     request.parameters = all.data() + 1;
     request.parameter_count = static_cast<int64_t>(all.size()) - 1;
-    Library::get(caller).check(caller, form(ensemble.plan(*this, members, observed), &request));
+    return form(ensemble.plan(*this, members, observed), &request);
   }
 };
 
@@ -167,6 +189,12 @@ auto ode_solve(const Declaration &caller, const Arguments &...arguments) {
     for (int64_t i = 0; i < members; i++) result[i] = columns(y, i * times, times);
     return result;
   }
+}
+
+template <typename... Arguments>
+Eigen::MatrixXd ode_statistics(const Declaration &caller, const Arguments &...arguments) {
+  static_assert(!any_var<Arguments...>, "an ODE's statistics have no gradient");
+  return OdeCall(caller, arguments...).statistics();
 }
 
 } // namespace offgrad

@@ -52,6 +52,21 @@ static ofg_status find_observation_model(const lang_program *program, binding *o
   return check_function(program, model, out->used);
 }
 
+static ofg_status find_dose_model(const lang_program *program, binding *out) {
+  TRY(find_definition(program, out->name, "_dose", &out->dose_model));
+  const lang_function *model = out->dose_model;
+  if (!model) return OFG_OK;
+  if (model->formal_count < FIRST_OWN_ARGUMENT ||
+      !types_equal(model->result, (lang_type){LANG_VECTOR, 0}) ||
+      !types_equal(model->formals[0].type, (lang_type){LANG_INT, 0}) ||
+      !types_equal(model->formals[1].type, (lang_type){LANG_REAL, 0}))
+    return fail_at(model->location,
+                   "by its name %s is the dose model of %s, so it must have the form "
+                   "vector %s(int cmt, real amt, ...), or another name",
+                   model->name, out->name, model->name);
+  return check_function(program, model, out->used);
+}
+
 ofg_status binding_create(const lang_program *program, const family *primitive, const char *name,
                           lang_location cause, binding *out) {
   *out = (binding){.family = primitive, .name = memory_copy_string(name)};
@@ -70,6 +85,7 @@ ofg_status binding_create(const lang_program *program, const family *primitive, 
     return fail_at(out->function->location, "%s cannot be a %s, which has the form %s", name,
                    primitive->noun, primitive->shape);
   TRY(check_function(program, out->function, out->used));
+  if (primitive->has_dose_model) TRY(find_dose_model(program, out));
   return primitive->has_observation_model ? find_observation_model(program, out) : OFG_OK;
 }
 

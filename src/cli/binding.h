@@ -9,12 +9,13 @@ typedef struct binding {
   char *name;
   const lang_function *function;          /* NULL for the forms that stand alone */
   const lang_function *observation_model; /* may be NULL */
+  const lang_function *dose_model;        /* may be NULL */
   bool is_built_in;
   bool *used; /* for each function of the program, whether the binding reaches it */
 } binding;
 
-/* Finds the function `name` and its observation model, and checks both. A message about a missing
- * function is located at `cause`. Free the binding even after a failure. */
+/* Finds the function `name` and its dose and observation models, and checks them. A message about a
+ * missing function is located at `cause`. Free the binding even after a failure. */
 ofg_status binding_create(const lang_program *program, const family *primitive, const char *name,
                           lang_location cause, binding *out);
 void binding_free(binding *bound);

@@ -12,9 +12,10 @@ bool ends_with(const char *string, const char *suffix) {
   return length >= strlen(suffix) && strcmp(string + length - strlen(suffix), suffix) == 0;
 }
 
-bool is_from_kernel_file(const lang_function *function) {
+bool is_from_own_file(const lang_function *function) {
   const char *slash = strrchr(function->location.file, '/');
-  return strcmp(slash ? slash + 1 : function->location.file, "gp_kernels.stan") == 0;
+  const char *file = slash ? slash + 1 : function->location.file;
+  return strcmp(file, "gp_kernels.stan") == 0 || strcmp(file, "offgrad_tables.stan") == 0;
 }
 
 static bool is_real(lang_type type) { return types_equal(type, (lang_type){LANG_REAL, 0}); }
@@ -69,7 +70,8 @@ static const family ode = {.name = "ode",
                            .noun = "right-hand side",
                            .shape = "vector f(real t, vector y, ...)",
                            .fits = is_right_hand_side,
-                           .has_observation_model = true};
+                           .has_observation_model = true,
+                           .has_dose_model = true};
 
 static const family gp = {.name = "gp",
                           .noun = "kernel",
@@ -86,6 +88,9 @@ static const family standalone = {.name = "standalone"};
 #define REQUIRED(role, name, kind, least, usual, most) \
   {role, name, kind, LANG_REAL, {least, usual, most}, SLOT_REQUIRED}
 #define COUNTS {"counts", "counts", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_IF_NAMED}
+#define SWITCH(name) {name, name, SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_OPTION}
+#define DOSE_COLUMN(name, base, presence, needs) \
+  {name, name, SLOT_FIXED, base, {1, 1, 1}, presence, needs}
 
 static const slot ode_setup[] = {
     UID,
@@ -94,22 +99,38 @@ static const slot ode_setup[] = {
     REQUIRED("times",            "ts", SLOT_FIXED,            1, 1, 2),
     COUNTS,
     REQUIRED("data",             NULL, SLOT_DATA,             0, 0, 1),
+    REQUIRED("dose_data",        NULL, SLOT_DOSE_DATA,        0, 0, 1),
     REQUIRED("observation_data", NULL, SLOT_OBSERVATION_DATA, 0, 0, 2),
-    {"rel_tol",       "rel_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_IF_NAMED},
+    {"rel_tol",       "rel_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_OPTION},
     {"abs_tol",       "abs_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_WITH_PREVIOUS},
     {"max_num_steps", "max_num_steps", SLOT_FIXED, LANG_INT,  {0, 0, 0}, SLOT_WITH_PREVIOUS},
+    SWITCH("stiff"),
+    SWITCH("single_precision"),
+    {"mass", "mass", SLOT_COLUMNS, LANG_REAL, {1, 1, 1}, SLOT_OPTION},
+    DOSE_COLUMN("time",           LANG_REAL, SLOT_DOSE_OPTION, "amt"),
+    DOSE_COLUMN("amt",            LANG_REAL, SLOT_DOSE_OPTION, "time"),
+    DOSE_COLUMN("dose_counts",    LANG_INT,  SLOT_OPTION,      "time"),
+    DOSE_COLUMN("cmt",            LANG_INT,  SLOT_OPTION,      "time"),
+    DOSE_COLUMN("rate",           LANG_REAL, SLOT_OPTION,      "time"),
+    DOSE_COLUMN("evid",           LANG_INT,  SLOT_OPTION,      "time"),
+    DOSE_COLUMN("ii",             LANG_REAL, SLOT_OPTION,      "time"),
+    DOSE_COLUMN("addl",           LANG_INT,  SLOT_OPTION,      "ii"),
+    DOSE_COLUMN("ss",             LANG_INT,  SLOT_OPTION,      "time"),
+    DOSE_COLUMN("before_records", LANG_INT,  SLOT_OPTION,      "time"),
     {0}};
 
 static const slot ode_solve[] = {
     PLAN,
-    REQUIRED("initial_state", "y0", SLOT_STATE,      0, 0, 1),
-    REQUIRED("parameter",     NULL, SLOT_PARAMETERS, 0, 1, 1),
+    REQUIRED("initial_state",  "y0", SLOT_STATE,           0, 0, 1),
+    REQUIRED("parameter",      NULL, SLOT_PARAMETERS,      0, 1, 1),
+    REQUIRED("dose_parameter", NULL, SLOT_DOSE_PARAMETERS, 0, 1, 1),
     {0}};
 
 static const slot ode_loglik[] = {
     PLAN,
     REQUIRED("initial_state",         "y0", SLOT_STATE,                  0, 0, 1),
     REQUIRED("parameter",             NULL, SLOT_PARAMETERS,             0, 1, 1),
+    REQUIRED("dose_parameter",        NULL, SLOT_DOSE_PARAMETERS,        0, 1, 1),
     REQUIRED("observation_parameter", NULL, SLOT_OBSERVATION_PARAMETERS, 0, 0, 1),
     {0}};
 
@@ -182,6 +203,7 @@ const form forms[] = {
     {"ode_member_loglik", &ode, ode_loglik, {{LANG_VECTOR, 0}}, 1, .needs_observation_model = true},
     {"ode_solve",         &ode, ode_solve,
      {{LANG_VECTOR, 2}, {LANG_VECTOR, 1}, {LANG_MATRIX, 0}},    3, .is_setup = false},
+    {"ode_statistics",    &ode, ode_solve,  {{LANG_MATRIX, 0}}, 1, .has_no_gradient = true},
     {"gp_setup",          &gp,  gp_setup,   {{LANG_INT, 0}},    1, .is_setup = true},
     {"gp_lpdf",           &gp,  gp_lpdf,    {{LANG_REAL, 0}},   1, .is_setup = false},
 

@@ -11,6 +11,7 @@ typedef struct family {
   const char *shape;                           /* its signature, for messages */
   bool (*fits)(const lang_function *function); /* NULL if the forms run no function of the user's */
   bool has_observation_model;
+  bool has_dose_model;
   /* The signature of the library's own function of that name, or NULL. May be NULL itself. */
   const lang_function *(*built_in)(const char *name);
   const char *built_in_example;
@@ -24,6 +25,8 @@ typedef enum slot_kind {
   SLOT_STATE,                  /* the function's second argument */
   SLOT_DATA,                   /* each of its own arguments that is data or an integer */
   SLOT_PARAMETERS,             /* each of its other own arguments */
+  SLOT_DOSE_DATA,              /* as SLOT_DATA, of the dose model */
+  SLOT_DOSE_PARAMETERS,        /* as SLOT_PARAMETERS, of the dose model */
   SLOT_OBSERVATIONS,           /* the observation model's first argument */
   SLOT_OBSERVATION_DATA,       /* as SLOT_DATA, of the observation model */
   SLOT_OBSERVATION_PARAMETERS, /* as SLOT_PARAMETERS, of the observation model */
@@ -32,7 +35,9 @@ typedef enum slot_kind {
 typedef enum slot_presence {
   SLOT_REQUIRED,
   SLOT_IF_NAMED,     /* present if the declaration has an argument of the slot's name there */
-  SLOT_WITH_PREVIOUS /* present if the slot before it is */
+  SLOT_OPTION,       /* found by its name, in any order, after all other arguments */
+  SLOT_DOSE_OPTION,  /* an option that a binding with a dose model cannot leave out */
+  SLOT_WITH_PREVIOUS /* follows the option before it */
 } slot_presence;
 
 /* How many dimensions an argument may have in front of one value's, and how many we suggest. */
@@ -49,6 +54,7 @@ typedef struct slot {
   lang_base base; /* of SLOT_FIXED */
   leading_range leading;
   slot_presence presence;
+  const char *needs; /* the name of an option that must be present if this one is; may be NULL */
 } slot;
 
 enum { FORM_MOST_RESULTS = 3 };
@@ -90,7 +96,7 @@ static inline bool types_equal(lang_type a, lang_type b) {
 
 bool ends_with(const char *string, const char *suffix);
 
-/* Whether a function came from including the built-in kernels. */
-bool is_from_kernel_file(const lang_function *function);
+/* Whether a function came from including one of offgrad's own Stan files. */
+bool is_from_own_file(const lang_function *function);
 
 #endif

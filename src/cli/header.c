@@ -7,7 +7,7 @@
 #include "../../stan-integration/fingerprint.h"
 #include "core/error.h"
 
-enum { HEADER_FORMAT = 1 };
+enum { HEADER_FORMAT = 2 };
 
 /* A C++ string literal, in pure ASCII, with a line for each line of the string. */
 static void write_literal(const char *string, text *out) {
@@ -83,6 +83,7 @@ static ofg_status write_fingerprints(const lang_program *program, const binding 
 static ofg_status write_binding(const lang_program *program, const binding *bound,
                                 const text code[STANC_LEVELS], text *out) {
   const lang_function *observed = bound->observation_model;
+  const lang_function *dosed = bound->dose_model;
   text_printf(out, "\nstatic const offgrad::Binding %s_%s = {\n", bound->name, bound->family->name);
   text_printf(out, "    library,\n    offgrad_compiled_model,\n");
   if (bound->function)
@@ -94,7 +95,9 @@ static ofg_status write_binding(const lang_program *program, const binding *boun
   TRY(write_source(program, bound, out));
   text_printf(out, ",\n    {");
   TRY(write_fingerprints(program, bound, code, out));
-  text_printf(out, "}};\n");
+  text_printf(out, "},\n");
+  write_function(dosed ? dosed->name : NULL, dosed, out);
+  text_printf(out, "};\n");
   return OFG_OK;
 }
 

@@ -11,17 +11,26 @@ typedef struct expected {
   const slot *slot;
   const char *name;
   lang_type type;
+  bool is_required;
 } expected;
 
 typedef struct expectation {
   expected *arguments;
   int count;
   int required;
+  bool has_dose_model;
 } expectation;
 
+static bool is_option(const slot *at) {
+  return at->presence == SLOT_OPTION || at->presence == SLOT_DOSE_OPTION;
+}
+
 static void expect(expectation *list, const slot *from, const char *name, lang_type type) {
-  list->arguments[list->count++] = (expected){from, from->name ? from->name : name, type};
-  list->required += from->presence == SLOT_REQUIRED;
+  bool is_required = from->presence == SLOT_REQUIRED ||
+                     (from->presence == SLOT_DOSE_OPTION && list->has_dose_model);
+  list->arguments[list->count++] =
+      (expected){from, from->name ? from->name : name, type, is_required};
+  list->required += is_required;
 }
 
 static void expect_own(expectation *list, const slot *from, const lang_function *function,
@@ -33,12 +42,16 @@ static void expect_own(expectation *list, const slot *from, const lang_function 
 }
 
 /* `observed` is the observation model, or NULL to leave its arguments out. */
-static ofg_status expand(const form *shape, const lang_function *function,
-                         const lang_function *observed, expectation *list) {
+static ofg_status expand(const form *shape, const binding *bound, const lang_function *observed,
+                         expectation *list) {
+  const lang_function *function = bound->function;
+  const lang_function *dosed = bound->dose_model;
   size_t capacity = function ? (size_t)function->formal_count : 0;
   if (observed) capacity += (size_t)observed->formal_count;
+  if (dosed) capacity += (size_t)dosed->formal_count;
   for (const slot *at = shape->slots; at->role; at++) capacity++;
-  *list = (expectation){.arguments = memory_new(capacity, sizeof(expected))};
+  *list =
+      (expectation){.arguments = memory_new(capacity, sizeof(expected)), .has_dose_model = dosed};
   if (!list->arguments) return OFG_ERROR_MEMORY;
   for (const slot *at = shape->slots; at->role; at++) {
     switch (at->kind) {
@@ -57,6 +70,10 @@ static ofg_status expand(const form *shape, const lang_function *function,
     case SLOT_DATA:
     case SLOT_PARAMETERS:
       expect_own(list, at, function, at->kind == SLOT_DATA);
+      break;
+    case SLOT_DOSE_DATA:
+    case SLOT_DOSE_PARAMETERS:
+      expect_own(list, at, dosed, at->kind == SLOT_DOSE_DATA);
       break;
     case SLOT_OBSERVATION_DATA:
     case SLOT_OBSERVATION_PARAMETERS:
@@ -119,7 +136,7 @@ static bool name_is_taken(const expectation *list, int index) {
 
 ofg_status signature_write(const form *shape, const binding *bound, text *out) {
   expectation list;
-  TRY(expand(shape, bound->function, bound->observation_model, &list));
+  TRY(expand(shape, bound, bound->observation_model, &list));
   lang_write_type(shape->results[0], out);
   if (stands_alone(shape))
     text_printf(out, " %s(", shape->suffix);
@@ -128,7 +145,7 @@ ofg_status signature_write(const form *shape, const binding *bound, text *out) {
   const char *separator = "";
   for (int i = 0; i < list.count; i++) {
     const expected *want = &list.arguments[i];
-    if (want->slot->presence != SLOT_REQUIRED) continue;
+    if (!want->is_required) continue;
     text_printf(out, "%s%s", separator, must_be_data(shape, want) ? "data " : "");
     lang_write_type(with_leading(shape, want, want->slot->leading.usual), out);
     text_printf(out, name_is_taken(&list, i) ? " %s_%d" : " %s", want->name, i);
@@ -139,15 +156,47 @@ ofg_status signature_write(const form *shape, const binding *bound, text *out) {
   return text_status(out);
 }
 
+ofg_status signature_write_options(const form *shape, const binding *bound, text *out) {
+  enum { LINE_WIDTH = 72 }; /* after which no option starts */
+  expectation list;
+  TRY(expand(shape, bound, NULL, &list));
+  size_t line_start = 0;
+  for (int i = 0; i < list.count; i++) {
+    const expected *want = &list.arguments[i];
+    bool follows = want->slot->presence == SLOT_WITH_PREVIOUS;
+    if (want->is_required || !(follows || is_option(want->slot))) continue;
+    text_printf(out, line_start ? "," : "  // It may end with these options, in any order:");
+    if (!line_start || (!follows && out->length - line_start > LINE_WIDTH)) {
+      line_start = out->length;
+      text_printf(out, "\n  //  ");
+    }
+    bool is_mass = want->slot->kind == SLOT_COLUMNS;
+    text_printf(out, want->type.base == LANG_INT ? " " : " data ");
+    lang_write_type(is_mass ? (lang_type){LANG_MATRIX, 0}
+                            : with_leading(shape, want, want->slot->leading.usual),
+                    out);
+    text_printf(out, " %s", want->name);
+  }
+  if (line_start) text_printf(out, "\n");
+  memory_free(list.arguments);
+  return text_status(out);
+}
+
 static void explain_count(const expectation *list, const lang_function *declared, text *problem) {
   text_printf(problem, "has %d arguments, but needs %d", declared->formal_count, list->required);
   const char *separator = ", and any more must be named, in their places, ";
   for (int i = 0; i < list->count; i++) {
-    slot_presence presence = list->arguments[i].slot->presence;
-    if (presence == SLOT_REQUIRED) continue;
-    text_printf(problem, "%s%s", presence == SLOT_IF_NAMED ? separator : " with ",
-                list->arguments[i].name);
-    separator = ", or ";
+    if (list->arguments[i].slot->presence != SLOT_IF_NAMED) continue;
+    text_printf(problem, "%s%s", separator, list->arguments[i].name);
+    separator = " or ";
+  }
+  separator = ", or at the end ";
+  for (int i = 0; i < list->count; i++) {
+    const expected *want = &list->arguments[i];
+    if (want->slot->presence == SLOT_WITH_PREVIOUS) text_printf(problem, " with %s", want->name);
+    if (want->is_required || !is_option(want->slot)) continue;
+    text_printf(problem, "%s%s", separator, want->name);
+    separator = ", ";
   }
 }
 
@@ -163,26 +212,77 @@ static void explain_type(const form *shape, const expected *want, const lang_for
   if (want->slot->kind == SLOT_COLUMNS) text_printf(problem, " or matrix");
 }
 
+static const expected *option_named(const expectation *list, const char *name) {
+  for (const expected *want = list->arguments; want < list->arguments + list->count; want++)
+    if (is_option(want->slot) && strcmp(want->name, name) == 0) return want;
+  return NULL;
+}
+
+/* Chooses for the arguments from `count` on, which must all be options. */
+static bool choose_options(const expectation *list, const lang_function *declared, int count,
+                           const expected **chosen) {
+  while (count < declared->formal_count) {
+    const expected *want = option_named(list, declared->formals[count].name);
+    if (!want) return false;
+    do {
+      if (count == declared->formal_count) return false;
+      chosen[count++] = want++;
+    } while (want < list->arguments + list->count && want->slot->presence == SLOT_WITH_PREVIOUS);
+  }
+  return true;
+}
+
 /* Drops the optional arguments that the declaration leaves out. Returns whether the rest are as
  * many as it has. */
 static bool choose_optional(const expectation *list, const lang_function *declared,
                             const expected **chosen) {
   int count = 0;
   int spare = declared->formal_count - list->required;
-  bool present = true;
-  for (int i = 0; i < list->count; i++) {
+  for (int i = 0; i < list->count && !is_option(list->arguments[i].slot); i++) {
     const expected *want = &list->arguments[i];
-    slot_presence presence = want->slot->presence;
-    if (presence == SLOT_REQUIRED) present = true;
-    if (presence == SLOT_IF_NAMED)
-      present = spare > 0 && count < declared->formal_count &&
-                strcmp(declared->formals[count].name, want->slot->name) == 0;
-    if (!present) continue;
+    bool is_named =
+        count < declared->formal_count && strcmp(declared->formals[count].name, want->name) == 0;
+    if (!want->is_required && !(spare > 0 && is_named)) continue;
     if (count == declared->formal_count) return false;
-    spare -= presence != SLOT_REQUIRED;
+    spare -= !want->is_required;
     chosen[count++] = want;
   }
-  return count == declared->formal_count;
+  return choose_options(list, declared, count, chosen);
+}
+
+static bool is_chosen(const expected *want, const expected *const *chosen, int count) {
+  for (int i = 0; i < count; i++)
+    if (chosen[i] == want) return true;
+  return false;
+}
+
+/* Returns whether the options are whole and in their place, and if not, says why. Where one of the
+ * functions' data is missing, the first option would otherwise pass for it. */
+static bool match_options(const expectation *list, const expected *const *chosen,
+                          const lang_function *declared, text *problem) {
+  int count = declared->formal_count;
+  for (int i = 0; i < count; i++) {
+    const char *name = declared->formals[i].name;
+    const slot *from = chosen[i]->slot;
+    bool is_own = !from->name && from->kind != SLOT_OBSERVATIONS;
+    if ((is_own || from->presence == SLOT_WITH_PREVIOUS) && strcmp(name, chosen[i]->name) != 0 &&
+        option_named(list, name)) {
+      text_printf(problem, "has the option %s as argument %d, which is the place of %s", name,
+                  i + 1, chosen[i]->name);
+      return false;
+    }
+    if (from->needs && !is_chosen(option_named(list, from->needs), chosen, count)) {
+      text_printf(problem, "has %s, so it also needs %s", name, from->needs);
+      return false;
+    }
+  }
+  for (const expected *want = list->arguments; want < list->arguments + list->count; want++) {
+    if (!want->is_required || is_chosen(want, chosen, count)) continue;
+    text_printf(problem, "needs the dosing records' %s, since the model defines a dose model",
+                want->name);
+    return false;
+  }
+  return true;
 }
 
 /* Arguments bind by position, so one that has another position's name would silently get the wrong
@@ -278,6 +378,7 @@ static void hint_at_cause(const form *shape, const binding *bound, const expecta
                 "%s_obs_lpmf",
                 bound->name, bound->name);
   if (!bound->is_built_in) hint_at_data(shape, bound->function, declared, problem);
+  hint_at_data(shape, bound->dose_model, declared, problem);
   if (observes) hint_at_data(shape, bound->observation_model, declared, problem);
 }
 
@@ -289,15 +390,16 @@ ofg_status signature_match(const form *shape, const binding *bound, const lang_f
                    "vector y, real sigma), or %s_obs_lpmf for counts",
                    declared->name, bound->name, bound->name);
   expectation list;
-  TRY(expand(shape, bound->function,
-             omits_observations(shape, declared) ? NULL : bound->observation_model, &list));
+  TRY(expand(shape, bound, omits_observations(shape, declared) ? NULL : bound->observation_model,
+             &list));
   text problem = {0};
   const expected **chosen = memory_new((size_t)declared->formal_count, sizeof(const expected *));
   ofg_status status = chosen ? OFG_OK : OFG_ERROR_MEMORY;
   if (chosen && !choose_optional(&list, declared, chosen)) {
     explain_count(&list, declared, &problem);
     hint_at_cause(shape, bound, &list, declared, &problem);
-  } else if (chosen && match_names(chosen, declared, &problem) &&
+  } else if (chosen && match_options(&list, chosen, declared, &problem) &&
+             match_names(chosen, declared, &problem) &&
              match_arguments(shape, chosen, declared, meanings, &problem)) {
     match_result(shape, declared, meanings, &problem);
   }

@@ -17,4 +17,7 @@ ofg_status signature_match(const form *shape, const binding *bound, const lang_f
 /* Appends the usual declaration, without its optional arguments. */
 ofg_status signature_write(const form *shape, const binding *bound, text *out);
 
+/* Appends a Stan comment that lists the options which the usual declaration leaves out. */
+ofg_status signature_write_options(const form *shape, const binding *bound, text *out);
+
 #endif

@@ -27,7 +27,13 @@ static ofg_status write_forms(const binding *bound, text *out) {
     if (shape->family != bound->family) continue;
     if (shape->needs_observation_model && !bound->observation_model) continue;
     TRY(write_form(shape, bound, out));
+    TRY(signature_write_options(shape, bound, out));
   }
+  if (bound->family->has_dose_model && !bound->dose_model)
+    text_printf(out,
+                "  // For a dose's bioavailability, lag or duration, define "
+                "vector %s_dose(int cmt, real amt, ...).\n",
+                bound->name);
   if (bound->family->has_observation_model && !bound->observation_model)
     text_printf(out,
                 "  // For the faster log likelihood, define real %s_obs_lpdf(real observed, "
@@ -65,7 +71,7 @@ ofg_status suggest_declarations(const lang_program *program, text *out) {
   size_t start = out->length;
   for (int i = 0; i < lang_function_count(program); i++) {
     const lang_function *function = lang_function_at(program, i);
-    if (!function->has_body || has_special_suffix(function->name) || is_from_kernel_file(function))
+    if (!function->has_body || has_special_suffix(function->name) || is_from_own_file(function))
       continue;
     for (const form *shape = forms; shape < forms + form_count; shape++) {
       if (shape->is_setup && !stands_alone(shape) && shape->family->fits(function))

@@ -27,6 +27,12 @@ int se_gp_setup(data vector x, data real low, data real high);
 real se_gp_lpdf(vector y, int plan, real alpha, real rho, real noise_variance);
 """
 WHOLE = RHS + OBSERVED + SETUP + LOGLIK
+DOSE = "vector f_dose(int cmt, real amt, real lag, data real salt) { return [salt * amt, lag]'; }\n"
+COLUMNS = "data vector time, data vector amt"
+
+
+def with_options(options):
+    return RHS + OBSERVED + SETUP.replace("dose);", f"dose, {options});")
 
 
 @pytest.fixture
@@ -90,6 +96,26 @@ def test_suggestions_can_be_pasted(stan, tmp_path):
     assert not (tmp_path / "m_offgrad.hpp").exists()
     assert stan(functions + suggested).stderr == ""
     assert (tmp_path / "m_offgrad.hpp").exists()
+
+
+def test_suggestions_cover_the_dose_model_and_every_option(stan, tmp_path):
+    functions = RHS + DOSE + OBSERVED
+    suggested = stan(functions).stdout
+    assert "data real salt, data array[] real time, data array[] real amt);" in suggested
+    assert "real f_ode_loglik(int plan, vector y0, matrix p, vector lag, real s);" in suggested
+    assert "f_ode_statistics(int plan, data vector y0, data matrix p, data vector lag)" in suggested
+    options = "".join(re.findall(r"//   (.*)", suggested))
+    assert "int stiff" in options and "data matrix mass" in options and "int addl" in options
+    assert stan(functions + suggested.replace("amt);", f"amt, {options});")).stderr == ""
+    header = (tmp_path / "m_offgrad.hpp").read_text()
+    assert "salt * amt" in header and '"before_records", 1}' in header
+
+
+def test_own_data_may_have_the_name_of_an_option(stan, tmp_path):
+    assert stan(WHOLE.replace("dose", "rate")).returncode == 0
+    assert (
+        '{"rate", {offgrad::Base::real, 0}, "data", 0}' in (tmp_path / "m_offgrad.hpp").read_text()
+    )
 
 
 def test_model_without_candidates_is_offered_a_built_in_kernel(stan):
@@ -173,6 +199,25 @@ def test_built_in_kernels_can_be_included(stan, prefix, tmp_path):
     assert "real matern32_kernel(" in header and "periodic_kernel" not in header
 
 
+def test_tables_can_be_included(stan, tmp_path):
+    functions = """#include offgrad_tables.stan
+        vector g(real t, vector y, data vector u) { return offgrad_hold(t, 0, 1, u) - y; }
+    """
+    suggested = stan(functions).stdout
+    assert "g_ode_solve" in suggested and "offgrad_hold" not in suggested
+    assert "--include-paths=" in stan(functions + suggested).stdout
+    header = (tmp_path / "m_offgrad.hpp").read_text()
+    assert '{"offgrad_knot", {0x' in header and "offgrad_linear" not in header
+
+
+def test_build_is_renewed_when_an_included_table_changes(tmp_path):
+    model, copy = tmp_path / "m.stan", tmp_path / "offgrad_tables.stan"
+    model.write_text("functions {\n#include offgrad_tables.stan\n}\n")
+    before = cmdstan.digest_of_inputs(tmp_path, model, None, [])
+    copy.write_text("// another version")
+    assert cmdstan.digest_of_inputs(tmp_path, model, None, []) != before
+
+
 def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
     declared = "vector matern32_gp_loo_variance(int plan, data vector theta, data real noise);"
     use = "target += sum(matern32_gp_loo_variance(1, theta, 1.0));"
@@ -200,6 +245,28 @@ def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
         (WHOLE.replace("data real t0", "real t0"), "must declare t0 as data"),
         (WHOLE.replace("ts, ", "ts, array[] int n, "), "must be named.*counts"),
         (WHOLE.replace("dose);", "dose, data real rel_tol);"), "rel_tol with abs_tol"),
+        (with_options("int stif"), "or at the end rel_tol .*, stiff, single_precision, mass, time"),
+        (with_options("data real stiff"), "declares stiff as real, but .* must be int"),
+        (with_options("data real mass"), r"mass must be array\[\] real or matrix"),
+        (with_options("data vector amt"), "has amt, so it also needs time"),
+        (with_options(f"{COLUMNS}, array[] int addl"), "has addl, so it also needs ii"),
+        (with_options(f"{COLUMNS}, data vector cmt"), r"cmt must be array\[\] int"),
+        (with_options("int stiff, int stiff"), "(?s)stiff.*does not accept m.stan"),
+        (
+            with_options("data real rel_tol, data real abs_tol, int stiff"),
+            "the option stiff as argument 7, which is the place of max_num_steps",
+        ),
+        (
+            WHOLE.replace("ts, data real dose", f"ts, {COLUMNS}"),
+            "the option time as argument 4, which is the place of dose",
+        ),
+        (DOSE + with_options("data real salt"), "needs the dosing records' time"),
+        (
+            DOSE + with_options(f"data real salt, {COLUMNS}") + LOGLIK,
+            "has 4 arguments, but needs 5",
+        ),
+        (DOSE.replace("int cmt", "real cmt") + WHOLE, r"the dose model of f.*f_dose\(int cmt, "),
+        (WHOLE + "matrix f_ode_statistics(int plan, vector y0, matrix p);", "declare y0 as data"),
         (WHOLE + SOLVE + "matrix f_ode_solve(int plan, vector y0, vector p);", "the same type"),
         (WHOLE + "real f_ode_loglik(real x) { return x; }", "no overload of it can have a body"),
         (WHOLE + "real f(real x) { return x; }", "cannot choose"),
