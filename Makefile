@@ -97,10 +97,10 @@ $(BUILD)/bench/offgrad-bench: $(call objects,bench/*.c) $(LIBRARY)
 bench: all $(BUILD)/bench/offgrad-bench ## time the workloads (or WORKLOADS="name ...") into build/bench.jsonl
 	$(BUILD)/bench/offgrad-bench $(WORKLOADS) > $(BUILD)/bench.jsonl
 
-demo: ## install what is missing, then fit the example models with CmdStan
+demo: ## install what is missing, then fit three examples (or MODELS="name ...") with CmdStan
 	BUILD=$(BUILD) scripts/install-dependencies.sh demo
 	$(MAKE) -s -j$(JOBS) all
-	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 examples/demo.py
+	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 examples/demo.py $(MODELS)
 
 install: all ## install under PREFIX (/usr/local), with a pkg-config file
 	install -d "$(DESTDIR)$(PREFIX)/lib/pkgconfig"

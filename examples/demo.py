@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Forecast CO2 at Mauna Loa, smooth a series of counts, and fit a population of ODEs."""
+"""Forecast CO2 at Mauna Loa, smooth a series of counts, and fit populations of ODEs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import argparse
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +22,7 @@ CHAINS = 4
 DRAWS = 250
 MONTHS_WITHOUT_GPU = 300
 FORECAST_MONTHS = 180
-MODELS = ["co2", "discoveries", "theophylline"]
+DEFAULT_MODELS = ["co2", "discoveries", "theophylline"]
 
 
 def choose_backend(prefix: Path) -> str:
@@ -48,13 +48,13 @@ def build(name: str, prefix: Path) -> None:
     cmdstan.build(model, prefix / "stan" / name, header, make_variables=["STAN_THREADS=true"])
 
 
-def build_all(prefix: Path) -> None:
+def build_all(models: Sequence[str], prefix: Path) -> None:
     home = cmdstan.locate()
-    print(f"Compiling the three models with {home}. The first time takes a few minutes.\n")
+    print(f"Compiling {', '.join(models)} with {home}. The first time takes a few minutes.\n")
     # The first threaded model also builds parts of CmdStan, which two makes must not race for.
     ready = (home / "src/cmdstan/main_threads.o").exists()
-    with ThreadPoolExecutor(len(MODELS) if ready else 1) as pool:
-        list(pool.map(build, MODELS, [prefix] * len(MODELS)))
+    with ThreadPoolExecutor(len(models) if ready else 1) as pool:
+        list(pool.map(build, models, [prefix] * len(models)))
 
 
 class ProgressBar:
@@ -105,20 +105,7 @@ def save_chart(path: Path, svg: str) -> None:
     print(f"  The chart is {path}\n")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--prebuilt", action="store_true", help="use the compiled models as they are: no CmdStan"
-    )
-    parser.add_argument("--build-only", action="store_true", help="compile them, and stop")
-    options = parser.parse_args()
-    prefix = cmdstan.default_prefix()
-    backend = choose_backend(prefix)
-    if not options.prebuilt:
-        build_all(prefix)
-    if options.build_only:
-        return
-
+def show_co2(prefix: Path, backend: str) -> None:
     months = MONTHS_WITHOUT_GPU if backend == "cpu" else None
     co2 = problems.co2(months, FORECAST_MONTHS)
     if months:
@@ -128,16 +115,65 @@ def main() -> None:
     result = fit(prefix / "stan/co2", co2, problems.CO2_LABELS, backend)
     save_chart(prefix / "co2_forecast.svg", charts.co2_forecast(result, months, FORECAST_MONTHS))
 
+
+def show_discoveries(prefix: Path, backend: str) -> None:
     print("Great discoveries by year: Poisson counts, whose log rate is a latent Gaussian process.")
     result = fit(
         prefix / "stan/discoveries", problems.discoveries(), problems.DISCOVERIES_LABELS, backend
     )
     save_chart(prefix / "discoveries.svg", charts.discovery_rate(result))
 
+
+def show_theophylline(prefix: Path, backend: str) -> None:
     print("Theophylline: 12 subjects, each with an ODE of its own.")
     fit(
         prefix / "stan/theophylline", problems.theophylline(), problems.THEOPHYLLINE_LABELS, backend
     )
+
+
+def show_phenobarbital(prefix: Path, backend: str) -> None:
+    print("Phenobarbital: 59 infants, with 589 doses and 155 samples between them.")
+    problem = problems.phenobarbital()
+    fit(prefix / "stan/phenobarbital", problem, problems.PHENOBARBITAL_LABELS, backend)
+
+
+def show_buildings(prefix: Path, backend: str) -> None:
+    problem = problems.buildings()
+    count, hours = problem.data["buildings"], problem.data["hours"]
+    print(f"Buildings: {count} simulated ones over {hours} hours, each a DAE with its own weather.")
+    fit(prefix / "stan/buildings", problem, problems.BUILDINGS_LABELS, backend)
+
+
+EXAMPLES = {
+    "co2": show_co2,
+    "discoveries": show_discoveries,
+    "theophylline": show_theophylline,
+    "phenobarbital": show_phenobarbital,
+    "buildings": show_buildings,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "models", nargs="*", help=f"of {', '.join(EXAMPLES)}; by default the first three"
+    )
+    parser.add_argument(
+        "--prebuilt", action="store_true", help="use the compiled models as they are: no CmdStan"
+    )
+    parser.add_argument("--build-only", action="store_true", help="compile them, and stop")
+    options = parser.parse_args()
+    models = list(dict.fromkeys(options.models or DEFAULT_MODELS))
+    for name in models:
+        if name not in EXAMPLES:
+            parser.error(f"there is no example {name}; choose from {', '.join(EXAMPLES)}")
+    prefix = cmdstan.default_prefix()
+    backend = choose_backend(prefix)
+    if not options.prebuilt:
+        build_all(models, prefix)
+    if not options.build_only:
+        for name in models:
+            EXAMPLES[name](prefix, backend)
 
 
 if __name__ == "__main__":

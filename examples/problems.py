@@ -9,6 +9,7 @@ from collections import defaultdict
 from datetime import date, datetime
 from pathlib import Path
 
+import simulated_buildings
 from posterior import Problem
 
 HERE = Path(__file__).resolve().parent
@@ -38,6 +39,22 @@ THEOPHYLLINE_LABELS = {
     "spread.2": "sd of log elimination rate",
     "spread.3": "sd of log volume",
     "sigma": "noise (mg/L)",
+}
+
+PHENOBARBITAL_LABELS = {
+    "typical.1": "clearance (L/h/kg)",
+    "typical.2": "volume (L/kg)",
+    "spread.1": "sd of log clearance",
+    "spread.2": "sd of log volume",
+    "sigma": "sd of log concentration",
+}
+
+BUILDINGS_LABELS = {
+    "p.1.1": "first: heat loss (kW/K)",
+    "p.1.2": "first: capacity (kWh/K)",
+    "p.1.3": "first: solar aperture (m2)",
+    "steps.1": "first: solver's steps",
+    "sigma": "noise (K)",
 }
 
 
@@ -121,3 +138,45 @@ def theophylline() -> Problem:
     own_scales = [scale for scale in (0.15, 0.1, 0.05) for _ in records]
     scales = [0.2, 0.07, 0.05, 0.2, 0.3, 0.25, *own_scales, 0.07]
     return Problem(data, inits, scales, dense_metric=False)
+
+
+def phenobarbital() -> Problem:
+    """Each row of the file is a dose or a sample."""
+    infants: dict[str, list[dict[str, str]]] = defaultdict(list)
+    for row in read_rows("phenobarbital.csv"):
+        infants[row["Subject"]].append(row)
+    doses = [[row for row in rows if row["dose"]] for rows in infants.values()]
+    samples = [[row for row in rows if row["conc"]] for rows in infants.values()]
+    data = {
+        "infants": len(infants),
+        "weight": [float(rows[0]["Wt"]) for rows in infants.values()],
+        "counts": list(map(len, samples)),
+        "ts": [float(row["time"]) for rows in samples for row in rows],
+        "concentration": [float(row["conc"]) for rows in samples for row in rows],
+        "dose_counts": list(map(len, doses)),
+        "time": [float(row["time"]) for rows in doses for row in rows],
+        "amt": [float(row["dose"]) for rows in doses for row in rows],
+    }
+    inits = {
+        "typical": [0.005, 1.0],
+        "spread": [0.2, 0.2],
+        "z": [[0.0, 0.0]] * len(infants),
+        "sigma": 0.12,
+    }
+    own_scales = [scale for scale in (0.8, 0.45) for _ in infants]
+    return Problem(data, inits, [0.05, 0.03, 0.25, 0.12, *own_scales, 0.09], dense_metric=False)
+
+
+def buildings(count: int = 8, hours: int = 72) -> Problem:
+    simulated = simulated_buildings.simulate(count, hours)
+    data = {
+        "buildings": count,
+        "hours": hours,
+        "outdoor": [building.outdoor for building, _ in simulated],
+        "sun": [building.sun for building, _ in simulated],
+        "heating": [building.heating for building, _ in simulated],
+        "indoor": [readings for _, readings in simulated],
+    }
+    inits = {"p": [[0.2, 12, 5]] * count, "sigma": 0.3}
+    own_scales = [scale for scale in (0.01, 0.05, 0.08) for _ in range(count)]
+    return Problem(data, inits, [*own_scales, 0.04], dense_metric=False)

@@ -12,13 +12,18 @@ import pytest
 import charts
 import posterior
 import problems
+import simulated_buildings
+import stan_runs
 
 MONTHS, FORECAST_MONTHS = 48, 24
+BUILDINGS, HOURS = 3, 48
 FORECASTS = ["forecast.1", f"forecast.{FORECAST_MONTHS}"]
 PROBLEMS = {
     "co2": problems.co2(MONTHS, FORECAST_MONTHS),
     "discoveries": problems.discoveries(),
     "theophylline": problems.theophylline(),
+    "phenobarbital": problems.phenobarbital(),
+    "buildings": problems.buildings(BUILDINGS, HOURS),
 }
 # Draws per chain. With 400, an unlucky chain leaves theophylline's spread.1 an ESS under 100, and
 # a seed's luck differs between machines.
@@ -31,16 +36,25 @@ EXAMPLES = {
 
 
 @pytest.fixture(scope="module")
-def fit(build_model):
-    @functools.cache
-    def sample(stem):
+def executable(build_model):
+    def build(stem):
         plain = stem.endswith("_plain")
         variables = ["O=2"] if plain else ["STAN_THREADS=true"]
         model = problems.HERE / f"{stem}.stan"
-        executable = build_model(model, offgrad=not plain, make_variables=variables)
+        return build_model(model, offgrad=not plain, make_variables=variables)
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def fit(executable):
+    @functools.cache
+    def sample(stem):
         problem = PROBLEMS[stem.removesuffix("_plain")]
         draws = DRAWS.get(stem, 400)
-        return posterior.sample(executable, problem, 2, draws, settings={"OFFGRAD_THREADS": "1"})
+        return posterior.sample(
+            executable(stem), problem, 2, draws, settings={"OFFGRAD_THREADS": "1"}
+        )
 
     return sample
 
@@ -102,3 +116,48 @@ def test_latent_rate_follows_the_counts_and_is_drawn(fit):
     assert sum(rates) == pytest.approx(sum(counts), rel=0.02)
     assert rates[years.index(1887)] > 2 * rates[years.index(1957)]
     assert_drawn(charts.discovery_rate(result), len(years), len(years))
+
+
+def test_phenobarbital_likelihood_is_that_of_superposed_doses(executable):
+    problem = PROBLEMS["phenobarbital"]
+    rows = problems.read_rows("phenobarbital.csv")
+    assert (len(problem.data["amt"]), len(problem.data["ts"])) == (589, 155)
+
+    def log_likelihood(clearance, volume):
+        total = 0
+        for sample in (row for row in rows if row["conc"]):
+            given = [row for row in rows if row["Subject"] == sample["Subject"] and row["dose"]]
+            waits = [(float(sample["time"]) - float(row["time"]), row["dose"]) for row in given]
+            left = sum(float(d) * math.exp(-clearance / volume * t) for t, d in waits if t > 0)
+            ratio = float(sample["conc"]) * volume * float(sample["Wt"]) / left
+            total -= (math.log(ratio) / problem.inits["sigma"]) ** 2 / 2
+        return total
+
+    # The inits are at the mode of the prior of log(typical), so the likelihood alone has a slope.
+    clearance, volume = problem.inits["typical"]
+    up, down = math.exp(1e-5), math.exp(-1e-5)
+    slopes = [
+        (log_likelihood(clearance * up, volume) - log_likelihood(clearance * down, volume)) / 2e-5,
+        (log_likelihood(clearance, volume * up) - log_likelihood(clearance, volume * down)) / 2e-5,
+    ]
+    _, gradient = stan_runs.log_prob(executable("phenobarbital"), problem.data, problem.inits)
+    assert gradient[:2] == pytest.approx(slopes, rel=1e-3)
+
+
+def test_phenobarbital_converges(fit):
+    assert fit("phenobarbital").total("divergent__") <= 2
+    for name in problems.PHENOBARBITAL_LABELS:
+        assert posterior.summarise(fit("phenobarbital").draws(name)).r_hat < 1.1, name
+
+
+def test_buildings_recover_what_was_simulated(fit):
+    truth = {"sigma": simulated_buildings.NOISE}
+    for i, (building, _) in enumerate(simulated_buildings.simulate(BUILDINGS, HOURS), 1):
+        own = [building.loss, building.capacity, building.aperture]
+        truth.update({f"p.{i}.{j}": value for j, value in enumerate(own, 1)})
+    for name, value in truth.items():
+        summary = posterior.summarise(fit("buildings").draws(name))
+        # The priors alone have a deviation of over half their median.
+        assert summary.r_hat < 1.1 and summary.sd < 0.4 * value, name
+        assert abs(summary.mean - value) < 4 * summary.sd, name
+    assert min(fit("buildings").draws("steps.1")[0]) >= HOURS  # no step crosses a knot
