@@ -240,9 +240,9 @@ static bool choose_optional(const expectation *list, const lang_function *declar
   int spare = declared->formal_count - list->required;
   for (int i = 0; i < list->count && !is_option(list->arguments[i].slot); i++) {
     const expected *want = &list->arguments[i];
-    bool is_named =
-        count < declared->formal_count && strcmp(declared->formals[count].name, want->name) == 0;
-    if (!want->is_required && !(spare > 0 && is_named)) continue;
+    if (!want->is_required && (spare <= 0 || count == declared->formal_count ||
+                               strcmp(declared->formals[count].name, want->slot->name) != 0))
+      continue;
     if (count == declared->formal_count) return false;
     spare -= !want->is_required;
     chosen[count++] = want;
