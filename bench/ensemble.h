@@ -32,7 +32,7 @@ typedef struct ensemble {
  * The source also defines `misfit(observed, y)`, and every observation is 1. */
 ensemble *create_fit(ofg_context *context, const ode_system *system, const double *centre,
                      bench_size size, ofg_plan **plan, ofg_status *status);
-bench_result summarise_fit(const void *problem);
+bench_result summarise_fit(const void *opaque);
 
 /* The problem of each member's trajectory. The caller fills in the parameters. `table`, if it is
  * not NULL, is a further argument of `rhs` with an item for each member, and `mass` a diagonal. */
@@ -40,7 +40,7 @@ ensemble *create_simulation(ofg_context *context, const ode_system *system, cons
                             const double *mass, bench_size size, ofg_plan **plan,
                             ofg_status *status);
 
-ofg_status evaluate_ensemble(ofg_plan *plan, void *problem);
-void destroy_ensemble(void *problem);
+ofg_status evaluate_ensemble(ofg_plan *plan, void *opaque);
+void destroy_ensemble(void *opaque);
 
 #endif

@@ -233,7 +233,8 @@ static void a_building_for_thirty_days(UNUSED_STATE) {
 
   for (int member = 0; member < 3; member++) {
     double time_constant = problem.theta.at[member];
-    double complex rate = 1 / CMPLX(time_constant, COMPLEX_STEP), wall = problem.y0.at[2 * member];
+    double complex rate = 1.0 / CMPLX(time_constant, COMPLEX_STEP),
+                   wall = problem.y0.at[2 * member];
     for (int hour = 0; hour < HOURS; hour++) {
       const double *u = outdoors.at + member * (HOURS + 1) + hour;
       wall = wall * cexp(-3600 * rate) +
