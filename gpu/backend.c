@@ -1,16 +1,11 @@
-/* The CUDA back end's table, and the module's entry point. A queue is a stream. */
+/* The CUDA back end's table, and the module's entry point. Code is a CUmodule, and a kernel is a
+ * CUfunction. */
 #include <stdio.h>
 
 #include "compiler.h"
-#include "core/memory.h"
 #include "driver.h"
 #include "errors.h"
-
-/* Code is a CUmodule, and a kernel is a CUfunction. */
-struct backend_queue {
-  backend_device *gpu;
-  CUstream stream;
-};
+#include "queue.h"
 
 static ofg_status cuda_free_bytes(backend_device *gpu, int64_t *bytes) {
   size_t available = 0;
@@ -28,7 +23,8 @@ static ofg_status cuda_allocate(backend_device *gpu, memory_kind kind, size_t by
   char to[64];
   snprintf(to, sizeof to, "allocate %zu bytes%s", bytes, kind == MEMORY_STAGING ? ", pinned" : "");
   TRY(driver_enter(gpu));
-  if (kind == MEMORY_STAGING) return driver_leave(cuMemHostAlloc(block, bytes, 0), to);
+  if (kind == MEMORY_STAGING)
+    return driver_leave(cuMemHostAlloc(block, bytes, CU_MEMHOSTALLOC_DEVICEMAP), to);
   CUdeviceptr address = 0;
   CUresult result = cuMemAlloc(&address, bytes);
   if (!result && (result = settled(cuMemsetD8(address, 0, bytes)))) cuMemFree(address);
@@ -46,6 +42,38 @@ static void cuda_release(backend_device *gpu, memory_kind kind, void *block) {
 static ofg_status cuda_upload(backend_device *gpu, void *to, const void *from, size_t bytes) {
   TRY(driver_enter(gpu));
   return driver_leave(settled(cuMemcpyHtoD((CUdeviceptr)to, from, bytes)), "upload data");
+}
+
+/* Pages are registered for all GPUs at once, so a second GPU finds that done. */
+static ofg_status cuda_map(backend_device *gpu, void *pages, size_t bytes, void **address) {
+  TRY(driver_enter(gpu));
+  CUresult result =
+      cuMemHostRegister(pages, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  bool is_first = result == CUDA_SUCCESS;
+  if (is_first || result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+    result = cuMemHostGetDevicePointer((CUdeviceptr *)address, pages, 0);
+  if (result && is_first) cuMemHostUnregister(pages);
+  return driver_leave(result, "map data in place (OFFGRAD_IN_PLACE=0 copies it)");
+}
+
+static void cuda_unmap(backend_device *gpu, void *pages) {
+  if (driver_enter(gpu) != OFG_OK) return;
+  CUresult result = cuMemHostUnregister(pages);
+  driver_leave(result == CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED ? CUDA_SUCCESS : result,
+               "unmap data");
+}
+
+/* The query leaves zeros for an address that CUDA does not know. */
+static ofg_status cuda_can_address(backend_device *gpu, const void *address, bool *can) {
+  CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  unsigned type = 0;
+  int index = 0;
+  TRY(driver_enter(gpu));
+  CUresult result =
+      cuPointerGetAttributes(2, asked, (void *[]){&type, &index}, (CUdeviceptr)address);
+  *can = type == CU_MEMORYTYPE_HOST || (type != 0 && index == gpu->index);
+  return driver_leave(result, "look up an array");
 }
 
 static ofg_status cuda_identify(backend_device *gpu, const char *cc, text *identity) {
@@ -81,55 +109,14 @@ static ofg_status cuda_find_kernel(backend_device *gpu, backend_code *code, cons
   return driver_leave(result, "find a kernel");
 }
 
-static ofg_status cuda_queue_create(backend_device *gpu, int threads, backend_queue **queue) {
-  (void)threads;
-  backend_queue *made = memory_new(1, sizeof *made);
-  if (!made) return OFG_ERROR_MEMORY;
-  made->gpu = gpu;
-  ofg_status status = driver_enter(gpu);
-  if (status == OFG_OK)
-    status = driver_leave(cuStreamCreate(&made->stream, CU_STREAM_NON_BLOCKING), "make a stream");
-  if (status == OFG_OK)
-    *queue = made;
-  else
-    memory_free(made);
-  return status;
-}
-
-static void cuda_queue_destroy(backend_queue *queue) {
-  if (driver_enter(queue->gpu) == OFG_OK)
-    driver_leave(cuStreamDestroy(queue->stream), "free a stream");
-  memory_free(queue);
-}
-
-static ofg_status cuda_send(backend_queue *queue, void *to, const void *from, size_t bytes) {
-  TRY(driver_enter(queue->gpu));
-  return driver_leave(cuMemcpyHtoDAsync((CUdeviceptr)to, from, bytes, queue->stream),
-                      "send parameters");
-}
-
-static ofg_status cuda_fetch(backend_queue *queue, void *to, const void *from, size_t bytes) {
-  TRY(driver_enter(queue->gpu));
-  return driver_leave(cuMemcpyDtoHAsync(to, (CUdeviceptr)from, bytes, queue->stream),
-                      "fetch results");
-}
-
-static ofg_status cuda_launch(backend_queue *queue, backend_kernel *kernel, const void *job,
-                              const launch_shape *shape) {
-  if (shape->blocks > INT32_MAX)
-    return fail(OFG_ERROR_LIMIT, "a launch of %lld blocks is too large", (long long)shape->blocks);
-  void *parameters[] = {(void *)job};
-  TRY(driver_enter(queue->gpu));
-  return driver_leave(cuLaunchKernel((CUfunction)kernel, (unsigned)shape->blocks, 1, 1,
-                                     (unsigned)shape->threads, 1, 1, (unsigned)shape->shared_bytes,
-                                     queue->stream, parameters, NULL),
-                      "launch a kernel");
-}
-
-static ofg_status cuda_finish(backend_queue *queue) {
-  TRY(driver_enter(queue->gpu));
-  return driver_leave(cuStreamSynchronize(queue->stream), "finish an evaluation");
-}
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+static void push_range(const char *name) { nvtxRangePushA(name); }
+static void pop_range(void) { nvtxRangePop(); }
+#else
+#define push_range NULL
+#define pop_range NULL
+#endif
 
 static const backend_table table = {
     .version = BACKEND_VERSION,
@@ -145,12 +132,23 @@ static const backend_table table = {
     .load = cuda_load,
     .unload = cuda_unload,
     .find_kernel = cuda_find_kernel,
-    .queue_create = cuda_queue_create,
-    .queue_destroy = cuda_queue_destroy,
-    .send = cuda_send,
-    .fetch = cuda_fetch,
-    .launch = cuda_launch,
-    .finish = cuda_finish,
+    .queue_create = queue_create,
+    .queue_destroy = queue_destroy,
+    .send = queue_send,
+    .fetch = queue_fetch,
+    .launch = queue_launch,
+    .finish = queue_finish,
+    .map = cuda_map,
+    .unmap = cuda_unmap,
+    .can_address = cuda_can_address,
+    .zero = queue_zero,
+    .is_idle = queue_is_idle,
+    .join_stream = queue_join_stream,
+    .leave_stream = queue_leave_stream,
+    .hold = queue_hold,
+    .submit = queue_submit,
+    .push_range = push_range,
+    .pop_range = pop_range,
 };
 
 backend_entry ofg_backend_entry;

@@ -74,6 +74,9 @@ static void read_traits(const backend_device *gpu, device_traits *traits) {
   *traits = (device_traits){.is_gpu = true,
                             .shared_bytes = gpu->shared_bytes,
                             .gigaflops = 2 * single_units * gigahertz / (ratio > 0 ? ratio : 64)};
+  /* An integrated GPU can register host memory only if it is I/O-coherent. */
+  traits->is_coherent = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_INTEGRATED) &&
+                        attribute(gpu->device, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED);
   snprintf(traits->description, sizeof traits->description,
            "%s, compute capability %d.%d, %.0f GiB, %.1f TFLOP/s in double precision", name,
            gpu->capability / 10, gpu->capability % 10, (double)bytes / (1 << 30),
@@ -85,7 +88,7 @@ ofg_status driver_open(int index, backend_device **gpu, device_traits *traits) {
   TRY(driver_count_devices(&count));
   if (index >= count)
     return fail(OFG_ERROR_BACKEND, "there is no cuda:%d: the driver finds %d GPUs", index, count);
-  backend_device found = {0};
+  backend_device found = {.index = index};
   TRY(explain(cuDeviceGet(&found.device, index), OFG_ERROR_BACKEND, "find the GPU"));
   found.capability = 10 * attribute(found.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                      attribute(found.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

@@ -8,6 +8,7 @@
 #include "core/error.h"
 
 struct backend_device {
+  int index;
   CUdevice device;
   CUcontext context; /* the primary context, which hosts such as JAX use too */
   int capability;    /* 90 for compute capability 9.0 */

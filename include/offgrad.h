@@ -10,6 +10,7 @@
 #include "offgrad/gp.h"
 #include "offgrad/ode.h"
 #include "offgrad/plan.h"
+#include "offgrad/request.h"
 #include "offgrad/status.h"
 
 #endif

@@ -16,7 +16,7 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o
 
 $(CONFORMANCE): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,tests/conformance/support*.c) $(LIBRARY)
 	@mkdir -p $(@D)
-	$(LINK) $(filter %.o,$^) $(call library_from,../..) -lcmocka -o $@
+	$(LINK) $(filter %.o,$^) $(call library_from,../..) -lcmocka -ldl -o $@
 
 # A second prefix, whose CUDA module runs the GPU's kernels on the CPU. See tests/emulator.
 EMULATED := $(BUILD)/tests/emulator/lib
@@ -30,9 +30,9 @@ $(EMULATED)/offgrad/cuda.so: $(call objects,tests/emulator/*.c gpu/errors.c) \
 	@mkdir -p $(@D)
 	$(LINK) $(SHARED) $^ $(if $(HAS_CUDA),$(NVRTC_LIBS)) -ldl -o $@
 
-.PHONY: test-programs check-gpu check-emulated
+.PHONY: check-races test-programs check-gpu check-emulated
 test-programs: all $(LANG_TESTS) $(LANG_TOOLS) $(UNIT_TESTS) $(CONFORMANCE) \
-    $(BUILD)/bench/offgrad-bench
+    $(BUILD)/bench/offgrad-bench $(BENCH_TOOLS)
 
 RUN = OFFGRAD_CACHE_DIR="$(abspath $(BUILD))/tests/code" JOBS=$(JOBS) tests/run.sh
 
@@ -45,12 +45,19 @@ check-gpu: test-programs ## the conformance suite on the GPU; skipped without on
 # The emulator has no driver to be lost in a fork, and is too slow for many threads.
 check-emulated: test-programs $(EMULATED)/$(SONAME) $(EMULATED)/offgrad/cuda.so ## the GPU's kernels, emulated on the CPU and compiled by NVRTC
 	@OFFGRAD_BACKEND=cuda OFFGRAD_TEST_REQUIRE_GPU=1 LD_LIBRARY_PATH="$(abspath $(EMULATED))" \
-	  $(RUN) $(filter-out %/test_fork %/test_threads %/test_resources,$(CONFORMANCE))
+	  $(RUN) $(filter-out %/test_fork %/test_threads %/test_races %/test_resources,$(CONFORMANCE))
+
+# ThreadSanitizer's own mappings collide with the widest randomisation of addresses.
+RACES := $(BUILD)/races/tests/conformance/test_races
+check-races: ## eight threads on shared data and plans, under ThreadSanitizer
+	@$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/races CFLAGS="-O0 -g -fsanitize=thread" $(RACES)
+	@OFFGRAD_BACKEND=cpu TSAN_OPTIONS=halt_on_error=1 \
+	  WRAPPER="$$(setarch -R true 2> /dev/null && echo setarch -R)" $(RUN) $(RACES)
 
 test: ## install what is missing, then run all tests: C, GPU and Stan
 	BUILD=$(BUILD) scripts/install-dependencies.sh test
 	$(MAKE) -s -j$(JOBS) test-programs
-	$(MAKE) -s check check-gpu check-emulated
+	$(MAKE) -s check check-gpu check-emulated check-races
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest tests
 
 SOURCES = $(shell find include src gpu stan-integration tests bench examples -type f \

@@ -20,17 +20,26 @@ void ofg_context_destroy(ofg_context *context);
 /* Changes a setting for the data and plans made from now on. Each key's default comes from the
  * environment variable OFFGRAD_ followed by the key in capitals.
  *
- *   backend    auto (default), cpu, cuda or cuda:N
+ *   backend    auto (default), cpu, cuda or cuda:N; or, to spread chains over a machine's GPUs,
+ *              cuda:any (each context takes the next GPU) or cuda:all (each calling thread does)
  *   threads    the CPU back end's threads; by default, the cores that the process may use
  *   verify     1 compares all of the content whenever a UID is put again; 0 (default) a sample
  *   cache_dir  where compiled code is kept; by default offgrad/code in the user's cache directory
  *   cc         the C compiler of the CPU back end; by default cc
- *   shared_memory  the most bytes of a GPU's shared memory for one block; by default all */
+ *   shared_memory  the most bytes of a GPU's shared memory for one block; by default all
+ *   memory_budget  the most that host_bytes and device_bytes may add up to, from now on: a number
+ *              of bytes, which may end in K, M or G (powers of 1,024); by default 0, for no limit
+ *   in_place   1 has a GPU read cached data where it lies in host memory, and 0 has it take a copy;
+ *              auto (default) is 1 for an integrated GPU that is I/O-coherent
+ *   profile    1 prints what each plan cost on stderr, when the context or the process ends */
 ofg_status ofg_context_set(ofg_context *context, const char *key, const char *value);
 
 /* Reads a counter. All but the last two only grow.
  *
  *   evaluations          calls that reached a back end
+ *   rejects              those that returned a reject
+ *   nanoseconds          the time that the host spent in them
+ *   graph_launches       times that a GPU was given their work as a CUDA graph
  *   factorisations       evaluations that computed a Cholesky factor, and did not reuse the last
  *   allocations          blocks of host or device memory taken for data, plans and workspaces
  *   data_hits            puts that found their UID in the cache
@@ -40,6 +49,7 @@ ofg_status ofg_context_set(ofg_context *context, const char *key, const char *va
  *   bytes_from_device    bytes of results fetched from a GPU
  *   compilations         runs of a compiler
  *   code_cache_hits      times that compiled code came from the cache directory instead
+ *   peak_bytes           the most that the next two have added up to
  *   host_bytes           bytes of data and workspaces now in host memory
  *   device_bytes         bytes of data and workspaces now in GPU memory */
 ofg_status ofg_context_counter(ofg_context *context, const char *name, int64_t *value);

@@ -13,8 +13,9 @@ typedef struct ofg_data ofg_data;
 /* Element types. Integers convert to reals where reals are wanted, but never the reverse. */
 enum { OFG_FLOAT64 = 0, OFG_FLOAT32 = 1, OFG_INT32 = 2, OFG_INT64 = 3 };
 
-/* Locations. For OFG_CACHED, `data` is an ofg_data handle and the other fields are ignored. */
-enum { OFG_HOST = 0, OFG_CACHED = 1 };
+/* Locations. For OFG_CACHED, `data` is an ofg_data handle and the other fields are ignored.
+ * OFG_DEVICE is the memory of the plan's GPU, for evaluations only; see offgrad/request.h. */
+enum { OFG_HOST = 0, OFG_CACHED = 1, OFG_DEVICE = 2 };
 
 /* A view of `count` items of `size` elements each. An item is whatever the argument has one of: a
  * member's parameters, a point, a record. Element e of item i is data[i * item_stride + e *
@@ -61,6 +62,12 @@ static inline ofg_array ofg_int_items(const int32_t *data, int64_t size, int64_t
 /* Cached data in the place of an input, which then costs no transfer. */
 static inline ofg_array ofg_cached(ofg_data *data) {
   ofg_array array = {data, OFG_FLOAT64, OFG_CACHED, 0, 0, 0, 0};
+  return array;
+}
+
+/* The same view, of memory on the plan's GPU. */
+static inline ofg_array ofg_on_device(ofg_array array) {
+  array.location = OFG_DEVICE;
   return array;
 }
 

@@ -36,8 +36,8 @@ typedef struct ofg_glm_spec {
 /* Makes a plan, which holds the data. A bad entry of the data is refused with its row. */
 ofg_status ofg_glm_create(ofg_context *context, const ofg_glm_spec *spec, ofg_plan **plan);
 
-/* A function reads the fields that name it, and refuses any other. A reject writes no output,
- * unless it is of a result too large for a float32 array. */
+/* A function reads the fields that name it, and refuses any other. A reject writes no output but
+ * `status`, unless it is of a result too large for a float32 array. */
 typedef struct ofg_glm_call {
   int64_t struct_size;
 
@@ -55,6 +55,12 @@ typedef struct ofg_glm_call {
   /* Input and output of the two products: matrices with an item for each of their m columns. */
   ofg_array right;
   ofg_array product;
+
+  /* Integer output of every function: its status. */
+  ofg_array status;
+  /* To return before the work is done; see offgrad/request.h. */
+  ofg_request **request;
+  void *stream;
 } ofg_glm_call;
 
 /* The log likelihood, constants included, and its gradient. */

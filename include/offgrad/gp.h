@@ -92,6 +92,10 @@ typedef struct ofg_gp_call {
   ofg_array draws;
   /* Output of leave_one_out: n by m. */
   ofg_array log_densities;
+
+  /* To return before the work is done; see offgrad/request.h. */
+  ofg_request **request;
+  void *stream;
 } ofg_gp_call;
 
 /* The log density of y under N(0, C), constants included, and its gradient. A call that asks for no

@@ -112,6 +112,9 @@ typedef struct ofg_ode_call {
   ofg_array evaluations; /* of the right-hand side */
   /* Output of every form: the time at which each member failed, or NaN if it did not. */
   ofg_array failure_time;
+  /* To return before the work is done; see offgrad/request.h. */
+  ofg_request **request;
+  void *stream;
 } ofg_ode_call;
 
 /* Trajectories, with sensitivities. An input's derivative has an item for each record: the

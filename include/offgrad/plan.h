@@ -6,6 +6,7 @@
 #define OFFGRAD_PLAN_H
 
 #include "data.h"
+#include "request.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -55,10 +56,13 @@ typedef struct ofg_input {
   ofg_array derivative;
 } ofg_input;
 
-/* Where the plan runs: "cpu" or "cuda:N". The string lasts as long as the plan. Thread-safe. */
+/* Where the plan runs for the calling thread: "cpu" or "cuda:N". The string lasts as long as the
+ * plan. Thread-safe. */
 const char *ofg_plan_backend(const ofg_plan *plan);
 
-/* Frees a plan, which may be NULL, and its workspaces. No thread may still be evaluating it. */
+/* Frees a plan, which may be NULL, and its workspaces. No thread may still be in a call on it. It
+ * waits for the plan's work on callers' streams; requests stay valid, and free it at the last wait.
+ */
 void ofg_plan_destroy(ofg_plan *plan);
 
 #ifdef __cplusplus

@@ -88,7 +88,7 @@ ofg_array array_transpose(const ofg_array *array) {
                      array->size, array->item_stride, array->stride};
 }
 
-static bool is_dense(const ofg_array *array) {
+bool array_is_dense(const ofg_array *array) {
   return (array->size == 1 || array->stride == 1) &&
          (array->count == 1 || array->item_stride == array->size);
 }
@@ -101,7 +101,7 @@ static bool runs_along_items(const ofg_array *array) {
 static void copy_items(const ofg_array *to, const ofg_array *from) {
   bool doubles = to->type == OFG_FLOAT64 && from->type == OFG_FLOAT64;
   bool same_type = to->type == from->type;
-  if (same_type && is_dense(to) && is_dense(from)) {
+  if (same_type && array_is_dense(to) && array_is_dense(from)) {
     memcpy(to->data, from->data, (size_t)(to->size * to->count * element_bytes(to)));
     return;
   }

@@ -25,6 +25,9 @@ ofg_array array_elements(const ofg_array *array, int64_t first, int64_t size);
 /* Swaps the roles of items and elements. */
 ofg_array array_transpose(const ofg_array *array);
 
+/* Whether the items follow one another without gaps, and likewise their elements. */
+bool array_is_dense(const ofg_array *array);
+
 /* Copies between arrays of one shape, converting the type. */
 void array_copy(const ofg_array *to, const ofg_array *from);
 

@@ -10,7 +10,7 @@
 
 #include "core/text.h"
 
-enum { BACKEND_VERSION = 1 };
+enum { BACKEND_VERSION = 2 };
 
 typedef struct backend_device backend_device;
 typedef struct backend_queue backend_queue;
@@ -22,6 +22,7 @@ typedef struct device_traits {
   bool is_gpu;      /* its memory is not the host's, and each lane of a block is a thread */
   int shared_bytes; /* the most shared memory that a block can have */
   double gigaflops; /* a GPU's nominal rate in double precision */
+  bool is_coherent; /* an integrated GPU, which reads host memory as fast as its own */
   /* Runs one block of a tile_job for each task. NULL if kernels/cuda/tiles.cuh does that. */
   backend_kernel *tile_kernel;
 } device_traits;
@@ -31,6 +32,7 @@ typedef struct launch_shape {
   int threads;      /* GPU only */
   int shared_bytes; /* GPU only */
   bool is_light;    /* CPU only: too little work to share among threads */
+  int job_bytes;    /* at least what the kernel declares; needed only on a queue that is held */
 } launch_shape;
 
 typedef struct compile_request {
@@ -41,7 +43,7 @@ typedef struct compile_request {
 
 typedef enum memory_kind {
   MEMORY_DEVICE, /* zeroed */
-  MEMORY_STAGING /* host memory that the device can copy to and from without waiting */
+  MEMORY_STAGING /* host memory that the device can copy, or address, without waiting */
 } memory_kind;
 
 typedef struct backend_table {
@@ -76,8 +78,31 @@ typedef struct backend_table {
   ofg_status (*launch)(backend_queue *queue, backend_kernel *kernel, const void *job,
                        const launch_shape *shape);
   ofg_status (*finish)(backend_queue *queue);
+
+  /* The rest is NULL for the CPU. */
+
+  /* Lets kernels read whole pages of ordinary host memory, at `address`. */
+  ofg_status (*map)(backend_device *device, void *pages, size_t bytes, void **address);
+  void (*unmap)(backend_device *device, void *pages);
+  ofg_status (*can_address)(backend_device *device, const void *address, bool *can);
+  ofg_status (*zero)(backend_queue *queue, void *to, size_t bytes);
+  /* Whether `finish` would return at once. */
+  bool (*is_idle)(backend_queue *queue);
+  /* Between these, work goes on a caller's stream, after all that the queue has put on any. */
+  ofg_status (*join_stream)(backend_queue *queue, void *stream);
+  ofg_status (*leave_stream)(backend_queue *queue);
+
+  /* A GPU may leave these out too. */
+
+  /* Between these, copies and launches are only noted. A `finish` drops them. */
+  void (*hold)(backend_queue *queue);
+  ofg_status (*submit)(backend_queue *queue, bool *is_graph);
+  /* Name a phase of the calling thread, for a profiler. */
+  void (*push_range)(const char *name);
+  void (*pop_range)(void);
 } backend_table;
 
+/* Any function `void (const void *job, long long block)` is a kernel of this back end. */
 extern const backend_table cpu_backend;
 
 /* A module exports one function, of this name and type. It reports errors through `set_error`. */

@@ -129,7 +129,9 @@ static ofg_status find_code(device *on, const settings *chosen, const char *sour
     entry = memory_new(1, sizeof *entry);
     if (!entry) return OFG_ERROR_MEMORY;
     *entry = (loaded_code){.next = on->code, .key = key};
+    device_push_range(on, "offgrad: compile");
     ofg_status status = load_or_compile(on, chosen, source, entry);
+    device_pop_range(on);
     if (status != OFG_OK) {
       memory_free(entry);
       return status;
@@ -156,6 +158,15 @@ ofg_status code_kernel(device *on, const settings *chosen, const char *root, con
   }
   text_free(&keyed);
   return status == OFG_OK ? on->table->find_kernel(on->handle, code, name, kernel) : status;
+}
+
+ofg_status code_plain_kernel(device *on, const settings *chosen, const char *root, const char *name,
+                             backend_kernel *_Atomic *slot, backend_kernel **kernel) {
+  *kernel = *slot;
+  if (*kernel) return OFG_OK;
+  TRY(code_kernel(on, chosen, root, "", name, kernel));
+  *slot = *kernel;
+  return OFG_OK;
 }
 
 void code_unload_all(device *on) {

@@ -9,6 +9,10 @@
 ofg_status code_kernel(device *on, const settings *chosen, const char *root, const char *model,
                        const char *name, backend_kernel **kernel);
 
+/* The same for a kernel with no model, which `slot` then remembers. */
+ofg_status code_plain_kernel(device *on, const settings *chosen, const char *root, const char *name,
+                             backend_kernel *_Atomic *slot, backend_kernel **kernel);
+
 void code_unload_all(device *on);
 
 #endif

@@ -5,7 +5,9 @@
 
 #include "core/device.h"
 #include "core/error.h"
+#include "core/gate.h"
 #include "core/memory.h"
+#include "core/profile.h"
 
 ofg_status ofg_context_create(ofg_context **context) {
   REQUIRE(context);
@@ -16,6 +18,7 @@ ofg_status ofg_context_create(ofg_context **context) {
   if (!made) return OFG_ERROR_MEMORY;
   made->references = 1;
   made->settings = initial;
+  made->budget = initial.memory_budget;
   pthread_mutex_init(&made->lock, NULL);
   pthread_mutex_init(&made->device_lock, NULL);
   *context = made;
@@ -28,28 +31,67 @@ ofg_context *context_retain(ofg_context *context) {
 }
 
 void ofg_context_destroy(ofg_context *context) {
-  if (!context || --context->references > 0) return;
+  if (!context || --context->references > 0 || gate_enter() != OFG_OK) return;
+  profile_close(context);
+  seat_leave(&context->seat);
   device_close(context->cpu);
   for (int i = 0; i < MAX_GPUS; i++) device_close(context->gpus[i]);
   pthread_mutex_destroy(&context->lock);
   pthread_mutex_destroy(&context->device_lock);
   memory_free(context);
+  gate_leave(OFG_OK);
 }
 
 ofg_status ofg_context_set(ofg_context *context, const char *key, const char *value) {
   REQUIRE(context);
   REQUIRE(key);
   REQUIRE(value);
+  TRY(gate_enter());
   pthread_mutex_lock(&context->lock);
   ofg_status status = settings_set(&context->settings, key, value);
+  context->budget = context->settings.memory_budget;
   pthread_mutex_unlock(&context->lock);
-  return status;
+  return gate_leave(status);
 }
 
 void context_settings(ofg_context *context, settings *copy) {
   pthread_mutex_lock(&context->lock);
   *copy = context->settings;
   pthread_mutex_unlock(&context->lock);
+}
+
+static ofg_status check_budget(int64_t budget, int64_t used, double bytes, const char *purpose) {
+  if (budget == 0 || (double)used + bytes <= (double)budget) return OFG_OK;
+  return fail(OFG_ERROR_MEMORY,
+              "%.0f bytes are needed for %s, but %lld are in use and the memory_budget is %lld; "
+              "release data or plans, or raise OFFGRAD_MEMORY_BUDGET",
+              bytes, purpose, (long long)used, (long long)budget);
+}
+
+ofg_status context_check_budget(ofg_context *context, double bytes, const char *purpose) {
+  return check_budget(context->budget, context->bytes, bytes, purpose);
+}
+
+static _Atomic int64_t *bytes_counter(ofg_context *context, bool is_on_gpu) {
+  return is_on_gpu ? &context->counters.device_bytes : &context->counters.host_bytes;
+}
+
+ofg_status context_charge(ofg_context *context, bool is_on_gpu, int64_t bytes,
+                          const char *purpose) {
+  int64_t used = context->bytes;
+  do TRY(check_budget(context->budget, used, (double)bytes, purpose));
+  while (!atomic_compare_exchange_weak(&context->bytes, &used, used + bytes));
+  *bytes_counter(context, is_on_gpu) += bytes;
+  int64_t peak = context->counters.peak_bytes;
+  while (peak < used + bytes &&
+         !atomic_compare_exchange_weak(&context->counters.peak_bytes, &peak, used + bytes))
+    continue;
+  return OFG_OK;
+}
+
+void context_refund(ofg_context *context, bool is_on_gpu, int64_t bytes) {
+  *bytes_counter(context, is_on_gpu) -= bytes;
+  context->bytes -= bytes;
 }
 
 ofg_status ofg_context_counter(ofg_context *context, const char *name, int64_t *value) {

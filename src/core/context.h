@@ -5,11 +5,15 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "core/seat.h"
 #include "core/settings.h"
 #include "offgrad/data.h"
 
 #define COUNTER_LIST(X)                                                                            \
   X(evaluations)                                                                                   \
+  X(rejects)                                                                                       \
+  X(nanoseconds)                                                                                   \
+  X(graph_launches)                                                                                \
   X(factorisations)                                                                                \
   X(allocations)                                                                                   \
   X(data_hits)                                                                                     \
@@ -19,6 +23,7 @@
   X(bytes_from_device)                                                                             \
   X(compilations)                                                                                  \
   X(code_cache_hits)                                                                               \
+  X(peak_bytes)                                                                                    \
   X(host_bytes)                                                                                    \
   X(device_bytes)
 
@@ -31,6 +36,8 @@ struct ofg_context {
     COUNTER_LIST(COUNTER_FIELD)
 #undef COUNTER_FIELD
   } counters;
+  _Atomic int64_t bytes;  /* on the host and on GPUs together */
+  _Atomic int64_t budget; /* the setting memory_budget */
 
   pthread_mutex_t lock; /* guards the settings and the data cache */
   settings settings;
@@ -40,11 +47,23 @@ struct ofg_context {
   pthread_mutex_t device_lock; /* guards what follows */
   struct device *cpu;
   struct device *gpus[MAX_GPUS];
+  seat seat;
+
+  /* See core/profile.c. */
+  struct profile_row *rows;
+  ofg_context *next_profiled;
 };
 
 /* Takes a reference, which ofg_context_destroy gives back. */
 ofg_context *context_retain(ofg_context *context);
 
 void context_settings(ofg_context *context, settings *copy);
+
+/* Refuses `bytes` more, saying their purpose, if they would pass the budget. */
+ofg_status context_check_budget(ofg_context *context, double bytes, const char *purpose);
+
+/* Counts memory that is about to be taken, within the budget, or that has been given back. */
+ofg_status context_charge(ofg_context *context, bool is_on_gpu, int64_t bytes, const char *purpose);
+void context_refund(ofg_context *context, bool is_on_gpu, int64_t bytes);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "core/gate.h"
 #include "core/hash.h"
 #include "core/memory.h"
 
@@ -15,7 +16,8 @@ typedef struct data_copy {
   struct data_copy *next;
   device *device;
   bool as_int;
-  buffer block;
+  void *address;
+  buffer block; /* empty if the device reads the host's values in place */
 } data_copy;
 
 static int64_t host_bytes(const ofg_data *data) {
@@ -63,6 +65,14 @@ static ofg_status check_integer_range(const ofg_array *array) {
   return OFG_OK;
 }
 
+static ofg_status allocate_values(ofg_context *context, ofg_data *data) {
+  TRY(context_charge(context, false, host_bytes(data), "the data"));
+  data->values.data = memory_new_pages((size_t)host_bytes(data));
+  if (data->values.data) return OFG_OK;
+  context_refund(context, false, host_bytes(data));
+  return OFG_ERROR_MEMORY;
+}
+
 static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *array,
                          ofg_data **result) {
   TRY(check_integer_range(array));
@@ -70,23 +80,23 @@ static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *ar
   if (!data) return OFG_ERROR_MEMORY;
   data->values = ofg_items(NULL, array->size, array->count);
   if (array_is_int(array)) data->values.type = OFG_INT32;
-  data->values.data = memory_new((size_t)host_bytes(data), 1);
-  if (!data->values.data) {
+  ofg_status status = allocate_values(context, data);
+  if (status != OFG_OK) {
     memory_free(data);
-    return OFG_ERROR_MEMORY;
+    return status;
   }
   array_copy(&data->values, array);
   data->context = context_retain(context);
   data->uid = uid;
   data->serial = ++context->data_serial;
   data->given_type = array->type;
+  data->in_place = context->settings.in_place;
   data->references = 1;
   pthread_mutex_init(&data->lock, NULL);
   data->next = context->buckets[uid % DATA_BUCKETS];
   context->buckets[uid % DATA_BUCKETS] = data;
   context->counters.allocations++;
   context->counters.data_bytes_copied += host_bytes(data);
-  context->counters.host_bytes += host_bytes(data);
   *result = data;
   return OFG_OK;
 }
@@ -111,10 +121,11 @@ ofg_status ofg_data_put(ofg_context *context, uint64_t uid, const ofg_array *arr
   REQUIRE(array);
   TRY(array_check(array, "the data"));
   if (uid == OFG_UID_FROM_CONTENT) uid = content_uid(array);
+  TRY(gate_enter());
   pthread_mutex_lock(&context->lock);
   ofg_status status = find_or_insert(context, uid, array, data);
   pthread_mutex_unlock(&context->lock);
-  return status;
+  return gate_leave(status);
 }
 
 uint64_t ofg_data_uid(const ofg_data *data) { return data ? data->uid : 0; }
@@ -126,8 +137,7 @@ ofg_data *data_retain(ofg_data *data) {
   return data;
 }
 
-void ofg_data_release(ofg_data *data) {
-  if (!data) return;
+static void release(ofg_data *data) {
   ofg_context *context = data->context;
   pthread_mutex_lock(&context->lock);
   bool is_last = --data->references == 0;
@@ -141,14 +151,21 @@ void ofg_data_release(ofg_data *data) {
   while (data->copies) {
     data_copy *copy = data->copies;
     data->copies = copy->next;
+    if (!copy->block.address) copy->device->table->unmap(copy->device->handle, data->values.data);
     buffer_free(copy->device, &copy->block);
     memory_free(copy);
   }
-  context->counters.host_bytes -= host_bytes(data);
+  context_refund(context, false, host_bytes(data));
   pthread_mutex_destroy(&data->lock);
   memory_free(data->values.data);
   memory_free(data);
   ofg_context_destroy(context);
+}
+
+void ofg_data_release(ofg_data *data) {
+  if (!data || gate_enter() != OFG_OK) return;
+  release(data);
+  gate_leave(OFG_OK);
 }
 
 static ofg_status upload(const ofg_data *data, data_copy *copy) {
@@ -163,6 +180,16 @@ static ofg_status upload(const ofg_data *data, data_copy *copy) {
   return status;
 }
 
+static ofg_status place(const ofg_data *data, data_copy *copy) {
+  device *on = copy->device;
+  if (copy->as_int == array_is_int(&data->values) && device_works_in_place(on, data->in_place))
+    return on->table->map(on->handle, data->values.data,
+                          memory_page_bytes((size_t)host_bytes(data)), &copy->address);
+  TRY(upload(data, copy));
+  copy->address = copy->block.address;
+  return OFG_OK;
+}
+
 static ofg_status find_or_copy(ofg_data *data, device *on, bool as_int, void **address) {
   data_copy *copy = data->copies;
   while (copy && (copy->device != on || copy->as_int != as_int)) copy = copy->next;
@@ -170,7 +197,7 @@ static ofg_status find_or_copy(ofg_data *data, device *on, bool as_int, void **a
     copy = memory_new(1, sizeof *copy);
     if (!copy) return OFG_ERROR_MEMORY;
     *copy = (data_copy){.next = data->copies, .device = on, .as_int = as_int};
-    ofg_status status = upload(data, copy);
+    ofg_status status = place(data, copy);
     if (status != OFG_OK) {
       memory_free(copy);
       return status;
@@ -178,7 +205,7 @@ static ofg_status find_or_copy(ofg_data *data, device *on, bool as_int, void **a
     if (on->traits.is_gpu) data->context->counters.data_bytes_uploaded += copy->block.bytes;
     data->copies = copy;
   }
-  *address = copy->block.address;
+  *address = copy->address;
   return OFG_OK;
 }
 

@@ -9,7 +9,8 @@ struct ofg_data {
   uint64_t uid;
   uint64_t serial; /* unlike a UID, never used again in this context */
   int32_t given_type;
-  ofg_array values; /* dense, as doubles or, if integers were given, as int32_t */
+  in_place_choice in_place; /* the setting when the data was put */
+  ofg_array values; /* dense, on pages of their own, as doubles or, for integers, as int32_t */
 
   /* The context's lock guards these two. */
   ofg_data *next;

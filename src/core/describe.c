@@ -3,6 +3,7 @@
 
 #include "core/code.h"
 #include "core/error.h"
+#include "core/gate.h"
 #include "core/workspace.h"
 
 static ofg_status run_probe(workspace *space, backend_kernel *kernel) {
@@ -21,7 +22,7 @@ static ofg_status run_probe(workspace *space, backend_kernel *kernel) {
 static ofg_status probe(device *on, const settings *chosen) {
   backend_kernel *kernel = NULL;
   TRY(code_kernel(on, chosen, "kernels/probe.h", "", "probe", &kernel));
-  workspace space = {.device = on, .threads = 1};
+  workspace space = {.device = on, .settings = chosen};
   ofg_status status = run_probe(&space, kernel);
   workspace_clear(&space);
   return status;
@@ -43,13 +44,10 @@ static ofg_status try_device(ofg_context *context, const settings *chosen, int g
   return status;
 }
 
-ofg_status ofg_context_describe(ofg_context *context, char *report, int64_t capacity) {
-  REQUIRE(context);
-  REQUIRE(report);
-  if (capacity < 1) return fail(OFG_ERROR_ARGUMENT, "the report's capacity must be positive");
+static ofg_status describe(ofg_context *context, char *report, int64_t capacity) {
   settings chosen;
   context_settings(context, &chosen);
-  static const char *const choices[] = {"auto", "cpu", "cuda:%d"};
+  static const char *const choices[] = {"auto", "cpu", "cuda:%d", "cuda:any", "cuda:all"};
   text out = {0};
   text_printf(&out, "offgrad %s\nback end: ", OFG_VERSION);
   text_printf(&out, choices[chosen.backend], chosen.gpu);
@@ -65,8 +63,16 @@ ofg_status ofg_context_describe(ofg_context *context, char *report, int64_t capa
 
   /* Trying the chosen device last leaves its message. `auto` needs the CPU for small problems. */
   ofg_status status =
-      try_device(context, &chosen, chosen.backend == BACKEND_CUDA ? chosen.gpu : -1, &out);
+      try_device(context, &chosen, chosen.backend >= BACKEND_CUDA ? chosen.gpu : -1, &out);
   if (status == OFG_OK) status = text_status(&out);
   text_free(&out);
   return status;
+}
+
+ofg_status ofg_context_describe(ofg_context *context, char *report, int64_t capacity) {
+  REQUIRE(context);
+  REQUIRE(report);
+  if (capacity < 1) return fail(OFG_ERROR_ARGUMENT, "the report's capacity must be positive");
+  TRY(gate_enter());
+  return gate_leave(describe(context, report, capacity));
 }

@@ -18,6 +18,8 @@ static const double STRONG_GIGAFLOPS = 2000;
 /* Asking how much memory is free takes longer than a small allocation does. */
 static const double CHECKED_BYTES = 64e6;
 
+static const char PURPOSE[] = "a plan";
+
 /* Where this code was loaded from. It is read at load time, because the loader may have been given
  * a relative path and the host may change directory. */
 static char library_directory[PATH_MAX];
@@ -100,9 +102,29 @@ void device_close(device *open) {
   memory_free(open);
 }
 
+ofg_status device_count_gpus(int *count) {
+  const backend_table *table = NULL;
+  TRY(device_cuda_table(&table));
+  TRY(table->count_devices(count));
+  if (*count > MAX_GPUS) *count = MAX_GPUS;
+  return *count > 0 ? OFG_OK : fail(OFG_ERROR_BACKEND, "the CUDA driver finds no GPU");
+}
+
+static ofg_status gpu_by_seat(ofg_context *context, device **result) {
+  int count = 0;
+  TRY(device_count_gpus(&count));
+  pthread_mutex_lock(&context->device_lock);
+  if (!context->seat.is_taken) seat_take(&context->seat);
+  int number = context->seat.number;
+  pthread_mutex_unlock(&context->device_lock);
+  return device_gpu(context, number % count, result);
+}
+
 ofg_status device_choose(ofg_context *context, const settings *chosen, double size,
                          double weak_size, device **result) {
-  if (chosen->backend == BACKEND_CUDA) return device_gpu(context, chosen->gpu, result);
+  if (chosen->backend == BACKEND_ANY_GPU) return gpu_by_seat(context, result);
+  if (chosen->backend == BACKEND_CUDA || chosen->backend == BACKEND_ALL_GPUS)
+    return device_gpu(context, chosen->gpu, result);
   if (chosen->backend == BACKEND_AUTO && size >= 1) {
     ofg_status status = device_gpu(context, 0, result);
     if (status != OFG_OK && status != OFG_ERROR_BACKEND) return status;
@@ -112,7 +134,21 @@ ofg_status device_choose(ofg_context *context, const settings *chosen, double si
   return device_cpu(context, result);
 }
 
+bool device_works_in_place(const device *on, in_place_choice choice) {
+  return on->traits.is_gpu &&
+         (choice == IN_PLACE_AUTO ? on->traits.is_coherent : choice == IN_PLACE_ALWAYS);
+}
+
+void device_push_range(const device *on, const char *name) {
+  if (on->table->push_range) on->table->push_range(name);
+}
+
+void device_pop_range(const device *on) {
+  if (on->table->pop_range) on->table->pop_range();
+}
+
 ofg_status device_check_room(device *on, double bytes) {
+  TRY(context_check_budget(on->context, bytes, PURPOSE));
   if (bytes < CHECKED_BYTES) return OFG_OK;
   int64_t available = 0;
   TRY(on->table->free_bytes(on->handle, &available));
@@ -121,11 +157,8 @@ ofg_status device_check_room(device *on, double bytes) {
               on->name, bytes, (long long)available);
 }
 
-static void count_bytes(device *on, const buffer *block, int sign) {
-  if (on->traits.is_gpu && block->kind == MEMORY_DEVICE)
-    on->context->counters.device_bytes += sign * block->bytes;
-  else
-    on->context->counters.host_bytes += sign * block->bytes;
+static bool is_on_gpu(const device *on, memory_kind kind) {
+  return on->traits.is_gpu && kind == MEMORY_DEVICE;
 }
 
 ofg_status buffer_reserve(device *on, buffer *block, memory_kind kind, int64_t bytes) {
@@ -134,17 +167,23 @@ ofg_status buffer_reserve(device *on, buffer *block, memory_kind kind, int64_t b
   if (bytes < 8) bytes = 8;
   if (kind == MEMORY_DEVICE || !on->traits.is_gpu) TRY(device_check_room(on, (double)bytes));
   void *address = NULL;
-  TRY(on->table->allocate(on->handle, kind, (size_t)bytes, &address));
+  TRY(context_charge(on->context, is_on_gpu(on, kind), bytes, PURPOSE));
+  ofg_status status = on->table->allocate(on->handle, kind, (size_t)bytes, &address);
+  if (status != OFG_OK) {
+    context_refund(on->context, is_on_gpu(on, kind), bytes);
+    return status;
+  }
   *block = (buffer){address, bytes, kind};
   on->context->counters.allocations++;
-  count_bytes(on, block, 1);
   return OFG_OK;
 }
 
 ofg_status buffer_upload(device *on, buffer *block, const void *from, int64_t bytes) {
   TRY(buffer_reserve(on, block, MEMORY_DEVICE, bytes));
+  device_push_range(on, "offgrad: upload");
   ofg_status status =
       bytes ? on->table->upload(on->handle, block->address, from, (size_t)bytes) : OFG_OK;
+  device_pop_range(on);
   if (status != OFG_OK) buffer_free(on, block);
   return status;
 }
@@ -152,6 +191,6 @@ ofg_status buffer_upload(device *on, buffer *block, const void *from, int64_t by
 void buffer_free(device *on, buffer *block) {
   if (!block->address) return;
   on->table->release(on->handle, block->kind, block->address);
-  count_bytes(on, block, -1);
+  context_refund(on->context, is_on_gpu(on, block->kind), block->bytes);
   *block = (buffer){0};
 }

@@ -14,6 +14,7 @@ typedef struct device {
   char name[16];
   pthread_mutex_t code_lock;
   struct loaded_code *code;
+  backend_kernel *_Atomic transfer_kernel; /* see core/transfer.c */
 } device;
 
 /* The CUDA module's table, loading the module from beside the library if need be. */
@@ -23,10 +24,20 @@ ofg_status device_cpu(ofg_context *context, device **cpu);
 ofg_status device_gpu(ofg_context *context, int index, device **gpu);
 void device_close(device *open);
 
+/* The number of GPUs, which is at least 1 and at most MAX_GPUS. */
+ofg_status device_count_gpus(int *count);
+
 /* Follows the setting `backend`. For `auto`, `size` is the problem's work over the least that pays
  * on a data-centre card, and a card with little double precision needs `weak_size` or more. */
 ofg_status device_choose(ofg_context *context, const settings *chosen, double size,
                          double weak_size, device **result);
+
+/* Whether kernels read host memory where it lies, under this value of the setting in_place. */
+bool device_works_in_place(const device *on, in_place_choice choice);
+
+/* Bracket a phase of the calling thread, for a GPU's profiler. */
+void device_push_range(const device *on, const char *name);
+void device_pop_range(const device *on);
 
 /* A zeroed buffer is empty. */
 typedef struct buffer {
@@ -35,7 +46,7 @@ typedef struct buffer {
   memory_kind kind;
 } buffer;
 
-/* Refuses `bytes` of device memory, with the bytes that are free, if they are not there. */
+/* Refuses `bytes` of device memory that are not free, or that would pass the budget. */
 ofg_status device_check_room(device *on, double bytes);
 
 /* Makes the buffer at least this large. If it has to grow, its content is lost. */

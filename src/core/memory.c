@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/error.h"
 
@@ -13,6 +14,15 @@ static void *reported(void *block, size_t count, size_t size) {
 
 void *memory_new(size_t count, size_t size) {
   return reported(calloc(count ? count : 1, size), count, size);
+}
+
+size_t memory_page_bytes(size_t bytes) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  return bytes ? (bytes + page - 1) / page * page : page;
+}
+
+void *memory_new_pages(size_t bytes) {
+  return reported(aligned_alloc(memory_page_bytes(1), memory_page_bytes(bytes)), bytes, 1);
 }
 
 void *memory_resize(void *block, size_t count, size_t size) {

@@ -7,6 +7,12 @@
 /* Zeroed memory for `count` objects of `size` bytes. A count of 0 still gives a block. */
 void *memory_new(size_t count, size_t size);
 
+/* Memory, not zeroed, on pages of its own. */
+void *memory_new_pages(size_t bytes);
+
+/* The size of the pages that hold `bytes`, which is never 0. */
+size_t memory_page_bytes(size_t bytes);
+
 /* Resizes a block, which may be NULL. New bytes are not zeroed; a failure keeps the old block. */
 void *memory_resize(void *block, size_t count, size_t size);
 

@@ -6,6 +6,7 @@
 #include "core/array.h"
 #include "core/data.h"
 #include "core/error.h"
+#include "core/transfer.h"
 
 bool operand_is_omitted(const ofg_array *array) {
   return !array->data && array->location == OFG_HOST && array->size == 0 && array->count == 0;
@@ -27,6 +28,12 @@ static bool reshape(ofg_array *array, int64_t size, int64_t count) {
   array->count = count;
   array->item_stride = size * array->stride;
   return true;
+}
+
+static ofg_status check_fields(const ofg_array *array, const char *label) {
+  ofg_array fields = *array;
+  if (fields.location == OFG_DEVICE) fields.location = OFG_HOST;
+  return array_check(&fields, label);
 }
 
 static ofg_status fit(operand *given, operand_shape shape) {
@@ -56,7 +63,7 @@ ofg_status operand_input(device *on, const ofg_array *array, const char *label, 
     input->array = input->cached->values;
     if (on) TRY(data_address(input->cached, on, false, (void **)&input->resident));
   }
-  TRY(array_check(&input->array, label));
+  TRY(check_fields(&input->array, label));
   return fit(input, shape);
 }
 
@@ -64,7 +71,7 @@ static ofg_status take_output(const ofg_array *array, const char *label, operand
                               bool is_int, operand *output) {
   *output = (operand){.label = label, .array = *array};
   if (!array->data) return OFG_OK;
-  TRY(array_check(array, label));
+  TRY(check_fields(array, label));
   if (array_is_int(array) != is_int)
     return fail(OFG_ERROR_ARGUMENT, "%s must have %s type", label,
                 is_int ? "an integer" : "a floating-point");
@@ -96,8 +103,14 @@ int64_t operand_output_room(const operand *output, int64_t count) {
   return output->is_present ? channel_room(staged_bytes(output, count)) : 0;
 }
 
+static bool is_readable_on_device(const operand *input) {
+  return input->array.location == OFG_DEVICE &&
+         (input->array.type == OFG_FLOAT64 || input->is_single);
+}
+
 int64_t operand_input_room(const operand *input, int64_t count) {
-  return input->cached ? 0 : operand_output_room(input, input->is_shared ? 1 : count);
+  if (input->cached || is_readable_on_device(input)) return 0;
+  return operand_output_room(input, input->is_shared ? 1 : count);
 }
 
 /* Staging memory has the caller's order, by rows or by items, so that copies are contiguous. */
@@ -113,6 +126,18 @@ view operand_expect(channel *on, const operand *output, int64_t count, ofg_array
   return (view){mirror, staged->stride, staged->item_stride, output->is_single};
 }
 
+void operand_stage(channel *on, const ofg_array *staged, const ofg_array *given) {
+  if (given->location == OFG_HOST) {
+    workspace_copy(on->space, staged, given);
+    return;
+  }
+  transfers list;
+  transfers_open(&list, on, NULL);
+  transfers_add(&list, TRANSFER_COPY, typed_view_of(staged), typed_view_of(given), given->size,
+                given->count);
+  if (on->status == OFG_OK) on->status = transfers_close(&list);
+}
+
 view operand_pack(channel *on, const operand *input, int64_t first, int64_t count) {
   if (!input->is_present) return (view){0};
   const ofg_array *array = &input->array;
@@ -121,24 +146,27 @@ view operand_pack(channel *on, const operand *input, int64_t first, int64_t coun
     count = 1;
   }
   view packed;
+  ofg_array part = array_items(array, first, count);
   if (input->cached) {
     packed =
         (view){input->resident + first * array->item_stride, array->stride, array->item_stride};
+  } else if (is_readable_on_device(input)) {
+    packed = (view){part.data, part.stride, part.item_stride, input->is_single};
   } else {
     ofg_array staged;
-    ofg_array part = array_items(array, first, count);
     packed = operand_expect(on, input, count, &staged);
-    array_copy(&staged, &part);
+    operand_stage(on, &staged, &part);
   }
   if (input->is_shared) packed.item_stride = 0;
   return packed;
 }
 
-void operand_unpack(const operand *output, const ofg_array *staged, int64_t first, double *sums) {
+void operand_unpack(channel *on, const operand *output, const ofg_array *staged, int64_t first,
+                    double *sums) {
   if (!output->is_present) return;
   if (!output->is_shared) {
     ofg_array part = array_items(&output->array, first, staged->count);
-    array_copy(&part, staged);
+    workspace_copy(on->space, &part, staged);
     return;
   }
   const double *values = staged->data;

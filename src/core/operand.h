@@ -8,10 +8,11 @@
 /* A zeroed operand is absent. */
 typedef struct operand {
   const char *label;
-  ofg_array array;  /* on the host, in the shape asked for */
+  ofg_array array;  /* on the host or the device, in the shape asked for */
   bool is_present;  /* an input was given, or an output is wanted */
   bool is_shared;   /* its one item serves all members, or receives their sum */
   bool is_single;   /* it travels as floats */
+  bool is_density;  /* on the device, a reject makes it -infinity */
   ofg_data *cached; /* for a cached input, whose elements are at `resident` on the device */
   double *resident;
 } operand;
@@ -31,7 +32,7 @@ bool operand_is_omitted(const ofg_array *array);
  * nonsense. */
 int64_t operand_elements(const ofg_array *array);
 
-/* `on` is NULL for an input that only the host reads. */
+/* `on` is NULL if the input, should it be cached, is wanted only on the host. */
 ofg_status operand_input(device *on, const ofg_array *array, const char *label, operand_shape shape,
                          operand *input);
 ofg_status operand_output(const ofg_array *array, const char *label, operand_shape shape,
@@ -47,15 +48,21 @@ void operand_keep_single(operand *given);
 int64_t operand_input_room(const operand *input, int64_t count);
 int64_t operand_output_room(const operand *output, int64_t count);
 
-/* Stages `count` items from item `first`, unless they are cached. The view starts at that item. */
+/* Copies a host or device array to staging memory of its shape. */
+void operand_stage(channel *on, const ofg_array *staged, const ofg_array *given);
+
+/* Stages `count` items from item `first`, unless the kernel can read them where they are. The view
+ * starts at that item. */
 view operand_pack(channel *on, const operand *input, int64_t first, int64_t count);
 
-/* Takes staging memory for `count` items of an output; `staged` is that memory on the host. */
+/* Takes staging memory for `count` items of an output; `staged` is that memory, as channel_take
+ * returns it. */
 view operand_expect(channel *on, const operand *output, int64_t count, ofg_array *staged);
 
 /* Delivers staged items to the caller's array, from item `first`. A shared output receives their
  * sum: `sums` then has its size, and carries that sum from one part to the next. */
-void operand_unpack(const operand *output, const ofg_array *staged, int64_t first, double *sums);
+void operand_unpack(channel *on, const operand *output, const ofg_array *staged, int64_t first,
+                    double *sums);
 
 /* Rejects if a delivered output has overflowed in its sum, or in a narrower type. Call it only when
  * every staged number was finite. */

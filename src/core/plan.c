@@ -1,39 +1,74 @@
 /* A plan's life, its data and its pool of workspaces. */
 #include "core/plan.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "core/array.h"
 #include "core/error.h"
+#include "core/gate.h"
 #include "core/memory.h"
+#include "core/request.h"
 
-ofg_status plan_create(ofg_context *context, const plan_kind *kind,
-                       ofg_status (*build)(ofg_plan *plan, const void *spec), const void *spec,
-                       ofg_plan **plan) {
-  ofg_plan *made = memory_new(1, kind->bytes);
+static ofg_status create_one(ofg_context *context, const settings *chosen, const plan_kind *kind,
+                             plan_builder *build, const void *spec, ofg_plan **plan) {
+  ofg_plan *made = *plan = memory_new(1, kind->bytes);
   if (!made) return OFG_ERROR_MEMORY;
   made->kind = kind;
   made->context = context_retain(context);
-  context_settings(context, &made->settings);
+  made->settings = *chosen;
+  made->references = 1;
+  snprintf(made->title, sizeof made->title, "%s", kind->name);
   pthread_mutex_init(&made->compile_lock, NULL);
   pthread_mutex_init(&made->idle_lock, NULL);
   context->counters.allocations++;
-  ofg_status status = build(made, spec);
+  TRY(build(made, spec));
+  if (!chosen->profile) return OFG_OK;
+  return profile_find_row(context, made->title, made->device->name, &made->row);
+}
+
+static ofg_status create_all(ofg_context *context, const plan_kind *kind, plan_builder *build,
+                             const void *spec, ofg_plan **plan) {
+  settings chosen;
+  context_settings(context, &chosen);
+  TRY(create_one(context, &chosen, kind, build, spec, plan));
+  int gpus = 1;
+  if (chosen.backend == BACKEND_ALL_GPUS) TRY(device_count_gpus(&gpus));
+  for (chosen.gpu = 1; chosen.gpu < gpus; chosen.gpu++)
+    TRY(create_one(context, &chosen, kind, build, spec,
+                   &(*plan)->replicas[(*plan)->replica_count++]));
+  return OFG_OK;
+}
+
+ofg_status plan_create(ofg_context *context, const plan_kind *kind, plan_builder *build,
+                       const void *spec, ofg_plan **plan) {
+  TRY(gate_enter());
+  ofg_plan *made = NULL;
+  ofg_status status = create_all(context, kind, build, spec, &made);
   if (status == OFG_OK)
     *plan = made;
   else
     ofg_plan_destroy(made);
-  return status;
+  return gate_leave(status);
+}
+
+void plan_retain(ofg_plan *plan) { plan->references++; }
+
+static void free_workspace(const ofg_plan *plan, workspace *space) {
+  if (space->has_stream_work) workspace_drain(space);
+  if (plan->kind->clear_workspace) plan->kind->clear_workspace(space);
+  request_free(space->request);
+  workspace_clear(space);
+  memory_free(space);
 }
 
 void ofg_plan_destroy(ofg_plan *plan) {
-  if (!plan) return;
+  if (!plan || --plan->references > 0 || gate_enter() != OFG_OK) return;
+  for (int i = 0; i < plan->replica_count; i++) ofg_plan_destroy(plan->replicas[i]);
   while (plan->idle) {
     workspace *space = plan->idle;
     plan->idle = space->next;
-    if (plan->kind->clear_workspace) plan->kind->clear_workspace(space);
-    workspace_clear(space);
-    memory_free(space);
+    free_workspace(plan, space);
   }
   plan->kind->clear(plan);
   for (int i = 0; i < plan->held_count; i++) ofg_data_release(plan->held[i]);
@@ -41,9 +76,23 @@ void ofg_plan_destroy(ofg_plan *plan) {
   pthread_mutex_destroy(&plan->idle_lock);
   ofg_context_destroy(plan->context);
   memory_free(plan);
+  gate_leave(OFG_OK);
 }
 
-const char *ofg_plan_backend(const ofg_plan *plan) { return plan ? plan->device->name : ""; }
+/* A thread keeps its GPU, for every plan, so that a pullback finds the factor of its forward call.
+ */
+ofg_plan *plan_for_thread(const ofg_plan *plan) {
+  static atomic_uint turns;
+  static _Thread_local unsigned turn; /* from 1 */
+  if (plan->replica_count == 0) return (ofg_plan *)plan;
+  if (!turn) turn = ++turns;
+  unsigned gpu = (turn - 1) % (unsigned)(plan->replica_count + 1);
+  return gpu ? plan->replicas[gpu - 1] : (ofg_plan *)plan;
+}
+
+const char *ofg_plan_backend(const ofg_plan *plan) {
+  return plan ? plan_for_thread(plan)->device->name : "";
+}
 
 ofg_status plan_choose_device(ofg_plan *plan, double size, double weak_size) {
   TRY(device_choose(plan->context, &plan->settings, size, weak_size, &plan->device));
@@ -100,26 +149,44 @@ ofg_status plan_offsets(const ofg_data *counts, const char *item, int64_t total,
               (long long)sums[items], (long long)total, counted);
 }
 
-ofg_status plan_acquire(ofg_plan *plan, digest wanted, workspace **space) {
-  plan->context->counters.evaluations++;
+static workspace **find_idle(ofg_plan *plan, digest wanted, void *const *stream) {
+  workspace **found = NULL;
+  for (workspace **link = &plan->idle; *link; link = &(*link)->next) {
+    workspace *space = *link;
+    if (space->has_stream_work && stream && space->stream == *stream) return link;
+    if (space->has_stream_work && !workspace_is_idle(space)) continue;
+    if (digest_equal(space->kept, wanted)) return link;
+    if (!found) found = link;
+  }
+  return found;
+}
+
+ofg_status plan_acquire(ofg_plan *plan, digest wanted, void *const *stream, workspace **space) {
   pthread_mutex_lock(&plan->idle_lock);
-  workspace **link = &plan->idle;
-  while (*link && !digest_equal((*link)->kept, wanted)) link = &(*link)->next;
-  if (!*link) link = &plan->idle;
-  *space = *link;
-  if (*space) *link = (*space)->next;
+  workspace **link = find_idle(plan, wanted, stream);
+  *space = link ? *link : NULL;
+  if (link) *link = (*space)->next;
   pthread_mutex_unlock(&plan->idle_lock);
-  if (*space) return OFG_OK;
-  *space = memory_new(1, sizeof **space);
-  if (!*space) return OFG_ERROR_MEMORY;
-  (*space)->device = plan->device;
-  (*space)->threads = plan->settings.threads;
-  plan->context->counters.allocations++;
+  if (!*space) {
+    *space = memory_new(1, sizeof **space);
+    if (!*space) return OFG_ERROR_MEMORY;
+    (*space)->device = plan->device;
+    (*space)->settings = &plan->settings;
+    plan->context->counters.allocations++;
+  }
+  (*space)->costs = (costs){.evaluations = 1};
   return OFG_OK;
 }
 
 ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status) {
+  space->costs.rejects = ofg_is_reject(status);
+  profile_add(plan->context, plan->row, &space->costs);
   if (status != OFG_OK) workspace_drain(space);
+  /* Left half made, it would hold memory, and be chosen over a whole one. */
+  if (status == OFG_ERROR_MEMORY) {
+    free_workspace(plan, space);
+    return status;
+  }
   pthread_mutex_lock(&plan->idle_lock);
   space->next = plan->idle;
   plan->idle = space;

@@ -11,7 +11,7 @@ typedef struct plan_kind {
   size_t bytes;
   /* Frees what the primitive added to a plan, which may be half made. */
   void (*clear)(ofg_plan *plan);
-  /* Frees a workspace's `state`. May be NULL. */
+  /* Frees what a workspace's `state` points to. May be NULL. */
   void (*clear_workspace)(workspace *space);
 } plan_kind;
 
@@ -22,6 +22,12 @@ struct ofg_plan {
   ofg_context *context;
   settings settings;
   device *device;
+  atomic_int references;   /* the caller's, and one for each request */
+  char title[TITLE_BYTES]; /* in the profile; the primitive may say more than its kind's name */
+  profile_row *row;
+  /* Under cuda:all, the same plan on each later GPU. */
+  ofg_plan *replicas[MAX_GPUS - 1];
+  int replica_count;
   ofg_data *held[MAX_HELD_DATA];
   int held_count;
   pthread_mutex_t compile_lock; /* for the primitive, while it finds or compiles kernels */
@@ -29,11 +35,18 @@ struct ofg_plan {
   workspace *idle;
 };
 
+typedef ofg_status plan_builder(ofg_plan *plan, const void *spec);
+
 /* Makes a zeroed plan of the kind's size, and has `build` fill it from the spec and choose its
  * device. If that fails, there is no plan. */
-ofg_status plan_create(ofg_context *context, const plan_kind *kind,
-                       ofg_status (*build)(ofg_plan *plan, const void *spec), const void *spec,
-                       ofg_plan **plan);
+ofg_status plan_create(ofg_context *context, const plan_kind *kind, plan_builder *build,
+                       const void *spec, ofg_plan **plan);
+
+/* Takes a reference, which ofg_plan_destroy gives back. */
+void plan_retain(ofg_plan *plan);
+
+/* The plan itself, or the replica that serves the calling thread. */
+ofg_plan *plan_for_thread(const ofg_plan *plan);
 
 /* Sets the plan's device, as device_choose does, and makes sure that it has a compiler. */
 ofg_status plan_choose_device(ofg_plan *plan, double size, double weak_size);
@@ -50,8 +63,9 @@ ofg_status plan_hold_finite(ofg_plan *plan, ofg_data *data, const char *label);
 ofg_status plan_offsets(const ofg_data *counts, const char *item, int64_t total,
                         const char *counted, int64_t **offsets);
 
-/* Borrows an idle workspace, by preference one that has kept the result `wanted`, or a new one. */
-ofg_status plan_acquire(ofg_plan *plan, digest wanted, workspace **space);
+/* Borrows an idle workspace, by preference one that has kept the result `wanted`, or a new one. One
+ * that is still at work on a caller's stream serves only a call on the same `*stream`. */
+ofg_status plan_acquire(ofg_plan *plan, digest wanted, void *const *stream, workspace **space);
 
 /* Returns a workspace after an evaluation that ended with `status`, and passes that on. */
 ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status);

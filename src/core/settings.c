@@ -31,6 +31,10 @@ static bool parse_backend(settings *all, const char *value) {
     all->backend = BACKEND_AUTO;
   else if (!strcmp(value, "cpu"))
     all->backend = BACKEND_CPU;
+  else if (!strcmp(value, "cuda:any"))
+    all->backend = BACKEND_ANY_GPU;
+  else if (!strcmp(value, "cuda:all"))
+    all->backend = BACKEND_ALL_GPUS;
   else if (!strcmp(value, "cuda") ||
            (!strncmp(value, "cuda:", 5) && parse_integer(value + 5, 0, MAX_GPUS - 1, &gpu)))
     all->backend = BACKEND_CUDA;
@@ -48,11 +52,38 @@ static bool parse_shared_memory(settings *all, const char *value) {
   return parse_integer(value, 48L * 1024, 1L << 30, &all->shared_memory);
 }
 
-static bool parse_verify(settings *all, const char *value) {
+static bool parse_memory_budget(settings *all, const char *value) {
+  static const char units[] = "KMG";
+  char *end = NULL;
+  double bytes = strtod(value, &end);
+  const char *unit = *end ? strchr(units, *end) : NULL;
+  if (end == value || end[unit != NULL]) return false;
+  if (unit) bytes *= 1 << 10 * (unit - units + 1);
+  if (!(bytes == 0 || (bytes >= 1 && bytes <= 1e18))) return false;
+  all->memory_budget = (int64_t)bytes;
+  return true;
+}
+
+static bool parse_in_place(settings *all, const char *value) {
+  int choice = IN_PLACE_AUTO;
+  if (strcmp(value, "auto") != 0 && !parse_integer(value, 0, 1, &choice)) return false;
+  all->in_place = (in_place_choice)choice;
+  return true;
+}
+
+static bool parse_flag(const char *value, bool *flag) {
   int on = 0;
   if (!parse_integer(value, 0, 1, &on)) return false;
-  all->verify = on;
+  *flag = on;
   return true;
+}
+
+static bool parse_verify(settings *all, const char *value) {
+  return parse_flag(value, &all->verify);
+}
+
+static bool parse_profile(settings *all, const char *value) {
+  return parse_flag(value, &all->profile);
 }
 
 static bool parse_cache_dir(settings *all, const char *value) {
@@ -67,9 +98,13 @@ static const struct setting {
   const char *expected;
   bool (*parse)(settings *all, const char *value);
 } known[] = {
-    {"backend", "OFFGRAD_BACKEND", "auto, cpu, cuda or cuda:N", parse_backend},
+    {"backend", "OFFGRAD_BACKEND", "auto, cpu, cuda, cuda:N, cuda:any or cuda:all", parse_backend},
     {"threads", "OFFGRAD_THREADS", "a whole number from 1 to 1024", parse_threads},
     {"shared_memory", "OFFGRAD_SHARED_MEMORY", "a number of bytes from 49152", parse_shared_memory},
+    {"memory_budget", "OFFGRAD_MEMORY_BUDGET", "a number of bytes, which may end in K, M or G",
+     parse_memory_budget},
+    {"in_place", "OFFGRAD_IN_PLACE", "auto, 0 or 1", parse_in_place},
+    {"profile", "OFFGRAD_PROFILE", "0 or 1", parse_profile},
     {"verify", "OFFGRAD_VERIFY", "0 or 1", parse_verify},
     {"cache_dir", "OFFGRAD_CACHE_DIR", "a path of under 1024 bytes", parse_cache_dir},
     {"cc", "OFFGRAD_CC", "a program's name or path", parse_cc},
@@ -108,7 +143,8 @@ static void default_cache_dir(char *path) {
 }
 
 ofg_status settings_init(settings *all) {
-  *all = (settings){.backend = BACKEND_AUTO, .threads = usable_cores(), .cc = "cc"};
+  *all = (settings){
+      .backend = BACKEND_AUTO, .threads = usable_cores(), .in_place = IN_PLACE_AUTO, .cc = "cc"};
   default_cache_dir(all->cache_dir);
   for (int i = 0; i < KNOWN; i++) {
     const char *value = getenv(known[i].variable);

@@ -8,14 +8,25 @@
 
 enum { SETTING_BYTES = 1024, MAX_GPUS = 64, MAX_THREADS = 1024 };
 
-typedef enum backend_choice { BACKEND_AUTO, BACKEND_CPU, BACKEND_CUDA } backend_choice;
+typedef enum backend_choice {
+  BACKEND_AUTO,
+  BACKEND_CPU,
+  BACKEND_CUDA,
+  BACKEND_ANY_GPU,
+  BACKEND_ALL_GPUS
+} backend_choice;
+
+typedef enum in_place_choice { IN_PLACE_NEVER, IN_PLACE_ALWAYS, IN_PLACE_AUTO } in_place_choice;
 
 typedef struct settings {
   backend_choice backend;
   int gpu;
   int threads;
-  int shared_memory; /* 0 for all that the card has */
+  int shared_memory;     /* 0 for all that the card has */
+  int64_t memory_budget; /* 0 for none */
+  in_place_choice in_place;
   bool verify;
+  bool profile;
   char cache_dir[SETTING_BYTES]; /* empty if the user has no cache directory */
   char cc[SETTING_BYTES];
 } settings;

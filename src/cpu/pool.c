@@ -3,17 +3,17 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <unistd.h>
 
 #include "core/memory.h"
 #include "core/settings.h"
+#include "core/thread.h"
 
 /* A sampler's next launch usually comes sooner than a sleeping thread can wake, so an idle worker
  * first yields for a while. Yielding, unlike spinning, gives way to other chains. */
-enum { IDLE_YIELDS = 200, STACK_BYTES = 8 << 20 };
+enum { IDLE_YIELDS = 200 };
 
 typedef struct launch {
   struct launch *next;
@@ -66,21 +66,11 @@ static void *worker(void *argument) {
   return NULL;
 }
 
-/* If a thread cannot be had, there are fewer. Workers leave all signals to the host's threads. */
+/* If a thread cannot be had, there are fewer. */
 static void grow(pool *workers, int count) {
-  if (workers->count >= count) return;
-  sigset_t all;
-  sigset_t before;
-  pthread_attr_t attributes;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, STACK_BYTES);
   while (workers->count < count &&
-         !pthread_create(&workers->threads[workers->count], &attributes, worker, workers))
+         !thread_start(&workers->threads[workers->count], worker, workers))
     workers->count++;
-  pthread_attr_destroy(&attributes);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 /* Starts afresh in a process that has none of the pool's threads. */

@@ -33,28 +33,24 @@ enum { DEFAULT_MOST_THREADS = 32 };
 static int most_threads;
 static char configuration[256]; /* OpenBLAS rewrites its own copy each time that it is asked */
 
-static void lock(void) { pthread_mutex_lock(&threads_lock); }
-static void unlock(void) { pthread_mutex_unlock(&threads_lock); }
-
 __attribute__((constructor)) static void start_library(void) {
   static const char key[] = "MAX_THREADS=";
   snprintf(configuration, sizeof configuration, "%s", openblas_get_config());
   const char *limit = strstr(configuration, key);
   most_threads = limit ? (int)strtol(limit + strlen(key), NULL, 10) : DEFAULT_MOST_THREADS;
-  pthread_atfork(lock, unlock, unlock);
 }
 
 void tiles_enter(void) {
-  lock();
+  pthread_mutex_lock(&threads_lock);
   if (entered++ == 0 && (host_threads = openblas_get_num_threads()) > 1)
     openblas_set_num_threads(1);
-  unlock();
+  pthread_mutex_unlock(&threads_lock);
 }
 
 void tiles_leave(void) {
-  lock();
+  pthread_mutex_lock(&threads_lock);
   if (--entered == 0 && host_threads > 1) openblas_set_num_threads(host_threads);
-  unlock();
+  pthread_mutex_unlock(&threads_lock);
 }
 
 int tiles_most_threads(void) { return most_threads; }

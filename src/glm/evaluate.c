@@ -1,5 +1,6 @@
 /* The three public forms of a regression's evaluation, which check a call and then run it. */
 #include "core/error.h"
+#include "core/request.h"
 #include "glm/glm.h"
 
 static ofg_status refuse(const ofg_array *array, const char *field, const char *owner) {
@@ -39,6 +40,7 @@ static ofg_status read_likelihood(glm_evaluation *e, const ofg_glm_call *call) {
   TRY(operand_output(&call->beta.derivative, "the derivative for beta", per_column, &e->d_beta));
   TRY(read_auxiliary(e, &call->auxiliary, shareable));
   TRY(operand_output(&call->value, "value", (operand_shape){1, 1}, &e->value));
+  e->value.is_density = true;
   return operand_output(&call->pointwise, "pointwise", per_row, &e->pointwise);
 }
 
@@ -61,16 +63,29 @@ static ofg_status read_product(glm_evaluation *e, const ofg_glm_call *call) {
                         &e->product);
 }
 
-static ofg_status evaluate(ofg_plan *plan, const ofg_glm_call *given, glm_form form) {
-  TRY(plan_check_kind(plan, &glm_kind));
+static ofg_status check(ofg_plan *plan, const void *given, int form, void *checked, dispatch *how) {
+  static const char *const names[] = {"ofg_glm_log_likelihood", "ofg_glm_multiply",
+                                      "ofg_glm_multiply_transposed"};
   ofg_glm_call call;
   TRY(plan_read_struct(&call, sizeof call, given, "ofg_glm_call"));
-  glm_evaluation e = {.plan = (glm_plan *)plan, .form = form};
-  TRY(form == GLM_LOG_LIKELIHOOD ? read_likelihood(&e, &call) : read_product(&e, &call));
-  workspace *space = NULL;
-  TRY(plan_acquire(plan, (digest){0}, &space));
-  ofg_status status = glm_start(&e, space);
-  return plan_release(plan, space, status == OFG_OK ? glm_finish(&e) : status);
+  *how = (dispatch){names[form], call.request, call.stream};
+  glm_evaluation *e = checked;
+  *e = (glm_evaluation){.plan = (glm_plan *)plan, .form = (glm_form)form};
+  TRY(form == GLM_LOG_LIKELIHOOD ? read_likelihood(e, &call) : read_product(e, &call));
+  TRY(operand_int_output(&call.status, "status", (operand_shape){1, 1}, &e->status));
+  const operand *all[] = {&e->alpha,       &e->beta,      &e->auxiliary, &e->right,
+                          &e->value,       &e->pointwise, &e->d_alpha,   &e->d_beta,
+                          &e->d_auxiliary, &e->product,   &e->status};
+  for (size_t i = 0; i < sizeof all / sizeof(const operand *); i++)
+    TRY(dispatch_locate(how, plan->device, all[i], 1));
+  return OFG_OK;
+}
+
+static ofg_status evaluate(ofg_plan *plan, const ofg_glm_call *call, glm_form form) {
+  static const evaluation_kind kind = {&glm_kind, sizeof(glm_evaluation), check, glm_start,
+                                       glm_finish};
+  glm_evaluation e;
+  return request_evaluate(&kind, plan, call, (int)form, &e);
 }
 
 ofg_status ofg_glm_log_likelihood(ofg_plan *plan, const ofg_glm_call *call) {

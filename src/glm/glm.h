@@ -91,7 +91,7 @@ typedef struct glm_evaluation {
   glm_plan *plan;
   glm_form form;
   operand alpha, beta, auxiliary, right;
-  operand value, pointwise, d_alpha, d_beta, d_auxiliary, product;
+  operand value, pointwise, d_alpha, d_beta, d_auxiliary, product, status;
 
   channel *channel;
   /* Staged results. `sums` is the likelihood's sums or the product, as `runs` that are still to be
@@ -102,13 +102,15 @@ typedef struct glm_evaluation {
   double *row_values;
   double *row_d_alpha;
   double *row_d_auxiliary;
+  int *verdict; /* on the device, for a call on a caller's stream */
 } glm_evaluation;
 
-/* Enqueues the evaluation on a workspace. */
-ofg_status glm_start(glm_evaluation *evaluation, workspace *space);
+/* The two phases of an evaluation_kind (core/request.h). */
+ofg_status glm_start(void *evaluation, workspace *space);
+ofg_status glm_finish(void *evaluation, workspace *space);
 
-/* Waits for it, and delivers its outputs. */
-ofg_status glm_finish(const glm_evaluation *evaluation);
+/* Enqueues what glm_finish does, for arrays on the device. */
+ofg_status glm_deliver_on_stream(const glm_evaluation *evaluation);
 
 /* Rejects if a parameter is outside its domain, naming it. */
 ofg_status glm_check_parameters(const glm_evaluation *evaluation);

@@ -1,4 +1,6 @@
 /* Makes a regression's plan: checks the data, chooses the device and puts the data there. */
+#include <stdio.h>
+
 #include "core/array.h"
 #include "core/error.h"
 #include "glm/glm.h"
@@ -26,6 +28,8 @@ static ofg_status build(ofg_plan *base, const void *given) {
   const ofg_glm_spec *spec = given;
   TRY(read_matrix(plan, spec->x));
   TRY(glm_read_outcomes(plan, spec));
+  snprintf(base->title, TITLE_BYTES, "a GLM of %lld rows and %lld columns", (long long)plan->rows,
+           (long long)plan->columns);
   double least_work = plan->family ? GPU_LIKELIHOOD_WORK : GPU_PRODUCT_WORK;
   TRY(plan_choose_device(base, glm_work(plan) / least_work, WEAK_GPU_FACTOR));
   void *x = NULL;

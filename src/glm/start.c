@@ -28,29 +28,26 @@ static int64_t row_elements(const operand *given) {
 }
 
 /* Takes staging memory, and returns the address that kernels use. */
-static double *take(channel *on, int64_t count, bool is_mapped, double **host) {
+static double *take(channel *on, int64_t count, double **host) {
   void *mirror = NULL;
   *host = channel_take(on, count * (int64_t)sizeof(double), &mirror);
-  return is_mapped ? *host : mirror;
+  return mirror;
 }
 
 static const double *pack(channel *on, const operand *input) {
   if (!input->is_present || input->cached) return input->resident;
+  const ofg_array *given = &input->array;
+  if (given->location == OFG_DEVICE && given->type == OFG_FLOAT64 && array_is_dense(given))
+    return given->data;
   double *host = NULL;
-  const double *address = take(on, elements(input), false, &host);
-  ofg_array staged = ofg_items(host, input->array.size, input->array.count);
-  array_copy(&staged, &input->array);
+  const double *address = take(on, elements(input), &host);
+  ofg_array staged = ofg_items(host, given->size, given->count);
+  operand_stage(on, &staged, given);
   return address;
 }
 
-static double *expect_rows(channel *on, const operand *output, bool is_mapped, double **host) {
-  return is_per_row(output) ? take(on, elements(output), is_mapped, host) : NULL;
-}
-
-static ofg_status fetch(channel *on, int64_t first, bool is_mapped) {
-  if (!is_mapped) return channel_fetch(on, first, on->used);
-  on->device->context->counters.bytes_from_device += on->used - first;
-  return OFG_OK;
+static double *expect_rows(channel *on, const operand *output, double **host) {
+  return is_per_row(output) ? take(on, elements(output), host) : NULL;
 }
 
 /* Where a kernel leaves `count` runs of `size` sums, and where they are to end up. */
@@ -93,11 +90,21 @@ static ofg_status launch_product(const glm_evaluation *e, glm_form form, int64_t
 
 static bool host_adds(const workspace *space, runs left) {
   return !space->device->traits.is_gpu || left.count == 1 ||
-         left.count * left.size <= MOST_HOST_ADDENDS;
+         (!space->is_on_stream && left.count * left.size <= MOST_HOST_ADDENDS);
 }
 
-static bool maps(const workspace *space, int64_t numbers) {
-  return space->device->traits.is_gpu && numbers <= MOST_MAPPED;
+static ofg_status open_channel(glm_evaluation *e, workspace *space, int64_t bytes,
+                               int64_t scratch_bytes) {
+  TRY(workspace_reserve(space, 1, room(1) + bytes, scratch_bytes));
+  e->channel = workspace_channel(space, 0);
+  channel_hold(e->channel);
+  return space->is_on_stream
+             ? channel_take_zeros(e->channel, sizeof *e->verdict, (void **)&e->verdict)
+             : OFG_OK;
+}
+
+static void route_results(channel *on, int64_t numbers) {
+  channel_route(on, numbers <= MOST_MAPPED ? 0 : ROUTE_MIRRORED);
 }
 
 static ofg_status start_product(glm_evaluation *e, workspace *space) {
@@ -106,18 +113,18 @@ static ofg_status start_product(glm_evaluation *e, workspace *space) {
   bool on_host = host_adds(space, left);
   e->runs = on_host ? left.count : 1;
   e->run_size = left.size;
-  TRY(workspace_reserve(space, 1, room(staged_elements(&e->right)) + room(e->runs * left.size),
-                        on_host ? 0 : room(left.count * left.size)));
-  channel *on = e->channel = workspace_channel(space, 0);
+  TRY(open_channel(e, space, room(staged_elements(&e->right)) + room(e->runs * left.size),
+                   on_host ? 0 : room(left.count * left.size)));
+  channel *on = e->channel;
   const double *right = pack(on, &e->right);
   TRY(channel_send(on, 0, on->used));
   int64_t results_start = on->used;
-  bool maps_results = maps(space, e->runs * left.size);
-  left.totals = take(on, e->runs * left.size, maps_results, &e->sums);
+  route_results(on, e->runs * left.size);
+  left.totals = take(on, e->runs * left.size, &e->sums);
   left.at = on_host ? left.totals : space->scratch.address;
   TRY(launch_product(e, e->form, vectors, right, left.at));
   TRY(add_runs(e, left));
-  return fetch(on, results_start, maps_results);
+  return channel_fetch(on, results_start, on->used);
 }
 
 static bool wants_gradient(const glm_evaluation *e) {
@@ -168,9 +175,9 @@ static ofg_status start_likelihood(glm_evaluation *e, workspace *space) {
   int64_t results = e->runs * e->run_size + row_elements(&e->pointwise) +
                     row_elements(&e->d_alpha) + row_elements(&e->d_auxiliary);
   enum { ARRAYS = 7 }; /* each of which may need padding */
-  TRY(workspace_reserve(space, 1, room(inputs + results) + ARRAYS * WORKSPACE_ALIGNMENT,
-                        on_host ? 0 : room(left.count * left.size) + wide_room(plan)));
-  channel *on = e->channel = workspace_channel(space, 0);
+  TRY(open_channel(e, space, room(inputs + results) + ARRAYS * WORKSPACE_ALIGNMENT,
+                   on_host ? 0 : room(left.count * left.size) + wide_room(plan)));
+  channel *on = e->channel;
 
   job.beta = pack(on, &e->beta);
   job.alpha = pack(on, &e->alpha);
@@ -179,16 +186,18 @@ static ofg_status start_likelihood(glm_evaluation *e, workspace *space) {
   TRY(channel_send(on, 0, on->used));
 
   int64_t results_start = on->used;
-  bool maps_results = !plan->is_wide && maps(space, results); /* it reads d_alpha back */
-  left.totals = take(on, e->runs * e->run_size, maps_results, &e->sums);
+  if (!plan->is_wide) route_results(on, results); /* a wide plan reads d_alpha back */
+  left.totals = take(on, e->runs * e->run_size, &e->sums);
   left.at = on_host ? left.totals : space->scratch.address;
-  job.pointwise = expect_rows(on, &e->pointwise, maps_results, &e->row_values);
-  job.d_alpha = expect_rows(on, &e->d_alpha, maps_results, &e->row_d_alpha);
-  job.d_auxiliary = expect_rows(on, &e->d_auxiliary, maps_results, &e->row_d_auxiliary);
+  job.pointwise = expect_rows(on, &e->pointwise, &e->row_values);
+  job.d_alpha = expect_rows(on, &e->d_alpha, &e->row_d_alpha);
+  job.d_auxiliary = expect_rows(on, &e->d_auxiliary, &e->row_d_auxiliary);
   TRY(plan->is_wide ? launch_wide(e, &job, left) : launch_likelihood(e, &job, left));
-  return fetch(on, results_start, maps_results);
+  return channel_fetch(on, results_start, on->used);
 }
 
-ofg_status glm_start(glm_evaluation *e, workspace *space) {
-  return e->form == GLM_LOG_LIKELIHOOD ? start_likelihood(e, space) : start_product(e, space);
+ofg_status glm_start(void *evaluation, workspace *space) {
+  glm_evaluation *e = evaluation;
+  TRY(e->form == GLM_LOG_LIKELIHOOD ? start_likelihood(e, space) : start_product(e, space));
+  return space->is_on_stream ? glm_deliver_on_stream(e) : channel_submit(e->channel);
 }

@@ -1,8 +1,9 @@
 /* The public forms of a GP's evaluation, which check a call and then run it. */
 #include <stddef.h>
 
-#include "core/array.h"
+#include "core/data.h"
 #include "core/error.h"
+#include "core/request.h"
 #include "gp/gp.h"
 
 static const char *const form_names[] = {
@@ -143,6 +144,7 @@ static ofg_status read_form(const gp_plan *plan, const ofg_gp_call *call, gp_arg
   case GP_MARGINAL:
     TRY(operand_output(&call->value, "value",
                        (operand_shape){1, plan->model.members, "group", true}, &in->value));
+    in->value.is_density = true;
     return operand_output(&rows->derivative, "the derivative for y", shape, &in->out);
   case GP_LATENT:
     return operand_output(&call->f, "f", shape, &in->out);
@@ -158,20 +160,44 @@ static ofg_status read_form(const gp_plan *plan, const ofg_gp_call *call, gp_arg
   }
 }
 
-static ofg_status evaluate(ofg_plan *base, const ofg_gp_call *given, gp_form form) {
-  TRY(plan_check_kind(base, &gp_kind));
+static ofg_status locate(gp_arguments *in, dispatch *how) {
+  device *on = in->plan->base.device;
+  operand *others[] = {&in->matrix,  &in->d_matrix, &in->noise,  &in->d_noise,   &in->rows,
+                       &in->adjoint, &in->out,      &in->square, &in->value,     &in->status,
+                       &in->mean,    &in->variance, &in->x_new,  &in->new_noise, &in->normals};
+  enum { OTHERS = sizeof others / sizeof(operand *) };
+  for (int i = 0; i < OTHERS; i++) TRY(dispatch_locate(how, on, others[i], 1));
+  TRY(dispatch_locate(how, on, in->kernel.inputs, in->kernel.count));
+  TRY(dispatch_locate(how, on, in->kernel.derivatives, in->kernel.count));
+  /* Cached matrices and new points, which the host would otherwise stage. */
+  for (int i = 0; how->on_device && i < OTHERS; i++)
+    if (others[i]->cached && !others[i]->resident)
+      TRY(data_address(others[i]->cached, on, false, (void **)&others[i]->resident));
+  return OFG_OK;
+}
+
+static ofg_status check(ofg_plan *base, const void *given, int form, void *checked, dispatch *how) {
   gp_plan *plan = (gp_plan *)base;
   ofg_gp_call call;
   TRY(plan_read_struct(&call, sizeof call, given, "ofg_gp_call"));
-  TRY(check_form(plan, &call, form));
-  gp_arguments in = {.form = form};
-  TRY(read_covariance(plan, &call, &in));
-  TRY(read_form(plan, &call, &in));
+  *how = (dispatch){form_names[form], call.request, call.stream};
+  TRY(check_form(plan, &call, (gp_form)form));
+  gp_arguments *in = &((gp_checked *)checked)->in;
+  *in = (gp_arguments){plan, (gp_form)form};
+  TRY(read_covariance(plan, &call, in));
+  TRY(read_form(plan, &call, in));
   TRY(operand_int_output(&call.status, "status",
-                         (operand_shape){1, plan->model.members, "group", false}, &in.status));
-  ofg_status status = gp_run(plan, &in);
-  if (in.status.is_present && !plan->offsets) array_set(&in.status.array, 0, 0, status);
-  return status;
+                         (operand_shape){1, plan->model.members, "group", false}, &in->status));
+  TRY(locate(in, how));
+  if (!how->on_device) how->wanted = in->factor_name = gp_name_factor(in);
+  how->has_host_steps = gp_has_matrices(in);
+  return OFG_OK;
+}
+
+static ofg_status evaluate(ofg_plan *plan, const ofg_gp_call *call, gp_form form) {
+  static const evaluation_kind kind = {&gp_kind, sizeof(gp_checked), check, gp_start, gp_finish};
+  gp_checked checked;
+  return request_evaluate(&kind, plan, call, (int)form, &checked);
 }
 
 ofg_status ofg_gp_marginal(ofg_plan *plan, const ofg_gp_call *call) {

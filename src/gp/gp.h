@@ -3,7 +3,9 @@
 #define OFG_GP_GP_H
 
 #include "core/model.h"
+#include "core/transfer.h"
 #include "gp/tile_program.h"
+#include "kernels/gp_verdict_job.h"
 #include "offgrad/gp.h"
 
 /* Plans */
@@ -26,6 +28,7 @@ typedef enum gp_kernel_id {
   GP_KERNEL_MOMENTS,
   GP_KERNEL_DIAGNOSE_NEW_POINT,
   GP_KERNEL_LEAVE_ONE_OUT,
+  GP_KERNEL_VERDICT,
   GP_KERNEL_TILES,
   GP_KERNEL_SMALL, /* and one more for each larger class */
   GP_KERNELS = GP_KERNEL_SMALL + GP_SMALL_CLASSES
@@ -128,7 +131,9 @@ typedef enum gp_form {
 
 /* A call whose arrays have been checked. */
 typedef struct gp_arguments {
+  gp_plan *plan;
   gp_form form;
+  digest factor_name; /* zero if the call neither keeps nor reuses a factor */
   model_operands kernel;
   operand matrix, d_matrix; /* K, for a plan without a kernel */
   operand noise, d_noise;
@@ -143,9 +148,6 @@ typedef struct gp_arguments {
   operand x_new, new_noise, normals;
 } gp_arguments;
 
-/* How an output's staged array divides among the groups. */
-typedef enum gp_division { GP_ITEM_PER_GROUP, GP_ITEM_PER_POINT, GP_ELEMENT_PER_POINT } gp_division;
-
 typedef struct gp_output {
   const operand *operand;
   ofg_array staged;
@@ -159,31 +161,41 @@ typedef struct gp_evaluation {
   gp_schedule *schedule;
   channel *channel;
   bool has_factor; /* the workspace has kept it from an earlier call */
-  double *panel;   /* staging memory for parts of a large matrix */
+  double *panel;   /* staging memory for two panels of a large matrix */
   int64_t panel_columns;
   int *counters; /* on the device: those that the next tile program takes */
+  int *verdict;  /* on the device, for a call on a stream that has matrices; else NULL */
   int64_t outputs_start;
   gp_report *reports;
-  gp_output outputs[OFG_MAX_ARGUMENTS + 4];
+  gp_output outputs[OFG_MAX_ARGUMENTS + GP_OTHER_OUTPUTS];
   int output_count;
   gp_job job;
 } gp_evaluation;
 
-/* Runs a checked call. */
-ofg_status gp_run(gp_plan *plan, const gp_arguments *in);
+/* A call's record, for an evaluation_kind (core/request.h). */
+typedef struct gp_checked {
+  gp_arguments in;
+  gp_evaluation run; /* set up by gp_start */
+} gp_checked;
 
-/* Steps that the forms share. All but the last only enqueue. */
+ofg_status gp_start(void *checked, workspace *space);
+ofg_status gp_finish(void *checked, workspace *space);
+
+/* Names the factor that a call's host arrays give, or is zero for a form with no use for that. */
+digest gp_name_factor(const gp_arguments *in);
+
+/* Whether the call takes or gives a large matrix, or new points. Such a call has one group. */
+bool gp_has_matrices(const gp_arguments *in);
+
+/* Steps that the forms share, which only enqueue. */
 
 /* Takes zeroed counters for the tile programs that follow. They travel with the inputs. */
 int64_t gp_counters_room(const gp_schedule *schedule);
-void gp_take_counters(gp_evaluation *e);
+ofg_status gp_take_counters(gp_evaluation *e);
 
 ofg_status gp_over(gp_evaluation *e, gp_kernel_id kernel, const gp_layout *layout, gp_table table);
 ofg_status gp_tiles(gp_evaluation *e, const gp_layout *layout, unsigned parts);
 ofg_status gp_summarise(gp_evaluation *e, const gp_layout *layout);
-
-/* Waits for the results that are staged. */
-ofg_status gp_await(gp_evaluation *e);
 
 /* The part of ofg_gp_predict that follows a factor that has passed. */
 int64_t gp_prediction_room(const gp_arguments *in, const gp_schedule *schedule);
@@ -205,15 +217,31 @@ ofg_status gp_check_columns(const operand *matrix, int64_t first, int64_t count)
 ofg_status gp_explain(const gp_evaluation *e, int64_t group, const gp_report *report,
                       const char *subject);
 
+/* Results on a caller's stream. These only enqueue. */
+
+/* As gp_deliver. */
+ofg_status gp_deliver_on_stream(gp_evaluation *e);
+
+/* Opens transfers that report to the call's verdict, or else to its status. */
+void gp_open_transfers(const gp_evaluation *e, transfers *list);
+
+/* Moves a matrix to or from scratch memory, as `form` says. */
+ofg_status gp_transfer_matrix(const gp_evaluation *e, transfer_form form, const operand *matrix,
+                              double *at, int64_t ld);
+
+/* Adds to the verdict that on a chunk of `count` new points. */
+ofg_status gp_judge_new_points(gp_evaluation *e, int64_t count);
+
+/* Ends a call that has a `verdict`. */
+ofg_status gp_conclude(const gp_evaluation *e);
+
 /* Large matrices, which travel a panel of columns at a time. `at` is in scratch memory. */
 
 int64_t gp_panel_columns(int64_t ld);
 
-/* Rejects a matrix that is not finite or not symmetric. */
-ofg_status gp_check_symmetric(const operand *matrix);
-
-/* Sends the lower triangle. */
-ofg_status gp_send_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld);
+/* Sends the lower triangle, which must be finite. So must the upper one of a symmetric matrix. */
+ofg_status gp_send_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld,
+                          bool is_symmetric);
 
 /* Fetches the lower triangle, and mirrors it or clears the upper one. */
 ofg_status gp_fetch_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld,

@@ -27,6 +27,7 @@ static const struct {
     [GP_KERNEL_MOMENTS] = {"kernels/gp_predict.h", "gp_moments", true},
     [GP_KERNEL_DIAGNOSE_NEW_POINT] = {"kernels/gp_predict.h", "gp_diagnose_new_point", true},
     [GP_KERNEL_LEAVE_ONE_OUT] = {"kernels/gp_predict.h", "gp_leave_one_out", true},
+    [GP_KERNEL_VERDICT] = {"kernels/gp_verdict.h", "gp_verdict", true},
     [GP_KERNEL_TILES] = {"kernels/cuda/tiles.cuh", "tile_tasks", false},
     [GP_KERNEL_SMALL] = {"kernels/cuda/gp_small.cuh", "gp_small", true},
 };
@@ -110,7 +111,10 @@ ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void
     plan->kernels[kernel] = found;
   }
   launch_shape shape = {blocks, OFG_LANES, SHARED_HEADER * 8, work < LIGHT_WORK};
+  shape.job_bytes =
+      (int)(offsetof(gp_job, views) + 2 * larger(plan->model.count, 1) * sizeof(view));
   if (kernel == GP_KERNEL_TILES) {
+    shape.job_bytes = sizeof(tile_job);
     shape.threads = 2 * plan->tiling.tile;
     shape.shared_bytes = tile_bytes(&plan->tiling);
   } else if (kernel >= GP_KERNEL_SMALL) {

@@ -42,16 +42,17 @@ static int64_t list_blocks(const gp_layout *layout, int index, gp_table table, t
 }
 
 static void choose_blocks(gp_layout *layout) {
-  double entries = 0;
   int64_t largest = 1;
   for (const gp_group *group = layout->groups; group < layout->groups + layout->group_count;
        group++) {
-    entries += 0.5 * (double)group->n * (double)group->n;
+    double n = (double)group->n;
+    layout->squares += n * n;
+    layout->cubes += n * n * n;
     largest = larger(largest, group->n);
   }
   layout->block_columns = MOST_BLOCK_COLUMNS;
   while (layout->is_padded && layout->block_columns > FEWEST_BLOCK_COLUMNS &&
-         entries < (double)GPU_BLOCKS * OFG_LANES * layout->block_columns)
+         layout->squares / 2 < (double)GPU_BLOCKS * OFG_LANES * layout->block_columns)
     layout->block_columns /= 2;
   layout->scan_columns = (int)round_up(divide_up(largest, GP_SCAN_SPANS), layout->tile);
 }

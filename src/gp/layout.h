@@ -26,6 +26,8 @@ typedef struct gp_layout {
   int scan_columns;
   int64_t rows_ld;
   int64_t points; /* padded */
+  double squares; /* the sums of n² and n³ over the groups */
+  double cubes;
   /* Offsets in doubles. The factor's do not depend on `columns`, so a later call can reuse it. */
   int64_t factor, diagonal, slopes, rows, weights, partials, gram, end;
 

@@ -1,5 +1,5 @@
 /* Moves n by n matrices between the caller and scratch memory, a panel of columns at a time, so
- * that staging memory stays small. */
+ * that staging memory stays small. The host works on one panel while another is in transit. */
 #include <math.h>
 
 #include "core/array.h"
@@ -10,14 +10,11 @@
 /* Transposed access goes by squares of this side, which fit in the L1 cache. */
 enum { SQUARE = 32 };
 
-/* A panel is an eighth of the matrix, within these bounds. */
-enum { LEAST_PANEL_DOUBLES = 1 << 14, PANEL_DOUBLES = 1 << 19 };
-
-/* Stan's own tolerance, widened in proportion for large entries. */
-static const double ASYMMETRY = 1e-8;
+/* A panel is a sixteenth of the matrix, within these bounds. */
+enum { LEAST_PANEL_DOUBLES = 1 << 13, PANEL_DOUBLES = 1 << 18 };
 
 int64_t gp_panel_columns(int64_t ld) {
-  return ld ? larger(1, smaller(larger(ld / 8, LEAST_PANEL_DOUBLES / ld),
+  return ld ? larger(1, smaller(larger(ld / 16, LEAST_PANEL_DOUBLES / ld),
                                 smaller(ld, PANEL_DOUBLES / ld)))
             : 0;
 }
@@ -45,7 +42,7 @@ static ofg_status check_square(const operand *matrix, int64_t row, int64_t colum
     for (int64_t i = 0; i < below.size; i++) {
       double a = lower[j * SQUARE + i];
       double b = upper[j * SQUARE + i];
-      if (fabs(a - b) <= ASYMMETRY * (fabs(a) > 1 ? fabs(a) : 1) && isfinite(a)) continue;
+      if (fabs(a - b) <= MOST_ASYMMETRY * (fabs(a) > 1 ? fabs(a) : 1) && isfinite(a)) continue;
       TRY(gp_check_columns(matrix, 0, matrix->array.size));
       return fail(OFG_REJECT_DOMAIN,
                   "%s is not symmetric: [%lld, %lld] is %.10g, but across the "
@@ -55,7 +52,7 @@ static ofg_status check_square(const operand *matrix, int64_t row, int64_t colum
   return OFG_OK;
 }
 
-ofg_status gp_check_symmetric(const operand *matrix) {
+static ofg_status check_symmetric(const operand *matrix) {
   for (int64_t column = 0; column < matrix->array.size; column += SQUARE)
     for (int64_t row = column; row < matrix->array.size; row += SQUARE)
       TRY(check_square(matrix, row, column));
@@ -64,17 +61,16 @@ ofg_status gp_check_symmetric(const operand *matrix) {
 
 /* The rows from `first` down of the panel that starts at column `first`, in staging memory. */
 static ofg_array staged_panel(const gp_evaluation *e, int64_t n, int64_t ld, int64_t first) {
-  return (ofg_array){e->panel + first, .size = n - first, smaller(e->panel_columns, n - first), 1,
-                     ld};
+  double *panel = e->panel + first / e->panel_columns % 2 * e->panel_columns * ld;
+  return (ofg_array){panel + first, .size = n - first, smaller(e->panel_columns, n - first), 1, ld};
 }
 
-/* Copies a panel as one run, and waits. What lies between its columns is padding, or the upper
+/* Enqueues a panel's copy, as one run. What lies between its columns is padding, or the upper
  * triangle that shares the memory, which holds nothing yet whenever a matrix is sent. */
 static ofg_status copy_panel(gp_evaluation *e, double *at, const ofg_array *staged, bool sends) {
   int64_t bytes = ((staged->count - 1) * staged->item_stride + staged->size) * (int64_t)sizeof *at;
-  TRY(sends ? channel_send_to(e->channel, at, staged->data, bytes)
-            : channel_fetch_from(e->channel, staged->data, at, bytes));
-  return channel_finish(e->channel);
+  return sends ? channel_send_to(e->channel, at, staged->data, bytes)
+               : channel_fetch_from(e->channel, staged->data, at, bytes);
 }
 
 /* `below` is column j of the matrix, from its diagonal down. */
@@ -86,19 +82,25 @@ static ofg_status check_column(const operand *matrix, const ofg_array *below, in
               (long long)(j + row + 1), (long long)j + 1, matrix->label);
 }
 
-ofg_status gp_send_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld) {
+ofg_status gp_send_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld,
+                          bool is_symmetric) {
+  if (e->space->is_on_stream)
+    return gp_transfer_matrix(e, is_symmetric ? TRANSFER_FROM_SYMMETRIC : TRANSFER_LOWER, matrix,
+                              at, ld);
+  if (is_symmetric) TRY(check_symmetric(matrix));
   int64_t n = matrix->array.size;
   for (int64_t first = 0; first < n; first += e->panel_columns) {
     ofg_array staged = staged_panel(e, n, ld, first);
     ofg_array given = submatrix(&matrix->array, first, staged.size, first, staged.count);
-    array_copy(&staged, &given);
+    workspace_copy(e->space, &staged, &given);
     for (int64_t j = 0; j < staged.count; j++) {
       ofg_array below = submatrix(&staged, j, staged.size - j, j, 1);
       TRY(check_column(matrix, &below, first + j));
     }
+    if (first > 0) TRY(channel_finish(e->channel));
     TRY(copy_panel(e, at + first * (ld + 1), &staged, true));
   }
-  return OFG_OK;
+  return channel_finish(e->channel);
 }
 
 static void mirror(const ofg_array *matrix) {
@@ -115,12 +117,24 @@ static void mirror(const ofg_array *matrix) {
   }
 }
 
+static ofg_status ask_for_panel(gp_evaluation *e, int64_t n, double *at, int64_t ld,
+                                int64_t first) {
+  if (first >= n) return OFG_OK;
+  ofg_array staged = staged_panel(e, n, ld, first);
+  return copy_panel(e, at + first * (ld + 1), &staged, false);
+}
+
 ofg_status gp_fetch_matrix(gp_evaluation *e, const operand *matrix, double *at, int64_t ld,
                            bool is_symmetric) {
+  if (e->space->is_on_stream)
+    return gp_transfer_matrix(e, is_symmetric ? TRANSFER_TO_SYMMETRIC : TRANSFER_TO_TRIANGULAR,
+                              matrix, at, ld);
   int64_t n = matrix->array.size;
+  TRY(ask_for_panel(e, n, at, ld, 0));
   for (int64_t first = 0; first < n; first += e->panel_columns) {
     ofg_array staged = staged_panel(e, n, ld, first);
-    TRY(copy_panel(e, at + first * (ld + 1), &staged, false));
+    TRY(channel_finish(e->channel));
+    TRY(ask_for_panel(e, n, at, ld, first + e->panel_columns));
     for (int64_t j = first; j < first + staged.count; j++) {
       ofg_array from = submatrix(&staged, j - first, n - j, j - first, 1);
       ofg_array to = submatrix(&matrix->array, j, n - j, j, 1);

@@ -1,4 +1,6 @@
 /* Makes a GP's plan: binds the kernel, writes its code and chooses the device. */
+#include <stdio.h>
+
 #include "core/counts.h"
 #include "core/error.h"
 #include "core/memory.h"
@@ -6,10 +8,15 @@
 
 enum { MAX_HYPERPARAMETERS = 256, MAX_POINTS = 1 << 30 };
 
-/* The `auto` rule, in operations of the dense algebra. An entry of K costs about ENTRY_WORK. */
+/* The `auto` rule (bench/tools/sweep.c), in operations of the dense algebra. On the CPU an entry of
+ * K costs about ENTRY_WORK, and a group GROUP_WORK. A GPU gains sooner on a marginal likelihood,
+ * which is one launch, than on a latent GP. A single GP's threshold lies between the two, and a
+ * batch's is that of the first. */
 static const double ENTRY_WORK = 200;
-static const double GPU_WORK = 2e6;
-static const double WEAK_GPU_FACTOR = 64;
+static const double GROUP_WORK = 5e4;
+static const double GPU_WORK = 8e5;
+static const double GPU_BATCH_WORK = 3.5e5;
+static const double WEAK_GPU_FACTOR = 160;
 
 static ofg_status read_points(gp_plan *plan, const ofg_gp_spec *spec) {
   TRY(plan_hold_finite(&plan->base, spec->x, "x"));
@@ -112,10 +119,14 @@ static ofg_status choose_device(gp_plan *plan) {
   int64_t largest = 0;
   for (int64_t group = 0; group < plan->model.members; group++) {
     double n = (double)gp_group_size(plan, group);
-    work += n * n * (n + ENTRY_WORK);
+    work += n * n * (n + ENTRY_WORK) + GROUP_WORK;
     largest = larger(largest, gp_group_size(plan, group));
   }
-  TRY(plan_choose_device(&plan->base, work / GPU_WORK, WEAK_GPU_FACTOR));
+  TRY(plan_choose_device(&plan->base, work / (plan->model.members > 1 ? GPU_BATCH_WORK : GPU_WORK),
+                         WEAK_GPU_FACTOR));
+  snprintf(plan->base.title, TITLE_BYTES,
+           plan->offsets ? "a GP of %lld points in %lld groups" : "a GP of %lld points",
+           (long long)plan->n, (long long)plan->model.members);
   gp_choose_tiles(plan, largest);
   /* A gradient needs twice this, but a value does not. */
   return device_check_room(plan->base.device, (double)largest * (double)largest * sizeof(double));

@@ -28,6 +28,22 @@ static ofg_status check_inputs(const gp_arguments *in) {
   return gp_check_columns(&in->rows, 0, in->rows.array.size);
 }
 
+static ofg_status stage_points(gp_evaluation *e, const ofg_array *staged, int64_t first) {
+  const operand *x_new = &e->in->x_new;
+  ofg_array given = array_items(&x_new->array, first, staged->count);
+  if (!e->space->is_on_stream) {
+    array_copy(staged, &given);
+    return OFG_OK;
+  }
+  if (x_new->cached)
+    given = ofg_items(x_new->resident + first * given.size, given.size, given.count);
+  transfers list;
+  gp_open_transfers(e, &list);
+  transfers_add(&list, TRANSFER_COPY, typed_view_of(staged), typed_view_of(&given), given.size,
+                given.count);
+  return transfers_close(&list);
+}
+
 /* Stages `count` new points from `first`, and turns the job to them. */
 static ofg_status stage(gp_evaluation *e, int64_t first, int64_t count) {
   const gp_arguments *in = e->in;
@@ -43,14 +59,15 @@ static ofg_status stage(gp_evaluation *e, int64_t first, int64_t count) {
   job->noise_per_point = true;
 
   on->used = e->outputs_start;
-  ofg_array given = array_items(&in->x_new.array, first, count);
+  channel_route(on, ROUTE_MIRRORED);
+  int64_t dimensions = in->x_new.array.size;
   ofg_array x =
-      ofg_items(channel_take(on, count * given.size * (int64_t)sizeof(double), (void **)&job->x),
-                given.size, count);
-  array_copy(&x, &given);
+      ofg_items(channel_take(on, count * dimensions * (int64_t)sizeof(double), (void **)&job->x),
+                dimensions, count);
+  TRY(stage_points(e, &x, first));
   job->noise = operand_pack(on, &in->new_noise, first, count);
   job->in = operand_pack(on, &in->normals, 0, e->schedule->shape.draws);
-  gp_take_counters(e);
+  TRY(gp_take_counters(e));
   return channel_send(on, e->outputs_start, on->used);
 }
 
@@ -98,6 +115,13 @@ static ofg_status predict_chunk(gp_evaluation *e, int64_t first, int64_t count) 
     *views[i] = operand_expect(e->channel, &parts[i], parts[i].array.count, &staged[i]);
   }
   TRY(enqueue(e));
+  if (e->space->is_on_stream) {
+    TRY(gp_judge_new_points(e, count));
+    transfers list;
+    gp_open_transfers(e, &list);
+    for (int i = 0; i < 3; i++) transfers_deliver(&list, &parts[i], &staged[i], 0, NULL);
+    return transfers_close(&list);
+  }
   TRY(channel_fetch(e->channel, results_start, e->channel->used));
   TRY(channel_finish(e->channel));
   if (in->out.is_present && report->outcome != GP_DONE)
@@ -109,14 +133,14 @@ static ofg_status predict_chunk(gp_evaluation *e, int64_t first, int64_t count) 
       return explain_point(e, report, first, point);
   }
   for (int i = 0; i < 3; i++) {
-    operand_unpack(&parts[i], &staged[i], 0, NULL);
+    operand_unpack(e->channel, &parts[i], &staged[i], 0, NULL);
     TRY(operand_check_delivered(&parts[i]));
   }
   return OFG_OK;
 }
 
 ofg_status gp_predict(gp_evaluation *e) {
-  TRY(check_inputs(e->in));
+  if (!e->space->is_on_stream) TRY(check_inputs(e->in));
   int64_t points = e->in->x_new.array.count;
   int64_t chunk = e->schedule->shape.new_points;
   for (int64_t first = 0; first < points; first += chunk)

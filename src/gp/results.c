@@ -118,7 +118,7 @@ ofg_status gp_deliver(gp_evaluation *e) {
   }
   double sums[MAX_PARAMETER_ELEMENTS];
   for (int i = 0; i < e->output_count; i++)
-    operand_unpack(e->outputs[i].operand, &e->outputs[i].staged, 0, sums);
+    operand_unpack(e->channel, e->outputs[i].operand, &e->outputs[i].staged, 0, sums);
   for (int i = 0; failed < 0 && i < e->output_count; i++)
     TRY(operand_check_delivered(e->outputs[i].operand));
   if (failed < 0) return OFG_OK;

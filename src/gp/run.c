@@ -1,4 +1,6 @@
 /* Runs each form of a GP's evaluation as a sequence of kernels and tile programs. */
+#include <string.h>
+
 #include "core/array.h"
 #include "core/counts.h"
 #include "core/error.h"
@@ -14,8 +16,7 @@ static digest hash_operand(digest before, const operand *input) {
   return input->is_present && !input->cached ? hash_array(hash, &input->array) : hash;
 }
 
-/* Names the factor that the call's inputs give, or is zero for a form that has no use for that. */
-static digest name_factor(const gp_arguments *in) {
+digest gp_name_factor(const gp_arguments *in) {
   digest name = {0};
   if (in->form == GP_MARGINAL || in->form == GP_LEAVE_ONE_OUT) return name;
   for (int i = 0; i < in->kernel.count; i++) name = hash_operand(name, &in->kernel.inputs[i]);
@@ -40,36 +41,51 @@ static int64_t noise_items(const gp_evaluation *e) {
   return e->in->noise_per_point ? e->plan->n : e->plan->model.members;
 }
 
+bool gp_has_matrices(const gp_arguments *in) {
+  return in->plan->is_matrix || in->form == GP_CHOLESKY || in->form == GP_CHOLESKY_PULLBACK ||
+         in->form == GP_PREDICT;
+}
+
 /* The leading dimension of the largest matrix that travels in panels, or 0. */
 static int64_t panel_rows(const gp_evaluation *e) {
   const gp_arguments *in = e->in;
+  if (!gp_has_matrices(in) || e->space->is_on_stream) return 0;
   if (in->form == GP_PREDICT)
     return in->square.is_present && e->schedule->shape.new_points
                ? e->schedule->target.layout.groups->ld
                : 0;
-  bool travels = e->plan->is_matrix || in->form == GP_CHOLESKY || in->form == GP_CHOLESKY_PULLBACK;
-  return travels ? e->schedule->layout.groups->ld : 0;
+  return e->schedule->layout.groups->ld;
+}
+
+static int64_t input_room(const gp_evaluation *e) {
+  const gp_arguments *in = e->in;
+  int64_t room =
+      operand_input_room(&in->noise, noise_items(e)) + operand_input_room(&in->rows, in->columns);
+  for (int i = 0; i < in->kernel.count; i++)
+    room += operand_input_room(&in->kernel.inputs[i], e->plan->model.members);
+  if (in->form == GP_LATENT_PULLBACK) room += operand_input_room(&in->adjoint, in->columns);
+  return room;
+}
+
+static int64_t output_room(const gp_evaluation *e) {
+  const gp_arguments *in = e->in;
+  int64_t groups = e->plan->model.members;
+  int64_t room = channel_room(groups * (int64_t)sizeof(gp_report)) +
+                 operand_output_room(&in->d_noise, noise_items(e)) +
+                 operand_output_room(&in->value, groups);
+  for (int i = 0; i < in->kernel.count; i++)
+    room += operand_output_room(&in->kernel.derivatives[i], groups);
+  if (in->form == GP_PREDICT) return room;
+  return room + operand_output_room(&in->out, in->columns) +
+         operand_output_room(&in->mean, in->columns) + operand_output_room(&in->variance, 1);
 }
 
 static ofg_status reserve(gp_evaluation *e, int64_t panel_bytes) {
   const gp_arguments *in = e->in;
   const gp_schedule *schedule = e->schedule;
-  int64_t groups = e->plan->model.members;
-  int64_t room = channel_room(panel_bytes) + gp_counters_room(schedule) +
-                 channel_room(groups * (int64_t)sizeof(gp_report)) +
-                 operand_input_room(&in->noise, noise_items(e)) +
-                 operand_output_room(&in->d_noise, noise_items(e)) +
-                 operand_input_room(&in->rows, in->columns) +
-                 operand_output_room(&in->value, groups);
-  for (int i = 0; i < in->kernel.count; i++)
-    room += operand_input_room(&in->kernel.inputs[i], groups) +
-            operand_output_room(&in->kernel.derivatives[i], groups);
-  if (in->form == GP_LATENT_PULLBACK) room += operand_input_room(&in->adjoint, in->columns);
-  if (in->form == GP_PREDICT)
-    room += gp_prediction_room(in, schedule);
-  else
-    room += operand_output_room(&in->out, in->columns) +
-            operand_output_room(&in->mean, in->columns) + operand_output_room(&in->variance, 1);
+  int64_t room = channel_room(panel_bytes) + channel_room(sizeof *e->verdict) + input_room(e) +
+                 gp_counters_room(schedule) + output_room(e);
+  if (in->form == GP_PREDICT) room += gp_prediction_room(in, schedule);
   /* Growing later would lose the factor that the pullback is to reuse. */
   bool awaits_pullback = in->form == GP_LATENT || in->form == GP_CHOLESKY;
   int64_t doubles =
@@ -84,12 +100,19 @@ static ofg_status stage(gp_evaluation *e, view *adjoint) {
   int64_t groups = e->plan->model.members;
   int64_t ld = panel_rows(e);
   e->panel_columns = gp_panel_columns(ld);
-  int64_t panel_bytes = e->panel_columns * ld * (int64_t)sizeof(double);
+  int64_t panel_bytes = 2 * e->panel_columns * ld * (int64_t)sizeof(double);
   TRY(reserve(e, panel_bytes));
   channel *on = e->channel = workspace_channel(e->space, 0);
   void *unused = NULL;
   e->panel = channel_take(on, panel_bytes, &unused);
+  if (!gp_has_matrices(in))
+    channel_hold(on);
+  else if (e->space->is_on_stream)
+    TRY(channel_take_zeros(on, sizeof *e->verdict, (void **)&e->verdict));
 
+  /* Past the single-block kernels, many blocks read each parameter, and counters travel along. */
+  bool has_tiles = e->schedule->layout.group_count > 0;
+  if (!has_tiles) channel_route(on, input_room(e));
   int64_t inputs_start = on->used;
   gp_layout_describe(&e->schedule->layout, e->space->scratch.address, job);
   job->x = e->plan->x;
@@ -99,9 +122,10 @@ static ofg_status stage(gp_evaluation *e, view *adjoint) {
   job->noise = operand_pack(on, &in->noise, 0, noise_items(e));
   job->in = operand_pack(on, &in->rows, 0, in->columns);
   if (in->form == GP_LATENT_PULLBACK) *adjoint = operand_pack(on, &in->adjoint, 0, in->columns);
-  if (e->schedule->layout.group_count > 0) gp_take_counters(e);
+  if (has_tiles) TRY(gp_take_counters(e));
   TRY(channel_send(on, inputs_start, on->used));
 
+  channel_route(on, output_room(e));
   e->outputs_start = on->used;
   e->reports = channel_take(on, groups * (int64_t)sizeof(gp_report), (void **)&job->reports);
   job->value = gp_expect(e, &in->value, groups, GP_ITEM_PER_GROUP);
@@ -126,10 +150,8 @@ static ofg_status factor_and(gp_evaluation *e, unsigned parts) {
   const gp_layout *layout = &e->schedule->layout;
   if (!e->has_factor) {
     e->plan->base.context->counters.factorisations++;
-    if (e->plan->is_matrix) {
-      TRY(gp_check_symmetric(&e->in->matrix));
-      TRY(gp_send_matrix(e, &e->in->matrix, e->job.factor, layout->groups->ld));
-    }
+    if (e->plan->is_matrix)
+      TRY(gp_send_matrix(e, &e->in->matrix, e->job.factor, layout->groups->ld, true));
     TRY(gp_over(e, GP_KERNEL_COVARIANCE, layout, GP_PAIRS));
   }
   if (e->in->rows.is_present) TRY(gp_over(e, GP_KERNEL_LOAD_ROWS, layout, GP_POINTS));
@@ -186,7 +208,7 @@ static ofg_status cholesky_pullback(gp_evaluation *e) {
   const gp_layout *layout = &e->schedule->layout;
   TRY(factor_and(e, 0));
   if (!e->in->has_gradient) return OFG_OK;
-  TRY(gp_send_matrix(e, &e->in->adjoint, e->job.gram, layout->groups->ld));
+  TRY(gp_send_matrix(e, &e->in->adjoint, e->job.gram, layout->groups->ld, false));
   TRY(gp_over(e, GP_KERNEL_TRANSPOSE, layout, GP_PAIRS));
   TRY(gp_tiles(e, layout, GP_GRAM_UV));
   TRY(gp_over(e, GP_KERNEL_HALVE, layout, GP_PAIRS));
@@ -217,20 +239,10 @@ static ofg_status enqueue(gp_evaluation *e, view adjoint) {
   }
 }
 
-static ofg_status run(gp_evaluation *e, digest name) {
+/* What follows a factor that has passed. */
+static ofg_status fetch_matrices(gp_evaluation *e) {
   const gp_arguments *in = e->in;
-  TRY(gp_schedule_for(e->plan, e->space, shape_of(e->plan, in), &e->schedule));
   const gp_layout *layout = &e->schedule->layout;
-  view adjoint = {0};
-  TRY(stage(e, &adjoint));
-  e->has_factor = may_reuse_factor(in->form) && digest_equal(e->space->kept, name);
-  e->space->kept = (digest){0};
-  TRY(enqueue(e, adjoint));
-  if (in->has_gradient) TRY(gp_over(e, GP_KERNEL_CONTRACT, layout, GP_PAIRS));
-  TRY(gp_summarise(e, layout));
-  TRY(gp_await(e));
-  TRY(gp_deliver(e));
-  e->space->kept = name;
   if (in->form == GP_PREDICT) return gp_predict(e);
   if (in->square.is_present)
     return gp_fetch_matrix(e, &in->square, e->job.factor, layout->groups->ld, false);
@@ -239,9 +251,54 @@ static ofg_status run(gp_evaluation *e, digest name) {
   return OFG_OK;
 }
 
-ofg_status gp_run(gp_plan *plan, const gp_arguments *in) {
-  digest name = name_factor(in);
-  gp_evaluation e = {.plan = plan, .in = in};
-  TRY(plan_acquire(&plan->base, name, &e.space));
-  return plan_release(&plan->base, e.space, run(&e, name));
+static ofg_status start(gp_evaluation *e) {
+  const gp_arguments *in = e->in;
+  TRY(gp_schedule_for(e->plan, e->space, shape_of(e->plan, in), &e->schedule));
+  const gp_layout *layout = &e->schedule->layout;
+  view adjoint = {0};
+  TRY(stage(e, &adjoint));
+  e->has_factor = may_reuse_factor(in->form) && !e->space->is_on_stream &&
+                  digest_equal(e->space->kept, in->factor_name);
+  e->space->kept = (digest){0};
+  TRY(enqueue(e, adjoint));
+  if (in->has_gradient) TRY(gp_over(e, GP_KERNEL_CONTRACT, layout, GP_PAIRS));
+  TRY(gp_summarise(e, layout));
+  if (!e->space->is_on_stream) {
+    TRY(channel_fetch(e->channel, e->outputs_start, e->channel->used));
+    return channel_submit(e->channel);
+  }
+  TRY(gp_deliver_on_stream(e));
+  if (!e->verdict) return OFG_OK;
+  TRY(fetch_matrices(e));
+  return gp_conclude(e);
+}
+
+static ofg_status finish(gp_evaluation *e) {
+  TRY(channel_finish(e->channel));
+  TRY(gp_deliver(e));
+  e->space->kept = e->in->factor_name;
+  return fetch_matrices(e);
+}
+
+/* A plan without counts has its one status here, whichever step gave it. */
+static ofg_status record(const gp_evaluation *e, ofg_status status) {
+  if (e->in->status.is_present && !e->plan->offsets && !e->space->is_on_stream)
+    array_set(&e->in->status.array, 0, 0, status);
+  return status;
+}
+
+ofg_status gp_start(void *checked, workspace *space) {
+  gp_evaluation *e = &((gp_checked *)checked)->run;
+  memset(e, 0, sizeof *e);
+  e->in = &((gp_checked *)checked)->in;
+  e->plan = e->in->plan;
+  e->space = space;
+  ofg_status status = start(e);
+  return status == OFG_OK ? status : record(e, status);
+}
+
+ofg_status gp_finish(void *checked, workspace *space) {
+  (void)space;
+  gp_evaluation *e = &((gp_checked *)checked)->run;
+  return record(e, finish(e));
 }

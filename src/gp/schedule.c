@@ -26,7 +26,6 @@ static void clear(gp_schedule *schedule, device *on) {
 void gp_schedules_free(workspace *space) {
   schedules *all = space->state;
   for (int i = 0; all && i < SCHEDULES; i++) clear(&all->each[i], space->device);
-  memory_free(all);
 }
 
 static ofg_status open_layout(const gp_plan *plan, int64_t columns, int64_t groups,
@@ -95,9 +94,8 @@ static bool is_same(gp_shape a, gp_shape b) {
 
 ofg_status gp_schedule_for(gp_plan *plan, workspace *space, gp_shape shape,
                            gp_schedule **schedule) {
-  if (!space->state) space->state = memory_new(1, sizeof(schedules));
+  TRY(workspace_reserve_state(space, sizeof(schedules)));
   schedules *all = space->state;
-  if (!all) return OFG_ERROR_MEMORY;
   gp_schedule *found = all->each;
   while (found < all->each + SCHEDULES && !(found->last_use && is_same(found->shape, shape)))
     found++;
@@ -105,6 +103,7 @@ ofg_status gp_schedule_for(gp_plan *plan, workspace *space, gp_shape shape,
     found = all->each;
     for (int i = 1; i < SCHEDULES; i++)
       if (all->each[i].last_use < found->last_use) found = &all->each[i];
+    if (found->last_use && space->has_stream_work) workspace_drain(space);
     clear(found, space->device);
     found->shape = shape;
     TRY(build(plan, found));

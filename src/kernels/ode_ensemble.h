@@ -122,7 +122,7 @@ OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *
   ode_write_totals(job, &at->results);
   job->reports[at->results.member * ODE_PARTS + at->results.part] = at->report;
 #ifdef __CUDACC__
-  if (at->report.outcome != ODE_DONE) atomicOr(job->any_failed, 1);
+  if (at->report.outcome != ODE_DONE) *(volatile int *)job->any_failed = 1;
 #else
   if (at->report.outcome != ODE_DONE) __atomic_store_n(job->any_failed, 1, __ATOMIC_RELAXED);
 #endif

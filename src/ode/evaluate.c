@@ -1,5 +1,6 @@
 /* The three public forms of an ensemble's evaluation, which check a call and then run it. */
 #include "core/error.h"
+#include "core/request.h"
 #include "ode/ode.h"
 
 static ofg_status refuse(const ofg_array *array, const char *field, const char *owner) {
@@ -28,6 +29,7 @@ static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
   else
     TRY(operand_output(&call->y, "y", per_record, &e->y));
   TRY(operand_output(&call->value, "value", summable, &e->value));
+  e->value.is_density = true;
   TRY(operand_int_output(&call->status, "status", per_member, &e->status));
   TRY(operand_int_output(&call->accepted_steps, "accepted_steps", per_member, &e->accepted_steps));
   TRY(operand_int_output(&call->rejected_steps, "rejected_steps", per_member, &e->rejected_steps));
@@ -44,24 +46,45 @@ static void keep_singles(ode_evaluation *e) {
   }
 }
 
-static ofg_status evaluate(ofg_plan *plan, const ofg_ode_call *given, int form) {
-  TRY(plan_check_kind(plan, &ode_kind));
+static ofg_status locate(const ode_evaluation *e, dispatch *how) {
+  device *on = e->plan->base.device;
+  const operand *others[] = {
+      &e->y,           &e->value,       &e->status, &e->accepted_steps, &e->rejected_steps,
+      &e->evaluations, &e->failure_time};
+  for (size_t i = 0; i < sizeof others / sizeof(const operand *); i++)
+    TRY(dispatch_locate(how, on, others[i], 1));
+  TRY(dispatch_locate(how, on, e->arguments.inputs, e->arguments.count));
+  return dispatch_locate(how, on, e->arguments.derivatives, e->arguments.count);
+}
+
+static ofg_status check(ofg_plan *plan, const void *given, int form, void *checked, dispatch *how) {
+  static const char *const names[] = {[ODE_SOLVE] = "ofg_ode_solve",
+                                      [ODE_PULLBACK] = "ofg_ode_pullback",
+                                      [ODE_LOG_LIKELIHOOD] = "ofg_ode_log_likelihood"};
   ofg_ode_call call;
   TRY(plan_read_struct(&call, sizeof call, given, "ofg_ode_call"));
-  ode_evaluation e;
-  e.plan = (ode_plan *)plan;
-  e.form = form;
-  if (form == ODE_LOG_LIKELIHOOD && !e.plan->observation.graph)
+  *how = (dispatch){names[form], call.request, call.stream};
+  ode_evaluation *e = checked;
+  e->plan = (ode_plan *)plan;
+  e->form = form;
+  if (form == ODE_LOG_LIKELIHOOD && !e->plan->observation.graph)
     return fail(OFG_ERROR_ARGUMENT, "this plan has no observation model, so no log likelihood");
-  TRY(read_call(&e, &call));
-  if (e.plan->is_single) keep_singles(&e);
+  TRY(read_call(e, &call));
+  TRY(locate(e, how));
+  if (e->plan->is_single) keep_singles(e);
   uint64_t wanted = 0;
-  for (int i = 0; i < e.arguments.count; i++)
-    wanted |= (uint64_t)e.arguments.derivatives[i].is_present << i;
-  TRY(ode_variant_for(e.plan, form, wanted, &e.variant));
-  workspace *space = NULL;
-  TRY(plan_acquire(plan, (digest){0}, &space));
-  return plan_release(plan, space, ode_run(&e, space));
+  for (int i = 0; i < e->arguments.count; i++)
+    wanted |= (uint64_t)e->arguments.derivatives[i].is_present << i;
+  TRY(ode_variant_for(e->plan, form, wanted, &e->variant));
+  how->has_host_steps = call.request && ode_has_chunks(e);
+  return OFG_OK;
+}
+
+static ofg_status evaluate(ofg_plan *plan, const ofg_ode_call *call, int form) {
+  static const evaluation_kind kind = {&ode_kind, sizeof(ode_evaluation), check, ode_start,
+                                       ode_finish};
+  ode_evaluation e;
+  return request_evaluate(&kind, plan, call, form, &e);
 }
 
 ofg_status ofg_ode_solve(ofg_plan *plan, const ofg_ode_call *call) {

@@ -3,7 +3,7 @@
 #define OFG_ODE_ODE_H
 
 #include "core/model.h"
-#include "kernels/ode_job.h"
+#include "kernels/ode_report.h"
 #include "ode/mass.h"
 #include "offgrad/ode.h"
 
@@ -120,12 +120,12 @@ typedef struct ode_evaluation {
   operand failure_time;
 } ode_evaluation;
 
-/* Runs the evaluation on a workspace, and delivers its outputs. */
-ofg_status ode_run(const ode_evaluation *evaluation, workspace *space);
+/* The two phases of an evaluation_kind (core/request.h). */
+ofg_status ode_start(void *evaluation, workspace *space);
+ofg_status ode_finish(void *evaluation, workspace *space);
 
-/* The report that decides a member's fate: that of its part that failed first, or else of the one
- * that worked hardest. */
-const ode_report *ode_decisive_report(const ode_report *reports, int parts);
+/* Whether a GPU takes the members in more than one launch. */
+bool ode_has_chunks(const ode_evaluation *e);
 
 ofg_status ode_report_status(const ode_report *report);
 

@@ -1,6 +1,7 @@
 /* Makes an ensemble's plan: checks the times, binds the functions and chooses the device. */
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "core/array.h"
 #include "core/error.h"
@@ -45,6 +46,8 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->max_steps < 0 || spec->max_steps > INT32_MAX)
     return fail(OFG_ERROR_ARGUMENT, "max_steps is %lld, but must be from 1 to %d",
                 (long long)spec->max_steps, INT32_MAX);
+  snprintf(plan->base.title, TITLE_BYTES, "an ensemble of %lld members with %lld states",
+           (long long)spec->members, (long long)spec->states);
   plan->states = spec->states;
   plan->model.members = spec->members;
   plan->model.member_name = "member";

@@ -3,23 +3,9 @@
 #include "core/error.h"
 #include "ode/ode.h"
 
-static int64_t steps_of(const ode_report *report) {
-  return (int64_t)report->accepted_steps + report->rejected_steps;
-}
-
 int64_t ode_report_evaluations(const ode_plan *plan, const ode_report *report) {
-  return report->restarts +
-         steps_of(report) * (plan->is_stiff ? ODE_STIFF_EVALUATIONS : ODE_EXPLICIT_EVALUATIONS);
-}
-
-const ode_report *ode_decisive_report(const ode_report *reports, int parts) {
-  const ode_report *decisive = reports;
-  for (const ode_report *part = reports + 1; part < reports + parts; part++)
-    if (decisive->outcome == ODE_DONE
-            ? part->outcome != ODE_DONE || steps_of(part) > steps_of(decisive)
-            : part->outcome != ODE_DONE && part->time < decisive->time)
-      decisive = part;
-  return decisive;
+  return report->restarts + ode_report_steps(report) *
+                                (plan->is_stiff ? ODE_STIFF_EVALUATIONS : ODE_EXPLICIT_EVALUATIONS);
 }
 
 ofg_status ode_report_status(const ode_report *report) {

@@ -5,7 +5,7 @@
 #include "core/array.h"
 #include "core/counts.h"
 #include "core/error.h"
-#include "ode/ode.h"
+#include "ode/chunk.h"
 
 /* A chunk is large enough to be worth a launch, and small enough to bound the staging memory. */
 enum { LEAST_CHUNK_MEMBERS = 8192, MOST_CHUNK_BYTES = 32 << 20 };
@@ -16,27 +16,22 @@ enum { GPU_SOLVES_PER_BLOCK = 32 };
 /* On the CPU a block fills its slots up to this many times, so that few stand idle at its end. */
 enum { MOST_REFILLS = 8 };
 
-/* Staging memory holds the inputs, the failure flag, the outputs and the reports, in that order. */
-typedef struct chunk {
-  channel *channel;
-  int64_t first;
-  int64_t members;
-  int64_t first_record;
-  int64_t records;
-  const int *any_failed;
-  ofg_array y;
-  ofg_array value;
-  ofg_array derivatives[OFG_MAX_ARGUMENTS];
-  const ode_report *reports;
-  int64_t reports_start;
-} chunk;
-
 typedef struct totals {
   double value;
   double derivatives[MAX_PARAMETER_ELEMENTS]; /* laid out like p */
   int64_t failed_member;                      /* -1 while there is none */
   ode_report failure;
 } totals;
+
+/* A workspace's state: the evaluation in flight. */
+typedef struct progress {
+  int64_t most; /* members in a chunk */
+  int64_t count;
+  int channels;
+  chunk running[MAX_CHANNELS];
+  totals all;
+  backend_kernel *_Atomic verdict_kernel;
+} progress;
 
 static chunk chunk_at(const ode_plan *plan, int64_t first, int64_t most) {
   chunk c = {.first = first, .members = smaller(most, plan->model.members - first)};
@@ -49,15 +44,25 @@ static int64_t report_bytes(const ode_evaluation *e, const chunk *c) {
   return c->members * e->variant->parts * (int64_t)sizeof(ode_report);
 }
 
-static int64_t chunk_room(const ode_evaluation *e, const chunk *c) {
-  int64_t bytes = channel_room(sizeof(int)) + channel_room(report_bytes(e, c)) +
-                  operand_input_room(&e->y, c->records) +
-                  operand_output_room(&e->value, c->members);
+static int64_t input_room(const ode_evaluation *e, const chunk *c) {
+  int64_t bytes = e->form == ODE_PULLBACK ? operand_input_room(&e->y, c->records) : 0;
   for (int i = 0; i < e->arguments.count; i++)
-    bytes += operand_input_room(&e->arguments.inputs[i], c->members) +
-             operand_output_room(&e->arguments.derivatives[i],
+    bytes += operand_input_room(&e->arguments.inputs[i], c->members);
+  return bytes;
+}
+
+static int64_t output_room(const ode_evaluation *e, const chunk *c) {
+  int64_t bytes = e->form == ODE_SOLVE ? operand_output_room(&e->y, c->records)
+                                       : operand_output_room(&e->value, c->members);
+  for (int i = 0; i < e->arguments.count; i++)
+    bytes += operand_output_room(&e->arguments.derivatives[i],
                                  e->form == ODE_SOLVE ? c->records : c->members);
   return bytes;
+}
+
+static int64_t chunk_room(const ode_evaluation *e, const chunk *c) {
+  return input_room(e, c) + channel_room(sizeof(int)) + channel_room(report_bytes(e, c)) +
+         output_room(e, c);
 }
 
 static bool wants_reports(const ode_evaluation *e) {
@@ -79,28 +84,38 @@ static ofg_status start_chunk(const ode_evaluation *e, chunk *c) {
   job.members = c->members;
   job.first_record = c->first_record;
   job.solves_per_block = solves_per_block(e, c->members);
+  channel_hold(on);
+  channel_route(on, input_room(e, c));
   model_pack(&e->plan->model, &e->arguments, on, c->first, c->members, job.views);
   if (e->form == ODE_PULLBACK) job.y = operand_pack(on, &e->y, c->first_record, c->records);
-
-  int64_t outputs_start = on->used;
-  int *any_failed = channel_take(on, sizeof *any_failed, (void **)&job.any_failed);
-  *any_failed = 0;
-  c->any_failed = any_failed;
   TRY(channel_send(on, 0, on->used));
 
+  channel_route(on, sizeof *c->any_failed);
+  int *any_failed = channel_take(on, sizeof *any_failed, (void **)&job.any_failed);
+  if (!on->space->is_on_stream) *any_failed = 0;
+  c->any_failed = any_failed;
+  /* Unless the call wants them, the reports stay on the device until a member has failed. */
+  channel_route(on, wants_reports(e) ? report_bytes(e, c) + output_room(e, c) : ROUTE_MIRRORED);
+  int64_t outputs_start = on->used;
+  c->reports = channel_take(on, report_bytes(e, c), (void **)&job.reports);
+  c->device_reports = job.reports;
+  if (!wants_reports(e)) {
+    outputs_start = on->used;
+    channel_route(on, output_room(e, c));
+  }
   if (e->form == ODE_SOLVE) job.y = operand_expect(on, &e->y, c->records, &c->y);
   job.value = operand_expect(on, &e->value, c->members, &c->value);
   for (int i = 0; i < e->arguments.count; i++)
     job.views[e->arguments.count + i] =
         operand_expect(on, &e->arguments.derivatives[i],
                        e->form == ODE_SOLVE ? c->records : c->members, &c->derivatives[i]);
-  c->reports_start = on->used;
-  c->reports = channel_take(on, report_bytes(e, c), (void **)&job.reports);
 
   launch_shape shape = {.blocks = divide_up(c->members * e->variant->parts, job.solves_per_block),
                         .threads = job.solves_per_block};
+  shape.job_bytes = (int)(offsetof(ode_job, views) + 2 * e->arguments.count * sizeof(view));
   TRY(channel_launch(on, e->variant->kernel, &job, shape));
-  return channel_fetch(on, outputs_start, wants_reports(e) ? on->used : c->reports_start);
+  TRY(channel_fetch(on, outputs_start, on->used));
+  return channel_submit(on);
 }
 
 /* Overwrites a failed member's results with NaN. The records before the failure stand. */
@@ -153,14 +168,14 @@ static void read_reports(const ode_evaluation *e, const chunk *c, totals *all) {
 static ofg_status finish_chunk(const ode_evaluation *e, const chunk *c, totals *all) {
   TRY(channel_finish(c->channel));
   if (*c->any_failed && !wants_reports(e)) {
-    TRY(channel_fetch(c->channel, c->reports_start, c->channel->used));
+    TRY(channel_fetch_from(c->channel, c->reports, c->device_reports, report_bytes(e, c)));
     TRY(channel_finish(c->channel));
   }
   if (*c->any_failed || wants_reports(e)) read_reports(e, c, all);
-  if (e->form == ODE_SOLVE) operand_unpack(&e->y, &c->y, c->first_record, NULL);
-  operand_unpack(&e->value, &c->value, c->first, &all->value);
+  if (e->form == ODE_SOLVE) operand_unpack(c->channel, &e->y, &c->y, c->first_record, NULL);
+  operand_unpack(c->channel, &e->value, &c->value, c->first, &all->value);
   for (int i = 0; i < e->arguments.count; i++)
-    operand_unpack(&e->arguments.derivatives[i], &c->derivatives[i],
+    operand_unpack(c->channel, &e->arguments.derivatives[i], &c->derivatives[i],
                    e->form == ODE_SOLVE ? c->first_record : c->first,
                    all->derivatives + e->plan->model.arguments[i].offset);
   return OFG_OK;
@@ -180,26 +195,45 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *roo
   }
 }
 
-ofg_status ode_run(const ode_evaluation *e, workspace *space) {
-  int channels = space->device->traits.is_gpu ? MAX_CHANNELS : 1;
+bool ode_has_chunks(const ode_evaluation *e) {
   int64_t room = 0;
-  int64_t most = choose_chunks(e, channels, &room);
+  return choose_chunks(e, MAX_CHANNELS, &room) < e->plan->model.members;
+}
+
+static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t index) {
+  progress *run = space->state;
+  chunk *c = &run->running[index % run->channels];
+  *c = chunk_at(e->plan, index * run->most, run->most);
+  c->channel = workspace_channel(space, (int)(index % run->channels));
+  TRY(start_chunk(e, c));
+  return space->is_on_stream ? ode_deliver_on_stream(e, c, &run->verdict_kernel) : OFG_OK;
+}
+
+ofg_status ode_start(void *evaluation, workspace *space) {
+  const ode_evaluation *e = evaluation;
+  TRY(workspace_reserve_state(space, sizeof(progress)));
+  progress *run = space->state;
+  int channels = space->device->traits.is_gpu && !space->is_on_stream ? MAX_CHANNELS : 1;
+  int64_t room = 0;
+  run->most = choose_chunks(e, channels, &room);
   /* An empty ensemble is one empty chunk, which sets the sums to 0. */
-  int64_t count = larger(1, divide_up(e->plan->model.members, most));
-  channels = (int)smaller(channels, count);
-  TRY(workspace_reserve(space, channels, room, 0));
-  chunk running[MAX_CHANNELS];
-  totals all;
-  all.failed_member = -1;
-  for (int64_t i = 0; i < count + channels; i++) {
-    chunk *c = &running[i % channels];
-    if (i >= channels) TRY(finish_chunk(e, c, &all));
-    if (i >= count) continue;
-    *c = chunk_at(e->plan, i * most, most);
-    c->channel = workspace_channel(space, (int)(i % channels));
-    TRY(start_chunk(e, c));
+  run->count = larger(1, divide_up(e->plan->model.members, run->most));
+  run->channels = (int)smaller(channels, run->count);
+  run->all.failed_member = -1;
+  TRY(workspace_reserve(space, run->channels, room, space->is_on_stream ? ODE_SUMS_BYTES : 0));
+  for (int64_t i = 0; i < (space->is_on_stream ? run->count : run->channels); i++)
+    TRY(start_next(e, space, i));
+  return OFG_OK;
+}
+
+ofg_status ode_finish(void *evaluation, workspace *space) {
+  const ode_evaluation *e = evaluation;
+  progress *run = space->state;
+  for (int64_t i = 0; i < run->count; i++) {
+    TRY(finish_chunk(e, &run->running[i % run->channels], &run->all));
+    if (i + run->channels < run->count) TRY(start_next(e, space, i + run->channels));
   }
-  if (all.failed_member >= 0) return ode_explain(e, all.failed_member, &all.failure);
+  if (run->all.failed_member >= 0) return ode_explain(e, run->all.failed_member, &run->all.failure);
   for (int i = 0; i < e->arguments.count; i++)
     TRY(operand_check_delivered(&e->arguments.derivatives[i]));
   return operand_check_delivered(e->form == ODE_SOLVE ? &e->y : &e->value);

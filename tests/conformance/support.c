@@ -22,13 +22,12 @@ const char *backend_name(void) {
 
 bool on_gpu(void) { return strcmp(backend_name(), "cpu") != 0; }
 
-static char why_no_gpu[512];
+static char why_no_gpu[512], report[8192];
 
 bool backend_works(void) {
   static bool probed, works;
   if (!on_gpu()) return true;
   if (probed) return works;
-  char report[8192];
   ofg_context *context = NULL;
   assert_ok(ofg_context_create(&context));
   assert_ok(ofg_context_set(context, "backend", backend_name()));
@@ -38,6 +37,8 @@ bool backend_works(void) {
   probed = true;
   return works;
 }
+
+bool is_emulated(void) { return on_gpu() && backend_works() && strstr(report, "an emulated GPU"); }
 
 void skip_without_gpu(void) {
   const char *required = getenv("OFFGRAD_TEST_REQUIRE_GPU");
@@ -70,7 +71,7 @@ static void *allocate(size_t bytes) {
   return block;
 }
 
-static void *hold(void *object, void (*release)(void *)) {
+void *hold(void *object, void (*release)(void *)) {
   resource *entry = allocate(sizeof *entry);
   *entry = (resource){object, release, latest};
   latest = entry;

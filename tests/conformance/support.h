@@ -28,6 +28,9 @@ bool on_gpu(void);
 /* Starts the back end, CUDA included, to find out. */
 bool backend_works(void);
 
+/* Whether the GPU is that of tests/emulator. */
+bool is_emulated(void);
+
 /* Skips or fails the test, for want of a GPU. */
 void skip_without_gpu(void);
 
@@ -36,6 +39,9 @@ void assert_on_backend(const ofg_plan *plan);
 /* Resources. tear_down frees them, latest first, and fails if a guard region was written. */
 
 int tear_down(void **state);
+
+/* Has tear_down call `release` on the object, and returns the object. */
+void *hold(void *object, void (*release)(void *));
 
 /* A context on the back end under test. The caller destroys the first kind itself. */
 ofg_context *open_context(void);

@@ -1,4 +1,5 @@
 /* What calls cost in memory and transfers, and how long objects live. */
+#include <malloc.h>
 #include <string.h>
 
 #include "support_gp.h"
@@ -99,15 +100,20 @@ static void a_warm_ensemble_call_allocates_nothing_and_uploads_no_data(UNUSED_ST
                   8 * (inputs + problem.members) + PADDING);
 }
 
+static int64_t heap_bytes(void) {
+  struct mallinfo2 heap = mallinfo2();
+  return (int64_t)(heap.uordblks + heap.hblkhd);
+}
+
 static void memory_is_flat_over_a_thousand_fits(UNUSED_STATE) {
   ofg_context *context = new_context();
   gp_problem gp = new_gp_problem(5, 2);
   ensemble ode = new_ragged_ensemble(ORAL, 3, 2);
   ofg_gp_spec for_gp = gp_spec(context, &gp);
   ofg_ode_spec for_ode = ode_spec(context, &ode);
-  const ofg_gp_call *gp_call = &new_gp_evaluation(&gp, GP_GRADIENT)->call;
-  const ofg_ode_call *ode_call = &new_ode_evaluation(&ode, LOG_LIKELIHOOD)->call;
-  int64_t host_bytes = 0, device_bytes = 0;
+  ofg_gp_call *gp_call = &new_gp_evaluation(&gp, GP_GRADIENT)->call;
+  ofg_ode_call *ode_call = &new_ode_evaluation(&ode, LOG_LIKELIHOOD)->call;
+  int64_t host_bytes = 0, device_bytes = 0, heap = 0;
   for (int cycle = 0; cycle < 1000; cycle++) {
     bool is_gp = cycle % 2;
     /* Each fit has data that the cache has not seen. */
@@ -119,7 +125,10 @@ static void memory_is_flat_over_a_thousand_fits(UNUSED_STATE) {
     assert_ok(is_gp ? ofg_gp_create(context, &for_gp, &plan)
                     : ofg_ode_create(context, &for_ode, &plan));
     assert_on_backend(plan);
+    ofg_request *request = NULL;
+    gp_call->request = ode_call->request = cycle % 4 < 2 ? &request : NULL;
     assert_ok(is_gp ? ofg_gp_marginal(plan, gp_call) : ofg_ode_log_likelihood(plan, ode_call));
+    if (request) assert_ok(ofg_request_wait(request));
     ofg_plan_destroy(plan);
     ofg_data_release(*data);
     if (cycle < 2) {
@@ -128,7 +137,10 @@ static void memory_is_flat_over_a_thousand_fits(UNUSED_STATE) {
     }
     assert_int_equal(counter(context, "host_bytes"), host_bytes);
     assert_int_equal(counter(context, "device_bytes"), device_bytes);
+    if (cycle == 100) heap = heap_bytes();
   }
+  /* The counters do not see what the language, threads or the driver take. */
+  assert_in_range(heap_bytes(), 0, heap + 900 * 16);
 }
 
 static void objects_may_be_destroyed_in_any_order(UNUSED_STATE) {

@@ -19,15 +19,15 @@
 #include "errors.h"
 
 static const char PRELUDE[] = "tests/emulator/cuda_on_cpu.hpp";
-enum { SHARED_BYTES = 227 * 1024, MEMORY_BYTES = 1 << 30 };
+enum { GPUS = 3, SHARED_BYTES = 227 * 1024, MEMORY_BYTES = 1 << 30 };
 
 static ofg_status count_devices(int *count) {
-  *count = 1;
+  *count = GPUS;
   return OFG_OK;
 }
 
 static ofg_status open_device(int index, backend_device **device, device_traits *traits) {
-  if (index > 0) return fail(OFG_ERROR_BACKEND, "there is no cuda:%d", index);
+  if (index >= GPUS) return fail(OFG_ERROR_BACKEND, "there is no cuda:%d", index);
   *device = NULL;
   *traits = (device_traits){"an emulated GPU", true, SHARED_BYTES, .gigaflops = 1e4};
   return OFG_OK;
@@ -162,6 +162,39 @@ static ofg_status finish(backend_queue *queue) {
   return OFG_OK;
 }
 
+static ofg_status map(backend_device *device, void *pages, size_t bytes, void **address) {
+  (void)device;
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  *address = pages;
+  return (uintptr_t)pages % page || bytes % page ? fail(OFG_ERROR_DEVICE, "not whole pages")
+                                                 : OFG_OK;
+}
+
+static void unmap(backend_device *device, void *pages) {
+  (void)device;
+  (void)pages;
+}
+
+static ofg_status can_address(backend_device *device, const void *address, bool *can) {
+  (void)device;
+  *can = address != NULL;
+  return OFG_OK;
+}
+
+static ofg_status zero(backend_queue *queue, void *to, size_t bytes) {
+  (void)queue;
+  memset(to, 0, bytes);
+  return OFG_OK;
+}
+
+/* Work runs as it is enqueued, so a queue is always idle and a caller's stream changes nothing. */
+static bool is_idle(backend_queue *queue) { return finish(queue) == OFG_OK; }
+
+static ofg_status join_stream(backend_queue *queue, void *stream) {
+  (void)stream;
+  return finish(queue);
+}
+
 backend_entry ofg_backend_entry;
 
 const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...)) {
@@ -169,7 +202,8 @@ const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...
       BACKEND_VERSION, count_devices, open_device,   close_device, free_bytes, allocate,
       release,         upload,        identify,      compile,      load,       unload,
       find_kernel,     queue_create,  queue_destroy, copy,         copy,       launch,
-      finish};
+      finish,          map,           unmap,         can_address,  zero,       is_idle,
+      join_stream,     finish};
   errors_forward_to(set_error);
   return &table;
 }

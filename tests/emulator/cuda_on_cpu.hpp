@@ -118,7 +118,6 @@ static inline double __shfl_xor_sync(unsigned, double value, int mask) {
 template <typename type> static inline type __ldcg(const type *address) { return *address; }
 static inline int min(int a, int b) { return a < b ? a : b; }
 static inline int atomicAdd(int *address, int value) { return (*address += value) - value; }
-static inline void atomicOr(int *address, int value) { *address |= value; }
 
 static inline double __longlong_as_double(long long bits) {
   double value;

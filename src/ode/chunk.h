@@ -1,0 +1,30 @@
+/* A run of consecutive members, which one launch solves. */
+#ifndef OFG_ODE_CHUNK_H
+#define OFG_ODE_CHUNK_H
+
+#include "ode/ode.h"
+
+/* The arrays and reports are in staging memory. */
+typedef struct chunk {
+  channel *channel;
+  int64_t first;
+  int64_t members;
+  int64_t first_record;
+  int64_t records;
+  const int *any_failed;
+  ofg_array y;
+  ofg_array value;
+  ofg_array derivatives[OFG_MAX_ARGUMENTS];
+  ode_report *reports;
+  const ode_report *device_reports;
+} chunk;
+
+/* The scratch memory in which ode_deliver_on_stream carries its sums. */
+enum { ODE_SUMS_BYTES = (MAX_PARAMETER_ELEMENTS + 1) * sizeof(double) };
+
+/* Enqueues the verdicts on a solved chunk and its delivery to arrays on the device. `kernel`
+ * remembers the kernel for that. */
+ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c,
+                                 backend_kernel *_Atomic *kernel);
+
+#endif
