@@ -94,7 +94,13 @@ $(BUILD)/bench/offgrad-bench: $(call objects,bench/*.c) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(call library_from,..) -o $@
 
-bench: all $(BUILD)/bench/offgrad-bench ## time the workloads (or WORKLOADS="name ...") into build/bench.jsonl
+BENCH_TOOLS := $(patsubst bench/tools/%.c,$(BUILD)/bench/offgrad-%,$(wildcard bench/tools/*.c))
+$(BENCH_TOOLS): $(BUILD)/bench/offgrad-%: $(BUILD)/obj/bench/tools/%.o \
+    $(filter-out %/main.o,$(call objects,bench/*.c)) $(LIBRARY)
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(call library_from,..) -o $@
+
+bench: all $(BUILD)/bench/offgrad-bench $(BENCH_TOOLS) ## time the workloads (or WORKLOADS="name ...") into build/bench.jsonl
 	$(BUILD)/bench/offgrad-bench $(WORKLOADS) > $(BUILD)/bench.jsonl
 
 demo: ## install what is missing, then fit three examples (or MODELS="name ...") with CmdStan

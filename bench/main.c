@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "workload.h"
 
@@ -32,17 +31,6 @@ typedef struct timing {
   int samples;
 } timing;
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static int compare_doubles(const void *left, const void *right) {
-  double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 static ofg_status measure(const bench_family *family, ofg_plan *plan, void *problem,
                           timing *result) {
   static double samples[MAX_SAMPLES];
@@ -63,8 +51,7 @@ static ofg_status measure(const bench_family *family, ofg_plan *plan, void *prob
     total += samples[count++];
   }
   if (status != OFG_OK) return status;
-  qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
-  result->median_seconds = 0.5 * (samples[(count - 1) / 2] + samples[count / 2]);
+  result->median_seconds = median(samples, count);
   result->samples = count;
   return OFG_OK;
 }

@@ -75,6 +75,15 @@ double weyl(int64_t i, int prime);
 /* Parameter j of a member, both counted from 0: within a quarter of its centre. */
 double spread(double centre, int j, int64_t member);
 
+/* In seconds. */
+double now(void);
+
+/* Sorts the samples. */
+double median(double *samples, int count);
+
+/* Ends the program with the message if a call has failed. */
+void require(ofg_status status);
+
 /* Zeroed memory. Ends the program if there is none. */
 void *allocate(int64_t count, int64_t size);
 
