@@ -68,11 +68,12 @@ static void read_traits(const backend_device *gpu, device_traits *traits) {
   cuDeviceGetName(name, sizeof name, gpu->device);
   cuDeviceTotalMem(&bytes, gpu->device);
   int ratio = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO);
-  double single_units = (gpu->capability <= 80 ? 64.0 : 128.0) *
-                        attribute(gpu->device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  int multiprocessors = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  double single_units = (gpu->capability <= 80 ? 64.0 : 128.0) * multiprocessors;
   double gigahertz = 1e-6 * attribute(gpu->device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
   *traits = (device_traits){.is_gpu = true,
                             .shared_bytes = gpu->shared_bytes,
+                            .multiprocessors = multiprocessors,
                             .gigaflops = 2 * single_units * gigahertz / (ratio > 0 ? ratio : 64)};
   /* An integrated GPU can register host memory only if it is I/O-coherent. */
   traits->is_coherent = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_INTEGRATED) &&

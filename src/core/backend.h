@@ -19,10 +19,11 @@ typedef struct backend_kernel backend_kernel;
 
 typedef struct device_traits {
   char description[256];
-  bool is_gpu;      /* its memory is not the host's, and each lane of a block is a thread */
-  int shared_bytes; /* the most shared memory that a block can have */
-  double gigaflops; /* a GPU's nominal rate in double precision */
-  bool is_coherent; /* an integrated GPU, which reads host memory as fast as its own */
+  bool is_gpu;         /* its memory is not the host's, and each lane of a block is a thread */
+  int shared_bytes;    /* the most shared memory that a block can have */
+  int multiprocessors; /* of a GPU */
+  double gigaflops;    /* a GPU's nominal rate in double precision */
+  bool is_coherent;    /* an integrated GPU, which reads host memory as fast as its own */
   /* Runs one block of a tile_job for each task. NULL if kernels/cuda/tiles.cuh does that. */
   backend_kernel *tile_kernel;
 } device_traits;

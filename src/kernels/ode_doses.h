@@ -24,7 +24,7 @@ OFG_INLINE ode_outcome ode_model_dose(const ode_job *job, const ode_progress *at
                                       ode_system *system, int slot, const ode_dose *dose,
                                       ode_dose_terms *terms) {
   ODE_EACH(c, 1 + ODE_COLUMNS) terms->amount[c] = terms->lag[c] = terms->duration[c] = 0;
-  if (dose->inlet == ODE_RESET) return ODE_DONE;
+  if (dose->cmt == ODE_RESET) return ODE_DONE;
   terms->amount[0] = dose->amt;
 #if ODE_HAS_DOSE_MODEL
   ODE_GATHER_MODEL(system, slot);
@@ -56,8 +56,8 @@ OFG_INLINE void ode_infuse(const ode_dose *dose, const ode_dose_terms *terms, do
     real term = c == 0           ? rate
                 : dose->rate > 0 ? 0
                                  : (terms->amount[c] - rate * terms->duration[c]) / length;
-    ODE_EACH(inlet, ODE_INFUSES * ODE_INLETS) {
-      segment->rates[c * ODE_INLETS + inlet] += inlet == dose->inlet ? term : 0;
+    ODE_EACH(inlet, ODE_INLETS) {
+      segment->rates[c * ODE_INLETS + inlet] += ode_inlet(inlet) == dose->cmt ? term : 0;
     }
   }
 }
@@ -83,18 +83,18 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     double start = nominal + terms.lag[0];
     double end = start + terms.duration[0];
     /* An infusion too short for the clock is a bolus. An empty one stays, for its gradient. */
-    bool is_infusion = ODE_INFUSES && (end > start || (dose->rate > 0 && terms.amount[0] == 0));
+    bool is_infusion = ODE_INLETS && (end > start || (dose->rate > 0 && terms.amount[0] == 0));
     bool has_started = start < last_time || (start == last_time && ODE_DOSE_START(d) <= last_order);
     bool has_ended = end < last_time || (end == last_time && ODE_DOSE_END(d) <= last_order);
     if (is_infusion ? has_ended : has_started) {
       dosing->open += d == dosing->open;
       continue;
     }
-    if (ODE_INFUSES && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);
+    if (ODE_INLETS && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);
     if ((has_started ? end : start) >= dosing->next.time) continue;
     dosing->next.time = has_started ? end : start;
     dosing->order = has_started ? ODE_DOSE_END(d) : ODE_DOSE_START(d);
-    dosing->inlet = dose->inlet;
+    dosing->cmt = dose->cmt;
     dosing->is_before_records = dose->is_before_records;
     ODE_EACH(c, 1 + ODE_COLUMNS) dosing->bolus[c] = is_infusion ? 0 : terms.amount[c];
     ODE_EACH(c, ODE_COLUMNS) {
@@ -107,13 +107,13 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
 /* Applies the next dosing event to z. The rates follow when the one after it is sought. */
 OFG_INLINE void ode_give_dose(ode_progress *at, const ode_system *system, int slot, ode_vector z) {
   ode_dosing *dosing = &at->dosing;
-  if (dosing->inlet == ODE_RESET) {
+  if (dosing->cmt == ODE_RESET) {
     ode_initialise(&at->results, system, slot, z);
     dosing->open = dosing->order / 2 + 1;
     return;
   }
   ODE_EACH(i, ODE_STATES) {
-    real share = ODE_INLET_SHARES[dosing->inlet][i];
+    real share = ODE_SHARE(i, dosing->cmt - 1);
     ODE_EACH(c, 1 + ODE_COLUMNS)
     z[c * ODE_STATES + i][slot] += (ode_real)(share * dosing->bolus[c]);
   }

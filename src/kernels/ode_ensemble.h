@@ -130,24 +130,76 @@ OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *
 
 #if ODE_WIDTH == 1
 
-/* A warp's threads either wait for each other at each record and event, or take those apart, each
- * while the rest stand by. Waiting wins where a step is cheap beside them. */
-#define ODE_MEETS (ODE_HAS_EVENTS ? ODE_SIZE <= 12 : STEPPER_INTERPOLATES && ODE_SIZE <= 6)
+OFG_INLINE bool ode_step(const ode_job *job, ode_progress *at, ode_system *system,
+                         ode_stepper *stepper) {
+  if (!ode_prepare(job, at, system, stepper, 0)) return false;
+  stepper_try(stepper, system, 0, at->accepted);
+  ode_judge(job, at, system, stepper, 0);
+  return true;
+}
+
+/* While some of a warp's threads take a record or an event, the rest stand by. All of them call
+ * ode_solve together, whether or not their solve `exists`. */
+#if ODE_HAS_EVENTS
+
+/* How many of a warp's threads the condition holds for. It also brings them back into step, which
+ * after the branches of an event a GPU may otherwise never do. */
+OFG_INLINE int ode_count_lanes(bool condition) {
+#ifdef __CUDA_ARCH__
+  return __popc(__ballot_sync(~0U, condition));
+#else
+  return condition;
+#endif
+}
+
+/* A thread that has come to a stop waits until a third of those at work have. */
+OFG_INLINE void ode_solve(const ode_job *job, ofg_index solve, bool exists) {
+  ode_progress at;
+  ode_system system;
+  ode_stepper stepper;
+  bool goes_on = exists && ode_begin(job, solve, &at, &system, &stepper, 0);
+  bool waits = goes_on;
+  for (;;) {
+    int waiting = ode_count_lanes(waits);
+    int stepping = ode_count_lanes(goes_on && !waits);
+    if (waiting + stepping == 0) break;
+    if (waits && 2 * waiting >= stepping) {
+      goes_on = ode_arrive(job, &at, &system, &stepper, 0);
+      waits = false;
+    }
+    if (!ode_count_lanes(goes_on && !waits) || !goes_on || waits) continue;
+    goes_on = ode_step(job, &at, &system, &stepper);
+    waits = goes_on && (at.due <= at.reached || at.stop <= at.reached);
+  }
+  if (exists) ode_end(job, &at, &system, 0);
+}
+
+#else
+
+/* The threads wait for each other at each record if a step is cheap beside a record. */
+#define ODE_MEETS_AT_RECORDS (STEPPER_INTERPOLATES && ODE_SIZE <= 6)
+
+OFG_INLINE void ode_solve(const ode_job *job, ofg_index solve, bool exists) {
+  if (!exists) return;
+  ode_progress at;
+  ode_system system;
+  ode_stepper stepper;
+  bool goes_on = ode_begin(job, solve, &at, &system, &stepper, 0);
+  while (goes_on && ode_arrive(job, &at, &system, &stepper, 0)) do {
+      goes_on = ode_step(job, &at, &system, &stepper);
+    } while (ODE_MEETS_AT_RECORDS && goes_on && at.due > at.reached);
+  ode_end(job, &at, &system, 0);
+}
+
+#endif
 
 OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index count) {
-  OFG_EACH_LANE(lane, 0, count) {
-    ode_progress at;
-    ode_system system;
-    ode_stepper stepper;
-    bool goes_on = ode_begin(job, first + lane, &at, &system, &stepper, 0);
-    while (goes_on && ode_arrive(job, &at, &system, &stepper, 0)) do {
-        goes_on = ode_prepare(job, &at, &system, &stepper, 0);
-        if (!goes_on) break;
-        stepper_try(&stepper, &system, 0, at.accepted);
-        ode_judge(job, &at, &system, &stepper, 0);
-      } while (ODE_MEETS && at.due > at.reached && (!ODE_HAS_EVENTS || at.stop > at.reached));
-    ode_end(job, &at, &system, 0);
-  }
+#ifdef __CUDACC__
+  for (ofg_index done = 0; done < count; done += blockDim.x)
+    ode_solve(job, first + done + threadIdx.x, done + threadIdx.x < count);
+#else
+  for (ofg_index done = 0; done < count; done++) ode_solve(job, first + done, true);
+#endif
 }
 
 #else

@@ -46,7 +46,7 @@ typedef struct ode_report {
   double culprit;
 } ode_report;
 
-#define ODE_RESET (-1)
+#define ODE_RESET 0
 #define ODE_MODELLED_DURATION (-2)
 
 /* One dose or reset. A member's are sorted by time, which does not yet include the lag. */
@@ -54,8 +54,7 @@ typedef struct ode_dose {
   double time;
   double amt;
   double rate;
-  int cmt;
-  int inlet;  /* its place among the compartments that receive doses, or ODE_RESET */
+  int cmt;    /* or ODE_RESET */
   int row;    /* of its dosing record, among all */
   int number; /* and among the member's, from 1 */
   int is_repeat;

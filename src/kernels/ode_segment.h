@@ -8,8 +8,9 @@
 
 #define ODE_HAS_EVENTS (ODE_SWITCHES || ODE_HAS_DOSES)
 
-/* The infusion rate into each inlet, then its derivative for each column. */
-#define ODE_RATES (ODE_INFUSES * ODE_INLETS * (1 + ODE_COLUMNS))
+/* An inlet is a compartment that receives infusions. Their rates come first, then the derivatives
+ * for each column. */
+#define ODE_RATES (ODE_INLETS * (1 + ODE_COLUMNS))
 
 typedef struct ode_segment {
   real cursor[2]; /* a time and a rank, which tell each switch whether it has passed */

@@ -1,8 +1,8 @@
 // Tables of a forcing against time. They are plain Stan, so they also serve Stan's own solvers.
 //
 // Knots never decrease, and a repeated knot makes a jump. Before the first knot a table has its
-// first value, and after the last knot its last value. To pad a short table, fill its later knots
-// with NaN or infinity; the values beside them are never used.
+// first value, and after the last knot its last value. To pad a short table, repeat its last row.
+// Later knots that are NaN or infinite also end it, though Stan's solvers refuse such data.
 
 // The last knot at or before t, or 1 if there is none.
 int offgrad_knot(real t, vector knots) {

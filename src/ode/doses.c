@@ -24,6 +24,7 @@ typedef struct schedule {
   ode_dose *doses;
   int64_t count;
   int64_t capacity;
+  bool is_inlet[ODE_MOST_STATES];
 } schedule;
 
 static double cell(const ofg_data *column, int64_t row, double otherwise) {
@@ -143,27 +144,19 @@ static ofg_status append(schedule *s, ode_dose dose) {
   return OFG_OK;
 }
 
-static int inlet_of(ode_dosing_plan *dosing, int cmt) {
-  int inlet = 0;
-  while (inlet < dosing->inlet_count && dosing->inlets[inlet] != cmt) inlet++;
-  if (inlet == dosing->inlet_count) dosing->inlets[dosing->inlet_count++] = cmt;
-  return inlet;
-}
-
 /* Appends what a record does up to `horizon`. Its repeats end at the next reset. */
 static ofg_status expand(schedule *s, const dosing_record *r, ode_dose dose, double horizon,
                          double next_reset) {
   if (r->time > horizon) return OFG_OK;
   dose.time = r->time;
-  dose.inlet = ODE_RESET;
+  dose.cmt = ODE_RESET;
   dose.is_before_records = (int)r->before_records;
   if (resets(r)) TRY(append(s, dose));
   if (!gives(r)) return OFG_OK;
   dose.amt = r->amt;
   dose.rate = r->rate;
   dose.cmt = (int)r->cmt;
-  dose.inlet = inlet_of(&s->plan->dosing, dose.cmt);
-  s->plan->dosing.infuses |= r->rate != 0;
+  s->is_inlet[dose.cmt - 1] |= r->rate != 0;
   double cancelled =
       next_reset * (1 - copysign(1e-15, next_reset)); /* a repeat's time is rounded */
   if (r->addl > MOST_DOSES && (fmin(horizon, next_reset) - r->time) / r->ii > MOST_DOSES)
@@ -184,7 +177,7 @@ static int compare_doses(const void *left, const void *right) {
   const ode_dose *b = right;
   if (a->time != b->time) return a->time < b->time ? -1 : 1;
   if (a->is_repeat != b->is_repeat) return a->is_repeat - b->is_repeat;
-  return a->row != b->row ? a->row - b->row : a->inlet - b->inlet; /* a reset precedes its dose */
+  return a->row != b->row ? a->row - b->row : a->cmt - b->cmt; /* a reset precedes its dose */
 }
 
 static ofg_status blame(ofg_status status, int64_t member, int64_t number) {
@@ -252,6 +245,8 @@ static ofg_status upload(schedule *s) {
   ode_dosing_plan *dosing = &plan->dosing;
   dosing->has_doses = s->count > 0;
   if (!dosing->has_doses) return OFG_OK;
+  for (int i = 0; i < plan->states; i++)
+    if (s->is_inlet[i]) dosing->inlets[dosing->inlet_count++] = i + 1;
   TRY(buffer_upload(plan->base.device, &dosing->doses, s->doses,
                     s->count * (int64_t)sizeof *s->doses));
   if (s->offsets)

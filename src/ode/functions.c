@@ -147,7 +147,7 @@ ofg_status ode_derive_equations(ode_plan *plan) {
   lang_node given[ODE_MOST_STATES];
   for (int64_t i = 0; i < n; i++) given[i] = rhs->result.nodes[i];
   dosing->rates = lang_declare(graph, &(lang_array){"segment->rates", .size = dosing->inlet_count});
-  for (int inlet = 0; dosing->infuses && inlet < dosing->inlet_count; inlet++) {
+  for (int inlet = 0; inlet < dosing->inlet_count; inlet++) {
     lang_node *equation = &given[dosing->inlets[inlet] - 1];
     *equation = lang_add(graph, *equation, lang_load(graph, dosing->rates, inlet));
   }

@@ -7,6 +7,9 @@
 #include "ode/mass.h"
 #include "offgrad/ode.h"
 
+/* On a GPU one warp to a block spreads a small ensemble over the most multiprocessors. */
+enum { ODE_WARP = 32 };
+
 enum { ODE_MOST_STATES = 128, ODE_DOSE_TERMS = 3 };
 
 /* One of the model's functions, applied to the arguments from `first` up to `end`. */
@@ -27,14 +30,15 @@ typedef struct ode_variant {
   uint64_t wanted; /* bit i: the derivative for argument i */
   int parts;       /* solves per member */
   int width;       /* solves that one thread has in hand */
+  int64_t warps;   /* the most to run on a GPU at once, or 0 for any number */
   backend_kernel *kernel;
 } ode_variant;
 
-/* An inlet is a compartment that receives doses. */
+/* An inlet is a compartment that receives infusions. */
 typedef struct ode_dosing_plan {
   bool has_doses; /* or resets */
-  bool infuses;
-  int inlets[ODE_MOST_STATES]; /* the cmt of each */
+
+  int inlets[ODE_MOST_STATES]; /* the cmt of each, in order */
   int inlet_count;
   int rates; /* the right-hand side's array of the infusion into each */
   buffer doses;

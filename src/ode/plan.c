@@ -68,8 +68,8 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
     TRY(mass_reduce(spec->mass, plan->states, &plan->mass));
   }
   if (plan->mass.algebraic_count && spec->method == OFG_ODE_EXPLICIT)
-    return fail(OFG_ERROR_ARGUMENT,
-                "the mass matrix is singular, so the system needs the stiff method");
+    return fail(OFG_ERROR_ARGUMENT, "the mass matrix is singular, so the system needs the stiff "
+                                    "method, and not the explicit one");
   plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
   if (plan->is_stiff && plan->states > ODE_MOST_STIFF_STATES)
     return fail(OFG_ERROR_LIMIT, "states is %lld, but the limit for the stiff method is %d",

@@ -1,6 +1,8 @@
 /* Writes the sizes, tables and routines of one variant:
  *
  *   ode_column, ode_direct  the index in p of each wanted derivative
+ *   ode_inlet               the cmt of each compartment that receives infusions
+ *   ODE_SHARE               what a unit dose into an equation adds to a state
  *   ode_rhs                 the slope of z
  *   ode_coupling            the change in the columns' slopes, along a change of time and state
  *   ode_switches            a segment's constants, and its end
@@ -53,15 +55,16 @@ static void write_tables(const writer *w) {
     for (int64_t at = 0; at < n * n; at++) write_number(plan->mass.reduced[at], w->out);
     text_printf(w->out, "};\n");
   }
-  if (!plan->dosing.has_doses) return;
+  if (!plan->dosing.has_doses || !plan->mass.transform) {
+    text_printf(w->out, "#define ODE_SHARE(state, equation) ((state) == (equation))\n");
+    return;
+  }
   text_printf(w->out,
-              "/* What a unit dose into each inlet adds to each state. */\n"
-              "OFG_DEVICE_TABLE real ODE_INLET_SHARES[ODE_INLETS + 1][%lld] = {",
-              n);
-  for (int inlet = 0; inlet < plan->dosing.inlet_count; inlet++)
-    for (int64_t i = 0; i < n; i++)
-      write_number(mass_share(&plan->mass, n, i, plan->dosing.inlets[inlet] - 1), w->out);
-  text_printf(w->out, "0};\n");
+              "#define ODE_SHARE(state, equation) ODE_TRANSFORM[state][equation]\n"
+              "OFG_DEVICE_TABLE real ODE_TRANSFORM[%lld][%lld] = {",
+              n, n);
+  for (int64_t at = 0; at < n * n; at++) write_number(plan->mass.transform[at], w->out);
+  text_printf(w->out, "};\n");
 }
 
 /* Writes a function that gives entry k of a list, and -1 past its end. */
@@ -96,7 +99,7 @@ static void write_preamble(const writer *w) {
   define(w, "ODE_HAS_DOSES", plan->dosing.has_doses);
   define(w, "ODE_HAS_DOSE_MODEL", has_dose_model);
   define(w, "ODE_INLETS", plan->dosing.inlet_count);
-  define(w, "ODE_INFUSES", plan->dosing.infuses);
+
   define(w, "ODE_EVENTS_MOVE", plan->segments.can_move || has_dose_model);
   define(w, "ODE_ALGEBRAIC", plan->mass.algebraic_count);
   define(w, "ODE_MASS_IS_COUPLED", plan->mass.is_coupled);
@@ -107,6 +110,7 @@ static void write_preamble(const writer *w) {
               "#include \"kernels/ode_segment.h\"\n\n",
               (unsigned long long)ode_algebraic_set(plan));
   write_tables(w);
+  write_list("ode_inlet", plan->dosing.inlets, plan->dosing.inlet_count, w->out);
   write_list("ode_column", layout->varied, layout->sensitivities, w->out);
   write_list("ode_direct", layout->varied + layout->sensitivities, layout->direct, w->out);
 }
@@ -117,8 +121,7 @@ static void write_preamble(const writer *w) {
 static int gather_seeds(writer *w, const ode_function *function, lang_seed *seeds) {
   int count = 0;
   if (function != &w->plan->dose) seeds[count++] = (lang_seed){function->state, w->seeds};
-  if (function == &w->plan->rhs && w->plan->dosing.infuses)
-    seeds[count++] = (lang_seed){w->plan->dosing.rates, w->rate_seeds};
+  if (function == &w->plan->rhs) seeds[count++] = (lang_seed){w->plan->dosing.rates, w->rate_seeds};
   for (int i = function->first; i < function->end; i++)
     if (is_wanted(w, i))
       seeds[count++] =
@@ -175,7 +178,7 @@ static ofg_status write_rhs(writer *w) {
   lang_graph *graph = plan->rhs.graph;
   int64_t states = plan->states;
   int64_t columns = w->layout->columns;
-  int64_t inlets = plan->dosing.infuses ? plan->dosing.inlet_count : 0;
+  int64_t inlets = plan->dosing.inlet_count;
   int z = ode_declare(plan, graph, "z", states * (1 + columns));
   int rates = lang_declare(graph, &(lang_array){"segment->rates", .size = inlets * (1 + columns)});
   int directions = declare_directions(w, graph);

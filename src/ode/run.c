@@ -10,9 +10,6 @@
 /* A chunk is large enough to be worth a launch, and small enough to bound the staging memory. */
 enum { LEAST_CHUNK_MEMBERS = 8192, MOST_CHUNK_BYTES = 32 << 20 };
 
-/* On a GPU one warp to a block spreads a small ensemble over the most multiprocessors. */
-enum { GPU_SOLVES_PER_BLOCK = 32 };
-
 /* On the CPU a block fills its slots up to this many times, so that few stand idle at its end. */
 enum { MOST_REFILLS = 8 };
 
@@ -70,9 +67,16 @@ static bool wants_reports(const ode_evaluation *e) {
          e->evaluations.is_present || e->failure_time.is_present;
 }
 
-static int solves_per_block(const ode_evaluation *e, int64_t members) {
+static int solves_per_block(const ode_evaluation *e, const channel *on, int64_t members) {
   const ofg_plan *plan = &e->plan->base;
-  if (plan->device->traits.is_gpu) return GPU_SOLVES_PER_BLOCK;
+  if (plan->device->traits.is_gpu) {
+    /* The chunks in flight share the warps that fit. */
+    const progress *run = on->space->state;
+    int64_t solves = smaller(e->plan->model.members, run->most * run->channels) * e->variant->parts;
+    return ODE_WARP * (int)(e->variant->warps
+                                ? larger(1, divide_up(solves, ODE_WARP * e->variant->warps))
+                                : 1);
+  }
   int64_t refills = members / e->variant->width / (4 * plan->settings.threads);
   return e->variant->width * (int)larger(1, smaller(refills, MOST_REFILLS));
 }
@@ -83,7 +87,7 @@ static ofg_status start_chunk(const ode_evaluation *e, chunk *c) {
   job.first = c->first;
   job.members = c->members;
   job.first_record = c->first_record;
-  job.solves_per_block = solves_per_block(e, c->members);
+  job.solves_per_block = solves_per_block(e, on, c->members);
   channel_hold(on);
   channel_route(on, input_room(e, c));
   model_pack(&e->plan->model, &e->arguments, on, c->first, c->members, job.views);
@@ -111,7 +115,7 @@ static ofg_status start_chunk(const ode_evaluation *e, chunk *c) {
                        e->form == ODE_SOLVE ? c->records : c->members, &c->derivatives[i]);
 
   launch_shape shape = {.blocks = divide_up(c->members * e->variant->parts, job.solves_per_block),
-                        .threads = job.solves_per_block};
+                        .threads = ODE_WARP};
   shape.job_bytes = (int)(offsetof(ode_job, views) + 2 * e->arguments.count * sizeof(view));
   TRY(channel_launch(on, e->variant->kernel, &job, shape));
   TRY(channel_fetch(on, outputs_start, on->used));

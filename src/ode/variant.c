@@ -19,8 +19,8 @@ enum { MOST_SEEDS = 1024 };
 /* Solves that step together on the CPU: four doubles fill a vector register. */
 enum { CPU_WIDTH = 4 };
 
-/* The most components for which the stiff method's stages are unrolled. */
-enum { GPU_UNROLLED_STIFF = 8, CPU_UNROLLED_STIFF = 16 };
+/* The most components for which the CPU unrolls the stiff method's stages. */
+enum { CPU_UNROLLED_STIFF = 16 };
 
 static void list_derivatives(const ode_plan *plan, const ode_variant *variant, ode_layout *layout) {
   const model *bound = &plan->model;
@@ -33,12 +33,16 @@ static void list_derivatives(const ode_plan *plan, const ode_variant *variant, o
     }
 }
 
+/* A solve that outgrows its registers lives in the caches, and is fastest if few enough run at once
+ * to fit there. Returns the warps to run on a multiprocessor. */
+static int64_t warps_that_fit(const ode_plan *plan, int64_t components) {
+  return components > ODE_MOST_UNROLLED ? 1 : plan->is_stiff || components <= 16 ? 4 : 2;
+}
+
 static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *layout) {
   bool is_gpu = plan->base.device->traits.is_gpu;
   int64_t members = plan->model.members;
-  int64_t components = !is_gpu          ? CPU_COMPONENTS
-                       : plan->is_stiff ? GPU_UNROLLED_STIFF
-                                        : GPU_COMPONENTS;
+  int64_t components = is_gpu ? GPU_COMPONENTS : CPU_COMPONENTS;
   int64_t most = larger(1, components / plan->states - 1);
   if (layout->sensitivities > most)
     most = smaller(most, larger(1, MOST_SEEDS / layout->parameters));
@@ -46,12 +50,13 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
   variant->parts = (int)larger(1, divide_up(layout->sensitivities, most));
   layout->columns = divide_up(layout->sensitivities, variant->parts);
   int64_t size = plan->states * (1 + layout->columns);
-  layout->unrolls_stages = size <= (!plan->is_stiff ? ODE_MOST_UNROLLED
-                                    : is_gpu        ? GPU_UNROLLED_STIFF
-                                                    : CPU_UNROLLED_STIFF);
+  layout->unrolls_stages =
+      size <= (plan->is_stiff && !is_gpu ? CPU_UNROLLED_STIFF : ODE_MOST_UNROLLED);
   bool is_small = layout->unrolls_stages && layout->parameters <= ODE_MOST_UNROLLED &&
                   variant->parts == 1 && !plan->jacobian.is_dense;
   variant->width = !is_gpu && is_small && members >= CPU_WIDTH ? CPU_WIDTH : 1;
+  if (is_gpu && size > GPU_COMPONENTS)
+    variant->warps = plan->base.device->traits.multiprocessors * warps_that_fit(plan, size);
 }
 
 static ofg_status compile(ode_plan *plan, ode_variant *variant) {

@@ -29,7 +29,8 @@ static ofg_status count_devices(int *count) {
 static ofg_status open_device(int index, backend_device **device, device_traits *traits) {
   if (index >= GPUS) return fail(OFG_ERROR_BACKEND, "there is no cuda:%d", index);
   *device = NULL;
-  *traits = (device_traits){"an emulated GPU", true, SHARED_BYTES, .gigaflops = 1e4};
+  *traits = (device_traits){"an emulated GPU", true, SHARED_BYTES, .multiprocessors = 2,
+                            .gigaflops = 1e4};
   return OFG_OK;
 }
 
