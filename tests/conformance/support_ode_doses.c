@@ -60,14 +60,27 @@ static bool is_seen(double time, bool before_records, double t) {
   return time < t || (time == t && before_records);
 }
 
+static const dosing_record *first_row(const regimen *doses, int64_t member) {
+  int low = 0;
+  for (int high = doses->count; low < high;) {
+    int middle = (low + high) / 2;
+    if (doses->records[middle].member < member)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return doses->records + low;
+}
+
 static void dosed_solution(const ensemble *problem, int64_t member, double t,
                            const double complex *y0, const double complex *theta,
                            double complex *y) {
   const regimen *doses = problem->known;
   y[0] = y[1] = 0;
   add_decay(theta, y0, problem->t0.at[member], t, y);
-  for (const dosing_record *row = doses->records; row < doses->records + doses->count; row++) {
-    if (row->member != member) continue;
+  const dosing_record *end = doses->records + doses->count;
+  for (const dosing_record *row = first_row(doses, member); row < end && row->member == member;
+       row++) {
     if (row->evid >= 3 && is_seen(row->time, row->before_records, t)) {
       y[0] = y[1] = 0;
       add_decay(theta, y0, row->time, t, y);

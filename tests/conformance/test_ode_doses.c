@@ -168,28 +168,43 @@ static void doses_count_once_at_inexact_times(UNUSED_STATE) {
   assert_study_right(&problem);
 }
 
-static void members_have_their_own_starts_and_records(UNUSED_STATE) {
-  enum { MEMBERS = 70, EACH = 4 };
-  dosing_record doses[MEMBERS * EACH];
-  ensemble timing = new_ragged_ensemble(ORAL, MEMBERS, 7);
-  for (int k = 0; k < COUNT(doses); k++) {
-    const double rates[] = {0, 3, -2};
-    doses[k] = (dosing_record){.member = k / EACH,
-                               .time = timing.t0.at[k / EACH] + 0.6 * (k % EACH + weyl(k, 2)),
-                               .evid = k % 11 == 5 ? 4 : 1,
-                               .amt = 1 + 4 * weyl(k, 3),
-                               .cmt = 1 + (weyl(k, 5) < 0.5),
-                               .rate = rates[k % 3],
-                               .ii = 0.2 + weyl(k, 7),
-                               .addl = k % 5,
-                               .delay = 2 * weyl(k, 11)};
-  }
-  ensemble dosed = new_study(REGIMEN(doses));
-  timing.model = dosed.model;
-  timing.theta = dosed.theta;
-  timing.known = dosed.known;
+/* Members with their own starts and records, and doses of every kind. */
+static ensemble new_population(int members) {
+  enum { EACH = 4 };
+  const double rates[] = {0, 3, -2};
+  dosing_record *doses = new_guarded(members * EACH * (int64_t)sizeof *doses);
+  ensemble problem = new_ragged_ensemble(ORAL, members, 7);
+  for (int k = 0, member = 0; member < members; member++)
+    for (int own = 0; own < EACH; own++, k++)
+      doses[k] = (dosing_record){.member = member,
+                                 .time = problem.t0.at[member] + 0.6 * (own + weyl(k, 2)),
+                                 .evid = k % 11 == 5 ? 4 : 1,
+                                 .amt = 1 + 4 * weyl(k, 3),
+                                 .cmt = 1 + (weyl(k, 5) < 0.5),
+                                 .rate = rates[k % 3],
+                                 .ii = 0.2 + weyl(k, 7),
+                                 .addl = k % 5,
+                                 .delay = 2 * weyl(k, 11)};
+  ensemble dosed = new_study((regimen){doses, members * EACH});
+  problem.model = dosed.model;
+  problem.theta = dosed.theta;
+  problem.known = dosed.known;
+  return problem;
+}
+
+static void a_population_in_every_form_by_each_method(UNUSED_STATE) {
   ofg_context *context = new_context();
-  assert_both_methods_right(context, dosed_spec(context, &timing), &timing);
+  ensemble problem = new_population(70);
+  assert_both_methods_right(context, dosed_spec(context, &problem), &problem);
+}
+
+static void a_population_that_goes_to_a_gpu_in_chunks(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  ensemble problem = new_population(40000);
+  ofg_ode_spec spec = dosed_spec(context, &problem);
+  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  assert_ode_close(ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE),
+                   ode_exact(&problem, SOLVE), 1e-3);
 }
 
 static void a_late_start_loses_no_accuracy(UNUSED_STATE) {
@@ -292,7 +307,8 @@ int main(void) {
       TEST(a_record_sees_the_state_before_a_dose_at_its_time),
       TEST(before_records_puts_the_dose_first_but_not_its_repeats),
       TEST(doses_count_once_at_inexact_times),
-      TEST(members_have_their_own_starts_and_records),
+      TEST(a_population_in_every_form_by_each_method),
+      TEST(a_population_that_goes_to_a_gpu_in_chunks),
       TEST(a_late_start_loses_no_accuracy),
       TEST(a_dose_model_may_return_less),
       TEST(members_may_share_doses_of_time_and_amount_alone),
