@@ -80,6 +80,13 @@ typedef struct ofg_ode_spec {
   ofg_data *mass;
   /* Zeroed if there are none. */
   ofg_doses doses;
+  /* vector h(vector y0, ...): the initial state, from a call's y0. A NULL name means y0 itself.
+   * This is how a large system's start depends on parameters, since its y0 can have no derivative.
+   */
+  ofg_function initial_state;
+  /* Integers: the states, from 1, that a record shows, to the caller and to the observation model.
+   * NULL means all of them. */
+  ofg_data *outputs;
 } ofg_ode_spec;
 
 /* Makes a plan. It keeps what it needs of the spec, and holds the data. Thread-safe. */
