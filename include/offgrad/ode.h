@@ -2,7 +2,12 @@
  * ...).
  *
  * A member is one initial value problem. A record is one output time of one member; records are
- * numbered member by member, and within a member by time. */
+ * numbered member by member, and within a member by time.
+ *
+ * A system is large if it has more than 128 states, or more than 64 for the stiff method. Its
+ * members are solved one after another, each by the whole device. It takes no doses, and
+ * derivatives for up to 64 elements of parameters. With a mass matrix it needs the stiff method,
+ * and each algebraic equation must be a row of zeros. */
 #ifndef OFFGRAD_ODE_H
 #define OFFGRAD_ODE_H
 
@@ -102,11 +107,11 @@ typedef struct ofg_ode_call {
   int64_t struct_size;
   /* The initial state: `states` elements. */
   ofg_input y0;
-  /* One for each argument that is not data: the right-hand side's in order, the dose model's, and
-   * then, for ofg_ode_log_likelihood alone, the observation model's. */
+  /* One for each argument that is not data: the right-hand side's in order, the dose model's, the
+   * initial state's, and then, for ofg_ode_log_likelihood alone, the observation model's. */
   const ofg_input *parameters;
   int64_t parameter_count;
-  /* Output of ofg_ode_solve: an item of `states` elements for each record. */
+  /* Output of ofg_ode_solve: an item for each record, with an element for each output. */
   ofg_array y;
   /* Input of ofg_ode_pullback, with the shape of y. */
   ofg_array y_adjoint;
@@ -125,10 +130,10 @@ typedef struct ofg_ode_call {
 } ofg_ode_call;
 
 /* Trajectories, with sensitivities. An input's derivative has an item for each record: the
- * column-major matrix of dy[state] / dinput[element]. Thread-safe. */
+ * column-major matrix of dy[output] / dinput[element]. Thread-safe. */
 ofg_status ofg_ode_solve(ofg_plan *plan, const ofg_ode_call *call);
 
-/* The gradient of the sum of y_adjoint * y over states and records. It needs no earlier solve, and
+/* The gradient of the sum of y_adjoint * y over outputs and records. It needs no earlier solve, and
  * stores no trajectory. An input's derivative has an item for each member, or one item that
  * receives their sum, taken in member order. Thread-safe. */
 ofg_status ofg_ode_pullback(ofg_plan *plan, const ofg_ode_call *call);

@@ -34,6 +34,9 @@ typedef struct launch_shape {
   int shared_bytes; /* GPU only */
   bool is_light;    /* CPU only: too little work to share among threads */
   int job_bytes;    /* at least what the kernel declares; needed only on a queue that is held */
+  /* GPU only: all blocks run at once, so they may wait for each other. There are fewer than
+   * `blocks` if the device cannot hold so many, but always as many for one kernel and shape. */
+  bool is_cooperative;
 } launch_shape;
 
 typedef struct compile_request {
@@ -79,6 +82,14 @@ typedef struct backend_table {
   ofg_status (*launch)(backend_queue *queue, backend_kernel *kernel, const void *job,
                        const launch_shape *shape);
   ofg_status (*finish)(backend_queue *queue);
+
+  /* LU with partial pivoting, of a column-major matrix of order n in device memory. `work` is
+   * device memory of lu_bytes, which carries the pivots to lu_solve. That overwrites `count`
+   * columns of length n. A singular matrix is no error, but its solutions are not finite. */
+  ofg_status (*lu_bytes)(backend_queue *queue, int n, int64_t *bytes);
+  ofg_status (*lu_factor)(backend_queue *queue, int n, double *matrix, void *work);
+  ofg_status (*lu_solve)(backend_queue *queue, int n, const double *matrix, void *work,
+                         double *columns, int count);
 
   /* The rest is NULL for the CPU. */
 
