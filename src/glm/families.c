@@ -19,15 +19,15 @@ static double log_choose(double y, double failures) {
 #define AUXILIARY(label) .auxiliary = (label), .auxiliary_derivative = "the derivative for " label
 
 static const glm_family families[] = {
-    [OFG_GLM_NORMAL_ID] = {FAMILY(normal_id), AUXILIARY("sigma"), .cost = 4},
-    [OFG_GLM_BERNOULLI_LOGIT] = {FAMILY(bernoulli_logit), .most_count = 1, .cost = 24},
+    [OFG_GLM_NORMAL_ID] = {FAMILY(normal_id), AUXILIARY("sigma"), .cost = 6},
+    [OFG_GLM_BERNOULLI_LOGIT] = {FAMILY(bernoulli_logit), .most_count = 1, .cost = 30},
     [OFG_GLM_BINOMIAL_LOGIT] = {FAMILY(binomial_logit), .has_trials = true, .most_count = INT32_MAX,
-                                .constant = log_choose, .cost = 24},
+                                .constant = log_choose, .cost = 30},
     [OFG_GLM_POISSON_LOG] = {FAMILY(poisson_log), .most_count = INT32_MAX,
-                             .constant = log_inverse_factorial, .cost = 12},
+                             .constant = log_inverse_factorial, .cost = 15},
     [OFG_GLM_NEG_BINOMIAL_2_LOG] = {FAMILY(neg_binomial_2_log), AUXILIARY("phi"),
                                     .most_count = INT32_MAX, .constant = log_inverse_factorial,
-                                    .cost = 100},
+                                    .cost = 90},
 };
 enum { FAMILIES = sizeof families / sizeof *families };
 

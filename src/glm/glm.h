@@ -63,9 +63,13 @@ typedef struct glm_plan {
 
 extern const plan_kind glm_kind;
 
+/* As a family's `cost`, for the element that a product carries for each row. */
+enum { GLM_PRODUCT_COST = 2 };
+
 /* An evaluation's work, in elements of X. */
 static inline double glm_work(const glm_plan *plan) {
-  return (double)plan->rows * ((double)plan->columns + (plan->family ? plan->family->cost : 0));
+  double row_cost = plan->family ? plan->family->cost : GLM_PRODUCT_COST;
+  return (double)plan->rows * ((double)plan->columns + row_cost);
 }
 
 /* Sets the plan's family, and checks and holds its outcomes. */

@@ -7,8 +7,8 @@
 
 /* The `auto` rule, in glm_work: what one core does during a round trip to a GPU. A product's is
  * longer, as it carries an element for each row. */
-static const double GPU_LIKELIHOOD_WORK = 6e4;
-static const double GPU_PRODUCT_WORK = 1.5e5;
+static const double GPU_LIKELIHOOD_WORK = 5e4;
+static const double GPU_PRODUCT_WORK = 1e5;
 static const double WEAK_GPU_FACTOR = 4;
 
 static ofg_status read_matrix(glm_plan *plan, ofg_data *x) {

@@ -9,7 +9,7 @@
 
 /* Kernels write up to MOST_MAPPED results straight to host memory, which is sooner than a copy.
  * Inputs are always copied: every block reads beta, and reads across the bus take turns. */
-enum { MOST_MAPPED = 16384, MOST_HOST_ADDENDS = 8192 };
+enum { MOST_MAPPED = 16384, MOST_HOST_ADDENDS = 2048 };
 
 enum { RUNS_PER_THREAD = 8, MOST_SPREAD = 64 };
 
