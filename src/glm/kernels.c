@@ -113,8 +113,8 @@ ofg_status glm_launch(glm_plan *plan, channel *on, glm_kernel_id kernel, const v
   }
   int shared_doubles = GLM_SHARED_HEADER + GLM_THREADS * tiling_of(plan, kernel)->each;
   launch_shape shape = {blocks, GLM_THREADS, shared_doubles * 8, glm_work(plan) < LIGHT_WORK};
-  shape.job_bytes = is_likelihood(kernel)      ? sizeof(glm_job)
-                    : kernel == GLM_KERNEL_ADD ? sizeof(glm_add_job)
-                                               : sizeof(glm_product_job);
+  shape.job_bytes = is_likelihood(kernel)      ? (int)sizeof(glm_job)
+                    : kernel == GLM_KERNEL_ADD ? (int)sizeof(glm_add_job)
+                                               : (int)sizeof(glm_product_job);
   return channel_launch(on, found, job, shape);
 }
