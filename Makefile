@@ -57,7 +57,7 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(BUILD)/obj/src/cpu/tiles.o: override CPPFLAGS += $(BLAS_CFLAGS)
+$(BUILD)/obj/src/cpu/tiles.o $(BUILD)/obj/src/cpu/lu.o: override CPPFLAGS += $(BLAS_CFLAGS)
 $(BUILD)/obj/gpu/%.o: override CPPFLAGS += $(CUDA_CFLAGS)
 
 $(BUILD)/obj/embedded.o: scripts/embed.sh $(KERNELS)
@@ -74,7 +74,7 @@ $(LIBRARY): $(BUILD)/lib/$(SONAME)
 
 $(BUILD)/lib/offgrad/cuda.so: $(call objects,gpu/*.c) $(BASE_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $(SHARED) $^ $(NVRTC_LIBS) -L$(dir $(CUDA_LIB))stubs -lcuda -o $@
+	$(LINK) $(SHARED) $^ $(NVRTC_LIBS) -L$(dir $(CUDA_LIB))stubs -lcuda -ldl -o $@
 
 # The command holds the library's code, since it needs the language, which is not exported.
 $(BUILD)/bin/offgrad: $(call objects,src/cli/*.c) $(LIBRARY_OBJECTS)

@@ -68,12 +68,11 @@ static void read_traits(const backend_device *gpu, device_traits *traits) {
   cuDeviceGetName(name, sizeof name, gpu->device);
   cuDeviceTotalMem(&bytes, gpu->device);
   int ratio = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO);
-  int multiprocessors = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  double single_units = (gpu->capability <= 80 ? 64.0 : 128.0) * multiprocessors;
+  double single_units = (gpu->capability <= 80 ? 64.0 : 128.0) * gpu->multiprocessors;
   double gigahertz = 1e-6 * attribute(gpu->device, CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
   *traits = (device_traits){.is_gpu = true,
                             .shared_bytes = gpu->shared_bytes,
-                            .multiprocessors = multiprocessors,
+                            .multiprocessors = gpu->multiprocessors,
                             .gigaflops = 2 * single_units * gigahertz / (ratio > 0 ? ratio : 64)};
   /* An integrated GPU can register host memory only if it is I/O-coherent. */
   traits->is_coherent = attribute(gpu->device, CU_DEVICE_ATTRIBUTE_INTEGRATED) &&
@@ -95,6 +94,7 @@ ofg_status driver_open(int index, backend_device **gpu, device_traits *traits) {
                      attribute(found.device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   found.shared_bytes =
       attribute(found.device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  found.multiprocessors = attribute(found.device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   if (found.capability < OLDEST_CAPABILITY)
     return fail(OFG_ERROR_BACKEND, "cuda:%d has compute capability %d.%d, and offgrad needs 7.0",
                 index, found.capability / 10, found.capability % 10);

@@ -13,6 +13,7 @@ struct backend_device {
   CUcontext context; /* the primary context, which hosts such as JAX use too */
   int capability;    /* 90 for compute capability 9.0 */
   int shared_bytes;
+  int multiprocessors;
 };
 
 ofg_status driver_count_devices(int *count);

@@ -1,9 +1,11 @@
 /* A queue is a stream of its own, or for a while a caller's. */
 #include "queue.h"
 
+#include "core/counts.h"
 #include "core/memory.h"
 #include "driver.h"
 #include "replay.h"
+#include "solver.h"
 
 struct backend_queue {
   backend_device *gpu;
@@ -12,6 +14,7 @@ struct backend_queue {
   CUevent left;    /* marks the end of its work on a caller's stream; NULL before there is any */
   bool is_held;
   replayer steps;
+  solver_handle *solver;
 };
 
 ofg_status queue_create(backend_device *gpu, int threads, backend_queue **queue) {
@@ -34,6 +37,7 @@ void queue_destroy(backend_queue *queue) {
   bool has_driver = driver_enter(queue->gpu) == OFG_OK;
   replayer_clear(&queue->steps, has_driver);
   if (has_driver) {
+    solver_destroy(queue->solver);
     if (queue->left) cuEventDestroy(queue->left);
     driver_leave(cuStreamDestroy(queue->own), "free a stream");
   }
@@ -62,8 +66,31 @@ ofg_status queue_zero(backend_queue *queue, void *to, size_t bytes) {
   return driver_leave(cuMemsetD8Async((CUdeviceptr)to, 0, bytes, queue->stream), "clear memory");
 }
 
+/* Work that cannot be noted would overtake what has been. */
+static ofg_status check_not_held(const backend_queue *queue, const char *work) {
+  return queue->is_held ? fail(OFG_ERROR_BACKEND, "a queue that is held cannot take %s", work)
+                        : OFG_OK;
+}
+
+static ofg_status launch_cooperative(backend_queue *queue, CUfunction kernel, const void *job,
+                                     const launch_shape *shape) {
+  TRY(check_not_held(queue, "a cooperative launch"));
+  TRY(driver_enter(queue->gpu));
+  int each = 0;
+  CUresult result = cuOccupancyMaxActiveBlocksPerMultiprocessor(&each, kernel, shape->threads,
+                                                                (size_t)shape->shared_bytes);
+  if (!result && each == 0) result = CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  int64_t blocks = smaller(shape->blocks, (int64_t)each * queue->gpu->multiprocessors);
+  if (!result)
+    result = cuLaunchCooperativeKernel(kernel, (unsigned)blocks, 1, 1, (unsigned)shape->threads, 1,
+                                       1, (unsigned)shape->shared_bytes, queue->stream,
+                                       (void *[]){(void *)job});
+  return driver_leave(result, "launch a cooperative kernel");
+}
+
 ofg_status queue_launch(backend_queue *queue, backend_kernel *kernel, const void *job,
                         const launch_shape *shape) {
+  if (shape->is_cooperative) return launch_cooperative(queue, (CUfunction)kernel, job, shape);
   if (shape->blocks > INT32_MAX)
     return fail(OFG_ERROR_LIMIT, "a launch of %lld blocks is too large", (long long)shape->blocks);
   step launch = {STEP_LAUNCH,
@@ -73,6 +100,25 @@ ofg_status queue_launch(backend_queue *queue, backend_kernel *kernel, const void
                  (CUfunction)kernel,
                  .bytes = (size_t)shape->job_bytes};
   return enqueue(queue, &launch, job, "launch a kernel");
+}
+
+static solver_place place_of(backend_queue *queue) {
+  return (solver_place){queue->gpu, &queue->solver, queue->stream};
+}
+
+ofg_status queue_lu_bytes(backend_queue *queue, int n, int64_t *bytes) {
+  return solver_bytes(place_of(queue), n, bytes);
+}
+
+ofg_status queue_lu_factor(backend_queue *queue, int n, double *matrix, void *work) {
+  TRY(check_not_held(queue, "a factorisation"));
+  return solver_factor(place_of(queue), n, matrix, work);
+}
+
+ofg_status queue_lu_solve(backend_queue *queue, int n, const double *matrix, void *work,
+                          double *columns, int count) {
+  TRY(check_not_held(queue, "a solve"));
+  return solver_solve(place_of(queue), n, matrix, work, columns, count);
 }
 
 void queue_hold(backend_queue *queue) {

@@ -3,6 +3,7 @@
 LANG_TESTS := $(call programs,tests/lang/test_*.c)
 LANG_TOOLS := $(call programs,tests/lang/tool_*.c)
 UNIT_TESTS := $(call programs,tests/unit/test_*.c)
+BACKEND_TESTS := $(call programs,tests/backend/test_*.c)
 CONFORMANCE := $(call programs,tests/conformance/test_*.c)
 
 $(LANG_TESTS) $(LANG_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LANG_OBJECTS) \
@@ -13,6 +14,10 @@ $(LANG_TESTS) $(LANG_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LANG_OBJECTS) \
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka -lm -o $@
+
+$(BACKEND_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBRARY_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(BLAS_LIBS) -lcmocka -ldl -lm -o $@
 
 $(CONFORMANCE): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,tests/conformance/support*.c) $(LIBRARY)
 	@mkdir -p $(@D)
@@ -31,13 +36,13 @@ $(EMULATED)/offgrad/cuda.so: $(call objects,tests/emulator/*.c gpu/errors.c) \
 	$(LINK) $(SHARED) $^ $(if $(HAS_CUDA),$(NVRTC_LIBS)) -ldl -o $@
 
 .PHONY: check-races test-programs check-gpu check-emulated
-test-programs: all $(LANG_TESTS) $(LANG_TOOLS) $(UNIT_TESTS) $(CONFORMANCE) \
+test-programs: all $(LANG_TESTS) $(LANG_TOOLS) $(UNIT_TESTS) $(BACKEND_TESTS) $(CONFORMANCE) \
     $(BUILD)/bench/offgrad-bench $(BENCH_TOOLS)
 
 RUN = OFFGRAD_CACHE_DIR="$(abspath $(BUILD))/tests/code" JOBS=$(JOBS) tests/run.sh
 
 check: test-programs ## the C tests, on the CPU back end
-	@OFFGRAD_BACKEND=cpu $(RUN) $(CONFORMANCE) $(LANG_TESTS) $(UNIT_TESTS)
+	@OFFGRAD_BACKEND=cpu $(RUN) $(CONFORMANCE) $(LANG_TESTS) $(UNIT_TESTS) $(BACKEND_TESTS)
 
 check-gpu: test-programs ## the conformance suite on the GPU; skipped without one
 	@OFFGRAD_BACKEND=cuda $(RUN) $(CONFORMANCE)

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "cpu/compiler.h"
+#include "cpu/lu.h"
 #include "cpu/machine.h"
 #include "cpu/pool.h"
 #include "cpu/tiles.h"
@@ -124,6 +125,24 @@ static ofg_status cpu_finish(backend_queue *queue) {
   return OFG_OK;
 }
 
+static ofg_status cpu_lu_bytes(backend_queue *queue, int n, int64_t *bytes) {
+  (void)queue;
+  *bytes = lu_pivot_bytes(n);
+  return OFG_OK;
+}
+
+static ofg_status cpu_lu_factor(backend_queue *queue, int n, double *matrix, void *work) {
+  lu_decompose(queue->workers, queue->threads, n, matrix, work);
+  return OFG_OK;
+}
+
+static ofg_status cpu_lu_solve(backend_queue *queue, int n, const double *matrix, void *work,
+                               double *columns, int count) {
+  (void)queue;
+  lu_substitute(n, matrix, work, columns, count);
+  return OFG_OK;
+}
+
 const backend_table cpu_backend = {
     .version = BACKEND_VERSION,
     .count_devices = cpu_count_devices,
@@ -144,4 +163,7 @@ const backend_table cpu_backend = {
     .fetch = cpu_copy,
     .launch = cpu_launch,
     .finish = cpu_finish,
+    .lu_bytes = cpu_lu_bytes,
+    .lu_factor = cpu_lu_factor,
+    .lu_solve = cpu_lu_solve,
 };

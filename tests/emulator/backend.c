@@ -17,6 +17,7 @@
 #include "core/backend.h"
 #include "core/error.h"
 #include "errors.h"
+#include "lu.h"
 
 static const char PRELUDE[] = "tests/emulator/cuda_on_cpu.hpp";
 enum { GPUS = 3, SHARED_BYTES = 227 * 1024, MEMORY_BYTES = 1 << 30 };
@@ -151,8 +152,10 @@ static ofg_status launch(backend_queue *queue, backend_kernel *kernel, const voi
   dladdr(kernel, &info);
   void *code = dlopen(info.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   const char *(*run)(void *, const void *, long long, int, int) = dlsym(code, "emulator_launch");
+  /* Blocks run one after another, so only one can be resident. */
+  int64_t blocks = shape->is_cooperative ? 1 : shape->blocks;
   pthread_mutex_lock(&one_at_a_time);
-  const char *fault = run(kernel, job, shape->blocks, shape->threads, shape->shared_bytes);
+  const char *fault = run(kernel, job, blocks, shape->threads, shape->shared_bytes);
   pthread_mutex_unlock(&one_at_a_time);
   dlclose(code);
   return fault ? fail(OFG_ERROR_DEVICE, "%s: %s", info.dli_sname, fault) : OFG_OK;
@@ -203,8 +206,8 @@ const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...
       BACKEND_VERSION, count_devices, open_device,   close_device, free_bytes, allocate,
       release,         upload,        identify,      compile,      load,       unload,
       find_kernel,     queue_create,  queue_destroy, copy,         copy,       launch,
-      finish,          map,           unmap,         can_address,  zero,       is_idle,
-      join_stream,     finish};
+      finish,          lu_bytes,      lu_factor,     lu_solve,     map,        unmap,
+      can_address,     zero,          is_idle,       join_stream,  finish};
   errors_forward_to(set_error);
   return &table;
 }

@@ -21,11 +21,11 @@ struct double2 {
   double x, y;
 };
 
-static struct { unsigned x; } threadIdx, blockIdx, blockDim;
+static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-constexpr unsigned MAX_THREADS = 256, STACK_BYTES = 1 << 18, SHARED_DOUBLES = 1 << 15;
+constexpr unsigned MAX_THREADS = 512, STACK_BYTES = 1 << 18, SHARED_DOUBLES = 1 << 15;
 enum state { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 
 static ucontext_t scheduler, fibres[MAX_THREADS];
@@ -88,9 +88,11 @@ double ofg_shared[emulator::SHARED_DOUBLES];
 // watched.
 extern "C" const char *emulator_launch(void (*kernel)(const void *), const void *job,
                                        long long blocks, int threads, int shared_bytes) {
+  if (threads > (int)emulator::MAX_THREADS) return "a block has too many threads";
   emulator::kernel = kernel;
   emulator::job = job;
   blockDim.x = threads;
+  gridDim.x = blocks;
   const unsigned char *past = (unsigned char *)ofg_shared + shared_bytes;
   for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
     memset(ofg_shared, 0xff, shared_bytes + 1024);
@@ -116,8 +118,22 @@ static inline double __shfl_xor_sync(unsigned, double value, int mask) {
 }
 
 template <typename type> static inline type __ldcg(const type *address) { return *address; }
+template <typename type> static inline type __ldcs(const type *address) { return *address; }
 static inline int min(int a, int b) { return a < b ? a : b; }
-static inline int atomicAdd(int *address, int value) { return (*address += value) - value; }
+
+template <typename type, typename other> static inline type atomicExch(type *address, other value) {
+  type old = *address;
+  *address = value;
+  return old;
+}
+
+template <typename type, typename other> static inline type atomicAdd(type *address, other value) {
+  return atomicExch(address, *address + value);
+}
+
+template <typename type, typename other> static inline type atomicMin(type *address, other value) {
+  return atomicExch(address, (type)value < *address ? (type)value : *address);
+}
 
 static inline double __longlong_as_double(long long bits) {
   double value;
