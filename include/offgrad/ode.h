@@ -33,8 +33,8 @@ typedef struct ofg_doses {
   /* 0 for a bolus; positive for an infusion at that rate; -2 for one of the dose model's duration.
    */
   ofg_data *rate;
-  /* Integers. 1 is a dose. 3 resets the state to y0, and cancels what is left of earlier doses. 4
-   * is a reset and then a dose. Rows with 0 or 2 are skipped. */
+  /* Integers. 1 is a dose. 3 resets to the initial state, and cancels what is left of earlier
+   * doses. 4 is a reset and then a dose. Rows with 0 or 2 are skipped. */
   ofg_data *evid;
   /* The dose is repeated `addl` (integers) more times, `ii` apart. */
   ofg_data *ii;

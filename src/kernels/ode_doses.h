@@ -105,10 +105,10 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
 }
 
 /* Applies the next dosing event to z. The rates follow when the one after it is sought. */
-OFG_INLINE void ode_give_dose(ode_progress *at, const ode_system *system, int slot, ode_vector z) {
+OFG_INLINE void ode_give_dose(ode_progress *at, ode_system *system, int slot, ode_vector z) {
   ode_dosing *dosing = &at->dosing;
   if (dosing->cmt == ODE_RESET) {
-    ode_initialise(&at->results, system, slot, z);
+    ode_initialise(&at->results, system, slot, z); /* as at the start, where it was checked */
     dosing->open = dosing->order / 2 + 1;
     return;
   }

@@ -8,8 +8,8 @@
 /* Whether steps must end anywhere but at the last record. */
 #define ODE_HAS_STOPS (ODE_HAS_EVENTS || !STEPPER_INTERPOLATES)
 
-OFG_INLINE void ode_load(const ode_job *job, const ode_results *results, ode_system *system,
-                         int slot, ode_vector z) {
+OFG_INLINE ode_outcome ode_load(const ode_job *job, const ode_results *results, ode_system *system,
+                                int slot, ode_vector z) {
   real p[OFG_PARAMETERS];
   model_parameters_at(job->views, results->member, p);
   ODE_EACH(k, OFG_PARAMETERS) system->p[k][slot] = p[k];
@@ -18,7 +18,6 @@ OFG_INLINE void ode_load(const ode_job *job, const ode_results *results, ode_sys
   system->relative_tolerance = (ode_real)job->relative_tolerance;
   system->absolute_tolerance = (ode_real)job->absolute_tolerance;
   system->check[slot] = system->culprit[slot] = system->seed[0][slot] = 0;
-  ode_initialise(results, system, slot, z);
 #if ODE_PARTS > 1
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column(results->part * ODE_COLUMNS + column);
@@ -27,6 +26,7 @@ OFG_INLINE void ode_load(const ode_job *job, const ode_results *results, ode_sys
       system->seed[column * OFG_PARAMETERS + k][slot] = k == varied;
   }
 #endif
+  return ode_initialise(results, system, slot, z);
 }
 
 /* Both of the next functions return whether the solve goes on. */
@@ -38,11 +38,12 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at,
   at->record = job->offsets ? job->offsets[member] : member * job->records_each;
   at->end = job->offsets ? job->offsets[member + 1] : at->record + job->records_each;
   at->time = job->times + (job->shares_times ? 0 : at->record);
-  ode_load(job, &at->results, system, slot, stepper->after);
+  ode_outcome start = ode_load(job, &at->results, system, slot, stepper->after);
   double t0 = system->t0[slot];
   ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
   if (!ode_all_finite(p, OFG_PARAMETERS)) return ode_stop(at, ODE_INPUT_NOT_FINITE, t0);
   if (at->record == at->end) return false;
+  if (start != ODE_DONE) return ode_stop(at, start, t0);
 
   system->last[slot] = at->final_time = at->time[at->end - at->record - 1];
   at->stop = at->span = at->final_time - t0;

@@ -61,14 +61,25 @@ OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {
   return false;
 }
 
-/* Sets z to the initial state and its sensitivities. */
-OFG_INLINE void ode_initialise(const ode_results *results, const ode_system *system, int slot,
-                               ode_vector z) {
+/* Sets z to the initial state and its sensitivities, and says whether they can be used. */
+OFG_INLINE ode_outcome ode_initialise(const ode_results *results, ode_system *system, int slot,
+                                      ode_vector z) {
+#if ODE_HAS_INITIAL_STATE
+  ODE_GATHER_MODEL(system, slot);
+  ode_real start[ODE_SIZE];
+  system->check[slot] =
+      ode_initial_state(p, seed, &system->data[slot], start, &system->culprit[slot]);
+  ODE_EACH(i, ODE_SIZE) z[i][slot] = start[i];
+  if (system->check[slot]) return ODE_INITIAL_CHECK;
+  return ode_is_finite(start, ODE_SIZE) ? ODE_DONE : ODE_INITIAL_NOT_FINITE;
+#else
   ODE_EACH(i, ODE_STATES) z[i][slot] = (ode_real)system->p[i][slot];
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column(results->part * ODE_COLUMNS + column);
     ODE_EACH(i, ODE_STATES) z[(1 + column) * ODE_STATES + i][slot] = i == varied;
   }
+  return ODE_DONE;
+#endif
 }
 
 /* Takes in the next record, which the last step has passed or `is_at_end` of. Returns whether the

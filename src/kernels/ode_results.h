@@ -19,13 +19,19 @@ OFG_INLINE view ode_column_output(const ode_job *job, const ode_results *results
   return model_derivative(job->views, ode_column(results->part * ODE_COLUMNS + column));
 }
 
+/* Element i of a record, from block `block` of z: 0 for the state, and then each column. */
+OFG_INLINE ode_real ode_shown(const ode_real *z, int block, int i) {
+  return z[block * ODE_STATES + ode_output(i)];
+}
+
 OFG_INLINE void ode_write_record(const ode_job *job, const ode_results *results, ofg_index record,
                                  const ode_real *z) {
   ofg_index item = record - job->first_record;
-  if (results->part == 0 && job->y.data) ODE_EACH(i, ODE_STATES) OFG_WRITE(job->y, item, i, z[i]);
+  if (results->part == 0 && job->y.data)
+    ODE_EACH(i, ODE_OUTPUTS) OFG_WRITE(job->y, item, i, ode_shown(z, 0, i));
   ODE_EACH(column, ODE_COLUMNS) {
     view out = ode_column_output(job, results, column);
-    if (out.data) ODE_EACH(i, ODE_STATES) OFG_WRITE(out, item, i, z[(1 + column) * ODE_STATES + i]);
+    if (out.data) ODE_EACH(i, ODE_OUTPUTS) OFG_WRITE(out, item, i, ode_shown(z, 1 + column, i));
   }
 }
 
@@ -36,25 +42,25 @@ OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, i
   ode_write_record(job, results, record, z);
   return ode_is_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
 #else
-  real adjoint[ODE_STATES];
+  real adjoint[ODE_OUTPUTS];
 #if ODE_FORM == ODE_PULLBACK
-  ODE_EACH(i, ODE_STATES) adjoint[i] = OFG_READ(job->y, record - job->first_record, i);
+  ODE_EACH(i, ODE_OUTPUTS) adjoint[i] = OFG_READ(job->y, record - job->first_record, i);
 #else
   real value;
   real direct[ODE_DIRECT + 1];
   model_data data = model_data_at(job->views, job->first + results->member, record);
   ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
-  real state[ODE_STATES];
-  ODE_EACH(i, ODE_STATES) state[i] = z[i];
+  real shown[ODE_OUTPUTS];
+  ODE_EACH(i, ODE_OUTPUTS) shown[i] = ode_shown(z, 0, i);
   system->check[slot] =
-      ode_observe(state, p, &data, &value, adjoint, direct, &system->culprit[slot]);
+      ode_observe(shown, p, &data, &value, adjoint, direct, &system->culprit[slot]);
   if (system->check[slot]) return ODE_OBSERVATION_CHECK;
   results->value += value;
   ODE_EACH(k, ODE_DIRECT) results->direct[k] += direct[k];
 #endif
   ODE_EACH(column, ODE_COLUMNS) {
-    ODE_EACH(i, ODE_STATES) {
-      results->gradient[column] += adjoint[i] * z[(1 + column) * ODE_STATES + i];
+    ODE_EACH(i, ODE_OUTPUTS) {
+      results->gradient[column] += adjoint[i] * ode_shown(z, 1 + column, i);
     }
   }
   bool is_finite = ofg_is_finite(results->value) &&

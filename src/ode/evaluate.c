@@ -11,10 +11,9 @@ static ofg_status refuse(const ofg_array *array, const char *field, const char *
 static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
   const model *bound = &e->plan->model;
   device *on = e->plan->base.device;
-  operand_shape per_record = {1, bound->records, "record", false};
+  operand_shape per_record = {e->plan->output_count, bound->records, "record", false};
   operand_shape per_member = {1, bound->members, "member", false};
   operand_shape summable = {1, bound->members, "member", true};
-  per_record.size = e->plan->states;
 
   operand_shape derivative = e->form == ODE_SOLVE ? per_record : summable;
   e->arguments.count = ode_argument_count(e->plan, e->form);

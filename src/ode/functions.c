@@ -71,6 +71,29 @@ static ofg_status bind_dose_model(ode_plan *plan, const ofg_function *wanted) {
               dose->name, (long long)plan->dose.result.size);
 }
 
+static ofg_status bind_initial_state(ode_plan *plan, const ofg_function *wanted) {
+  static const char role[] = "initial state";
+  const lang_function *function = NULL;
+  TRY(model_find(&plan->model, wanted, 1, role, &function));
+  if (!is_list(function->formals[0].type) || !is_list(function->result))
+    return model_refuse(function, role, "vector h(vector y0, ...)");
+  ode_function *initial = &plan->initial;
+  initial->first = plan->model.count;
+  TRY(model_add_all(&plan->model, &plan->base, function, wanted, OFG_PER_MEMBER));
+  initial->end = plan->model.count;
+  TRY(lang_graph_create(&initial->graph));
+  lang_actual actuals[OFG_MAX_ARGUMENTS] = {model_declare(&plan->model, initial->graph, 0)};
+  initial->state = actuals[0].array;
+  for (int i = initial->first, position = 1; i < initial->end; i++, position++) {
+    actuals[position] = model_declare(&plan->model, initial->graph, i);
+    initial->arrays[i] = actuals[position].array;
+  }
+  TRY(lang_call(initial->graph, plan->model.program, function, actuals, &initial->result));
+  if (initial->result.size == plan->states) return OFG_OK;
+  return fail(OFG_ERROR_SHAPE, "%s returns %lld elements, but there are %lld states",
+              function->name, (long long)initial->result.size, (long long)plan->states);
+}
+
 static ofg_status bind_observation_model(ode_plan *plan, const ofg_ode_spec *spec) {
   static const char role[] = "observation model";
   const lang_function *density = NULL;
@@ -82,8 +105,8 @@ static ofg_status bind_observation_model(ode_plan *plan, const ofg_ode_spec *spe
   lang_formal observations = {"observations", density->formals[0].type, true};
   TRY(model_add(&plan->model, &plan->base, &observations, &spec->observations, OFG_PER_RECORD));
   TRY(model_add_all(&plan->model, &plan->base, density, &spec->observation_model, OFG_PER_RECORD));
-  return apply(plan, density, NULL, &(lang_array){"z", .size = plan->states}, plan->solve_arguments,
-               &plan->observation);
+  return apply(plan, density, NULL, &(lang_array){"z", .size = plan->output_count},
+               plan->solve_arguments, &plan->observation);
 }
 
 /* Knots are finite and sorted, up to any padding. */
@@ -128,10 +151,12 @@ ofg_status ode_bind_functions(ode_plan *plan, const ofg_ode_spec *spec) {
   TRY(lang_parse(&spec->source, &plan->model.program));
   TRY(bind_rhs(plan, spec));
   if (spec->doses.model.name) TRY(bind_dose_model(plan, &spec->doses.model));
+  if (spec->initial_state.name) TRY(bind_initial_state(plan, &spec->initial_state));
   plan->solve_arguments = plan->model.count;
   if (spec->observation_model.name) TRY(bind_observation_model(plan, spec));
   TRY(check_tables(plan, &plan->rhs));
   TRY(check_tables(plan, &plan->dose));
+  TRY(check_tables(plan, &plan->initial));
   return check_tables(plan, &plan->observation);
 }
 

@@ -17,7 +17,7 @@ typedef struct ode_function {
   lang_graph *graph;
   lang_result result;
   int first_array;               /* the graph's array for the time, or for a dose's compartment */
-  int state;                     /* for the state, or for a dose's amt */
+  int state;                     /* for the state, a dose's amt, y0 or a record's outputs */
   int arrays[OFG_MAX_ARGUMENTS]; /* and for each argument */
   int first;
   int end;
@@ -57,17 +57,20 @@ typedef struct ode_jacobian {
   ode_pivot pivots[ODE_MOST_STIFF_STATES]; /* of a sparse matrix, in order */
 } ode_jacobian;
 
-/* The model's arguments are y0, the right-hand side's, the dose model's, the observations, and
- * their model's. */
+/* The model's arguments are y0, the right-hand side's, the dose model's, the initial state's, the
+ * observations, and their model's. */
 typedef struct ode_plan {
   ofg_plan base;
   model model;
   int64_t states;
+  int64_t output_count;    /* the elements of a record */
+  const ofg_data *outputs; /* the state, from 1, of each; NULL if a record is the whole state */
   bool is_single;
   bool is_stiff;
   int solve_arguments; /* those before the observations */
   ode_function rhs;
-  ode_function dose; /* the graph of these two is NULL if there is none */
+  ode_function dose; /* the graph of these three is NULL if there is none */
+  ode_function initial;
   ode_function observation;
   ode_mass mass;
   ode_dosing_plan dosing;
@@ -95,6 +98,9 @@ static inline int ode_argument_count(const ode_plan *plan, int form) {
 }
 
 double ode_start_time(const ode_plan *plan, int64_t member);
+
+/* The state, from 0, that an element of a record shows. */
+int64_t ode_output_state(const ode_plan *plan, int64_t index);
 
 /* Declares an array of the plan's precision. */
 int ode_declare(const ode_plan *plan, lang_graph *graph, const char *name, int64_t size);

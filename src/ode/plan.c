@@ -108,6 +108,32 @@ double ode_start_time(const ode_plan *plan, int64_t member) {
   return plan->t0 ? element(plan->t0, member * plan->job.t0.item_stride) : 0;
 }
 
+int64_t ode_output_state(const ode_plan *plan, int64_t index) {
+  return plan->outputs ? (int64_t)element(plan->outputs, index) - 1 : index;
+}
+
+static ofg_status read_outputs(ode_plan *plan, const ofg_ode_spec *spec) {
+  plan->output_count = plan->states;
+  if (!spec->outputs) return OFG_OK;
+  TRY(plan_hold(&plan->base, spec->outputs, "outputs"));
+  if (!array_is_int(&spec->outputs->values))
+    return fail(OFG_ERROR_ARGUMENT, "outputs must be integers, but its data is real");
+  plan->outputs = spec->outputs;
+  plan->output_count = data_elements(spec->outputs);
+  if (plan->output_count == 0)
+    return fail(OFG_ERROR_SHAPE, "outputs is empty; leave it out to have all the states");
+  if (plan->states <= ODE_MOST_STATES && plan->output_count > ODE_MOST_STATES)
+    return fail(OFG_ERROR_LIMIT, "outputs has %lld elements, but an ensemble's limit is %d",
+                (long long)plan->output_count, ODE_MOST_STATES);
+  for (int64_t i = 0; i < plan->output_count; i++) {
+    int64_t state = ode_output_state(plan, i);
+    if (state < 0 || state >= plan->states)
+      return fail(OFG_ERROR_ARGUMENT, "outputs[%lld] is %lld, but must be a state from 1 to %lld",
+                  (long long)i + 1, (long long)state + 1, (long long)plan->states);
+  }
+  return OFG_OK;
+}
+
 static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->t0) {
     TRY(plan_hold_finite(&plan->base, spec->t0, "t0"));
@@ -157,6 +183,7 @@ static ofg_status build(ofg_plan *base, const void *given) {
   TRY(read_settings(plan, spec));
   TRY(read_records(plan, spec));
   TRY(check_times(plan, spec));
+  TRY(read_outputs(plan, spec));
   TRY(choose_method(plan, spec));
   TRY(ode_count_doses(plan, &spec->doses));
   TRY(ode_bind_functions(plan, spec));
@@ -181,6 +208,7 @@ static void clear(ofg_plan *base) {
   mass_clear(&plan->mass);
   lang_graph_free(plan->rhs.graph);
   lang_graph_free(plan->dose.graph);
+  lang_graph_free(plan->initial.graph);
   lang_graph_free(plan->observation.graph);
   model_clear(&plan->model);
 }

@@ -12,6 +12,7 @@ ofg_status ode_report_status(const ode_report *report) {
   switch (report->outcome) {
   case ODE_DONE:
     return OFG_OK;
+  case ODE_INITIAL_CHECK:
   case ODE_RHS_CHECK:
   case ODE_OBSERVATION_CHECK:
   case ODE_DOSE_CHECK:
@@ -56,6 +57,12 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
   case ODE_INPUT_NOT_FINITE:
     model_check_finite(&e->arguments, member);
     return fail(OFG_REJECT_NOT_FINITE, "member %lld: %s", (long long)member + 1, ofg_last_error());
+  case ODE_INITIAL_NOT_FINITE:
+    error_set("the initial state or its derivatives are not finite");
+    break;
+  case ODE_INITIAL_CHECK:
+    explain_check(e->plan, &e->plan->initial, report);
+    break;
   case ODE_RHS_NOT_FINITE:
     error_set("the right-hand side or its derivatives are not finite");
     break;

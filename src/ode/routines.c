@@ -2,16 +2,17 @@
  *
  *   ode_column, ode_direct  the index in p of each wanted derivative
  *   ode_inlet               the cmt of each compartment that receives infusions
+ *   ode_output              the state that each element of a record shows
  *   ODE_SHARE               what a unit dose into an equation adds to a state
  *   ode_rhs                 the slope of z
  *   ode_coupling            the change in the columns' slopes, along a change of time and state
  *   ode_switches            a segment's constants, and its end
  *   ode_dose_model          a dose's amount, lag and duration
+ *   ode_initial_state       z at the start, if a function gives it
  *   ode_observe             a record's log density
  *
- * Each wanted element of y0 or of the right-hand side's or dose model's parameters is a column of
- * sensitivities, which forward mode advances. The observation model is differentiated in reverse.
- */
+ * Each wanted element of y0 or of another parameter is a column of sensitivities, which forward
+ * mode advances. The observation model's own are not: it is differentiated in reverse. */
 #include "ode/routines.h"
 
 #include <float.h>
@@ -29,6 +30,7 @@ typedef struct writer {
   lang_node *outputs; /* room for twice z, or for a dose's terms, or for the direct gradient */
   lang_node seeds[MAX_PARAMETER_ELEMENTS]; /* laid out like p, the state taking y0's place */
   lang_node rate_seeds[ODE_MOST_STATES];
+  lang_node adjoints[ODE_MOST_STATES]; /* of a record */
 } writer;
 
 static bool is_wanted(const writer *w, int argument) { return w->variant->wanted >> argument & 1; }
@@ -83,11 +85,12 @@ static void write_preamble(const writer *w) {
   int form = w->variant->form;
   bool has_dose_model = plan->dosing.has_doses && plan->dose.graph;
   define(w, "OFG_MEETS_SINGLES", plan->is_single);
-  model_write(&plan->model, ode_argument_count(plan, form), form == ODE_SOLVE ? plan->states : 1,
-              w->out);
+  model_write(&plan->model, ode_argument_count(plan, form),
+              form == ODE_SOLVE ? plan->output_count : 1, w->out);
   define(w, "ODE_FORM", form);
   define(w, "ODE_SINGLE", plan->is_single);
   define(w, "ODE_STATES", plan->states);
+  define(w, "ODE_OUTPUTS", plan->output_count);
   define(w, "ODE_COLUMNS", layout->columns);
   define(w, "ODE_PARTS", w->variant->parts);
   define(w, "ODE_DIRECT", layout->direct);
@@ -98,6 +101,7 @@ static void write_preamble(const writer *w) {
   define(w, "ODE_HELD_INTS", plan->segments.ints.count);
   define(w, "ODE_HAS_DOSES", plan->dosing.has_doses);
   define(w, "ODE_HAS_DOSE_MODEL", has_dose_model);
+  define(w, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
   define(w, "ODE_INLETS", plan->dosing.inlet_count);
 
   define(w, "ODE_EVENTS_MOVE", plan->segments.can_move || has_dose_model);
@@ -110,6 +114,9 @@ static void write_preamble(const writer *w) {
               "#include \"kernels/ode_segment.h\"\n\n",
               (unsigned long long)ode_algebraic_set(plan));
   write_tables(w);
+  int outputs[ODE_MOST_STATES];
+  for (int64_t i = 0; i < plan->output_count; i++) outputs[i] = (int)ode_output_state(plan, i);
+  write_list("ode_output", outputs, plan->output_count, w->out);
   write_list("ode_inlet", plan->dosing.inlets, plan->dosing.inlet_count, w->out);
   write_list("ode_column", layout->varied, layout->sensitivities, w->out);
   write_list("ode_direct", layout->varied + layout->sensitivities, layout->direct, w->out);
@@ -120,7 +127,9 @@ static void write_preamble(const writer *w) {
 /* Points a seed at the writer's nodes for each array that may vary. */
 static int gather_seeds(writer *w, const ode_function *function, lang_seed *seeds) {
   int count = 0;
-  if (function != &w->plan->dose) seeds[count++] = (lang_seed){function->state, w->seeds};
+  if (function == &w->plan->rhs || (function == &w->plan->initial && is_wanted(w, 0)))
+    seeds[count++] = (lang_seed){function->state, w->seeds};
+  if (function == &w->plan->observation) seeds[count++] = (lang_seed){function->state, w->adjoints};
   if (function == &w->plan->rhs) seeds[count++] = (lang_seed){w->plan->dosing.rates, w->rate_seeds};
   for (int i = function->first; i < function->end; i++)
     if (is_wanted(w, i))
@@ -261,6 +270,22 @@ static ofg_status write_dose_model(writer *w) {
   return lang_emit(dose->graph, &routine, w->out);
 }
 
+static ofg_status write_initial_state(writer *w) {
+  const ode_function *initial = &w->plan->initial;
+  int64_t states = w->plan->states;
+  int directions = declare_directions(w, initial->graph);
+  for (int64_t i = 0; i < states; i++) w->outputs[i] = initial->result.nodes[i];
+  for (int64_t column = 0; column < w->layout->columns; column++) {
+    aim(w, initial->graph, directions, column);
+    TRY(tangent(w, initial, w->outputs, states, w->outputs + (1 + column) * states));
+  }
+  lang_routine routine = {
+      "ode_initial_state",
+      "const real *p, const ode_real *seed, const model_data *data, ode_real *z, real *culprit",
+      &(lang_output){"z", w->outputs, states * (1 + w->layout->columns)}, 1};
+  return lang_emit(initial->graph, &routine, w->out);
+}
+
 static ofg_status write_observation_model(writer *w) {
   const ode_function *density = &w->plan->observation;
   const ode_layout *layout = w->layout;
@@ -271,7 +296,7 @@ static ofg_status write_observation_model(writer *w) {
   for (int64_t k = 0; k < layout->direct; k++)
     w->outputs[k] = w->seeds[layout->varied[layout->sensitivities + k]];
   lang_output outputs[] = {{"value", density->result.nodes, 1},
-                           {"adjoint", w->seeds, layout->columns ? w->plan->states : 0},
+                           {"adjoint", w->adjoints, layout->columns ? w->plan->output_count : 0},
                            {"direct", w->outputs, layout->direct}};
   lang_routine routine = {"ode_observe",
                           "const real *z, const real *p, const model_data *data, real *value, "
@@ -290,6 +315,7 @@ static ofg_status write_all(writer *w) {
   }
   if (plan->segments.has_switches) TRY(write_switches(w));
   if (plan->dosing.has_doses && plan->dose.graph) TRY(write_dose_model(w));
+  if (plan->initial.graph) TRY(write_initial_state(w));
   if (w->variant->form == ODE_LOG_LIKELIHOOD) TRY(write_observation_model(w));
   text_printf(w->out, "\n#include \"kernels/ode_%s.h\"\n", plan->is_stiff ? "stiff" : "explicit");
   return text_status(w->out);
