@@ -68,6 +68,10 @@ extern const bench_family ode_chain_family;
 extern const bench_family ode_stiff_chain_family;
 extern const bench_family ode_thermal_family;
 extern const bench_family ode_lorenz_family;
+extern const bench_family ode_stencil_family;
+extern const bench_family ode_dense_family;
+extern const bench_family ode_rod_family;
+extern const bench_family ode_growth_family;
 
 /* The fractional part of i * sqrt(prime), from i = 1: inputs that any language reproduces. */
 double weyl(int64_t i, int prime);

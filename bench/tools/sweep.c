@@ -63,6 +63,8 @@ static const struct {
       {160, 1000, 1}}},
     {&ode_lv_family, {{1}, {4}, {8}, {16}, {32}, {64}, {96}, {128}, {192}, {256}, {1024}}},
     {&ode_robertson_family, {{1}, {4}, {8}, {16}, {32}, {64}, {96}, {128}, {192}, {256}, {1024}}},
+    {&ode_stencil_family, {{256}, {512}, {1024}, {2048}, {8192}, {32768}}},
+    {&ode_growth_family, {{500}, {2000}, {8000}, {32000}}},
 };
 
 /* Makes the plan under the setting `backend`, says whether it is on a GPU, and gives the median

@@ -1,0 +1,215 @@
+/* The workloads that solve one large system. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "workload.h"
+
+enum { MOST_PARAMETERS = 3 };
+
+typedef struct system_problem {
+  ofg_data *y0;
+  int parameter_count;
+  double parameters[MOST_PARAMETERS];
+  /* A workload returns a value and a gradient, or else a trajectory. */
+  double value;
+  double gradient[MOST_PARAMETERS];
+  ofg_array y;
+} system_problem;
+
+/* Caches y0 and the times, and completes `spec`. Frees `y0`. */
+static ofg_status create_plan(ofg_context *context, ofg_ode_spec spec, double *y0, ofg_array times,
+                              bench_size size, system_problem *problem, ofg_plan **plan) {
+  spec.struct_size = sizeof spec;
+  spec.rhs.name = "rhs";
+  spec.states = size.count;
+  spec.members = 1;
+  spec.relative_tolerance = spec.absolute_tolerance = size.tolerance > 0 ? size.tolerance : 1e-6;
+  ofg_status status = put(context, ofg_vector(y0, size.count), &problem->y0);
+  if (status == OFG_OK) status = put(context, times, &spec.times);
+  if (status == OFG_OK) status = ofg_ode_create(context, &spec, plan);
+  ofg_data_release(spec.times);
+  free(y0);
+  return status;
+}
+
+#define MISFIT "real misfit(real observed, vector y) { return -0.5 * dot_self(y - observed); }\n"
+
+/* The same, with MISFIT as the observation model, and every observation 1. */
+static ofg_status create_fit_plan(ofg_context *context, ofg_ode_spec spec, double *y0,
+                                  ofg_array times, bench_size size, system_problem *problem,
+                                  ofg_plan **plan) {
+  const double observed = 1;
+  spec.observation_model.name = "misfit";
+  require(put(context, ofg_vector(&observed, 1), &spec.observations.data));
+  ofg_status status = create_plan(context, spec, y0, times, size, problem, plan);
+  ofg_data_release(spec.observations.data);
+  return status;
+}
+
+static system_problem *new_problem(system_problem start) {
+  system_problem *problem = allocate(1, sizeof *problem);
+  *problem = start;
+  return problem;
+}
+
+static double *new_irregular_state(int64_t states) {
+  double *y0 = allocate(states, sizeof *y0);
+  for (int64_t i = 0; i < states; i++) y0[i] = weyl(i + 1, 2);
+  return y0;
+}
+
+static ofg_status evaluate_system(ofg_plan *plan, void *opaque) {
+  system_problem *problem = opaque;
+  ofg_input parameters[MOST_PARAMETERS];
+  for (int j = 0; j < problem->parameter_count; j++)
+    parameters[j] =
+        (ofg_input){ofg_vector(&problem->parameters[j], 1), ofg_vector(&problem->gradient[j], 1)};
+  ofg_ode_call call = {.struct_size = sizeof call,
+                       .y0 = {.value = ofg_cached(problem->y0)},
+                       .parameters = parameters,
+                       .parameter_count = problem->parameter_count,
+                       .y = problem->y};
+  if (problem->y.data) return ofg_ode_solve(plan, &call);
+  call.value = ofg_vector(&problem->value, 1);
+  return ofg_ode_log_likelihood(plan, &call);
+}
+
+static bench_result summarise_system_fit(const void *opaque) {
+  const system_problem *problem = opaque;
+  bench_result result = {.value_sum = problem->value, .gradient_count = problem->parameter_count};
+  for (int j = 0; j < problem->parameter_count; j++) result.gradient_head[j] = problem->gradient[j];
+  return result;
+}
+
+static void destroy_system(void *opaque) {
+  system_problem *problem = opaque;
+  ofg_data_release(problem->y0);
+  free(problem->y.data);
+  free(problem);
+}
+
+#define SYSTEM_FUNCTIONS(creator, summariser)                                                      \
+  .create = (creator), .evaluate = evaluate_system, .summarise = (summariser),                     \
+  .destroy = destroy_system
+
+static const ofg_argument SCALARS[MOST_PARAMETERS];
+static const double END = 2;
+
+static const char STENCIL[] = "vector rhs(real t, vector y, real D, real r) {\n"
+                              "  int n = num_elements(y);\n"
+                              "  vector[n] dy;\n"
+                              "  for (i in 1:n) {\n"
+                              "    real left = y[i == 1 ? n : i - 1];\n"
+                              "    real right = y[i == n ? 1 : i + 1];\n"
+                              "    dy[i] = D * (left - 2 * y[i] + right) + r * y[i] * (1 - y[i]);\n"
+                              "  }\n"
+                              "  return dy;\n"
+                              "}\n" MISFIT;
+
+static void *create_stencil(ofg_context *context, bench_size size, ofg_plan **plan,
+                            ofg_status *status) {
+  system_problem *problem =
+      new_problem((system_problem){.parameter_count = 2, .parameters = {1, 1}});
+  const ofg_ode_spec spec = {.source.text = STENCIL, .rhs = {NULL, SCALARS, 2}};
+  *status = create_fit_plan(context, spec, new_irregular_state(size.count), ofg_vector(&END, 1),
+                            size, problem, plan);
+  return problem;
+}
+
+const bench_family ode_stencil_family = {.name = "ode-stencil",
+                                         .gpu_sizes = {{512}, {1048576}},
+                                         SYSTEM_FUNCTIONS(create_stencil, summarise_system_fit)};
+
+static const char DENSE[] = "vector rhs(real t, vector y, real a, real b, data matrix A) {\n"
+                            "  return a * A * y - b * y;\n"
+                            "}\n" MISFIT;
+
+static void *create_dense(ofg_context *context, bench_size size, ofg_plan **plan,
+                          ofg_status *status) {
+  system_problem *problem =
+      new_problem((system_problem){.parameter_count = 2, .parameters = {1, 1}});
+  int64_t n = size.count;
+  double *matrix = allocate(n * n, sizeof *matrix);
+  for (int64_t j = 1; j <= n; j++)
+    for (int64_t i = 1; i <= n; i++)
+      matrix[(j - 1) * n + i - 1] = sin((double)(i * (j + 1))) / sqrt((double)n);
+  ofg_argument arguments[3] = {[2] = {.dims = {n, n}}};
+  *status = put(context, ofg_vector(matrix, n * n), &arguments[2].data);
+  free(matrix);
+  const ofg_ode_spec spec = {.source.text = DENSE, .rhs = {NULL, arguments, 3}};
+  if (*status == OFG_OK)
+    *status = create_fit_plan(context, spec, new_irregular_state(n), ofg_vector(&END, 1), size,
+                              problem, plan);
+  ofg_data_release(arguments[2].data);
+  return problem;
+}
+
+const bench_family ode_dense_family = {.name = "ode-dense",
+                                       .gpu_sizes = {{8192}},
+                                       SYSTEM_FUNCTIONS(create_dense, summarise_system_fit)};
+
+/* Hairer and Wanner, Solving Ordinary Differential Equations II, section IV.1. The species u and v
+ * alternate, and are held at 1 and 3 beyond the ends. */
+static const char ROD[] =
+    "vector rhs(real t, vector y, real A, real B, real alpha) {\n"
+    "  int cells = num_elements(y) %/% 2;\n"
+    "  real D = alpha * square(cells + 1);\n"
+    "  vector[2 * cells] dy;\n"
+    "  for (i in 1:cells) {\n"
+    "    real u = y[2 * i - 1];\n"
+    "    real v = y[2 * i];\n"
+    "    real u_sides = (i > 1 ? y[2 * i - 3] : 1) + (i < cells ? y[2 * i + 1] : 1);\n"
+    "    real v_sides = (i > 1 ? y[2 * i - 2] : 3) + (i < cells ? y[2 * i + 2] : 3);\n"
+    "    real made = (u * v - B) * u;\n"
+    "    dy[2 * i - 1] = A - u + made + D * (u_sides - 2 * u);\n"
+    "    dy[2 * i] = D * (v_sides - 2 * v) - made;\n"
+    "  }\n"
+    "  return dy;\n"
+    "}\n" MISFIT;
+
+static void *create_rod(ofg_context *context, bench_size size, ofg_plan **plan,
+                        ofg_status *status) {
+  system_problem *problem =
+      new_problem((system_problem){.parameter_count = 3, .parameters = {1, 3, 0.02}});
+  int64_t cells = size.count / 2;
+  double *y0 = allocate(size.count, sizeof *y0);
+  for (int64_t i = 0; i < cells; i++) {
+    y0[2 * i] = 1 + sin(2 * M_PI * (double)(i + 1) / (double)(cells + 1));
+    y0[2 * i + 1] = 3;
+  }
+  const double times[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  const ofg_ode_spec spec = {
+      .source.text = ROD, .rhs = {NULL, SCALARS, 3}, .method = OFG_ODE_STIFF};
+  *status = create_fit_plan(context, spec, y0, ofg_vector(times, 10), size, problem, plan);
+  return problem;
+}
+
+const bench_family ode_rod_family = {.name = "ode-rod",
+                                     SYSTEM_FUNCTIONS(create_rod, summarise_system_fit)};
+
+static void *create_growth(ofg_context *context, bench_size size, ofg_plan **plan,
+                           ofg_status *status) {
+  enum { RECORDS = 1001 };
+  double times[RECORDS];
+  for (int k = 0; k < RECORDS; k++) times[k] = k / 100.0;
+  ofg_array y = ofg_items(allocate(RECORDS * size.count, sizeof(float)), size.count, RECORDS);
+  y.type = OFG_FLOAT32;
+  system_problem *problem = new_problem((system_problem){.y = y});
+  const ofg_ode_spec spec = {.source.text = "vector rhs(real t, vector y) { return y; }",
+                             .precision = OFG_FLOAT32};
+  *status = create_plan(context, spec, new_irregular_state(size.count), ofg_vector(times, RECORDS),
+                        size, problem, plan);
+  return problem;
+}
+
+static bench_result summarise_growth(const void *opaque) {
+  const ofg_array *y = &((const system_problem *)opaque)->y;
+  const float *last = (const float *)y->data + (y->count - 1) * y->size;
+  bench_result result = {0};
+  for (int64_t i = 0; i < y->size; i++) result.value_sum += last[i];
+  return result;
+}
+
+const bench_family ode_growth_family = {.name = "ode-growth",
+                                        .gpu_sizes = {{500}, {500000}},
+                                        SYSTEM_FUNCTIONS(create_growth, summarise_growth)};
