@@ -1,6 +1,7 @@
 /* The memory budget, running out of memory, data in place, and large copies. */
 #include <stdio.h>
 
+#include "support_glm.h"
 #include "support_gp.h"
 #include "support_ode.h"
 
@@ -82,6 +83,8 @@ static void data_in_place_is_never_uploaded(UNUSED_STATE) {
   if (!on_gpu()) skip();
   gp_problem gp = new_gp_problem(140, 2);
   ensemble ode = new_ragged_ensemble(ORAL, is_emulated() ? 50 : 20000, 3);
+  regression glm = new_regression(OFG_GLM_NORMAL_ID, 700, 5);
+  glm_result glm_results[2];
   gp_result gp_results[2];
   ode_result ode_results[2];
   for (int in_place = 0; in_place < 2; in_place++) {
@@ -91,8 +94,10 @@ static void data_in_place_is_never_uploaded(UNUSED_STATE) {
         gp_evaluate(new_gp_plan(context, gp_spec(context, &gp)), &gp, GP_GRADIENT);
     ode_results[in_place] =
         ode_evaluate(new_ode_plan(context, ode_spec(context, &ode)), &ode, LOG_LIKELIHOOD);
+    glm_results[in_place] = glm_evaluate(new_glm_plan(context, glm_spec(context, &glm)), &glm);
     assert_int_equal(counter(context, "data_bytes_uploaded") == 0, in_place);
   }
+  assert_glm_same_bits(glm_results[1], glm_results[0]);
   assert_gp_same_bits(gp_results[1], gp_results[0]);
   assert_ode_same_bits(ode_results[1], ode_results[0]);
 }
