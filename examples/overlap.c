@@ -2,7 +2,6 @@
  *
  *   overlap [POINTS]
  */
-#define _POSIX_C_SOURCE 199309L
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -19,8 +18,10 @@ static void check(ofg_status status) {
 
 static double microseconds(void) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
+  timespec_get(&now, TIME_UTC);
+  static time_t first_second; /* a double could not hold the date in nanoseconds */
+  if (!first_second) first_second = now.tv_sec;
+  return 1e6 * (double)(now.tv_sec - first_second) + 1e-3 * (double)now.tv_nsec;
 }
 
 /* Stands for the rest of a model: priors, transforms, another likelihood. */

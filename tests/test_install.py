@@ -44,6 +44,16 @@ def test_the_c_example_builds_and_matches_its_closed_form(installed, tmp_path):
     assert printed == {name: pytest.approx(each, abs=2e-4) for name, each in expected.items()}
 
 
+def test_the_overlap_example_builds_and_runs(installed, tmp_path):
+    search = str(installed / "lib/pkgconfig")
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "offgrad", PKG_CONFIG_PATH=search))
+    run("cc", ROOT / "examples/overlap.c", *flags, "-o", tmp_path / "overlap")
+    printed = dict(line.split()[:2] for line in run(tmp_path / "overlap", "1").splitlines())
+    value = -0.5 * math.log(2 * math.pi * (1.3**2 + 0.09))
+    assert float(printed["value"]) == pytest.approx(value, abs=1e-6)
+    assert printed["hidden"].endswith("%")
+
+
 def test_the_library_exports_only_what_the_headers_declare(installed):
     headers = "".join(path.read_text() for path in (installed / "include/offgrad").glob("*.h"))
     symbols = run("nm", "-D", "--defined-only", installed / "lib/liboffgrad.so").splitlines()

@@ -13,7 +13,7 @@ struct profile_row {
   char title[TITLE_BYTES];
   char device_name[16];
   long long plans;
-#define COST_FIELD(name) _Atomic long long name;
+#define COST_FIELD(name) atomic_llong name;
   COST_LIST(COST_FIELD)
 #undef COST_FIELD
 };

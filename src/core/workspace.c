@@ -15,6 +15,9 @@ enum { MOST_MAPPED_BYTES = 256 << 10 };
 /* A copy is shared in pieces of this many elements. A few threads use up the memory's bandwidth. */
 enum { PIECE_ELEMENTS = 4096, LEAST_PIECES = 6, MOST_COPYING_THREADS = 8 };
 
+/* Waking those threads pays only in an evaluation that stages this much. */
+enum { LEAST_SHARED_BYTES = 2 << 20 };
+
 static ofg_status ensure_queue(workspace *space, int index) {
   device *on = space->device;
   backend_queue **queue = &space->channels[index].queue;
@@ -24,6 +27,7 @@ static ofg_status ensure_queue(workspace *space, int index) {
 ofg_status workspace_reserve(workspace *space, int channels, int64_t channel_bytes,
                              int64_t scratch_bytes) {
   device *on = space->device;
+  space->channel_count = channels;
   space->channel_bytes = channel_room(channel_bytes);
   int64_t bytes = channels * space->channel_bytes;
   if (space->has_stream_work &&
@@ -109,7 +113,8 @@ static bool can_share(workspace *space) {
 }
 
 void workspace_copy(workspace *space, const ofg_array *to, const ofg_array *from) {
-  if (to->size * to->count < LEAST_PIECES * PIECE_ELEMENTS || !can_share(space)) {
+  if (to->size * to->count < LEAST_PIECES * PIECE_ELEMENTS ||
+      space->channel_count * space->channel_bytes < LEAST_SHARED_BYTES || !can_share(space)) {
     array_copy(to, from);
     return;
   }
@@ -137,7 +142,7 @@ int64_t channel_room(int64_t bytes) { return round_up(bytes, WORKSPACE_ALIGNMENT
 
 void channel_route(channel *on, int64_t bytes) {
   on->is_mapped =
-      bytes <= MOST_MAPPED_BYTES ||
+      bytes <= MOST_MAPPED_BYTES / on->space->channel_count ||
       (bytes != ROUTE_MIRRORED && device_works_in_place(on->device, on->space->settings->in_place));
 }
 

@@ -7,7 +7,7 @@
 #include "core/profile.h"
 #include "offgrad/request.h"
 
-enum { MAX_CHANNELS = 8, WORKSPACE_ALIGNMENT = 64 };
+enum { MAX_CHANNELS = 4, WORKSPACE_ALIGNMENT = 64 };
 
 /* A queue, and staging memory with a mirror on the device. On the CPU the two are one. On a
  * caller's stream there is only the mirror, so the host must not touch what it takes. */
@@ -28,6 +28,7 @@ typedef struct workspace {
   const settings *settings;
   struct workspace *next;
   channel channels[MAX_CHANNELS];
+  int channel_count; /* of the evaluation in flight */
   int64_t channel_bytes;
   buffer staging;
   buffer mirror;
@@ -76,8 +77,8 @@ channel *workspace_channel(workspace *space, int index);
 int64_t channel_room(int64_t bytes);
 
 /* Chooses the route for what is taken, sent and fetched from now on: `bytes` in all, which kernels
- * touch about once. If they are few, kernels address the staging memory itself, and nothing is
- * copied. ROUTE_MIRRORED, with which a channel starts, rules that out. */
+ * touch about once. If they are few, on all channels together, kernels address the staging memory
+ * itself, and nothing is copied. ROUTE_MIRRORED, with which a channel starts, rules that out. */
 #define ROUTE_MIRRORED INT64_MAX
 void channel_route(channel *on, int64_t bytes);
 

@@ -15,7 +15,7 @@ static const double LEAST_RELATIVE_TOLERANCE[] = {1e-14, 1e-6};
 static const double LEAST_ABSOLUTE_TOLERANCE[] = {DBL_MIN, 1e-30};
 
 /* The `auto` rule: a GPU takes about as long for one member as for thousands. */
-static const double GPU_MEMBERS = 64;
+static const double GPU_MEMBERS = 80;
 static const double WEAK_GPU_FACTOR = 8;
 
 static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {

@@ -109,6 +109,15 @@ def test_integer_arithmetic_that_o1_makes_real_is_accepted(faults_o1, run):
         run(faults_o1, 18)
 
 
+def test_the_profile_appears_when_the_model_ends(faults, run):
+    printed, _ = run(faults, 22, draws=100, OFFGRAD_PROFILE="1")
+    summary = printed[printed.index("offgrad profile") :]
+    row = re.search(r"(?m)^ +(?:cpu|cuda:\d+) +(\d+) +(\d+) .* an ensemble of 2 members", summary)
+    assert row
+    assert int(row[1]) > int(row[2]) > 0
+    assert "offgrad profile" not in run(faults, 22, OFFGRAD_PROFILE="0")[0]
+
+
 def test_verify_mode_catches_any_reuse_of_a_uid(faults, run):
     with pytest.raises(CmdStanError, match="UID 5 already names other data"):
         run(faults, 8, OFFGRAD_VERIFY="1")
