@@ -35,6 +35,7 @@ static ofg_status cuda_allocate(backend_device *gpu, memory_kind kind, size_t by
 
 static void cuda_release(backend_device *gpu, memory_kind kind, void *block) {
   if (driver_enter(gpu) != OFG_OK) return;
+  gpu->releases++;
   driver_leave(kind == MEMORY_STAGING ? cuMemFreeHost(block) : cuMemFree((CUdeviceptr)block),
                "free memory");
 }

@@ -3,6 +3,7 @@
 #define OFG_GPU_DRIVER_H
 
 #include <cuda.h>
+#include <stdatomic.h>
 
 #include "core/backend.h"
 #include "core/error.h"
@@ -13,6 +14,7 @@ struct backend_device {
   CUcontext context; /* the primary context, which hosts such as JAX use too */
   int capability;    /* 90 for compute capability 9.0 */
   int shared_bytes;
+  atomic_uint releases; /* of blocks of memory */
   int multiprocessors;
 };
 

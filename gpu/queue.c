@@ -131,7 +131,7 @@ ofg_status queue_submit(backend_queue *queue, bool *is_graph) {
   queue->is_held = false;
   TRY(text_status(&queue->steps.noted));
   TRY(driver_enter(queue->gpu));
-  return driver_leave(replayer_run(&queue->steps, queue->gpu->context, queue->stream, is_graph),
+  return driver_leave(replayer_run(&queue->steps, queue->gpu, queue->stream, is_graph),
                       "launch an evaluation");
 }
 

@@ -67,7 +67,7 @@ static void instantiate(sequence *known, CUcontext context) {
 }
 
 /* Finds the graph of the noted steps. New ones take the place of those unused for longest. */
-static CUgraphExec find_graph(replayer *all, CUcontext context) {
+static CUgraphExec find_graph(replayer *all, const backend_device *gpu) {
   sequence *oldest = all->kept;
   for (sequence *known = all->kept; known < all->kept + KEPT_SEQUENCES; known++) {
     if (known->last_use < oldest->last_use) oldest = known;
@@ -75,7 +75,14 @@ static CUgraphExec find_graph(replayer *all, CUcontext context) {
         memcmp(known->steps.bytes, all->noted.bytes, all->noted.length) != 0)
       continue;
     known->last_use = ++all->clock;
-    if (!known->graph) instantiate(known, context);
+    /* A copy in a graph is bound to its block of memory, and a new block may have an old address.
+     */
+    unsigned releases = gpu->releases;
+    if (known->graph && known->releases == releases) return known->graph;
+    if (known->graph) cuGraphExecDestroy(known->graph);
+    known->graph = NULL;
+    known->releases = releases;
+    instantiate(known, gpu->context);
     return known->graph;
   }
   if (oldest->graph) cuGraphExecDestroy(oldest->graph);
@@ -85,8 +92,8 @@ static CUgraphExec find_graph(replayer *all, CUcontext context) {
   return NULL;
 }
 
-CUresult replayer_run(replayer *all, CUcontext context, CUstream stream, bool *is_graph) {
-  CUgraphExec graph = all->noted.length ? find_graph(all, context) : NULL;
+CUresult replayer_run(replayer *all, const backend_device *gpu, CUstream stream, bool *is_graph) {
+  CUgraphExec graph = all->noted.length ? find_graph(all, gpu) : NULL;
   *is_graph = graph != NULL;
   if (graph) return cuGraphLaunch(graph, stream);
   CUresult result = CUDA_SUCCESS;

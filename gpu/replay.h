@@ -3,9 +3,7 @@
 #ifndef OFG_GPU_REPLAY_H
 #define OFG_GPU_REPLAY_H
 
-#include <cuda.h>
-
-#include "core/text.h"
+#include "driver.h"
 
 typedef enum step_kind { STEP_SEND, STEP_FETCH, STEP_LAUNCH } step_kind;
 
@@ -28,6 +26,7 @@ enum { KEPT_SEQUENCES = 12 };
 typedef struct sequence {
   text steps; /* each launch is followed by its job */
   CUgraphExec graph;
+  unsigned releases; /* the device's count when the graph was made */
   uint64_t last_use;
 } sequence;
 
@@ -42,7 +41,7 @@ void replayer_begin(replayer *all);
 void replayer_note(replayer *all, const step *next, const void *job);
 
 /* Enqueues what has been noted. */
-CUresult replayer_run(replayer *all, CUcontext context, CUstream stream, bool *is_graph);
+CUresult replayer_run(replayer *all, const backend_device *gpu, CUstream stream, bool *is_graph);
 
 void replayer_clear(replayer *all, bool has_driver);
 

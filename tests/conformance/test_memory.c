@@ -79,6 +79,18 @@ static void running_out_at_any_allocation_leaves_the_plan_usable(UNUSED_STATE) {
   assert_gp_result_right(&problem, GP_GRADIENT, e->result);
 }
 
+/* On a GPU the second round replays a graph, and later ones must not use it on freed memory. */
+static void a_call_is_right_after_another_has_grown_its_workspace(UNUSED_STATE) {
+  gp_problem problem = new_gp_problem(140, 2), wide = problem;
+  ofg_plan *plan = gp_plan_for(&problem);
+  for (int round = 0; round < 5; round++) {
+    problem.theta.at[1] *= 1.1;
+    assert_gp_right(plan, &problem);
+    set_gp_columns(&wide, 1 + round);
+    if (round > 0) gp_evaluate(plan, &wide, GP_VALUE);
+  }
+}
+
 static void data_in_place_is_never_uploaded(UNUSED_STATE) {
   if (!on_gpu()) skip();
   gp_problem gp = new_gp_problem(140, 2);
@@ -125,6 +137,7 @@ int main(void) {
       TEST(a_budget_must_be_a_size),
       TEST(a_plan_past_the_budget_fails_with_the_bytes_needed),
       TEST(running_out_at_any_allocation_leaves_the_plan_usable),
+      TEST(a_call_is_right_after_another_has_grown_its_workspace),
       TEST(data_in_place_is_never_uploaded),
       TEST(large_copies_that_threads_share_are_whole),
   };
