@@ -24,7 +24,7 @@ enum { OFG_HOST = 0, OFG_CACHED = 1, OFG_DEVICE = 2 };
  * An input with one item, or with an item_stride of 0, is shared by all members. An output with
  * NULL data is not computed. Within an item, matrices are column-major, and the last index of a
  * Stan array varies faster than its first, but slower than those of the vectors or matrices in it.
- * The library borrows an array for the length of a call, and never writes to an input. */
+ * The library borrows an array until the call's work is done, and never writes to an input. */
 typedef struct ofg_array {
   void *data;
   int32_t type;
