@@ -25,6 +25,11 @@ constexpr const char *how_to_renew =
 template <typename... Arguments>
 constexpr bool any_var = (stan::is_var<stan::scalar_type_t<Arguments>>::value || ...);
 
+template <typename T>
+constexpr bool is_contiguous_list =
+    std::is_same_v<T, std::vector<double>> || std::is_same_v<T, Eigen::VectorXd> ||
+    std::is_same_v<T, Eigen::Map<Eigen::VectorXd>>;
+
 template <typename T> constexpr Type type_of() {
   if constexpr (stan::is_std_vector<T>::value) {
     Type element = type_of<typename T::value_type>();
@@ -71,13 +76,17 @@ struct Value {
   std::vector<double> numbers;
   bool is_var;
   size_t first_operand; // of the call's, if it is var
+  // An initial state that is data may be large, so its numbers stay where Stan has them.
+  const double *borrowed = nullptr;
 
   bool has_role(const char *role) const { return std::strcmp(argument->role, role) == 0; }
   int leading() const { return argument->leading; }
   std::vector<int64_t> item_dims() const { return {dims.begin() + leading(), dims.end()}; }
   int64_t count() const { return product(0, leading()); }
   int64_t item_size() const { return product(leading(), dims.size()); }
-  ofg_array items() const { return ofg_items(numbers.data(), item_size(), count()); }
+  ofg_array items() const {
+    return ofg_items(borrowed ? borrowed : numbers.data(), item_size(), count());
+  }
 
   // The input, and the place of its derivative in the gradient of the call's operands.
   ofg_input input(double *gradient) const {
@@ -119,9 +128,18 @@ public:
     std::vector<const Value *> found;
     for (const Value &value : values)
       if (value.has_role("parameter") || value.has_role("dose_parameter") ||
-          value.has_role("observation_parameter"))
+          value.has_role("initial_parameter") || value.has_role("observation_parameter"))
         found.push_back(&value);
     return found;
+  }
+
+  // For a call that is evaluated again after its arguments are gone.
+  void copy_borrowed() {
+    for (Value &value : values) {
+      if (!value.borrowed) continue;
+      value.numbers.assign(value.borrowed, value.borrowed + value.item_size());
+      value.borrowed = nullptr;
+    }
   }
 
   void add_to_adjoints(const std::vector<double> &gradient) const {
@@ -154,6 +172,13 @@ private:
     Value &value = values.back();
     if constexpr (std::is_same_v<T, double>) {
       if (value.argument->type.base == Base::integer) check_is_int(value, x);
+    }
+    if constexpr (is_contiguous_list<T>) {
+      if (value.has_role("initial_state")) {
+        value.dims = {static_cast<int64_t>(x.size())};
+        value.borrowed = x.data();
+        return;
+      }
     }
     constexpr Type type = type_of<T>();
     constexpr int base_rank = type.base == Base::matrix ? 2 : type.base > Base::real ? 1 : 0;

@@ -27,7 +27,8 @@ public:
   Ensemble(const Call &call, std::vector<Datum> held) : Setup(call, std::move(held)) {
     read_times(call);
     for (Datum &datum : data) {
-      bool per_member = datum.has_role("t0") || datum.has_role("data");
+      bool per_member =
+          datum.has_role("t0") || datum.has_role("data") || datum.has_role("initial_data");
       if (per_member && datum.argument->leading == 1) take_per_member(call, datum);
     }
     if (const Datum *counts = find("dose_counts"))
@@ -51,6 +52,10 @@ public:
     return is_ragged() ? times_.size : members * times_.size;
   }
   int64_t times_per_member() const { return times_.size; }
+  int64_t record_size(int64_t states) const {
+    const Datum *outputs = find("outputs");
+    return outputs ? outputs->dims[0] : states;
+  }
 
   ofg_plan *plan(const Call &call, int64_t members, bool observed) {
     int64_t states = call.find("initial_state")->item_size();
@@ -217,6 +222,8 @@ private:
     std::vector<ofg_argument> own = arguments(binding.function, "data", call, "parameter");
     std::vector<ofg_argument> dosed_own =
         arguments(binding.dose_model, "dose_data", call, "dose_parameter");
+    std::vector<ofg_argument> initial_own =
+        arguments(binding.initial_state, "initial_data", call, "initial_parameter");
     std::vector<ofg_argument> observed_own;
     check_mass(call, states);
     ofg_ode_spec spec = solver_;
@@ -237,6 +244,9 @@ private:
     spec.times = handle("times");
     spec.counts = handle("counts");
     spec.mass = handle("mass");
+    spec.outputs = handle("outputs");
+    if (binding.initial_state.name)
+      spec.initial_state = as_function(binding.initial_state, initial_own);
     spec.doses = dose_columns();
     if (binding.dose_model.name) spec.doses.model = as_function(binding.dose_model, dosed_own);
     const Library &library = Library::get(call.caller);

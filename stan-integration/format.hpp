@@ -10,7 +10,7 @@
 
 namespace offgrad {
 
-constexpr int newest_format = 2;
+constexpr int newest_format = 3;
 
 enum class Base { integer, real, vector, row_vector, matrix, none };
 
@@ -22,7 +22,7 @@ struct Type {
 // A Stan function that the library runs.
 struct Function {
   const char *name;          // null if there is none
-  std::vector<bool> is_data; // for each argument after the two that the primitive supplies
+  std::vector<bool> is_data; // for each argument after those that the primitive supplies
 };
 
 struct Fingerprint {
@@ -39,6 +39,7 @@ struct Binding {
   const char *source; // null for a built-in kernel
   std::vector<Fingerprint> fingerprints;
   Function dose_model = {};
+  Function initial_state = {};
 };
 
 struct Argument {

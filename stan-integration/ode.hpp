@@ -43,7 +43,7 @@ public:
 
   // A column for each record.
   Eigen::MatrixXd solve() const {
-    Eigen::MatrixXd y(states, ensemble.records(members));
+    Eigen::MatrixXd y(ensemble.record_size(states), ensemble.records(members));
     ofg_ode_call request = {};
     request.y = ofg_items(y.data(), y.rows(), y.cols());
     run(Library::get(caller).ode_solve, false, inputs_with(nullptr), request);
@@ -123,6 +123,7 @@ inline Eigen::Matrix<var, -1, 1> member_logliks_on_tape(OdeCall &&transient) {
 }
 
 inline Eigen::Matrix<var, -1, -1> trajectories_on_tape(OdeCall &&transient) {
+  transient.copy_borrowed();
   const OdeCall *call = stan::math::make_chainable_ptr(std::move(transient));
   auto results = as_results(call->solve());
   stan::math::reverse_pass_callback([call, results] { call->pull_back(results.adj()); });

@@ -43,8 +43,7 @@ static ofg_status find_observation_model(const lang_program *program, binding *o
   if (!model) return OFG_OK;
   lang_type state = {LANG_VOID, 0};
   if (model->formal_count >= FIRST_OWN_ARGUMENT) state = model->formals[1].type;
-  if (!types_equal(state, (lang_type){LANG_VECTOR, 0}) &&
-      !types_equal(state, (lang_type){LANG_REAL, 1}))
+  if (!is_state(state))
     return fail_at(model->location,
                    "an observation model takes the observation and then the state, as in "
                    "real %s(%s observed, vector y, ...)",
@@ -67,6 +66,21 @@ static ofg_status find_dose_model(const lang_program *program, binding *out) {
   return check_function(program, model, out->used);
 }
 
+/* The first argument's name sets this apart from a helper whose result the model itself passes as
+ * y0, which would silently be applied twice. */
+static ofg_status find_initial_state(const lang_program *program, binding *out) {
+  TRY(find_definition(program, out->name, "_init", &out->initial_state));
+  const lang_function *function = out->initial_state;
+  if (!function) return OFG_OK;
+  if (function->formal_count < FIRST_OWN_INITIAL_ARGUMENT || !is_state(function->result) ||
+      !is_state(function->formals[0].type) || strcmp(function->formals[0].name, "y0") != 0)
+    return fail_at(function->location,
+                   "by its name %s gives the initial state of %s, so it must have the form "
+                   "vector %s(vector y0, ...) with its first argument called y0, or another name",
+                   function->name, out->name, function->name);
+  return check_function(program, function, out->used);
+}
+
 ofg_status binding_create(const lang_program *program, const family *primitive, const char *name,
                           lang_location cause, binding *out) {
   *out = (binding){.family = primitive, .name = memory_copy_string(name)};
@@ -86,6 +100,7 @@ ofg_status binding_create(const lang_program *program, const family *primitive, 
                    primitive->noun, primitive->shape);
   TRY(check_function(program, out->function, out->used));
   if (primitive->has_dose_model) TRY(find_dose_model(program, out));
+  if (primitive->has_initial_state) TRY(find_initial_state(program, out));
   return primitive->has_observation_model ? find_observation_model(program, out) : OFG_OK;
 }
 

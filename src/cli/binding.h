@@ -10,11 +10,12 @@ typedef struct binding {
   const lang_function *function;          /* NULL for the forms that stand alone */
   const lang_function *observation_model; /* may be NULL */
   const lang_function *dose_model;        /* may be NULL */
+  const lang_function *initial_state;     /* may be NULL */
   bool is_built_in;
   bool *used; /* for each function of the program, whether the binding reaches it */
 } binding;
 
-/* Finds the function `name` and its dose and observation models, and checks them. A message about a
+/* Finds the function `name` and those that are named after it, and checks them. A message about a
  * missing function is located at `cause`. Free the binding even after a failure. */
 ofg_status binding_create(const lang_program *program, const family *primitive, const char *name,
                           lang_location cause, binding *out);

@@ -20,7 +20,7 @@ bool is_from_own_file(const lang_function *function) {
 
 static bool is_real(lang_type type) { return types_equal(type, (lang_type){LANG_REAL, 0}); }
 
-static bool is_state(lang_type type) {
+bool is_state(lang_type type) {
   return types_equal(type, (lang_type){LANG_VECTOR, 0}) ||
          types_equal(type, (lang_type){LANG_REAL, 1});
 }
@@ -71,7 +71,8 @@ static const family ode = {.name = "ode",
                            .shape = "vector f(real t, vector y, ...)",
                            .fits = is_right_hand_side,
                            .has_observation_model = true,
-                           .has_dose_model = true};
+                           .has_dose_model = true,
+                           .has_initial_state = true};
 
 static const family gp = {.name = "gp",
                           .noun = "kernel",
@@ -100,10 +101,12 @@ static const slot ode_setup[] = {
     COUNTS,
     REQUIRED("data",             NULL, SLOT_DATA,             0, 0, 1),
     REQUIRED("dose_data",        NULL, SLOT_DOSE_DATA,        0, 0, 1),
+    REQUIRED("initial_data",     NULL, SLOT_INITIAL_DATA,     0, 0, 1),
     REQUIRED("observation_data", NULL, SLOT_OBSERVATION_DATA, 0, 0, 2),
     {"rel_tol",       "rel_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_OPTION},
     {"abs_tol",       "abs_tol",       SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_WITH_PREVIOUS},
     {"max_num_steps", "max_num_steps", SLOT_FIXED, LANG_INT,  {0, 0, 0}, SLOT_WITH_PREVIOUS},
+    {"outputs",       "outputs",       SLOT_FIXED, LANG_INT,  {1, 1, 1}, SLOT_OPTION},
     SWITCH("stiff"),
     SWITCH("single_precision"),
     {"mass", "mass", SLOT_COLUMNS, LANG_REAL, {1, 1, 1}, SLOT_OPTION},
@@ -121,9 +124,10 @@ static const slot ode_setup[] = {
 
 static const slot ode_solve[] = {
     PLAN,
-    REQUIRED("initial_state",  "y0", SLOT_STATE,           0, 0, 1),
-    REQUIRED("parameter",      NULL, SLOT_PARAMETERS,      0, 1, 1),
-    REQUIRED("dose_parameter", NULL, SLOT_DOSE_PARAMETERS, 0, 1, 1),
+    REQUIRED("initial_state",     "y0", SLOT_STATE,              0, 0, 1),
+    REQUIRED("parameter",         NULL, SLOT_PARAMETERS,         0, 1, 1),
+    REQUIRED("dose_parameter",    NULL, SLOT_DOSE_PARAMETERS,    0, 1, 1),
+    REQUIRED("initial_parameter", NULL, SLOT_INITIAL_PARAMETERS, 0, 1, 1),
     {0}};
 
 static const slot ode_loglik[] = {
@@ -131,6 +135,7 @@ static const slot ode_loglik[] = {
     REQUIRED("initial_state",         "y0", SLOT_STATE,                  0, 0, 1),
     REQUIRED("parameter",             NULL, SLOT_PARAMETERS,             0, 1, 1),
     REQUIRED("dose_parameter",        NULL, SLOT_DOSE_PARAMETERS,        0, 1, 1),
+    REQUIRED("initial_parameter",     NULL, SLOT_INITIAL_PARAMETERS,     0, 1, 1),
     REQUIRED("observation_parameter", NULL, SLOT_OBSERVATION_PARAMETERS, 0, 0, 1),
     {0}};
 

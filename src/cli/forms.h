@@ -12,6 +12,7 @@ typedef struct family {
   bool (*fits)(const lang_function *function); /* NULL if the forms run no function of the user's */
   bool has_observation_model;
   bool has_dose_model;
+  bool has_initial_state;
   /* The signature of the library's own function of that name, or NULL. May be NULL itself. */
   const lang_function *(*built_in)(const char *name);
   const char *built_in_example;
@@ -27,6 +28,8 @@ typedef enum slot_kind {
   SLOT_PARAMETERS,             /* each of its other own arguments */
   SLOT_DOSE_DATA,              /* as SLOT_DATA, of the dose model */
   SLOT_DOSE_PARAMETERS,        /* as SLOT_PARAMETERS, of the dose model */
+  SLOT_INITIAL_DATA,           /* as SLOT_DATA, of the initial state's function */
+  SLOT_INITIAL_PARAMETERS,     /* as SLOT_PARAMETERS, of the initial state's function */
   SLOT_OBSERVATIONS,           /* the observation model's first argument */
   SLOT_OBSERVATION_DATA,       /* as SLOT_DATA, of the observation model */
   SLOT_OBSERVATION_PARAMETERS, /* as SLOT_PARAMETERS, of the observation model */
@@ -77,8 +80,8 @@ typedef struct form {
 extern const form forms[];
 extern const int form_count;
 
-/* The two arguments that a primitive supplies come before the function's own. */
-enum { FIRST_OWN_ARGUMENT = 2 };
+/* The arguments that a primitive supplies come before the function's own: two, or y0 alone. */
+enum { FIRST_OWN_ARGUMENT = 2, FIRST_OWN_INITIAL_ARGUMENT = 1 };
 
 /* The form that makes a family's plans, or NULL if it needs none. */
 const form *setup_of(const family *primitive);
@@ -93,6 +96,9 @@ static inline bool formal_is_data(const lang_formal *formal) {
 static inline bool types_equal(lang_type a, lang_type b) {
   return a.base == b.base && a.array_rank == b.array_rank;
 }
+
+/* A vector, or an array of reals. */
+bool is_state(lang_type type);
 
 bool ends_with(const char *string, const char *suffix);
 

@@ -7,7 +7,7 @@
 #include "../../stan-integration/fingerprint.h"
 #include "core/error.h"
 
-enum { HEADER_FORMAT = 2 };
+enum { HEADER_FORMAT = 3 };
 
 /* A C++ string literal, in pure ASCII, with a line for each line of the string. */
 static void write_literal(const char *string, text *out) {
@@ -33,14 +33,15 @@ static void write_type(lang_type type, text *out) {
 }
 
 /* Stan's names are letters, digits and underscores, so they need no escaping. */
-static void write_function(const char *name, const lang_function *function, text *out) {
+static void write_function(const char *name, const lang_function *function, int first_own,
+                           text *out) {
   if (!function) {
     text_printf(out, "    {nullptr, {}},\n");
     return;
   }
   text_printf(out, "    {\"%s\", {", name);
-  for (int i = FIRST_OWN_ARGUMENT; i < function->formal_count; i++)
-    text_printf(out, "%s%s", i > FIRST_OWN_ARGUMENT ? ", " : "",
+  for (int i = first_own; i < function->formal_count; i++)
+    text_printf(out, "%s%s", i > first_own ? ", " : "",
                 formal_is_data(&function->formals[i]) ? "true" : "false");
   text_printf(out, "}},\n");
 }
@@ -61,8 +62,13 @@ static ofg_status write_source(const lang_program *program, const binding *bound
 
 static ofg_status write_fingerprints(const lang_program *program, const binding *bound,
                                      const text code[STANC_LEVELS], text *out) {
-  /* A function that the model later defines must not lose to the built-in one unnoticed. */
+  /* A function that the model later defines must not lose to the built-in one, or be left out,
+   * unnoticed. */
   if (bound->is_built_in) text_printf(out, "{\"%s\", {0}}", bound->name);
+  if (bound->family->has_dose_model && !bound->dose_model)
+    text_printf(out, "{\"%s_dose\", {0}},\n     ", bound->name);
+  if (bound->family->has_initial_state && !bound->initial_state)
+    text_printf(out, "{\"%s_init\", {0}},\n     ", bound->name);
   const char *separator = "";
   for (int i = 0; i < lang_function_count(program); i++) {
     if (!bound->used[i]) continue;
@@ -84,19 +90,21 @@ static ofg_status write_binding(const lang_program *program, const binding *boun
                                 const text code[STANC_LEVELS], text *out) {
   const lang_function *observed = bound->observation_model;
   const lang_function *dosed = bound->dose_model;
+  const lang_function *initial = bound->initial_state;
   text_printf(out, "\nstatic const offgrad::Binding %s_%s = {\n", bound->name, bound->family->name);
   text_printf(out, "    library,\n    offgrad_compiled_model,\n");
   if (bound->function)
-    write_function(bound->name, bound->function, out);
+    write_function(bound->name, bound->function, FIRST_OWN_ARGUMENT, out);
   else
     text_printf(out, "    {\"%s\", {}},\n", bound->family->name); /* for messages */
-  write_function(observed ? observed->name : NULL, observed, out);
+  write_function(observed ? observed->name : NULL, observed, FIRST_OWN_ARGUMENT, out);
   text_printf(out, "    ");
   TRY(write_source(program, bound, out));
   text_printf(out, ",\n    {");
   TRY(write_fingerprints(program, bound, code, out));
   text_printf(out, "},\n");
-  write_function(dosed ? dosed->name : NULL, dosed, out);
+  write_function(dosed ? dosed->name : NULL, dosed, FIRST_OWN_ARGUMENT, out);
+  write_function(initial ? initial->name : NULL, initial, FIRST_OWN_INITIAL_ARGUMENT, out);
   text_printf(out, "};\n");
   return OFG_OK;
 }

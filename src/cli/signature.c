@@ -34,8 +34,8 @@ static void expect(expectation *list, const slot *from, const char *name, lang_t
 }
 
 static void expect_own(expectation *list, const slot *from, const lang_function *function,
-                       bool data) {
-  for (int i = FIRST_OWN_ARGUMENT; function && i < function->formal_count; i++) {
+                       int first, bool data) {
+  for (int i = first; function && i < function->formal_count; i++) {
     const lang_formal *formal = &function->formals[i];
     if (formal_is_data(formal) == data) expect(list, from, formal->name, formal->type);
   }
@@ -48,6 +48,7 @@ static ofg_status expand(const form *shape, const binding *bound, const lang_fun
   const lang_function *dosed = bound->dose_model;
   size_t capacity = function ? (size_t)function->formal_count : 0;
   if (observed) capacity += (size_t)observed->formal_count;
+  if (bound->initial_state) capacity += (size_t)bound->initial_state->formal_count;
   if (dosed) capacity += (size_t)dosed->formal_count;
   for (const slot *at = shape->slots; at->role; at++) capacity++;
   *list =
@@ -69,15 +70,20 @@ static ofg_status expand(const form *shape, const binding *bound, const lang_fun
       break;
     case SLOT_DATA:
     case SLOT_PARAMETERS:
-      expect_own(list, at, function, at->kind == SLOT_DATA);
+      expect_own(list, at, function, FIRST_OWN_ARGUMENT, at->kind == SLOT_DATA);
       break;
     case SLOT_DOSE_DATA:
     case SLOT_DOSE_PARAMETERS:
-      expect_own(list, at, dosed, at->kind == SLOT_DOSE_DATA);
+      expect_own(list, at, dosed, FIRST_OWN_ARGUMENT, at->kind == SLOT_DOSE_DATA);
+      break;
+    case SLOT_INITIAL_DATA:
+    case SLOT_INITIAL_PARAMETERS:
+      expect_own(list, at, bound->initial_state, FIRST_OWN_INITIAL_ARGUMENT,
+                 at->kind == SLOT_INITIAL_DATA);
       break;
     case SLOT_OBSERVATION_DATA:
     case SLOT_OBSERVATION_PARAMETERS:
-      expect_own(list, at, observed, at->kind == SLOT_OBSERVATION_DATA);
+      expect_own(list, at, observed, FIRST_OWN_ARGUMENT, at->kind == SLOT_OBSERVATION_DATA);
       break;
     }
   }
@@ -355,9 +361,9 @@ static bool has_formal(const lang_function *function, const char *name) {
 
 /* Names each parameter of `own` that the declaration treats as data: a setup by taking it, and an
  * evaluation by leaving it out. */
-static void hint_at_data(const form *shape, const lang_function *own, const lang_function *declared,
-                         text *problem) {
-  for (int i = FIRST_OWN_ARGUMENT; own && i < own->formal_count; i++) {
+static void hint_at_data(const form *shape, const lang_function *own, int first,
+                         const lang_function *declared, text *problem) {
+  for (int i = first; own && i < own->formal_count; i++) {
     const lang_formal *formal = &own->formals[i];
     if (formal_is_data(formal) || has_formal(declared, formal->name) != shape->is_setup) continue;
     text_printf(problem, ". If %s belongs to the setup, declare it as data in %s", formal->name,
@@ -377,9 +383,12 @@ static void hint_at_cause(const form *shape, const binding *bound, const expecta
                 ". It can take no observations, since the model defines neither %s_obs_lpdf nor "
                 "%s_obs_lpmf",
                 bound->name, bound->name);
-  if (!bound->is_built_in) hint_at_data(shape, bound->function, declared, problem);
-  hint_at_data(shape, bound->dose_model, declared, problem);
-  if (observes) hint_at_data(shape, bound->observation_model, declared, problem);
+  if (!bound->is_built_in)
+    hint_at_data(shape, bound->function, FIRST_OWN_ARGUMENT, declared, problem);
+  hint_at_data(shape, bound->dose_model, FIRST_OWN_ARGUMENT, declared, problem);
+  hint_at_data(shape, bound->initial_state, FIRST_OWN_INITIAL_ARGUMENT, declared, problem);
+  if (observes)
+    hint_at_data(shape, bound->observation_model, FIRST_OWN_ARGUMENT, declared, problem);
 }
 
 ofg_status signature_match(const form *shape, const binding *bound, const lang_function *declared,

@@ -34,6 +34,11 @@ static ofg_status write_forms(const binding *bound, text *out) {
                 "  // For a dose's bioavailability, lag or duration, define "
                 "vector %s_dose(int cmt, real amt, ...).\n",
                 bound->name);
+  if (bound->family->has_initial_state && !bound->initial_state)
+    text_printf(out,
+                "  // For a large system whose start depends on parameters, define "
+                "vector %s_init(vector y0, ...).\n",
+                bound->name);
   if (bound->family->has_observation_model && !bound->observation_model)
     text_printf(out,
                 "  // For the faster log likelihood, define real %s_obs_lpdf(real observed, "

@@ -28,6 +28,7 @@ real se_gp_lpdf(vector y, int plan, real alpha, real rho, real noise_variance);
 """
 WHOLE = RHS + OBSERVED + SETUP + LOGLIK
 DOSE = "vector f_dose(int cmt, real amt, real lag, data real salt) { return [salt * amt, lag]'; }\n"
+INIT = "vector f_init(vector y0, real gain, data real base) { return base + gain * y0; }\n"
 COLUMNS = "data vector time, data vector amt"
 
 
@@ -109,6 +110,23 @@ def test_suggestions_cover_the_dose_model_and_every_option(stan, tmp_path):
     assert stan(functions + suggested.replace("amt);", f"amt, {options});")).stderr == ""
     header = (tmp_path / "m_offgrad.hpp").read_text()
     assert "salt * amt" in header and '"before_records", 1}' in header
+
+
+def test_initial_states_arguments_follow_the_dose_models(stan, tmp_path):
+    functions = RHS + INIT + DOSE + OBSERVED
+    suggested = stan(functions).stdout
+    assert "data real dose, data real salt, data real base, data array[] real time" in suggested
+    assert (
+        "f_ode_loglik(int plan, vector y0, matrix p, vector lag, vector gain, real s);" in suggested
+    )
+    assert stan(functions + suggested).stderr == ""
+    assert "base + gain * y0" in (tmp_path / "m_offgrad.hpp").read_text()
+
+
+def test_header_notes_the_functions_that_would_change_its_meaning(stan, tmp_path):
+    stan(WHOLE)
+    header = (tmp_path / "m_offgrad.hpp").read_text()
+    assert '{"f_init", {0}}' in header and '{"f_dose", {0}}' in header
 
 
 def test_own_data_may_have_the_name_of_an_option(stan, tmp_path):
@@ -266,6 +284,9 @@ def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
             "has 4 arguments, but needs 5",
         ),
         (DOSE.replace("int cmt", "real cmt") + WHOLE, r"the dose model of f.*f_dose\(int cmt, "),
+        (INIT.replace("y0", "theta") + WHOLE, "initial state of f.*first argument called y0"),
+        ("real f_init(vector y0) { return 1; }" + WHOLE, r"initial state of f.*vector f_init\("),
+        (with_options("data vector outputs"), r"outputs must be array\[\] int"),
         (WHOLE + "matrix f_ode_statistics(int plan, vector y0, matrix p);", "declare y0 as data"),
         (WHOLE + SOLVE + "matrix f_ode_solve(int plan, vector y0, vector p);", "the same type"),
         (WHOLE + "real f_ode_loglik(real x) { return x; }", "no overload of it can have a body"),

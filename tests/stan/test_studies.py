@@ -1,4 +1,4 @@
-"""Stiff, algebraic, forced and dosed ensembles, against Stan's own solvers and closed forms."""
+"""Stiff, algebraic, forced and dosed ensembles and a large system, against Stan and closed forms."""
 
 import cmath
 import math
@@ -15,6 +15,7 @@ MODEL = Path(__file__).parent / "models/studies.stan"
 STIFF, DIAGONAL_DAE, MIXED_DAE, ROOM, OWN_DOSES, PER_MEMBER, PER_DOSE, TANK, LONG_MASS = range(
     1, 10
 )
+ROD, SCALED_ROD = 11, 12
 PLAIN, TRAJECTORIES, SUM, MEMBERS = range(4)
 all_forms = pytest.mark.parametrize("form", [TRAJECTORIES, SUM, MEMBERS])
 both_methods = pytest.mark.parametrize("stiff", [0, 1])
@@ -73,6 +74,21 @@ def strengths(values):
     return {"strength": values, "S": len(values)}
 
 
+def wave(cells, number):
+    """An eigenvector of the rod's second differences."""
+    return [math.sin(math.pi * number * i / (cells + 1)) for i in range(1, cells + 1)]
+
+
+def rods(count, cells):
+    return {
+        "rods": count,
+        "cells": cells,
+        "rod_y0": wave(cells, 1),
+        "bump": wave(cells, cells // 3),
+        "outputs": [cells - 1, 2, cells - 1],
+    }
+
+
 ROWS = [row for table in TABLES for row in table]
 DATA = {
     "stiff": 1,
@@ -99,6 +115,7 @@ DATA = {
     **columns(ROWS),
     **strengths(uniform(0.5, 1.5, len(ROWS))),
     "growth": [0.25, 1, math.nan],
+    **rods(M, 6),
 }
 PARAMETERS = {
     "p": [[1.3, 0.5, 0.9], [0.7, 1.6, 0.4], [0.9, 0.3, 1.1]],
@@ -281,6 +298,33 @@ def test_switching_time_has_a_gradient_beside_plain_doses(executable):
     )
 
 
+def rod_formula(data, member, p, uptake, y0, sigma):
+    """Each of the two waves decays at its own rate."""
+    if member >= data["rods"]:
+        return 0
+    cells = data["cells"]
+    heights = {1: y0[0] if data["study"] == SCALED_ROD else 1}
+    heights[cells // 3] = data["weight"][member] * y0[1] ** 2
+    term = 0
+    for time, observed in zip(data["ts"], data["observed"][member]):
+        mean = 0
+        for number, height in heights.items():
+            rate = 4 * p[0] * math.sin(math.pi * number / (2 * cells + 2)) ** 2
+            first, second, third = (wave(cells, number)[i - 1] for i in data["outputs"])
+            mean += height * decayed(rate, time) * (first + 2 * second - 0.5 * third)
+        term += -(((observed - mean) / sigma) ** 2) / 2 - cmath.log(sigma * math.sqrt(2 * math.pi))
+    return term
+
+
+@all_forms
+def test_initial_state_and_outputs_match_the_closed_form(executable, form):
+    assert_matches_formula(executable, data_for(ROD, form, stiff=0), rod_formula, 1e-7)
+
+
+def test_y0_of_an_ensemble_has_a_gradient_through_the_initial_state(executable):
+    assert_matches_formula(executable, data_for(SCALED_ROD, SUM), rod_formula, 1e-7)
+
+
 @both_methods
 def test_statistics_report_members_that_fail(executable, tmp_path, stiff):
     inits = stan_runs.write_json(tmp_path / "inits.json", PARAMETERS)
@@ -337,6 +381,7 @@ THREE_DOSES = {**columns(SHARED), **strengths([1, 1, 1])}
         (ROOM, {"single_precision": 1}, "tolerance is 1e-10.*single precision"),
         (ROOM, {"mass_dims": [1, 4], "mass": [[1, 0, 0, 1]]}, "mass is 1 by 4, but there are 2 st"),
         (ROOM, {"knots": [[0, 1, 2, 3, 4], [0, 2, 1, 3, 4], [0, 1, 2, 3, 4]]}, "member 2.*knot"),
+        (ROD, {"outputs": [1, 7, 2]}, r"outputs\[2\] is 7, but must be a state from 1 to 6"),
         (LONG_MASS, {}, "mass has 9 elements, but there are 3 states"),
     ],
 )

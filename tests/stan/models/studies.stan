@@ -1,5 +1,6 @@
-// Stiff, algebraic, forced and dosed ensembles. `study` chooses one, and `form` how its result comes
-// back: 0 from Stan's own solver, 1 as trajectories, 2 as a log likelihood, 3 as one per member.
+// Stiff, algebraic, forced and dosed ensembles, and a large system. `study` chooses one, and `form`
+// how its result comes back: 0 from Stan's own solver, 1 as trajectories, 2 as a log likelihood, 3 as
+// one per member.
 functions {
 #include "offgrad_tables.stan"
 
@@ -81,6 +82,28 @@ functions {
                      data real rel_tol, data real abs_tol, int max_num_steps);
   array[] vector tank_ode_solve(int plan, vector y0, matrix p);
 
+  // A rod with cold ends, which starts from a parameter and is seen at chosen cells.
+  vector rod(real t, vector y, real rate) {
+    int n = rows(y);
+    vector[n] dy;
+    dy[1] = rate * (y[2] - 2 * y[1]);
+    for (i in 2 : n - 1) dy[i] = rate * (y[i - 1] - 2 * y[i] + y[i + 1]);
+    dy[n] = rate * (y[n - 1] - 2 * y[n]);
+    return dy;
+  }
+  vector rod_init(vector y0, real height, data vector bump, data real weight) {
+    return y0 + weight * square(height) * bump;
+  }
+  real rod_obs_lpdf(real observed, vector y, real sigma) {
+    return normal_lpdf(observed | y[1] + 2 * y[2] - 0.5 * y[3], sigma);
+  }
+  int rod_ode_setup(data array[,] real observed, data real t0, data array[] real ts,
+                    data vector bump, data vector weight, array[] int outputs, int stiff,
+                    data real rel_tol, data real abs_tol, int max_num_steps);
+  array[] vector rod_ode_solve(int plan, vector y0, vector rate, real height);
+  real rod_ode_loglik(int plan, vector y0, vector rate, real height, real sigma);
+  vector rod_ode_member_loglik(int plan, vector y0, vector rate, real height, real sigma);
+
   vector grow(real t, vector y, real rate) {
     return rate * square(y);
   }
@@ -128,6 +151,12 @@ data {
   array[D] int before_records;
 
   vector[M] growth;
+
+  int rods; // the first members
+  int cells;
+  vector[cells] rod_y0;
+  vector[cells] bump;
+  array[3] int outputs;
 }
 transformed data {
   matrix[3, 3] identity = identity_matrix(3);
@@ -155,6 +184,8 @@ transformed data {
     plan = pk_ode_setup(record_observed, 0, record_ts, counts, weight, strength, 0.125, 0.5, amt, time);
   if (study == 8) plan = tank_ode_setup(0, ts, time, amt, tol, tol, most);
   if (study == 9) plan = kinetics_ode_setup(observed, 0, ts, 1, identity, tol, tol, most, ones_vector(9));
+  if (study >= 11)
+    plan = rod_ode_setup(observed[1 : rods], 0, ts, bump, weight[1 : rods], outputs, stiff, tol, tol, most);
 }
 parameters {
   matrix[M, 3] p;
@@ -203,6 +234,18 @@ model {
   } else if (study == 8) {
     array[M * T] vector[1] y = tank_ode_solve(plan, y0[1 : 1], p);
     for (m in 1 : M) for (i in 1 : T) terms[m] += observed[m, i] * y[(m - 1) * T + i, 1];
+  } else if (study == 11) {
+    vector[rods] rates = p[1 : rods, 1];
+    if (form == 1) {
+      // The copy is gone before the gradient is taken.
+      array[rods * T] vector[3] y = rod_ode_solve(plan, append_row(rod_y0[1], rod_y0[2 : ]), rates, y0[2]);
+      for (m in 1 : rods)
+        for (i in 1 : T) terms[m] += rod_obs_lpdf(observed[m, i] | y[(m - 1) * T + i], sigma);
+    }
+    if (form == 2) terms[1] = rod_ode_loglik(plan, rod_y0, rates, y0[2], sigma);
+    if (form == 3) terms[1 : rods] = rod_ode_member_loglik(plan, rod_y0, rates, y0[2], sigma);
+  } else if (study == 12) {
+    terms[1] = rod_ode_loglik(plan, y0[1] * rod_y0, p[1 : rods, 1], y0[2], sigma);
   }
   target += dot_product(importance, terms);
 }
