@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lang/builtins.h"
+#include "lang/field.h"
 
 /* An interval, which includes its ends unless they are open. */
 typedef struct domain {
@@ -132,8 +133,45 @@ static value *apply_to_each(lowering *lower, const expression *call, value **arg
   return result;
 }
 
+static bool is_cdf(const expression *call) {
+  return call->family == FAMILY_DENSITY && strcmp(strrchr(call->name, '_'), "_cdf") == 0;
+}
+
+/* A multiple of a matrix remembers the matrix, so that a * A * y is one product. */
+static void note_scale(lowering *lower, const expression *call, value **arguments, value *result) {
+  graph_op op = call->builtin->op;
+  int which = arguments[0]->rank == 0;
+  value *matrix = arguments[which];
+  if (!type_is(call->type, LANG_MATRIX) || (matrix->array < 0 && !matrix->unscaled)) return;
+  lang_node scale = matrix->unscaled ? matrix->scale : NODE_ONE;
+  if (op == OP_NEGATE)
+    result->scale = graph_unary(lower->graph, op, scale);
+  else if ((op == OP_MULTIPLY || (op == OP_DIVIDE && which == 0)) && arguments[!which]->rank == 0)
+    result->scale = graph_binary(lower->graph, op, scale, value_nodes(lower, arguments[!which])[0]);
+  else
+    return;
+  result->unscaled = matrix->unscaled ? matrix->unscaled : matrix;
+}
+
+/* The function is applied once, to the elements at any position. */
+static value *apply_to_fields(lowering *lower, const expression *call, value **arguments) {
+  const value *shape = common_shape(lower, call, arguments);
+  value *elements[BUILTIN_MAX_ARGUMENTS] = {NULL};
+  for (int k = 0; k < call->operand_count; k++)
+    elements[k] = value_scalar(lower, field_element(lower, arguments[k], lower->fields->position));
+  int first_failure = lower->graph->failure_count;
+  check_domains(lower, call, elements);
+  lang_node element = apply_to_element(lower, call, elements, 0);
+  field_spread_checks(lower, first_failure, shape->size);
+  if (call->family == FAMILY_DENSITY)
+    return value_scalar(lower, field_sum(lower, element, shape->size));
+  value *result = field_new(lower, field_shape(lower, call->type, shape->dims), element);
+  note_scale(lower, call, arguments, result);
+  return result;
+}
+
 static value *apply_density(lowering *lower, const expression *call, value **arguments) {
-  bool is_product = strcmp(strrchr(call->name, '_'), "_cdf") == 0;
+  bool is_product = is_cdf(call);
   lang_node total = is_product ? NODE_ONE : NODE_ZERO;
   int size = common_shape(lower, call, arguments)->size;
   for (int i = 0; i < size; i++) {
@@ -144,16 +182,20 @@ static value *apply_density(lowering *lower, const expression *call, value **arg
 }
 
 static value *apply_by_family(lowering *lower, const expression *call, value **arguments) {
+  if (call->family != FAMILY_CONTAINER && !is_cdf(call) && lower->fields &&
+      field_is_large(lower, common_shape(lower, call, arguments)))
+    return apply_to_fields(lower, call, arguments);
+  check_domains(lower, call, arguments);
   if (call->family == FAMILY_SCALAR) return apply_to_each(lower, call, arguments);
   if (call->family == FAMILY_DENSITY) return apply_density(lower, call, arguments);
-  return call->formula ? evaluate(lower, call->formula, arguments)
-                       : call->builtin->lower(lower, call, arguments);
+  if (call->formula) return evaluate(lower, call->formula, arguments);
+  value *large = lower->fields ? field_apply(lower, call, arguments) : NULL;
+  return large ? large : call->builtin->lower(lower, call, arguments);
 }
 
 value *builtin_apply(lowering *lower, const expression *call, value **arguments) {
   const expression *outermost = lower->at.built_in;
   if (!outermost) lower->at.built_in = call;
-  check_domains(lower, call, arguments);
   value *result = apply_by_family(lower, call, arguments);
   lower->at.built_in = outermost;
   return value_convert(lower, result, call->type);

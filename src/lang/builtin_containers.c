@@ -6,14 +6,6 @@
 
 /* Shapes. Scalars and vectors count as matrices, whose elements are in column-major order. */
 
-static int rows_of(const value *matrix) {
-  return matrix->rank == 0 || matrix->type.base == LANG_ROW_VECTOR ? 1 : matrix->dims[0];
-}
-
-static int columns_of(const value *matrix) {
-  return matrix->rank == 0 || matrix->type.base == LANG_VECTOR ? 1 : matrix->dims[matrix->rank - 1];
-}
-
 static value *new_matrix(lowering *lower, lang_type type, int rows, int columns) {
   return value_new(lower, type, (int[]){type.base == LANG_ROW_VECTOR ? columns : rows, columns});
 }
@@ -34,12 +26,12 @@ static void copy_into(lowering *lower, value *whole, int start, value *part) {
 
 static value *rows(lowering *lower, const expression *call, value **arguments) {
   (void)call;
-  return new_int(lower, rows_of(arguments[0]));
+  return new_int(lower, value_rows(arguments[0]));
 }
 
 static value *columns(lowering *lower, const expression *call, value **arguments) {
   (void)call;
-  return new_int(lower, columns_of(arguments[0]));
+  return new_int(lower, value_columns(arguments[0]));
 }
 
 static value *element_count(lowering *lower, const expression *call, value **arguments) {
@@ -97,10 +89,10 @@ static value *nonempty(lowering *lower, const expression *call, value **argument
 
 static value *multiply(lowering *lower, const expression *call, value **arguments) {
   lang_graph *graph = lower->graph;
-  int height = rows_of(arguments[0]);
-  int inner = columns_of(arguments[0]);
-  if (inner != rows_of(arguments[1])) builtin_mismatch(lower, call, arguments[0], arguments[1]);
-  value *product = new_matrix(lower, call->type, height, columns_of(arguments[1]));
+  int height = value_rows(arguments[0]);
+  int inner = value_columns(arguments[0]);
+  if (inner != value_rows(arguments[1])) builtin_mismatch(lower, call, arguments[0], arguments[1]);
+  value *product = new_matrix(lower, call->type, height, value_columns(arguments[1]));
   const lang_node *left = value_nodes(lower, arguments[0]);
   const lang_node *right = value_nodes(lower, arguments[1]);
   lower_spend(lower, (int64_t)product->size * inner);
@@ -115,8 +107,8 @@ static value *multiply(lowering *lower, const expression *call, value **argument
 
 static value *transpose(lowering *lower, const expression *call, value **arguments) {
   value *original = arguments[0];
-  int height = rows_of(original);
-  int width = columns_of(original);
+  int height = value_rows(original);
+  int width = value_columns(original);
   value *turned = new_matrix(lower, call->type, width, height);
   const lang_node *nodes = value_nodes(lower, original);
   for (int i = 0; i < turned->size; i++) turned->nodes[i] = nodes[i / width + i % width * height];
@@ -124,8 +116,8 @@ static value *transpose(lowering *lower, const expression *call, value **argumen
 }
 
 static value *diagonal(lowering *lower, const expression *call, value **arguments) {
-  int height = rows_of(arguments[0]);
-  int width = columns_of(arguments[0]);
+  int height = value_rows(arguments[0]);
+  int width = value_columns(arguments[0]);
   value *taken = new_matrix(lower, call->type, height < width ? height : width, 1);
   const lang_node *nodes = value_nodes(lower, arguments[0]);
   for (int i = 0; i < taken->size; i++) taken->nodes[i] = nodes[i + i * height];
@@ -137,7 +129,7 @@ static value *set_diagonal(lowering *lower, const expression *call, value **argu
   (void)call;
   value *matrix = value_copy(lower, arguments[0]);
   const lang_node *nodes = value_nodes(lower, arguments[1]);
-  for (int i = 0; i < arguments[1]->size; i++) matrix->nodes[i + i * rows_of(matrix)] = nodes[i];
+  for (int i = 0; i < arguments[1]->size; i++) matrix->nodes[i + i * value_rows(matrix)] = nodes[i];
   return matrix;
 }
 
@@ -195,8 +187,8 @@ static value *append(lowering *lower, const expression *call, value **arguments)
   value *b = value_copy(lower, arguments[1]);
   value *joined = NULL;
   if (call->type.array_rank == 0) {
-    if (rows_of(a) != rows_of(b)) builtin_mismatch(lower, call, a, b);
-    joined = new_matrix(lower, call->type, rows_of(a), columns_of(a) + columns_of(b));
+    if (value_rows(a) != value_rows(b)) builtin_mismatch(lower, call, a, b);
+    joined = new_matrix(lower, call->type, value_rows(a), value_columns(a) + value_columns(b));
   } else {
     bool differ = memcmp(a->dims + 1, b->dims + 1, (size_t)(a->rank - 1) * sizeof(int)) != 0;
     if (differ && a->dims[0] > 0 && b->dims[0] > 0) builtin_mismatch(lower, call, a, b);

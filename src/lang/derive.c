@@ -15,6 +15,7 @@ typedef struct derivation {
   lang_node *results;
 
   lang_node **seeded; /* by array: its seed's nodes, or NULL */
+  int *linked;        /* by array: 1 more than the array of its tangents, or 0 */
   int64_t steps;
 
   /* The forward pass. Its tables are indexed by the nodes that existed before it. */
@@ -37,11 +38,13 @@ static void index_seeds(derivation *pass, lang_job *job) {
   pass->job = job;
   spend(pass, 0);
   pass->seeded = job_new(job, (size_t)pass->graph->array_count, sizeof(lang_node *));
+  pass->linked = job_new(job, (size_t)pass->graph->array_count, sizeof(int));
   for (int i = 0; i < pass->seed_count; i++) {
     int array = pass->seeds[i].array;
     if (array < 0 || array >= pass->graph->array_count || pass->graph->arrays[array].is_int)
       job_quit(job, fail(OFG_ERROR_ARGUMENT, "seed %d names no real array", i));
     pass->seeded[array] = pass->seeds[i].nodes;
+    if (!pass->seeds[i].nodes) pass->linked[array] = 1 + pass->seeds[i].tangents;
   }
 }
 
@@ -84,6 +87,8 @@ static int array_behind(const lang_graph *graph, const lang_node *seed, int64_t 
 static lang_node load_tangent(derivation *pass, const graph_node *load) {
   lang_graph *graph = pass->graph;
   const lang_node *seed = pass->seeded[load->array];
+  if (pass->linked[load->array])
+    return graph_load(graph, pass->linked[load->array] - 1, load->operands[0]);
   if (!seed) return NODE_ZERO;
   lang_node index = load->operands[0];
   span read = span_of(pass, load);

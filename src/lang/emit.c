@@ -123,13 +123,15 @@ static void write_load(emitter *emit, const graph_node *load) {
   const lang_array *array = &emit->graph->arrays[load->array];
   lang_node index = load->operands[0];
   long long offset = array->offset;
-  text_printf(emit->out, "%s[", array->expression);
+  char closing = array->is_call ? ')' : ']';
+  text_printf(emit->out, "%s%s", array->expression, array->is_call ? "" : "[");
   if (graph_is_constant(emit->graph, index)) {
-    text_printf(emit->out, "%lld]", offset + (long long)graph_number(emit->graph, index));
+    text_printf(emit->out, "%lld%c", offset + (long long)graph_number(emit->graph, index), closing);
     return;
   }
   if (offset != 0) text_printf(emit->out, "%lldLL + ", offset);
-  text_printf(emit->out, "ofg_clamp(%s, %d)]", spell(emit, index).text, (int)array->size - 1);
+  text_printf(emit->out, "ofg_clamp(%s, %d)%c", spell(emit, index).text, (int)array->size - 1,
+              closing);
 }
 
 static void write_operation(emitter *emit, lang_node id) {

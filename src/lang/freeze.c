@@ -259,13 +259,6 @@ static lang_node rewrite_result(freezer *f, lang_node old, const graph_node *nod
 
 /* Other operations */
 
-static lang_node apply(lang_graph *graph, const graph_node *node, const lang_node *operands) {
-  if (node->op == OP_LOAD) return graph_load(graph, node->array, operands[0]);
-  if (node->op == OP_SELECT) return graph_select(graph, operands[0], operands[1], operands[2]);
-  if (node->operands[1] == NO_NODE) return graph_unary(graph, node->op, operands[0]);
-  return graph_binary(graph, node->op, operands[0], operands[1]);
-}
-
 static line rewrite_line(freezer *f, const graph_node *node) {
   lang_graph *graph = f->graph;
   if (node->op == OP_LOAD) return (line){NODE_ONE, NODE_ZERO};
@@ -293,7 +286,7 @@ static line rewrite_line(freezer *f, const graph_node *node) {
   default:
     break;
   }
-  return (line){apply(graph, node, slopes), apply(graph, node, offsets)};
+  return (line){graph_apply(graph, node, slopes), graph_apply(graph, node, offsets)};
 }
 
 static lang_node rewrite(freezer *f, lang_node old) {
@@ -306,7 +299,7 @@ static lang_node rewrite(freezer *f, lang_node old) {
   lang_node operands[3] = {0};
   for (int k = 0; k < 3 && node.operands[k] != NO_NODE; k++)
     operands[k] = f->values[node.operands[k]];
-  return apply(f->graph, &node, operands);
+  return graph_apply(f->graph, &node, operands);
 }
 
 /* Rewrites every node but those that `is_given` flags, which keep their values. */

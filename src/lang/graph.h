@@ -190,6 +190,21 @@ typedef struct node_list {
 node_list graph_reach(lang_job *job, lang_graph *graph, const lang_node *roots, int64_t count,
                       int loop, bool reals_only);
 
+/* substitute.c */
+
+/* As graph_reach from outside all loops, and with each loop's guard, entry and iterations. */
+node_list graph_reach_loops(lang_job *job, lang_graph *graph, const lang_node *roots,
+                            int64_t count);
+
+/* A node's operation on other operands. Not for constants, or for the two kinds of a loop. */
+lang_node graph_apply(lang_graph *graph, const graph_node *node, const lang_node *operands);
+
+bool graph_depends(lang_job *job, lang_graph *graph, lang_node root, lang_node leaf);
+
+/* Replaces each root by what it would be with `replacement` for `leaf`. */
+void graph_substitute(lang_job *job, lang_graph *graph, lang_node *roots, int count, lang_node leaf,
+                      lang_node replacement);
+
 /* algebra.c: these fold constants, promote integers, and keep IEEE results. */
 
 lang_node graph_unary(lang_graph *graph, graph_op op, lang_node operand);

@@ -97,6 +97,8 @@ typedef struct lang_array {
   const int32_t *known;
   bool is_parameter; /* derivatives may be taken in it */
   bool is_single;    /* it holds floats, and all that depends on it is computed in floats */
+  bool is_varying;   /* like the state, it must not decide a switch in time */
+  bool is_call;      /* `expression` is the start of a call, whose last argument is the index */
 } lang_array;
 
 /* Declares an array, and returns its number. */
@@ -131,10 +133,51 @@ typedef struct lang_result {
 ofg_status lang_call(lang_graph *graph, const lang_program *program, const lang_function *function,
                      const lang_actual *actuals, lang_result *result);
 
+/* A function of large values runs as passes, one after another. In each, the positions from 0 up to
+ * `count` are independent. Passes leave their results in an array of temporaries, from `to` on. */
+enum {
+  LANG_PASS_STORE,   /* the value at each position */
+  LANG_PASS_SUM,     /* the sum of those */
+  LANG_PASS_PRODUCT, /* a matrix of `count` rows, times the temporaries from `from` on */
+  LANG_PASS_CHECK,   /* nothing */
+  LANG_PASS_RESULT   /* the last: its values are the function's result */
+};
+
+typedef struct lang_pass {
+  int kind;
+  int count;
+  int to;
+  /* At a position: the value; 0 or a failed check, as emitted code would return it; its culprit. */
+  lang_node value;
+  lang_node code;
+  lang_node culprit;
+  /* Entry i, j of a product's matrix is first + i * row_stride + j * column_stride of this array.
+   */
+  int matrix;
+  int first;
+  int row_stride;
+  int column_stride;
+  int columns;
+  int from;
+} lang_pass;
+
+typedef struct lang_passes {
+  lang_pass *passes; /* they belong to the graph */
+  int count;
+  int64_t temp_count;
+} lang_passes;
+
+/* As lang_call, but the graph's size does not depend on those of large values. `position` is an
+ * integer array of one element. `temps` is a real one of none, which grows. */
+ofg_status lang_call_large(lang_graph *graph, const lang_program *program,
+                           const lang_function *function, const lang_actual *actuals, int position,
+                           int temps, lang_passes *passes);
+
 /* A real array and a node for each of its elements: tangents going in, or adjoints coming out. */
 typedef struct lang_seed {
   int array;
   lang_node *nodes;
+  int tangents; /* in forward mode, if `nodes` is NULL: an array that holds them */
 } lang_seed;
 
 /* Forward mode: the tangents of `count` outputs. Arrays without a seed are constant. */

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "lang/lower.h"
+#include "lang/field.h"
 
 void lower_spend(lowering *lower, int64_t steps) {
   lower->steps += steps;
@@ -180,10 +180,12 @@ typedef struct call_request {
   const lang_function *function;
   const lang_actual *actuals;
   lang_result *result;
+  field_state fields; /* these two for lang_call_large */
+  lang_passes *passes;
 } call_request;
 
 static void lower_call(lang_job *job, void *context) {
-  const call_request *request = context;
+  call_request *request = context;
   const lang_function *function = request->function;
   lowering lower = {.job = job,
                     .graph = request->graph,
@@ -191,7 +193,8 @@ static void lower_call(lang_job *job, void *context) {
                     .at = {.flow.live = NODE_TRUE, .context = NODE_TRUE, .copies = 1},
                     .where = function->location,
                     .iterations = NODE_FALSE,
-                    .epoch = 1};
+                    .epoch = 1,
+                    .fields = request->passes ? &request->fields : NULL};
   lower_spend(&lower, 0);
   limit_rank(job, function, function->result);
   value **arguments = job_new(job, (size_t)function->formal_count, sizeof(value *));
@@ -201,7 +204,11 @@ static void lower_call(lang_job *job, void *context) {
   }
   const definition *called = &lower.definitions[program_index(request->program, function)];
   value *returned = lower_function(&lower, called, arguments);
-  if (returned) export_result(&lower, returned, request->result);
+  if (returned && request->passes)
+    field_finish(&lower, value_convert(&lower, returned, type_promoted(returned->type)),
+                 request->passes);
+  else if (returned)
+    export_result(&lower, returned, request->result);
   lower_spend(&lower, 0);
 }
 
@@ -213,4 +220,13 @@ ofg_status lang_call(lang_graph *graph, const lang_program *program, const lang_
       job_run(lower_call, &(call_request){graph, program, function, actuals, result}, NULL);
   if (status != OFG_OK) graph->failure_count = failure_count;
   return status;
+}
+
+ofg_status lang_call_large(lang_graph *graph, const lang_program *program,
+                           const lang_function *function, const lang_actual *actuals, int position,
+                           int temps, lang_passes *passes) {
+  *passes = (lang_passes){0};
+  field_state fields = {lang_load(graph, position, 0), temps, graph->array_count};
+  return job_run(lower_call,
+                 &(call_request){graph, program, function, actuals, NULL, fields, passes}, NULL);
 }

@@ -20,6 +20,13 @@ typedef struct value {
   lang_node offset;
   int64_t
       epoch; /* while this is the current epoch, one variable alone holds it, and may write it */
+
+  /* For large values; see field.h. */
+  bool is_field;
+  lang_node element;
+  struct value *unscaled; /* NULL, or a view of a matrix that this is `scale` times */
+  lang_node scale;
+  struct nest_target *target; /* NULL, or the large variable whose cells these are */
 } value;
 
 /* One way through a function: its variables, and when it is taken, given that the function runs. */
@@ -74,6 +81,7 @@ typedef struct lowering {
   int open_jumps;       /* breaks, continues and returns that have not yet rejoined */
   int64_t epoch;
   int64_t steps;
+  struct field_state *fields; /* NULL unless values may be large */
 } lowering;
 
 /* lower.c */
@@ -123,6 +131,7 @@ value *lower_guarded(lowering *lower, const expression *node, lang_node conditio
 /* lower_statement.c */
 
 void lower_statement(lowering *lower, const statement *node);
+bool lower_mentions(const expression *node, int slot);
 void lower_return(lowering *lower, value *result, lang_node condition);
 
 /* The current flow with variables of its own. */
@@ -138,6 +147,12 @@ void flow_settle(lowering *lower, lang_node live_before, int open_jumps_before);
 /* lower_loop.c */
 
 void lower_loop(lowering *lower, const statement *loop);
+
+/* Flags, by slot, the variables that a loop assigns. */
+bool *lower_find_assigned(lowering *lower, const statement *loop);
+
+/* Lowers a loop's body once. Returns false if a break, a return or a certain failure may end it. */
+bool lower_iteration(lowering *lower, const statement *loop);
 
 /* lower_index.c */
 
@@ -165,6 +180,10 @@ void value_locate(const value *shaped, int element, int *coordinates);
 
 /* An element of a view's array, as the view's type. */
 lang_node value_load(lowering *lower, const value *view, lang_node offset);
+
+/* Scalars and vectors count as matrices here. */
+int value_rows(const value *matrix);
+int value_columns(const value *matrix);
 
 bool value_same_shape(const value *a, const value *b);
 const char *value_describe(lowering *lower, const value *shaped);

@@ -1,5 +1,6 @@
 /* Lowers expressions, other than indexing and built-in functions. */
 #include "lang/builtins.h"
+#include "lang/field.h"
 
 lang_node lower_scalar(lowering *lower, const expression *node) {
   return value_nodes(lower, lower_expression(lower, node))[0];
@@ -68,6 +69,8 @@ static value *lower_by_kind(lowering *lower, const expression *node) {
     return value_scalar(lower, node->type.base == LANG_INT ? graph_int(graph, (int32_t)node->number)
                                                            : lang_real(graph, node->number));
   case EXPRESSION_VARIABLE:
+    if (lower->at.flow.slots[node->slot]->target)
+      return nest_shape(lower, lower->at.flow.slots[node->slot]);
     return lower->at.flow.slots[node->slot];
   case EXPRESSION_CALL:
     if (node->builtin) return builtin_apply(lower, node, lower_operands(lower, node));

@@ -1,23 +1,8 @@
-/* Lowers indexing, on either side of an assignment. A position counts from 0, an index from 1. */
-#include "lang/lower.h"
+/* Lowers indexing, on either side of an assignment. */
+#include "lang/selection.h"
 
 /* A choice among more elements than this costs more than unrolling the loop that makes it. */
 enum { MOST_CHOICES = 16 };
-
-/* The positions taken along one dimension: `positions`, or else `count` from `start` on. */
-typedef struct axis_choice {
-  bool is_single;
-  int count;
-  lang_node start;
-  lang_node *positions;
-} axis_choice;
-
-typedef struct selection {
-  value *whole;
-  int rank; /* the dimensions that have been chosen so far */
-  axis_choice axes[LANG_MAX_RANK];
-  int dims[LANG_MAX_RANK];
-} selection;
 
 static lang_node shifted(lowering *lower, lang_node integer, int shift) {
   return graph_binary(lower->graph, OP_ADD, integer, graph_int(lower->graph, shift));
@@ -56,11 +41,18 @@ static axis_choice choose_range(lowering *lower, const expression *range, int si
 
 static axis_choice choose(lowering *lower, const expression *index, int size) {
   if (index->kind == EXPRESSION_RANGE) return choose_range(lower, index, size);
-  value *positions = value_copy(lower, lower_expression(lower, index));
+  value *indices = lower_expression(lower, index);
+  if (field_is_large(lower, indices)) {
+    int first_failure = lower->graph->failure_count;
+    lang_node position = checked_position(
+        lower, index->location, field_element(lower, indices, lower->fields->position), size);
+    field_spread_checks(lower, first_failure, indices->size);
+    return (axis_choice){.count = indices->size, .positions = field_new(lower, indices, position)};
+  }
+  value *positions = value_copy(lower, indices);
   for (int i = 0; i < positions->size; i++)
     positions->nodes[i] = checked_position(lower, index->location, positions->nodes[i], size);
-  if (positions->rank > 0)
-    return (axis_choice){.count = positions->size, .positions = positions->nodes};
+  if (positions->rank > 0) return (axis_choice){.count = positions->size, .positions = positions};
   return (axis_choice){.is_single = true, .count = 1, .start = positions->nodes[0]};
 }
 
@@ -88,7 +80,8 @@ static void find_positions(lowering *lower, const selection *chosen, const value
   for (int axis = 0, kept = 0; axis < chosen->whole->rank; axis++) {
     const axis_choice *choice = &chosen->axes[axis];
     int k = choice->is_single ? 0 : coordinates[kept++];
-    positions[axis] = choice->positions ? choice->positions[k] : shifted(lower, choice->start, k);
+    positions[axis] =
+        choice->positions ? choice->positions->nodes[k] : shifted(lower, choice->start, k);
   }
 }
 
@@ -105,6 +98,19 @@ static int candidates(lowering *lower, lang_node position, int size, int *first)
 
 static lang_node is_at(lowering *lower, lang_node position, int candidate) {
   return graph_binary(lower->graph, OP_EQUAL, position, graph_int(lower->graph, candidate));
+}
+
+/* Gathers the indices of x[i][j, k], and returns the variable x. */
+static const expression *select_target(lowering *lower, selection *chosen,
+                                       const expression *target) {
+  if (target->kind == EXPRESSION_VARIABLE) {
+    value *variable = lower->at.flow.slots[target->slot];
+    chosen->whole = variable->target ? nest_shape(lower, variable) : variable;
+    return target;
+  }
+  const expression *variable = select_target(lower, chosen, target->operands[0]);
+  add_indices(lower, chosen, target);
+  return variable;
 }
 
 /* Reading */
@@ -162,6 +168,9 @@ static value *read_selection(lowering *lower, value *whole, const expression *in
   bool is_view = whole->array >= 0;
   value *part = is_view ? narrow_view(lower, chosen, indexing->type) : NULL;
   if (part) return part;
+  if (whole->is_field ||
+      (lower->fields && field_is_large(lower, field_shape(lower, indexing->type, chosen->dims))))
+    return field_read(lower, chosen, indexing->type, whole);
   part = value_new(lower, indexing->type, chosen->dims);
   for (int i = 0; i < part->size; i++) {
     lang_node positions[LANG_MAX_RANK] = {0};
@@ -172,7 +181,25 @@ static value *read_selection(lowering *lower, value *whole, const expression *in
   return part;
 }
 
+/* The cells that x[i][j, k] reads, if x has cells and all indices but the last list are single. */
+static value *cells_under(lowering *lower, const expression *indexing) {
+  const expression *inner = indexing->operands[0];
+  for (; inner->kind == EXPRESSION_INDEX; inner = inner->operands[0])
+    for (int i = 1; i < inner->operand_count; i++)
+      if (inner->operands[i]->kind == EXPRESSION_RANGE || !type_is_scalar(inner->operands[i]->type))
+        return NULL;
+  value *variable = inner->kind == EXPRESSION_VARIABLE ? lower->at.flow.slots[inner->slot] : NULL;
+  return variable && variable->target ? variable : NULL;
+}
+
 value *lower_read(lowering *lower, const expression *indexing) {
+  value *cells = cells_under(lower, indexing);
+  if (cells) {
+    selection chosen = {0};
+    select_target(lower, &chosen, indexing);
+    complete(&chosen);
+    return field_read(lower, &chosen, indexing->type, cells);
+  }
   return read_selection(lower, lower_expression(lower, indexing->operands[0]), indexing);
 }
 
@@ -190,18 +217,6 @@ static void put(lowering *lower, value *whole, const lang_node *positions, int a
   for (int k = first; k < end; k++)
     put(lower, whole, positions, axis + 1, offset + k * whole->strides[axis],
         graph_and(graph, condition, is_at(lower, positions[axis], k)), element);
-}
-
-/* Gathers the indices of x[i][j, k], and returns the variable x. */
-static const expression *select_target(lowering *lower, selection *chosen,
-                                       const expression *target) {
-  if (target->kind == EXPRESSION_VARIABLE) {
-    chosen->whole = lower->at.flow.slots[target->slot];
-    return target;
-  }
-  const expression *variable = select_target(lower, chosen, target->operands[0]);
-  add_indices(lower, chosen, target);
-  return variable;
 }
 
 static void require_shape(lowering *lower, lang_location where, const value *shape,
@@ -224,7 +239,10 @@ void lower_replace(lowering *lower, lang_location where, int slot, const value *
 void lower_assign(lowering *lower, const expression *target, value *assigned) {
   selection chosen = {0};
   int slot = select_target(lower, &chosen, target)->slot;
+  value *variable = lower->at.flow.slots[slot];
   if (target->kind == EXPRESSION_VARIABLE) {
+    if (variable->target)
+      nest_refuse(lower, variable, "assigning the whole of a large variable in a long loop");
     lower_replace(lower, target->location, slot, chosen.whole, assigned);
     return;
   }
@@ -233,6 +251,11 @@ void lower_assign(lowering *lower, const expression *target, value *assigned) {
   for (int axis = 0; axis < part.rank; axis++) part.dims[axis] = chosen.dims[axis];
   require_shape(lower, target->location, &part, assigned);
 
+  if (field_is_large(lower, chosen.whole)) {
+    lower->at.flow.slots[slot] =
+        field_write(lower, &chosen, value_convert(lower, assigned, target->type), variable);
+    return;
+  }
   value *whole = chosen.whole;
   if (whole->epoch != lower->epoch || whole == assigned) whole = value_copy(lower, whole);
   whole->epoch = lower->epoch;

@@ -3,7 +3,7 @@
  */
 #include <math.h>
 
-#include "lang/lower.h"
+#include "lang/field.h"
 
 enum {
   MOST_UNROLLED_ITERATIONS = 64,
@@ -65,6 +65,16 @@ static loop_jumps no_jumps(const statement *loop) {
                       .continued.merged.live = NODE_FALSE};
 }
 
+bool lower_iteration(lowering *lower, const statement *loop) {
+  loop_jumps *outer_jumps = lower->at.jumps;
+  int open_jumps = lower->open_jumps;
+  loop_jumps jumps = no_jumps(loop);
+  lower->at.jumps = &jumps;
+  iterate(lower, loop);
+  lower->at.jumps = outer_jumps;
+  return lower->open_jumps == open_jumps && lower->at.flow.live != NODE_FALSE;
+}
+
 /* Loops of the graph */
 
 typedef struct kept_loop {
@@ -89,8 +99,17 @@ static void mark_assigned(lowering *lower, const statement *first, bool *is_assi
   }
 }
 
+bool *lower_find_assigned(lowering *lower, const statement *loop) {
+  bool *is_assigned =
+      job_new(lower->job, (size_t)lower->at.frame->function->slot_count + 1, sizeof(bool));
+  is_assigned[loop->slot] = true;
+  mark_assigned(lower, loop->body, is_assigned);
+  return is_assigned;
+}
+
 static value *carry_like(lowering *lower, const kept_loop *kept, const value *shaped) {
   value *carried = value_new(lower, shaped->type, shaped->dims);
+  carried->target = shaped->target;
   for (int i = 0; i < carried->size; i++)
     carried->nodes[i] = graph_carry(lower->graph, kept->id, shaped->type.base == LANG_INT);
   return carried;
@@ -125,9 +144,7 @@ static void enter(lowering *lower, const statement *loop, kept_loop *kept) {
   kept->iterations = graph_carry(graph, kept->id, true);
 
   size_t slot_count = (size_t)kept->frame.function->slot_count;
-  bool *is_assigned = job_new(lower->job, slot_count + 1, sizeof(bool));
-  is_assigned[loop->slot] = true;
-  mark_assigned(lower, loop->body, is_assigned);
+  const bool *is_assigned = lower_find_assigned(lower, loop);
   kept->carried = job_new(lower->job, slot_count, sizeof(value *));
   value **slots = flow_fork(lower).slots;
   for (int i = 0; i < kept->jumps.slot_count; i++)
@@ -234,6 +251,7 @@ static bool is_too_long(const lowering *lower, double iterations) {
 void lower_loop(lowering *lower, const statement *loop) {
   if (!loop->condition)
     lower->at.flow.slots[loop->slot] = value_scalar(lower, lower_scalar(lower, loop->value));
+  if (lower->fields && !loop->condition && nest_lower(lower, loop)) return;
   loop_jumps *outer_jumps = lower->at.jumps;
   int64_t outer_copies = lower->at.copies;
   lang_node live = lower->at.flow.live;

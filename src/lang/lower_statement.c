@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "lang/lower.h"
+#include "lang/field.h"
 
 /* Flows */
 
@@ -28,11 +28,11 @@ void flow_settle(lowering *lower, lang_node live_before, int open_jumps_before) 
 
 /* Statements */
 
-static bool mentions(const expression *node, int slot) {
+bool lower_mentions(const expression *node, int slot) {
   if (!node) return false;
   bool is_found = node->kind == EXPRESSION_VARIABLE && node->slot == slot;
   for (int i = 0; i < node->operand_count && !is_found; i++)
-    is_found = mentions(node->operands[i], slot);
+    is_found = lower_mentions(node->operands[i], slot);
   return is_found;
 }
 
@@ -43,11 +43,15 @@ static void lower_declaration(lowering *lower, const statement *node) {
                                    lower_scalar(lower, node->items[i]), "a size");
   /* An initial value needs no storage of its own, so a local can name a large table for free. */
   value *declared = NULL;
-  if (!node->value || mentions(node->value, node->slot)) {
-    declared = value_new(lower, node->type, shape.dims);
+  if (!node->value || lower_mentions(node->value, node->slot)) {
     lang_node unset = node->type.base == LANG_INT ? graph_int(lower->graph, INT32_MIN)
                                                   : lang_real(lower->graph, NAN);
-    for (int i = 0; i < declared->size; i++) declared->nodes[i] = unset;
+    if (lower->fields) {
+      declared = field_new(lower, field_shape(lower, node->type, shape.dims), unset);
+    } else {
+      declared = value_new(lower, node->type, shape.dims);
+      for (int i = 0; i < declared->size; i++) declared->nodes[i] = unset;
+    }
     lower->at.flow.slots[node->slot] = declared;
   }
   if (node->value)

@@ -29,7 +29,8 @@ static int inherited(const analysis *pass, lang_node id) {
   for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++) all |= traits[node->operands[k]];
   if (node->op != OP_LOAD) return all;
   if (node->array == pass->time) return all | TIMING_LINEAR;
-  if (node->array == pass->state) return all | TIMING_WILD;
+  if (node->array == pass->state || pass->graph->arrays[node->array].is_varying)
+    return all | TIMING_WILD;
   return pass->graph->arrays[node->array].is_parameter ? all | TIMING_ACTIVE : all;
 }
 
@@ -91,20 +92,8 @@ static bool sweep(analysis *pass) {
 }
 
 timing timing_analyse(lang_job *job, lang_graph *graph, node_list roots, int time, int state) {
-  node_list all = {0};
-  for (int i = 0; i < roots.count; i++)
-    JOB_APPEND(job, lang_node, all.nodes, all.count, roots.nodes[i]);
-  /* Simplification may have left these out of a loop's condition. */
-  node_list reached = graph_reach(job, graph, roots.nodes, roots.count, 0, false);
-  for (int i = 0; i < reached.count; i++) {
-    const graph_loop *loop = &graph->loops[graph->nodes[reached.nodes[i]].loop];
-    if (loop->condition != reached.nodes[i]) continue;
-    const lang_node parts[] = {loop->guard, loop->entry, loop->iterations};
-    for (int k = 0; k < COUNT_OF(parts); k++)
-      JOB_APPEND(job, lang_node, all.nodes, all.count, parts[k]);
-  }
   analysis pass = {graph, time, state};
-  pass.found.order = graph_reach(job, graph, all.nodes, all.count, 0, false);
+  pass.found.order = graph_reach_loops(job, graph, roots.nodes, roots.count);
   pass.found.traits = job_new(job, (size_t)graph->node_count, sizeof(uint8_t));
   pass.found.is_switch = job_new(job, (size_t)graph->node_count, sizeof(bool));
   for (int64_t steps = 0; sweep(&pass);)

@@ -1,7 +1,7 @@
 /* The values that lowering computes with: a shape, and a node for each element. */
 #include <string.h>
 
-#include "lang/lower.h"
+#include "lang/field.h"
 
 void value_lay_out(value *shaped) {
   shaped->rank = lang_type_rank(shaped->type);
@@ -28,6 +28,14 @@ value *value_new(lowering *lower, lang_type type, const int *dims) {
                "a value has more elements than the limit of %d", LANG_MAX_ELEMENTS);
   }
   value_lay_out(made);
+  if (field_is_large(lower, made)) {
+    const expression *call = lower->at.built_in;
+    refuse_construct(
+        lower->job, call ? call->location : lower->where,
+        job_printf(lower->job, "in a large system, %s with more than %d elements",
+                   call ? call->name : "a list, or a variable that a loop of this kind assigns,",
+                   LANG_MOST_LISTED));
+  }
   lower_spend(lower, made->size);
   made->nodes = job_new(lower->job, (size_t)made->size, sizeof(lang_node));
   return made;
@@ -71,12 +79,18 @@ const lang_node *value_nodes(lowering *lower, value *whole) {
 value *value_copy(lowering *lower, value *original) {
   value *copy = value_new(lower, original->type, original->dims);
   memcpy(copy->nodes, value_nodes(lower, original), (size_t)copy->size * sizeof(lang_node));
+  copy->target = original->target;
   return copy;
 }
 
 value *value_convert(lowering *lower, value *original, lang_type type) {
   if (original->type.base != LANG_INT || type.base == LANG_INT) return original;
   value *promoted = NULL;
+  if (original->is_field) {
+    value shape = *original;
+    shape.type.base = LANG_REAL;
+    return field_new(lower, &shape, original->element);
+  }
   if (original->array >= 0) {
     promoted = memcpy(job_new(lower->job, 1, sizeof *promoted), original, sizeof *promoted);
     promoted->nodes = NULL;
@@ -87,6 +101,14 @@ value *value_convert(lowering *lower, value *original, lang_type type) {
   }
   promoted->type.base = LANG_REAL;
   return promoted;
+}
+
+int value_rows(const value *matrix) {
+  return matrix->rank == 0 || matrix->type.base == LANG_ROW_VECTOR ? 1 : matrix->dims[0];
+}
+
+int value_columns(const value *matrix) {
+  return matrix->rank == 0 || matrix->type.base == LANG_VECTOR ? 1 : matrix->dims[matrix->rank - 1];
 }
 
 bool value_same_shape(const value *a, const value *b) {
@@ -104,6 +126,12 @@ const char *value_describe(lowering *lower, const value *shaped) {
 value *value_select(lowering *lower, lang_node condition, value *if_true, value *if_false) {
   if (if_true == if_false) return if_true;
   if (!value_same_shape(if_true, if_false)) lower_refuse_unknown(lower, lower->where, "a size");
+  if (field_is_large(lower, if_true)) {
+    lang_node position = lower->fields->position;
+    return field_new(lower, if_true,
+                     graph_select(lower->graph, condition, field_element(lower, if_true, position),
+                                  field_element(lower, if_false, position)));
+  }
   value *chosen = value_copy(lower, if_true);
   const lang_node *others = value_nodes(lower, if_false);
   for (int i = 0; i < chosen->size; i++)
