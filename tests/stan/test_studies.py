@@ -1,4 +1,4 @@
-"""Stiff, algebraic, forced and dosed ensembles and a large system, against Stan and closed forms."""
+"""Stiff, algebraic, forced, dosed and large systems, against Stan and closed forms."""
 
 import cmath
 import math
