@@ -22,6 +22,7 @@ void ofg_context_destroy(ofg_context *context);
  *
  *   backend    auto (default), cpu, cuda or cuda:N; or, to spread chains over a machine's GPUs,
  *              cuda:any (each context takes the next GPU) or cuda:all (each calling thread does)
+ *   local_rank auto and cuda take the GPU of this number, modulo the number of GPUs; by default 0
  *   threads    the CPU back end's threads; by default, the cores that the process may use
  *   verify     1 compares all of the content whenever a UID is put again; 0 (default) a sample
  *   cache_dir  where compiled code is kept; by default offgrad/code in the user's cache directory

@@ -85,6 +85,10 @@ ofg_status ofg_data_put(ofg_context *context, uint64_t uid, const ofg_array *arr
 /* The data's UID, which is never 0. Thread-safe. */
 uint64_t ofg_data_uid(const ofg_data *data);
 
+/* The cache's copy, for reading only: items one after another, as OFG_FLOAT64 or, for integers, as
+ * OFG_INT32. It lasts as long as the handle. NULL gives an empty array. Thread-safe. */
+ofg_array ofg_data_view(const ofg_data *data);
+
 /* Gives up a handle, which may be NULL. The data leaves the cache, and its UID is free again, once
  * no handle or plan is left. Thread-safe. */
 void ofg_data_release(ofg_data *data);

@@ -51,6 +51,10 @@ const char *ofg_status_text(ofg_status status);
  * string belongs to the thread and lasts until its next call into the library. */
 const char *ofg_last_error(void);
 
+/* Makes a copy of `message` the calling thread's latest, and returns `status`: for callbacks and
+ * for libraries built on this one. NULL stands for the status's text. Thread-safe. */
+ofg_status ofg_fail(ofg_status status, const char *message);
+
 /* The loaded library's version, such as "0.1.0". The string is static. Thread-safe. */
 const char *ofg_version(void);
 

@@ -130,6 +130,8 @@ ofg_status ofg_data_put(ofg_context *context, uint64_t uid, const ofg_array *arr
 
 uint64_t ofg_data_uid(const ofg_data *data) { return data ? data->uid : 0; }
 
+ofg_array ofg_data_view(const ofg_data *data) { return data ? data->values : (ofg_array){0}; }
+
 ofg_data *data_retain(ofg_data *data) {
   pthread_mutex_lock(&data->context->lock);
   data->references++;

@@ -120,13 +120,21 @@ static ofg_status gpu_by_seat(ofg_context *context, device **result) {
   return device_gpu(context, number % count, result);
 }
 
+static ofg_status gpu_by_rank(ofg_context *context, int local_rank, device **result) {
+  int count = 1;
+  if (local_rank > 0) TRY(device_count_gpus(&count));
+  return device_gpu(context, local_rank % count, result);
+}
+
 ofg_status device_choose(ofg_context *context, const settings *chosen, double size,
                          double weak_size, device **result) {
   if (chosen->backend == BACKEND_ANY_GPU) return gpu_by_seat(context, result);
+  if (chosen->backend == BACKEND_CUDA && !chosen->names_gpu)
+    return gpu_by_rank(context, chosen->local_rank, result);
   if (chosen->backend == BACKEND_CUDA || chosen->backend == BACKEND_ALL_GPUS)
     return device_gpu(context, chosen->gpu, result);
   if (chosen->backend == BACKEND_AUTO && size >= 1) {
-    ofg_status status = device_gpu(context, 0, result);
+    ofg_status status = gpu_by_rank(context, chosen->local_rank, result);
     if (status != OFG_OK && status != OFG_ERROR_BACKEND) return status;
     if (status == OFG_OK && ((*result)->traits.gigaflops >= STRONG_GIGAFLOPS || size >= weak_size))
       return OFG_OK;

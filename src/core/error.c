@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char message[ERROR_BYTES];
+static _Thread_local char latest[ERROR_BYTES];
 
 void error_set(const char *format, ...) {
   char next[ERROR_BYTES]; /* the old message may be among the arguments */
@@ -13,10 +13,14 @@ void error_set(const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(next, sizeof next, format, arguments);
   va_end(arguments);
-  memcpy(message, next, strlen(next) + 1);
+  memcpy(latest, next, strlen(next) + 1);
 }
 
-const char *ofg_last_error(void) { return message; }
+const char *ofg_last_error(void) { return latest; }
+
+ofg_status ofg_fail(ofg_status status, const char *message) {
+  return fail(status, "%s", message ? message : ofg_status_text(status));
+}
 
 const char *ofg_status_text(ofg_status status) {
 #define STATUS_CASE(name, code, text)                                                              \

@@ -41,7 +41,12 @@ static bool parse_backend(settings *all, const char *value) {
   else
     return false;
   all->gpu = gpu;
+  all->names_gpu = strchr(value, ':') != NULL;
   return true;
+}
+
+static bool parse_local_rank(settings *all, const char *value) {
+  return parse_integer(value, 0, INT32_MAX, &all->local_rank);
 }
 
 static bool parse_threads(settings *all, const char *value) {
@@ -99,6 +104,7 @@ static const struct setting {
   bool (*parse)(settings *all, const char *value);
 } known[] = {
     {"backend", "OFFGRAD_BACKEND", "auto, cpu, cuda, cuda:N, cuda:any or cuda:all", parse_backend},
+    {"local_rank", "OFFGRAD_LOCAL_RANK", "a whole number from 0", parse_local_rank},
     {"threads", "OFFGRAD_THREADS", "a whole number from 1 to 1024", parse_threads},
     {"shared_memory", "OFFGRAD_SHARED_MEMORY", "a number of bytes from 49152", parse_shared_memory},
     {"memory_budget", "OFFGRAD_MEMORY_BUDGET", "a number of bytes, which may end in K, M or G",

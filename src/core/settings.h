@@ -21,6 +21,8 @@ typedef enum in_place_choice { IN_PLACE_NEVER, IN_PLACE_ALWAYS, IN_PLACE_AUTO } 
 typedef struct settings {
   backend_choice backend;
   int gpu;
+  bool names_gpu; /* cuda:N, and not plain cuda */
+  int local_rank;
   int threads;
   int shared_memory;     /* 0 for all that the card has */
   int64_t memory_budget; /* 0 for none */

@@ -54,6 +54,17 @@ static void contexts_take_the_gpus_in_turn_and_give_them_back(UNUSED_STATE) {
   }
 }
 
+static void the_local_rank_chooses_the_gpu_unless_one_is_named(UNUSED_STATE) {
+  int gpus = count_gpus();
+  gp_problem problem = new_gp_problem(10, 2);
+  ofg_context *context = new_context();
+  assert_fails(ofg_context_set(context, "local_rank", "-1"), OFG_ERROR_ARGUMENT, "local_rank");
+  assert_ok(ofg_context_set(context, "local_rank", "5"));
+  assert_on_gpu(ofg_plan_backend(hold(new_plan(context, "cuda", &problem), release_plan)),
+                5 % gpus);
+  assert_on_gpu(ofg_plan_backend(hold(new_plan(context, "cuda:0", &problem), release_plan)), 0);
+}
+
 typedef struct chain {
   ofg_plan *plan;
   gp_evaluation *evaluation;
@@ -90,6 +101,7 @@ static void threads_on_one_plan_take_the_gpus_in_turn(UNUSED_STATE) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(contexts_take_the_gpus_in_turn_and_give_them_back),
+      TEST(the_local_rank_chooses_the_gpu_unless_one_is_named),
       TEST(threads_on_one_plan_take_the_gpus_in_turn),
   };
   return cmocka_run_group_tests_name("spreading", tests, NULL, NULL);
