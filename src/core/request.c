@@ -183,6 +183,13 @@ static ofg_status submit(const evaluation *work, const dispatch *how) {
   return OFG_OK;
 }
 
+/* A forked child must not reach the staging memory. The driver maps that, so the child may lack it,
+ * or share it with an evaluation of the parent's. */
+static ofg_status check_process(const device *on) {
+  int count = 0;
+  return gate_generation() > 0 ? on->table->count_devices(&count) : OFG_OK;
+}
+
 static ofg_status evaluate(const evaluation_kind *kind, ofg_plan *plan, const void *call, int form,
                            void *checked, dispatch *how) {
   TRY(plan_check_kind(plan, kind->plan));
@@ -191,6 +198,7 @@ static ofg_status evaluate(const evaluation_kind *kind, ofg_plan *plan, const vo
   if (how->request) *how->request = NULL;
   TRY(status);
   TRY(check_dispatch(plan, how));
+  TRY(check_process(work.plan->device));
   work.name = how->name;
   TRY(plan_acquire(work.plan, how->wanted, how->on_device ? &how->stream : NULL, &work.space));
   if (how->request) {
@@ -202,8 +210,15 @@ static ofg_status evaluate(const evaluation_kind *kind, ofg_plan *plan, const vo
   return plan_release(work.plan, work.space, status);
 }
 
+static void clear_request(const void *call, size_t offset) {
+  if (!call || offset == 0 || *(const int64_t *)call < (int64_t)(offset + sizeof(void *))) return;
+  ofg_request **handle = *(ofg_request * *const *)((const char *)call + offset);
+  if (handle) *handle = NULL;
+}
+
 ofg_status request_evaluate(const evaluation_kind *kind, ofg_plan *plan, const void *call, int form,
                             void *checked) {
+  clear_request(call, kind->request_offset);
   TRY(gate_enter());
   return gate_leave(evaluate(kind, plan, call, form, checked, &(dispatch){0}));
 }

@@ -31,6 +31,8 @@ typedef struct evaluation_kind {
   /* Waits and delivers, unless the workspace is on a caller's stream. Without host steps, all that
    * it waits for is on the first channel. */
   ofg_status (*finish)(void *checked, workspace *space);
+  /* Of `request` in the call struct, which is cleared even if the call fails before `read`. */
+  size_t request_offset;
 } evaluation_kind;
 
 /* The body of a public function that evaluates. `checked` has room for the kind's record. */

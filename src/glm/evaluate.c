@@ -82,8 +82,8 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
 }
 
 static ofg_status evaluate(ofg_plan *plan, const ofg_glm_call *call, glm_form form) {
-  static const evaluation_kind kind = {&glm_kind, sizeof(glm_evaluation), check, glm_start,
-                                       glm_finish};
+  static const evaluation_kind kind = {&glm_kind,  sizeof(glm_evaluation),         check, glm_start,
+                                       glm_finish, offsetof(ofg_glm_call, request)};
   glm_evaluation e;
   return request_evaluate(&kind, plan, call, (int)form, &e);
 }

@@ -195,7 +195,8 @@ static ofg_status check(ofg_plan *base, const void *given, int form, void *check
 }
 
 static ofg_status evaluate(ofg_plan *plan, const ofg_gp_call *call, gp_form form) {
-  static const evaluation_kind kind = {&gp_kind, sizeof(gp_checked), check, gp_start, gp_finish};
+  static const evaluation_kind kind = {
+      &gp_kind, sizeof(gp_checked), check, gp_start, gp_finish, offsetof(ofg_gp_call, request)};
   gp_checked checked;
   return request_evaluate(&kind, plan, call, (int)form, &checked);
 }

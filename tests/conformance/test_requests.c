@@ -128,6 +128,13 @@ static void a_wrong_call_fails_at_once_and_leaves_no_request(UNUSED_STATE) {
   e->call.y.value.size--;
   assert_fails(gp_run(plan, e), OFG_ERROR_SHAPE, "y");
   assert_null(request);
+  request = (ofg_request *)e;
+  assert_fails(gp_run(NULL, e), OFG_ERROR_ARGUMENT, "plan", "NULL");
+  assert_null(request);
+  request = (ofg_request *)e;
+  ofg_glm_call regression = {.struct_size = sizeof regression, .request = &request};
+  assert_fails(ofg_glm_multiply(plan, &regression), OFG_ERROR_ARGUMENT, "GLM");
+  assert_null(request);
   assert_int_equal(ofg_request_poll(NULL), 1);
   assert_fails(ofg_request_wait(NULL), OFG_ERROR_ARGUMENT, "request", "NULL");
 }
