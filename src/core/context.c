@@ -82,11 +82,15 @@ ofg_status context_charge(ofg_context *context, bool is_on_gpu, int64_t bytes,
   do TRY(check_budget(context->budget, used, (double)bytes, purpose));
   while (!atomic_compare_exchange_weak(&context->bytes, &used, used + bytes));
   *bytes_counter(context, is_on_gpu) += bytes;
-  int64_t peak = context->counters.peak_bytes;
-  while (peak < used + bytes &&
-         !atomic_compare_exchange_weak(&context->counters.peak_bytes, &peak, used + bytes))
-    continue;
   return OFG_OK;
+}
+
+void context_note_allocation(ofg_context *context) {
+  context->counters.allocations++;
+  int64_t used = context->bytes;
+  int64_t peak = context->counters.peak_bytes;
+  while (peak < used && !atomic_compare_exchange_weak(&context->counters.peak_bytes, &peak, used))
+    continue;
 }
 
 void context_refund(ofg_context *context, bool is_on_gpu, int64_t bytes) {

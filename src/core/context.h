@@ -29,6 +29,9 @@
 
 enum { DATA_BUCKETS = 1024 };
 
+/* Asking how much memory is free takes longer than an allocation of less than this does. */
+enum { CHECKED_BYTES = 64000000 };
+
 struct ofg_context {
   atomic_int references;
   struct {
@@ -65,5 +68,8 @@ ofg_status context_check_budget(ofg_context *context, double bytes, const char *
 /* Counts memory that is about to be taken, within the budget, or that has been given back. */
 ofg_status context_charge(ofg_context *context, bool is_on_gpu, int64_t bytes, const char *purpose);
 void context_refund(ofg_context *context, bool is_on_gpu, int64_t bytes);
+
+/* Says that charged memory has in fact been taken. Only then does it count towards the peak. */
+void context_note_allocation(ofg_context *context);
 
 #endif

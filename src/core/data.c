@@ -9,6 +9,7 @@
 #include "core/gate.h"
 #include "core/hash.h"
 #include "core/memory.h"
+#include "cpu/machine.h"
 
 enum { SPOT_CHECKS = 64 };
 
@@ -65,7 +66,17 @@ static ofg_status check_integer_range(const ofg_array *array) {
   return OFG_OK;
 }
 
+/* Linux grants more memory than it has, and kills the process that then fills it. */
+static ofg_status check_host_room(int64_t bytes) {
+  int64_t available = bytes < CHECKED_BYTES ? bytes : machine_free_bytes();
+  if (bytes <= available) return OFG_OK;
+  return fail(OFG_ERROR_MEMORY,
+              "not enough host memory for the data: %lld bytes are needed, and %lld are free",
+              (long long)bytes, (long long)available);
+}
+
 static ofg_status allocate_values(ofg_context *context, ofg_data *data) {
+  TRY(check_host_room(host_bytes(data)));
   TRY(context_charge(context, false, host_bytes(data), "the data"));
   data->values.data = memory_new_pages((size_t)host_bytes(data));
   if (data->values.data) return OFG_OK;
@@ -95,7 +106,7 @@ static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *ar
   pthread_mutex_init(&data->lock, NULL);
   data->next = context->buckets[uid % DATA_BUCKETS];
   context->buckets[uid % DATA_BUCKETS] = data;
-  context->counters.allocations++;
+  context_note_allocation(context);
   context->counters.data_bytes_copied += host_bytes(data);
   *result = data;
   return OFG_OK;

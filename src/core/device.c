@@ -15,9 +15,6 @@
 /* Below this rate, a card counts as one with little double precision. */
 static const double STRONG_GIGAFLOPS = 2000;
 
-/* Asking how much memory is free takes longer than a small allocation does. */
-static const double CHECKED_BYTES = 64e6;
-
 static const char PURPOSE[] = "a plan";
 
 /* Where this code was loaded from. It is read at load time, because the loader may have been given
@@ -182,7 +179,7 @@ ofg_status buffer_reserve(device *on, buffer *block, memory_kind kind, int64_t b
     return status;
   }
   *block = (buffer){address, bytes, kind};
-  on->context->counters.allocations++;
+  context_note_allocation(on->context);
   return OFG_OK;
 }
 

@@ -13,6 +13,7 @@ struct profile_row {
   char title[TITLE_BYTES];
   char device_name[16];
   long long plans;
+  bool is_inherited; /* from the parent of a fork */
 #define COST_FIELD(name) atomic_llong name;
   COST_LIST(COST_FIELD)
 #undef COST_FIELD
@@ -51,12 +52,34 @@ void profile_add(ofg_context *context, profile_row *row, const costs *spent) {
 #undef COST_ADD
 }
 
+/* The parent reports the calls made before a fork. The child has one thread, so needs no lock. */
+static void forget_calls(void) {
+  for (ofg_context *context = profiled; context; context = context->next_profiled)
+    for (profile_row *row = context->rows; row; row = row->next) {
+      row->is_inherited = true;
+#define COST_CLEAR(name) row->name = 0;
+      COST_LIST(COST_CLEAR)
+#undef COST_CLEAR
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, forget_calls);
+}
+
+/* The first row from this one on that this process has made or used, or NULL. */
+static const profile_row *own_row(const profile_row *row) {
+  while (row && row->is_inherited && row->evaluations == 0) row = row->next;
+  return row;
+}
+
 static void print(const ofg_context *context) {
+  if (!own_row(context->rows)) return;
   flockfile(stderr);
   fprintf(stderr, "offgrad profile of process %d\n  %-7s %10s %8s %9s %10s %14s %14s  %s\n",
           (int)getpid(), "device", "calls", "rejects", "seconds", "us a call", "bytes sent",
           "bytes fetched", "plan");
-  for (const profile_row *row = context->rows; row; row = row->next) {
+  for (const profile_row *row = own_row(context->rows); row; row = own_row(row->next)) {
     long long calls = row->evaluations;
     double seconds = 1e-9 * (double)row->nanoseconds;
     fprintf(stderr, "  %-7s %10lld %8lld %9.3f %10.1f %14lld %14lld  %s", row->device_name, calls,

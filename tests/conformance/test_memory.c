@@ -28,6 +28,16 @@ static void a_put_past_the_budget_fails_until_data_is_released(UNUSED_STATE) {
   assert_int_equal(counter(context, "peak_bytes"), 800);
 }
 
+static void a_put_past_the_free_memory_fails_and_leaves_the_peak(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  ofg_array repeated = ofg_items(new_spread(1000, 0, 1, 2).at, 1000, 10000000000);
+  repeated.item_stride = 0;
+  ofg_data *data = NULL;
+  assert_fails(ofg_data_put(context, 1, &repeated, &data), OFG_ERROR_MEMORY,
+               "80000000000000 bytes are needed", "free");
+  assert_int_equal(counter(context, "peak_bytes"), 0);
+}
+
 static void a_budget_must_be_a_size(UNUSED_STATE) {
   static const char *const bad[] = {"-1", "much", "1T", "1GB", "G", "nan", "inf", "0.5"};
   ofg_context *context = new_context();
@@ -134,6 +144,7 @@ static void large_copies_that_threads_share_are_whole(UNUSED_STATE) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_put_past_the_budget_fails_until_data_is_released),
+      TEST(a_put_past_the_free_memory_fails_and_leaves_the_peak),
       TEST(a_budget_must_be_a_size),
       TEST(a_plan_past_the_budget_fails_with_the_bytes_needed),
       TEST(running_out_at_any_allocation_leaves_the_plan_usable),

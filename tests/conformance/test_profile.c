@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "support_gp.h"
 
@@ -25,6 +27,24 @@ static int fit(bool cleans_up) {
   if (!cleans_up) return EXIT_SUCCESS;
   ofg_context_destroy(context);
   return tear_down(NULL);
+}
+
+/* Makes three calls on the CPU. One child then makes none, and another makes one. */
+static int fit_and_fork(void) {
+  set_environment("OFFGRAD_BACKEND", "cpu");
+  gp_problem problem = new_gp_problem(10, 2);
+  ofg_context *context = NULL;
+  ofg_plan *plan = NULL;
+  assert_ok(ofg_context_create(&context));
+  ofg_gp_spec spec = gp_spec(context, &problem);
+  assert_ok(ofg_gp_create(context, &spec, &plan));
+  gp_evaluation *e = new_gp_evaluation(&problem, GP_GRADIENT);
+  for (int call = 0; call < 3; call++) assert_ok(gp_run(plan, e));
+  for (int calls = 0; calls < 2; calls++) {
+    if (fork() == 0) return calls ? gp_run(plan, e) : EXIT_SUCCESS;
+    wait(NULL);
+  }
+  return EXIT_SUCCESS;
 }
 
 static const char *output_of(const char *mode) {
@@ -63,16 +83,30 @@ static void the_summary_comes_once_when_the_context_or_the_process_ends(UNUSED_S
   }
 }
 
+static void a_forked_child_reports_only_its_own_calls(UNUSED_STATE) {
+  set_environment("OFFGRAD_PROFILE", "1");
+  const char *row = output_of("fork");
+  for (int calls = 1; calls <= 3; calls += 2) {
+    row = strstr(row, "\n  cpu ");
+    assert_non_null(row);
+    row += strlen("\n  cpu ");
+    assert_int_equal(strtol(row, NULL, 10), calls);
+  }
+  assert_null(strstr(row, "offgrad profile"));
+}
+
 static void nothing_is_printed_unasked(UNUSED_STATE) {
   set_environment("OFFGRAD_PROFILE", NULL);
   assert_string_equal(output_of("leave"), "");
 }
 
 int main(int argc, char **argv) {
+  if (argc > 1 && !strcmp(argv[1], "fork")) return fit_and_fork();
   if (argc > 1) return fit(!strcmp(argv[1], "clean"));
   program = argv[0];
   const struct CMUnitTest tests[] = {
       TEST(the_summary_comes_once_when_the_context_or_the_process_ends),
+      TEST(a_forked_child_reports_only_its_own_calls),
       TEST(nothing_is_printed_unasked),
   };
   return cmocka_run_group_tests_name("profile", tests, NULL, NULL);
