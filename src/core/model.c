@@ -111,7 +111,7 @@ static ofg_status check_data(const model *bound, const model_argument *argument)
 int64_t model_parameter_elements(const model *bound, int count) {
   int64_t elements = 0;
   for (int i = 0; i < count; i++)
-    if (!bound->arguments[i].data) elements += bound->arguments[i].size;
+    if (bound->arguments[i].is_in_p) elements += bound->arguments[i].size;
   return elements;
 }
 
@@ -139,6 +139,8 @@ ofg_status model_add(model *bound, ofg_plan *plan, const lang_formal *formal,
   if (argument->is_int)
     return fail(OFG_ERROR_ARGUMENT, "%s is an integer argument, so it must be data",
                 argument->label);
+  if (bound->has_large_first && bound->count == 1) return OFG_OK;
+  argument->is_in_p = true;
   argument->offset = model_parameter_elements(bound, bound->count - 1);
   if (argument->offset + argument->size > MAX_PARAMETER_ELEMENTS)
     return fail(
@@ -208,7 +210,7 @@ void model_write(const model *bound, int count, int64_t width, text *out) {
   text_printf(out, "OFG_INLINE void model_parameters_at(const view *views, ofg_index member, "
                    "real *p) {\n");
   for (int i = 0; i < count; i++)
-    if (!bound->arguments[i].data)
+    if (bound->arguments[i].is_in_p)
       text_printf(out,
                   "  OFG_UNROLL\n  for (int e = 0; e < %lld; e++) "
                   "p[%lld + e] = OFG_READ(views[%d], member, e);\n",
@@ -217,7 +219,7 @@ void model_write(const model *bound, int count, int64_t width, text *out) {
                    "  view found = {0};\n  int element = 0;\n");
   for (int i = 0; i < count; i++) {
     long long offset = bound->arguments[i].offset;
-    if (!bound->arguments[i].data)
+    if (bound->arguments[i].is_in_p)
       text_printf(out, "  if (k >= %lld) found = views[%d], element = k - %lld;\n", offset,
                   count + i, offset);
   }
@@ -256,11 +258,17 @@ ofg_status model_read_inputs(const model *bound, device *on, int first, const of
   return OFG_OK;
 }
 
+view model_pack_one(const model *bound, const model_operands *operands, int index, channel *on,
+                    int64_t first, int64_t count) {
+  const model_argument *argument = &bound->arguments[index];
+  return argument->data ? (view){.data = argument->address}
+                        : operand_pack(on, &operands->inputs[index], first, count);
+}
+
 void model_pack(const model *bound, const model_operands *operands, channel *on, int64_t first,
                 int64_t count, view *views) {
   for (int i = 0; i < operands->count; i++)
-    views[i] = bound->arguments[i].data ? (view){.data = bound->arguments[i].address}
-                                        : operand_pack(on, &operands->inputs[i], first, count);
+    views[i] = model_pack_one(bound, operands, i, on, first, count);
 }
 
 ofg_status model_check_finite(const model_operands *operands, int64_t member) {

@@ -20,7 +20,8 @@ typedef struct model_argument {
   bool is_int;
   int64_t dims[OFG_MAX_RANK];
   int64_t size;
-  int64_t offset; /* of a parameter, in p */
+  bool is_in_p;
+  int64_t offset; /* there */
 } model_argument;
 
 /* Zero it, then set the first three: the numbers of items that data of those scopes has. */
@@ -29,6 +30,7 @@ typedef struct model {
   int64_t records;
   int64_t doses;
   const char *member_name; /* "member" or "group" */
+  bool has_large_first;    /* the first argument is a parameter that stays out of p */
   lang_program *program;
   model_argument arguments[OFG_MAX_ARGUMENTS];
   int count;
@@ -89,6 +91,10 @@ ofg_status model_read_inputs(const model *bound, device *on, int first, const of
 /* Stages the parameters of `count` members, and fills a job's view of each argument. */
 void model_pack(const model *bound, const model_operands *operands, channel *on, int64_t first,
                 int64_t count, view *views);
+
+/* The same for argument `index` alone. */
+view model_pack_one(const model *bound, const model_operands *operands, int index, channel *on,
+                    int64_t first, int64_t count);
 
 /* Rejects if one of a member's parameters is not finite, naming it. */
 ofg_status model_check_finite(const model_operands *operands, int64_t member);

@@ -2,9 +2,6 @@
  * before this file ends by including a stepper. */
 #include "kernels/ode_events.h"
 
-/* A step shorter than this fraction of the elapsed time no longer separates its stages. */
-#define ODE_SHORTEST_STEP 4e-15
-
 /* Whether steps must end anywhere but at the last record. */
 #define ODE_HAS_STOPS (ODE_HAS_EVENTS || !STEPPER_INTERPOLATES)
 
@@ -48,7 +45,7 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at,
   system->last[slot] = at->final_time = at->time[at->end - at->record - 1];
   at->stop = at->span = at->final_time - t0;
   at->due = *at->time - t0;
-  at->history = -13;
+  at->history = ODE_LEAST_LEVEL;
   at->accepted = true;
   stepper_clear(stepper, slot);
 #if ODE_HAS_EVENTS
@@ -79,7 +76,7 @@ OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *sy
                             ode_stepper *stepper, int slot) {
   double left = ode_next_stop(at) - at->reached;
   at->is_last = 1.01 * at->h >= left;
-  bool is_stuck = !at->is_last && at->h <= ODE_SHORTEST_STEP * at->reached + 1e-300;
+  bool is_stuck = !at->is_last && ode_is_too_short(at->h, at->reached);
   if (is_stuck || system->check[slot] < 0 || ode_is_spent(job, at)) {
     bool is_stiff = ODE_HAS_EVENTS ? at->is_stiff : stepper_is_stiff(stepper, slot);
     return ode_stop(at,

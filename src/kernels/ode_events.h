@@ -18,16 +18,10 @@ OFG_INLINE void ode_seek_switch(ode_progress *at, ode_system *system, int slot) 
   segment->cursor[1] = at->cursor[1];
   ode_switches(p, seed, &system->data[slot], segment, at->cursor, at->next_switch.shift);
   at->next_switch.time = at->cursor[0] - system->t0[slot];
-
-  /* The model sees only times a little inside the segment, so that rounding cannot take something
-   * like sqrt(t - lag) out of its domain. Switches that it still computes follow the middle. */
-  real last = at->cursor[0] < at->final_time ? at->cursor[0] : at->final_time;
-  real inner_first = first + 2 * ODE_TIME_ROUNDING * fabs(first);
-  real inner_last = last - 2 * ODE_TIME_ROUNDING * fabs(last);
-  bool is_long = inner_first < inner_last;
-  system->first[slot] = inner_first;
-  system->last[slot] = is_long ? inner_last : first;
-  if (is_long) segment->cursor[0] = first + 0.5 * (last - first);
+  ode_interior inside = ode_inside(first, at->cursor[0], at->final_time);
+  system->first[slot] = inside.first;
+  segment->cursor[0] = inside.middle;
+  system->last[slot] = inside.last;
 }
 
 #endif

@@ -5,10 +5,6 @@
 
 #include "kernels/ode_results.h"
 
-/* Times that differ by less than this fraction count as one where an event meets a record, since
- * sums such as a time plus a lag are rounded. */
-#define ODE_TIME_ROUNDING 4.5e-16
-
 /* An event that lies ahead: its time, and that time's derivative for each column. */
 typedef struct ode_event {
   double time;

@@ -260,3 +260,24 @@ void field_finish(lowering *lower, value *result, lang_passes *passes) {
     passes->passes[i] = *pass;
   }
 }
+
+typedef struct census {
+  lang_graph *graph;
+  lang_node node;
+  int array;
+  int64_t *reads;
+} census;
+
+static void count_reads(lang_job *job, void *context) {
+  const census *wanted = context;
+  node_list reached = graph_reach(job, wanted->graph, &wanted->node, 1, 0, false);
+  for (int i = 0; i < reached.count; i++) {
+    const graph_node *node = &wanted->graph->nodes[reached.nodes[i]];
+    if (node->op == OP_LOAD && node->array == wanted->array)
+      *wanted->reads += node->loop ? LANG_MOST_LISTED : 1;
+  }
+}
+
+ofg_status lang_count_reads(lang_graph *graph, lang_node node, int array, int64_t *reads) {
+  return job_run(count_reads, &(census){graph, node, array, reads}, NULL);
+}

@@ -173,6 +173,9 @@ ofg_status lang_call_large(lang_graph *graph, const lang_program *program,
                            const lang_function *function, const lang_actual *actuals, int position,
                            int temps, lang_passes *passes);
 
+/* Adds to *reads the loads from an array that a node needs. One in a loop counts as many. */
+ofg_status lang_count_reads(lang_graph *graph, lang_node node, int array, int64_t *reads);
+
 /* A real array and a node for each of its elements: tangents going in, or adjoints coming out. */
 typedef struct lang_seed {
   int array;

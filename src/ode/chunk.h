@@ -11,6 +11,9 @@ typedef struct chunk {
   int64_t members;
   int64_t first_record;
   int64_t records;
+  /* A large system's records may take several chunks. */
+  bool resumes;
+  bool is_partial;
   const int *any_failed;
   ofg_array y;
   ofg_array value;
@@ -18,6 +21,23 @@ typedef struct chunk {
   ode_report *reports;
   const ode_report *device_reports;
 } chunk;
+
+/* What the finished chunks have given. */
+typedef struct ode_totals {
+  double value;
+  double derivatives[MAX_PARAMETER_ELEMENTS]; /* laid out like p */
+  int64_t failed_member;                      /* -1 while there is none */
+  ode_report failure;
+} ode_totals;
+
+/* The staging bytes that a chunk takes. */
+int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c);
+
+ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c);
+ofg_status ode_finish_chunk(const ode_evaluation *e, const chunk *c, ode_totals *all);
+
+/* The evaluation's status, once all chunks are finished. */
+ofg_status ode_conclude(const ode_evaluation *e, const ode_totals *all);
 
 /* The scratch memory in which ode_deliver_on_stream carries its sums. */
 enum { ODE_SUMS_BYTES = (MAX_PARAMETER_ELEMENTS + 1) * sizeof(double) };

@@ -17,6 +17,11 @@ static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
 
   operand_shape derivative = e->form == ODE_SOLVE ? per_record : summable;
   e->arguments.count = ode_argument_count(e->plan, e->form);
+  if (e->plan->is_large && call->y0.derivative.data)
+    return fail(OFG_ERROR_LIMIT,
+                "y0 has %lld elements, but a large system has derivatives for at most %d; make its "
+                "start a function of parameters (initial_state, or Stan's F_init)",
+                (long long)e->plan->states, LARGE_MOST_COLUMNS);
   TRY(model_read_input(bound, on, 0, &call->y0, derivative, &e->arguments));
   TRY(model_read_inputs(bound, on, 1, call->parameters, call->parameter_count, derivative,
                         &e->arguments));
@@ -70,6 +75,11 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
     return fail(OFG_ERROR_ARGUMENT, "this plan has no observation model, so no log likelihood");
   TRY(read_call(e, &call));
   TRY(locate(e, how));
+  if (how->on_device && e->plan->is_large && e->plan->is_stiff)
+    return fail(OFG_ERROR_ARGUMENT,
+                "%s is on the device, but a large stiff system's steps are chosen on the host, so "
+                "it takes host arrays",
+                how->on_device);
   if (e->plan->is_single) keep_singles(e);
   uint64_t wanted = 0;
   for (int i = 0; i < e->arguments.count; i++)

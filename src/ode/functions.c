@@ -17,6 +17,28 @@ int ode_declare(const ode_plan *plan, lang_graph *graph, const char *name, int64
   return lang_declare(graph, &(lang_array){name, .size = size, .is_single = plan->is_single});
 }
 
+/* A large system's states are read through a function; see kernels/large_access.h. */
+static int declare_state(const ode_plan *plan, lang_graph *graph, lang_array state) {
+  if (plan->is_large) state.expression = "large_state(at, ";
+  state.is_call = state.is_varying = plan->is_large;
+  return lang_declare(graph, &state);
+}
+
+static ofg_status call(const ode_plan *plan, const lang_function *function,
+                       const lang_actual *actuals, ode_function *applied) {
+  lang_graph *graph = applied->graph;
+  if (!plan->is_large)
+    return lang_call(graph, plan->model.program, function, actuals, &applied->result);
+  int position =
+      lang_declare(graph, &(lang_array){"position", .size = 1, .is_int = true, .is_varying = true});
+  applied->temps =
+      lang_declare(graph, &(lang_array){"large_temp(at, ", .is_varying = true, .is_call = true});
+  TRY(lang_call_large(graph, plan->model.program, function, actuals, position, applied->temps,
+                      &applied->passes));
+  applied->result.size = applied->passes.passes[applied->passes.count - 1].count;
+  return OFG_OK;
+}
+
 /* Applies a function whose second argument is the array `second`. Its first is the array `leading`,
  * or if that is NULL, the model's argument `first`. The model's later arguments are the rest. */
 static ofg_status apply(ode_plan *plan, const lang_function *function, const lang_array *leading,
@@ -24,7 +46,7 @@ static ofg_status apply(ode_plan *plan, const lang_function *function, const lan
   TRY(lang_graph_create(&applied->graph));
   applied->first = first;
   applied->end = plan->model.count;
-  applied->state = lang_declare(applied->graph, second);
+  applied->state = declare_state(plan, applied->graph, *second);
   lang_actual actuals[OFG_MAX_ARGUMENTS + 2] = {{0}, {applied->state, {second->size}}};
   if (leading) actuals[0].array = applied->first_array = lang_declare(applied->graph, leading);
   int position = leading ? 2 : 0;
@@ -33,7 +55,7 @@ static ofg_status apply(ode_plan *plan, const lang_function *function, const lan
     applied->arrays[i] = actuals[position].array;
     position = position ? position + 1 : 2;
   }
-  return lang_call(applied->graph, plan->model.program, function, actuals, &applied->result);
+  return call(plan, function, actuals, applied);
 }
 
 static ofg_status bind_rhs(ode_plan *plan, const ofg_ode_spec *spec) {
@@ -83,12 +105,14 @@ static ofg_status bind_initial_state(ode_plan *plan, const ofg_function *wanted)
   initial->end = plan->model.count;
   TRY(lang_graph_create(&initial->graph));
   lang_actual actuals[OFG_MAX_ARGUMENTS] = {model_declare(&plan->model, initial->graph, 0)};
+  if (plan->is_large)
+    actuals[0].array = declare_state(plan, initial->graph, (lang_array){.size = plan->states});
   initial->state = actuals[0].array;
   for (int i = initial->first, position = 1; i < initial->end; i++, position++) {
     actuals[position] = model_declare(&plan->model, initial->graph, i);
     initial->arrays[i] = actuals[position].array;
   }
-  TRY(lang_call(initial->graph, plan->model.program, function, actuals, &initial->result));
+  TRY(call(plan, function, actuals, initial));
   if (initial->result.size == plan->states) return OFG_OK;
   return fail(OFG_ERROR_SHAPE, "%s returns %lld elements, but there are %lld states",
               function->name, (long long)initial->result.size, (long long)plan->states);
@@ -160,14 +184,18 @@ ofg_status ode_bind_functions(ode_plan *plan, const ofg_ode_spec *spec) {
   return check_tables(plan, &plan->observation);
 }
 
+ofg_status ode_freeze(ode_plan *plan, lang_result *result) {
+  const lang_segment_names names = {plan->rhs.first_array, plan->rhs.state, "segment->cursor",
+                                    "segment->reals", "segment->ints"};
+  return lang_freeze(plan->rhs.graph, &names, result, &plan->segments);
+}
+
 ofg_status ode_derive_equations(ode_plan *plan) {
   ode_function *rhs = &plan->rhs;
   lang_graph *graph = rhs->graph;
   ode_dosing_plan *dosing = &plan->dosing;
   int64_t n = plan->states;
-  const lang_segment_names names = {rhs->first_array, rhs->state, "segment->cursor",
-                                    "segment->reals", "segment->ints"};
-  TRY(lang_freeze(graph, &names, &rhs->result, &plan->segments));
+  TRY(ode_freeze(plan, &rhs->result));
 
   lang_node given[ODE_MOST_STATES];
   for (int64_t i = 0; i < n; i++) given[i] = rhs->result.nodes[i];

@@ -103,11 +103,16 @@ static ofg_status reduce(tableau *t, const ofg_data *given, ode_mass *mass) {
   return arrange(t, mass);
 }
 
-ofg_status mass_reduce(const ofg_data *given, int64_t states, ode_mass *mass) {
+ofg_status mass_check_shape(const ofg_data *given, int64_t states) {
   int64_t elements = data_elements(given);
   if (elements != states && elements != states * states)
     return fail(OFG_ERROR_SHAPE, "mass has %lld elements, but needs %lld, or %lld for a diagonal",
                 (long long)elements, (long long)(states * states), (long long)states);
+  return OFG_OK;
+}
+
+ofg_status mass_reduce(const ofg_data *given, int64_t states, ode_mass *mass) {
+  TRY(mass_check_shape(given, states));
   size_t square = (size_t)(states * states);
   tableau t = {states, memory_new(2 * square, sizeof(double)),
                memory_new(2 * square, sizeof(double)), memory_new((size_t)states, sizeof(int64_t))};

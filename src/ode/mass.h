@@ -16,6 +16,7 @@ typedef struct ode_mass {
   bool is_coupled; /* `reduced` is not diagonal */
 } ode_mass;
 
+ofg_status mass_check_shape(const ofg_data *given, int64_t states);
 ofg_status mass_reduce(const ofg_data *given, int64_t states, ode_mass *mass);
 void mass_clear(ode_mass *mass);
 

@@ -3,6 +3,7 @@
 #define OFG_ODE_ODE_H
 
 #include "core/model.h"
+#include "kernels/large_job.h"
 #include "kernels/ode_report.h"
 #include "ode/mass.h"
 #include "offgrad/ode.h"
@@ -15,7 +16,9 @@ enum { ODE_MOST_STATES = 128, ODE_DOSE_TERMS = 3 };
 /* One of the model's functions, applied to the arguments from `first` up to `end`. */
 typedef struct ode_function {
   lang_graph *graph;
-  lang_result result;
+  lang_result result; /* in a large system only its size, and these two */
+  lang_passes passes;
+  int temps;
   int first_array;               /* the graph's array for the time, or for a dose's compartment */
   int state;                     /* for the state, a dose's amt, y0 or a record's outputs */
   int arrays[OFG_MAX_ARGUMENTS]; /* and for each argument */
@@ -27,10 +30,11 @@ typedef struct ode_function {
 typedef struct ode_variant {
   struct ode_variant *next;
   int form;
-  uint64_t wanted; /* bit i: the derivative for argument i */
-  int parts;       /* solves per member */
-  int width;       /* solves that one thread has in hand */
-  int64_t warps;   /* the most to run on a GPU at once, or 0 for any number */
+  uint64_t wanted;   /* bit i: the derivative for argument i */
+  int parts;         /* solves per member */
+  int width;         /* solves that one thread has in hand */
+  int64_t warps;     /* the most to run on a GPU at once, or 0 for any number */
+  large_shape shape; /* of a large system */
   backend_kernel *kernel;
 } ode_variant;
 
@@ -57,6 +61,14 @@ typedef struct ode_jacobian {
   ode_pivot pivots[ODE_MOST_STIFF_STATES]; /* of a sparse matrix, in order */
 } ode_jacobian;
 
+typedef struct ode_large_plan {
+  bool has_mass;
+  bool has_algebraic;
+  buffer mass[3];      /* the fields of a large_mass */
+  void *outputs;       /* on the device */
+  const double *times; /* on the host */
+} ode_large_plan;
+
 /* The model's arguments are y0, the right-hand side's, the dose model's, the initial state's, the
  * observations, and their model's. */
 typedef struct ode_plan {
@@ -67,6 +79,7 @@ typedef struct ode_plan {
   const ofg_data *outputs; /* the state, from 1, of each; NULL if a record is the whole state */
   bool is_single;
   bool is_stiff;
+  bool is_large;       /* see large.h */
   int solve_arguments; /* those before the observations */
   ode_function rhs;
   ode_function dose; /* the graph of these three is NULL if there is none */
@@ -77,6 +90,7 @@ typedef struct ode_plan {
   lang_segments segments;
   lang_node slopes[ODE_MOST_STATES]; /* of the reduced equations, with infusions */
   ode_jacobian jacobian;             /* for the stiff method */
+  ode_large_plan large;
   const ofg_data *t0;
   int64_t *offsets; /* NULL unless the members' records are ragged */
   const ofg_data *times;
@@ -111,6 +125,9 @@ ofg_status ode_bind_functions(ode_plan *plan, const ofg_ode_spec *spec);
 ofg_status ode_schedule_doses(ode_plan *plan, const ofg_doses *given);
 ofg_status ode_derive_equations(ode_plan *plan);
 ofg_status ode_analyse_jacobian(ode_plan *plan);
+
+/* Freezes the right-hand side's switches in these nodes of it, and sets the plan's segments. */
+ofg_status ode_freeze(ode_plan *plan, lang_result *result);
 
 /* Finds the variant, compiling it on its first use. */
 ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, const ode_variant **variant);

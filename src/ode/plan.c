@@ -6,7 +6,7 @@
 #include "core/array.h"
 #include "core/error.h"
 #include "core/memory.h"
-#include "ode/ode.h"
+#include "ode/large.h"
 
 enum { MAX_MEMBERS = 1 << 30, DEFAULT_MAX_STEPS = 100000 };
 static const double DEFAULT_TOLERANCE = 1e-6;
@@ -22,9 +22,9 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->states < 1 || spec->members < 0)
     return fail(OFG_ERROR_SHAPE, "states is %lld and members is %lld, but the least are 1 and 0",
                 (long long)spec->states, (long long)spec->members);
-  if (spec->states > ODE_MOST_STATES || spec->members > MAX_MEMBERS)
+  if (spec->states > LARGE_MOST_STATES || spec->members > MAX_MEMBERS)
     return fail(OFG_ERROR_LIMIT, "states is %lld and members is %lld, but the limits are %d and %d",
-                (long long)spec->states, (long long)spec->members, ODE_MOST_STATES, MAX_MEMBERS);
+                (long long)spec->states, (long long)spec->members, LARGE_MOST_STATES, MAX_MEMBERS);
   double relative = spec->relative_tolerance ? spec->relative_tolerance : DEFAULT_TOLERANCE;
   double absolute = spec->absolute_tolerance ? spec->absolute_tolerance : DEFAULT_TOLERANCE;
   if (spec->precision != OFG_FLOAT64 && spec->precision != OFG_FLOAT32)
@@ -63,7 +63,7 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
         OFG_ERROR_ARGUMENT,
         "method is %lld, which is none of OFG_ODE_DEFAULT, OFG_ODE_EXPLICIT and OFG_ODE_STIFF",
         (long long)spec->method);
-  if (spec->mass) {
+  if (spec->mass && plan->states <= ODE_MOST_STATES) {
     TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
     TRY(mass_reduce(spec->mass, plan->states, &plan->mass));
   }
@@ -71,10 +71,9 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
     return fail(OFG_ERROR_ARGUMENT, "the mass matrix is singular, so the system needs the stiff "
                                     "method, and not the explicit one");
   plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
-  if (plan->is_stiff && plan->states > ODE_MOST_STIFF_STATES)
-    return fail(OFG_ERROR_LIMIT, "states is %lld, but the limit for the stiff method is %d",
-                (long long)plan->states, ODE_MOST_STIFF_STATES);
-  return OFG_OK;
+  plan->is_large = plan->states > (plan->is_stiff ? ODE_MOST_STIFF_STATES : ODE_MOST_STATES);
+  plan->model.has_large_first = plan->is_large;
+  return plan->is_large ? large_check(plan, spec) : OFG_OK;
 }
 
 static ofg_status read_records(ode_plan *plan, const ofg_ode_spec *spec) {
@@ -122,7 +121,7 @@ static ofg_status read_outputs(ode_plan *plan, const ofg_ode_spec *spec) {
   plan->output_count = data_elements(spec->outputs);
   if (plan->output_count == 0)
     return fail(OFG_ERROR_SHAPE, "outputs is empty; leave it out to have all the states");
-  if (plan->states <= ODE_MOST_STATES && plan->output_count > ODE_MOST_STATES)
+  if (!plan->is_large && plan->output_count > ODE_MOST_STATES)
     return fail(OFG_ERROR_LIMIT, "outputs has %lld elements, but an ensemble's limit is %d",
                 (long long)plan->output_count, ODE_MOST_STATES);
   for (int64_t i = 0; i < plan->output_count; i++) {
@@ -183,10 +182,14 @@ static ofg_status build(ofg_plan *base, const void *given) {
   TRY(read_settings(plan, spec));
   TRY(read_records(plan, spec));
   TRY(check_times(plan, spec));
-  TRY(read_outputs(plan, spec));
   TRY(choose_method(plan, spec));
+  TRY(read_outputs(plan, spec));
   TRY(ode_count_doses(plan, &spec->doses));
   TRY(ode_bind_functions(plan, spec));
+  if (plan->is_large) {
+    TRY(large_prepare(plan, spec));
+    return upload(plan, spec);
+  }
   TRY(plan_choose_device(base, (double)spec->members / GPU_MEMBERS, WEAK_GPU_FACTOR));
   TRY(ode_schedule_doses(plan, &spec->doses));
   TRY(ode_derive_equations(plan));
@@ -205,6 +208,7 @@ static void clear(ofg_plan *base) {
   buffer_free(base->device, &plan->dosing.doses);
   buffer_free(base->device, &plan->dosing.offsets);
   memory_free(plan->jacobian.columns);
+  for (int i = 0; i < 3; i++) buffer_free(base->device, &plan->large.mass[i]);
   mass_clear(&plan->mass);
   lang_graph_free(plan->rhs.graph);
   lang_graph_free(plan->dose.graph);

@@ -37,8 +37,8 @@ static bool is_wanted(const writer *w, int argument) { return w->variant->wanted
 
 /* Sizes and tables */
 
-static void define(const writer *w, const char *name, int64_t value) {
-  text_printf(w->out, "#define %s %lld\n", name, (long long)value);
+void ode_define(text *out, const char *name, int64_t value) {
+  text_printf(out, "#define %s %lld\n", name, (long long)value);
 }
 
 /* A double that reads back exactly, whatever the locale. */
@@ -69,8 +69,7 @@ static void write_tables(const writer *w) {
   text_printf(w->out, "};\n");
 }
 
-/* Writes a function that gives entry k of a list, and -1 past its end. */
-static void write_list(const char *name, const int *list, int64_t count, text *out) {
+void ode_write_list(const char *name, const int *list, int64_t count, text *out) {
   text_printf(out, "OFG_INLINE int %s(int k) {\n", name);
   for (int64_t end = 1; end <= count; end++)
     if (end == count || list[end] != list[end - 1] + 1)
@@ -79,36 +78,39 @@ static void write_list(const char *name, const int *list, int64_t count, text *o
   text_printf(out, "  return -1;\n}\n\n");
 }
 
+void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, text *out) {
+  ode_define(out, "OFG_MEETS_SINGLES", plan->is_single);
+  model_write(&plan->model, ode_argument_count(plan, form),
+              form == ODE_SOLVE ? plan->output_count : 1, out);
+  ode_define(out, "ODE_FORM", form);
+  ode_define(out, "ODE_SINGLE", plan->is_single);
+  ode_define(out, "ODE_STATES", plan->states);
+  ode_define(out, "ODE_OUTPUTS", plan->output_count);
+  ode_define(out, "ODE_COLUMNS", layout->columns);
+  ode_define(out, "ODE_DIRECT", layout->direct);
+  ode_define(out, "ODE_SWITCHES", plan->segments.has_switches);
+  ode_define(out, "ODE_HELD_REALS", plan->segments.reals.count);
+  ode_define(out, "ODE_HELD_INTS", plan->segments.ints.count);
+  ode_define(out, "ODE_HAS_DOSES", plan->dosing.has_doses);
+  ode_define(out, "ODE_INLETS", plan->dosing.inlet_count);
+}
+
 static void write_preamble(const writer *w) {
   const ode_plan *plan = w->plan;
   const ode_layout *layout = w->layout;
-  int form = w->variant->form;
   bool has_dose_model = plan->dosing.has_doses && plan->dose.graph;
-  define(w, "OFG_MEETS_SINGLES", plan->is_single);
-  model_write(&plan->model, ode_argument_count(plan, form),
-              form == ODE_SOLVE ? plan->output_count : 1, w->out);
-  define(w, "ODE_FORM", form);
-  define(w, "ODE_SINGLE", plan->is_single);
-  define(w, "ODE_STATES", plan->states);
-  define(w, "ODE_OUTPUTS", plan->output_count);
-  define(w, "ODE_COLUMNS", layout->columns);
-  define(w, "ODE_PARTS", w->variant->parts);
-  define(w, "ODE_DIRECT", layout->direct);
-  define(w, "ODE_WIDTH", w->variant->width);
-  define(w, "ODE_UNROLLS_STAGES", layout->unrolls_stages);
-  define(w, "ODE_SWITCHES", plan->segments.has_switches);
-  define(w, "ODE_HELD_REALS", plan->segments.reals.count);
-  define(w, "ODE_HELD_INTS", plan->segments.ints.count);
-  define(w, "ODE_HAS_DOSES", plan->dosing.has_doses);
-  define(w, "ODE_HAS_DOSE_MODEL", has_dose_model);
-  define(w, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
-  define(w, "ODE_INLETS", plan->dosing.inlet_count);
+  ode_write_sizes(plan, w->variant->form, layout, w->out);
+  ode_define(w->out, "ODE_PARTS", w->variant->parts);
+  ode_define(w->out, "ODE_WIDTH", w->variant->width);
+  ode_define(w->out, "ODE_UNROLLS_STAGES", layout->unrolls_stages);
+  ode_define(w->out, "ODE_HAS_DOSE_MODEL", has_dose_model);
+  ode_define(w->out, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
 
-  define(w, "ODE_EVENTS_MOVE", plan->segments.can_move || has_dose_model);
-  define(w, "ODE_ALGEBRAIC", plan->mass.algebraic_count);
-  define(w, "ODE_MASS_IS_COUPLED", plan->mass.is_coupled);
-  define(w, "ODE_DENSE", plan->jacobian.is_dense);
-  define(w, "ODE_IS_AUTONOMOUS", !plan->jacobian.drifts);
+  ode_define(w->out, "ODE_EVENTS_MOVE", plan->segments.can_move || has_dose_model);
+  ode_define(w->out, "ODE_ALGEBRAIC", plan->mass.algebraic_count);
+  ode_define(w->out, "ODE_MASS_IS_COUPLED", plan->mass.is_coupled);
+  ode_define(w->out, "ODE_DENSE", plan->jacobian.is_dense);
+  ode_define(w->out, "ODE_IS_AUTONOMOUS", !plan->jacobian.drifts);
   text_printf(w->out,
               "#define ODE_IS_ALGEBRAIC(i) (ODE_ALGEBRAIC && 0x%llxULL >> (i) & 1)\n"
               "#include \"kernels/ode_segment.h\"\n\n",
@@ -116,10 +118,10 @@ static void write_preamble(const writer *w) {
   write_tables(w);
   int outputs[ODE_MOST_STATES];
   for (int64_t i = 0; i < plan->output_count; i++) outputs[i] = (int)ode_output_state(plan, i);
-  write_list("ode_output", outputs, plan->output_count, w->out);
-  write_list("ode_inlet", plan->dosing.inlets, plan->dosing.inlet_count, w->out);
-  write_list("ode_column", layout->varied, layout->sensitivities, w->out);
-  write_list("ode_direct", layout->varied + layout->sensitivities, layout->direct, w->out);
+  ode_write_list("ode_output", outputs, plan->output_count, w->out);
+  ode_write_list("ode_inlet", plan->dosing.inlets, plan->dosing.inlet_count, w->out);
+  ode_write_list("ode_column", layout->varied, layout->sensitivities, w->out);
+  ode_write_list("ode_direct", layout->varied + layout->sensitivities, layout->direct, w->out);
 }
 
 /* Derivatives */

@@ -19,6 +19,14 @@ typedef struct ode_layout {
   bool unrolls_stages;
 } ode_layout;
 
+void ode_define(text *out, const char *name, int64_t value);
+
+/* Appends a function that gives entry k of a list, and -1 past its end. */
+void ode_write_list(const char *name, const int *list, int64_t count, text *out);
+
+/* Appends the model's arguments, and the sizes that small and large systems share. */
+void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, text *out);
+
 /* Appends all that kernels/ode_ensemble.h needs before it. */
 ofg_status ode_write_routines(ode_plan *plan, const ode_variant *variant, const ode_layout *layout,
                               text *out);

@@ -5,7 +5,7 @@
 #include "core/array.h"
 #include "core/counts.h"
 #include "core/error.h"
-#include "ode/chunk.h"
+#include "ode/large.h"
 
 /* A chunk is large enough to be worth a launch, and small enough to bound the staging memory. */
 enum { LEAST_CHUNK_MEMBERS = 8192, MOST_CHUNK_BYTES = 32 << 20 };
@@ -13,20 +13,13 @@ enum { LEAST_CHUNK_MEMBERS = 8192, MOST_CHUNK_BYTES = 32 << 20 };
 /* On the CPU a block fills its slots up to this many times, so that few stand idle at its end. */
 enum { MOST_REFILLS = 8 };
 
-typedef struct totals {
-  double value;
-  double derivatives[MAX_PARAMETER_ELEMENTS]; /* laid out like p */
-  int64_t failed_member;                      /* -1 while there is none */
-  ode_report failure;
-} totals;
-
 /* A workspace's state: the evaluation in flight. */
 typedef struct progress {
   int64_t most; /* members in a chunk */
   int64_t count;
   int channels;
   chunk running[MAX_CHANNELS];
-  totals all;
+  ode_totals all;
   backend_kernel *_Atomic verdict_kernel;
 } progress;
 
@@ -57,7 +50,7 @@ static int64_t output_room(const ode_evaluation *e, const chunk *c) {
   return bytes;
 }
 
-static int64_t chunk_room(const ode_evaluation *e, const chunk *c) {
+int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c) {
   return input_room(e, c) + channel_room(sizeof(int)) + channel_room(report_bytes(e, c)) +
          output_room(e, c);
 }
@@ -81,16 +74,18 @@ static int solves_per_block(const ode_evaluation *e, const channel *on, int64_t 
   return e->variant->width * (int)larger(1, smaller(refills, MOST_REFILLS));
 }
 
-static ofg_status start_chunk(const ode_evaluation *e, chunk *c) {
+ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
   channel *on = c->channel;
   ode_job job = e->plan->job;
   job.first = c->first;
   job.members = c->members;
   job.first_record = c->first_record;
-  job.solves_per_block = solves_per_block(e, on, c->members);
-  channel_hold(on);
-  channel_route(on, input_room(e, c));
-  model_pack(&e->plan->model, &e->arguments, on, c->first, c->members, job.views);
+  bool is_large = e->plan->is_large && c->members > 0;
+  if (!is_large) channel_hold(on);
+  channel_route(on, is_large ? ROUTE_MIRRORED : input_room(e, c));
+  /* Only a solve's first chunk reads y0. */
+  for (int i = c->resumes; i < e->arguments.count; i++)
+    job.views[i] = model_pack_one(&e->plan->model, &e->arguments, i, on, c->first, c->members);
   if (e->form == ODE_PULLBACK) job.y = operand_pack(on, &e->y, c->first_record, c->records);
   TRY(channel_send(on, 0, on->used));
 
@@ -114,6 +109,12 @@ static ofg_status start_chunk(const ode_evaluation *e, chunk *c) {
         operand_expect(on, &e->arguments.derivatives[i],
                        e->form == ODE_SOLVE ? c->records : c->members, &c->derivatives[i]);
 
+  if (is_large) {
+    int64_t outputs_end = on->used;
+    TRY(large_launch(e, c, &job));
+    return channel_fetch(on, outputs_start, outputs_end);
+  }
+  job.solves_per_block = solves_per_block(e, on, c->members);
   launch_shape shape = {.blocks = divide_up(c->members * e->variant->parts, job.solves_per_block),
                         .threads = ODE_WARP};
   shape.job_bytes = (int)(offsetof(ode_job, views) + 2 * e->arguments.count * sizeof(view));
@@ -129,9 +130,10 @@ static void spoil(const ode_evaluation *e, const chunk *c, int64_t member,
   int64_t end = member + 1;
   if (e->form == ODE_SOLVE) {
     const ode_plan *plan = e->plan;
-    first = ode_first_record(plan, c->first + member) - c->first_record;
-    end = ode_first_record(plan, c->first + member + 1) - c->first_record;
-    int64_t time = plan->job.shares_times ? 0 : c->first_record + first;
+    int64_t start = ode_first_record(plan, c->first + member);
+    first = larger(start - c->first_record, 0);
+    end = smaller(ode_first_record(plan, c->first + member + 1) - c->first_record, c->records);
+    int64_t time = c->first_record + first - (plan->job.shares_times ? start : 0);
     while (first < end && array_get(&plan->times->values, 0, time++) < report->time) first++;
   }
   for (int i = 0; i <= e->arguments.count; i++) {
@@ -147,7 +149,7 @@ static void set_statistic(const operand *output, int64_t member, double value) {
   if (output->is_present) array_set(&output->array, member, 0, value);
 }
 
-static void read_reports(const ode_evaluation *e, const chunk *c, totals *all) {
+static void read_reports(const ode_evaluation *e, const chunk *c, ode_totals *all) {
   int parts = e->variant->parts;
   for (int64_t i = 0; i < c->members; i++) {
     const ode_report *report = ode_decisive_report(c->reports + i * parts, parts);
@@ -169,8 +171,9 @@ static void read_reports(const ode_evaluation *e, const chunk *c, totals *all) {
   }
 }
 
-static ofg_status finish_chunk(const ode_evaluation *e, const chunk *c, totals *all) {
+ofg_status ode_finish_chunk(const ode_evaluation *e, const chunk *c, ode_totals *all) {
   TRY(channel_finish(c->channel));
+  if (c->is_partial && e->form != ODE_SOLVE) return OFG_OK;
   if (*c->any_failed && !wants_reports(e)) {
     TRY(channel_fetch_from(c->channel, c->reports, c->device_reports, report_bytes(e, c)));
     TRY(channel_finish(c->channel));
@@ -193,7 +196,7 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *roo
     *room = 0;
     for (int64_t first = 0; first == 0 || first < members; first += most) {
       chunk c = chunk_at(e->plan, first, most);
-      *room = larger(*room, chunk_room(e, &c));
+      *room = larger(*room, ode_chunk_room(e, &c));
     }
     if (*room <= MOST_CHUNK_BYTES || most <= 1) return larger(most, 1);
   }
@@ -201,7 +204,7 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *roo
 
 bool ode_has_chunks(const ode_evaluation *e) {
   int64_t room = 0;
-  return choose_chunks(e, MAX_CHANNELS, &room) < e->plan->model.members;
+  return e->plan->is_large || choose_chunks(e, MAX_CHANNELS, &room) < e->plan->model.members;
 }
 
 static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t index) {
@@ -209,12 +212,13 @@ static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t 
   chunk *c = &run->running[index % run->channels];
   *c = chunk_at(e->plan, index * run->most, run->most);
   c->channel = workspace_channel(space, (int)(index % run->channels));
-  TRY(start_chunk(e, c));
+  TRY(ode_start_chunk(e, c));
   return space->is_on_stream ? ode_deliver_on_stream(e, c, &run->verdict_kernel) : OFG_OK;
 }
 
 ofg_status ode_start(void *evaluation, workspace *space) {
   const ode_evaluation *e = evaluation;
+  if (e->plan->is_large && e->plan->model.members > 0) return large_start(e, space);
   TRY(workspace_reserve_state(space, sizeof(progress)));
   progress *run = space->state;
   int channels = space->device->traits.is_gpu && !space->is_on_stream ? MAX_CHANNELS : 1;
@@ -232,12 +236,17 @@ ofg_status ode_start(void *evaluation, workspace *space) {
 
 ofg_status ode_finish(void *evaluation, workspace *space) {
   const ode_evaluation *e = evaluation;
+  if (e->plan->is_large && e->plan->model.members > 0) return large_finish_all(e, space);
   progress *run = space->state;
   for (int64_t i = 0; i < run->count; i++) {
-    TRY(finish_chunk(e, &run->running[i % run->channels], &run->all));
+    TRY(ode_finish_chunk(e, &run->running[i % run->channels], &run->all));
     if (i + run->channels < run->count) TRY(start_next(e, space, i + run->channels));
   }
-  if (run->all.failed_member >= 0) return ode_explain(e, run->all.failed_member, &run->all.failure);
+  return ode_conclude(e, &run->all);
+}
+
+ofg_status ode_conclude(const ode_evaluation *e, const ode_totals *all) {
+  if (all->failed_member >= 0) return ode_explain(e, all->failed_member, &all->failure);
   for (int i = 0; i < e->arguments.count; i++)
     TRY(operand_check_delivered(&e->arguments.derivatives[i]));
   return operand_check_delivered(e->form == ODE_SOLVE ? &e->y : &e->value);

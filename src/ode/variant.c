@@ -3,7 +3,7 @@
 #include "core/counts.h"
 #include "core/error.h"
 #include "core/memory.h"
-#include "ode/routines.h"
+#include "ode/large.h"
 
 /* The most components that one solve carries, if a state and one column do not exceed it. On a GPU
  * each takes 18 of a thread's 255 registers; on the CPU the bound is the time to compile. */
@@ -62,6 +62,11 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
 static ofg_status compile(ode_plan *plan, ode_variant *variant) {
   ode_layout layout = {0};
   list_derivatives(plan, variant, &layout);
+  if (plan->is_large) {
+    variant->parts = variant->width = 1;
+    layout.columns = layout.sensitivities;
+    return large_compile(plan, variant, &layout);
+  }
   divide_work(plan, variant, &layout);
   text code = {0};
   ofg_status status = ode_write_routines(plan, variant, &layout, &code);

@@ -1,0 +1,107 @@
+/* Runs one pass of one of the model's functions, for the value and its derivatives. */
+#ifndef OFG_KERNELS_LARGE_PASS_H
+#define OFG_KERNELS_LARGE_PASS_H
+
+#include "kernels/large_product.h"
+
+/* A thread computes this many columns together, so that they share what they read. */
+#ifdef __CUDACC__
+#define LARGE_GROUP (!LARGE_IS_STIFF && LARGE_WIDTH <= 4 ? LARGE_WIDTH : 1)
+#else
+#define LARGE_GROUP 1
+#endif
+
+OFG_INLINE bool large_is_algebraic(const large_job *job, ofg_index i) {
+  return job->mass.starts[i] == job->mass.starts[i + 1];
+}
+
+/* The square of an error, in units of the tolerance at the mean size of two values. */
+OFG_INLINE double large_scaled_square(const large_job *job, ode_real error, ode_real a,
+                                      ode_real b) {
+  double ratio = ode_rough_ratio(error, (ode_real)job->common.absolute_tolerance +
+                                            (ode_real)(0.5 * job->common.relative_tolerance) *
+                                                (ODE_ABS(a) + ODE_ABS(b)));
+  return ratio * ratio;
+}
+
+/* Stores what belongs to a position, and returns its term of the column's sum. */
+OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_index i, real value) {
+  const large_job *job = at->job;
+  const large_op *op = at->op;
+  if (pass->kind == LARGE_PASS_STORE)
+    large_temps(job, op->out_row + at->column)[pass->to + i] = value;
+  if (pass->kind != LARGE_PASS_RESULT || op->to == LARGE_NO_VECTOR) return value;
+  if (!large_is(at, LARGE_UNITS))
+    large_vector(job, op->to, at->column)[i] = (ode_real)value;
+  else if (at->column > ODE_STATES)
+    job->drift[i] = value;
+  else
+    job->matrix[(at->column - 1) * (ofg_index)ODE_STATES + i] =
+        -(large_is_algebraic(job, i) ? 1 : op->numbers[0]) * value;
+  return 0 * value;
+}
+
+/* `op->pass` is `which`, which a caller gives as a constant wherever it can. */
+OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int which,
+                               ofg_index block) {
+  const large_pass pass = large_pass_at(which);
+  const model_data data = model_data_at(job->common.views, job->common.first, op->record);
+  if (pass.kind == LARGE_PASS_PRODUCT) {
+    large_multiply(job, op, block, &data);
+    return;
+  }
+  real p[OFG_PARAMETERS + 1];
+  model_parameters_at(job->common.views, 0, p);
+  const real t = op->t;
+  const bool measures = !LARGE_IS_STIFF && pass.kind == LARGE_PASS_RESULT && op->error.terms > 0;
+  large_failure failure = {OFG_INFINITY};
+  for (int first = op->first_column; first < op->end_column; first += LARGE_GROUP) {
+    double sums[LARGE_GROUP] = {0};
+    LARGE_EACH(step, pass.count, job, block) {
+      const int i = (int)(op->is_reversed ? pass.count - 1 - step : step);
+      real values[LARGE_GROUP];
+      ode_real ends[LARGE_GROUP];
+      /* All is read before anything is stored, since a compiler must assume that the two overlap.
+       */
+      OFG_UNROLL
+      for (int g = 0; g < LARGE_GROUP; g++) {
+        const large_at at = {job, op, first + g};
+        int code = 0;
+        real culprit = 0;
+        if (at.column >= op->end_column) continue;
+        large_element(which,
+                      at.column == 0                ? 0
+                      : large_is(&at, LARGE_SECOND) ? 2
+                                                    : 1,
+                      &at, &i, &t, p, &data, (const ode_segment *)job->segment, &values[g], &code,
+                      &culprit);
+        if (code && i < failure.position) {
+          const large_failure found = {(double)i, code, culprit};
+          failure = found;
+        }
+        if (!measures) continue;
+        ends[g] = large_read(&at, at.column, i);
+        ode_real error = large_combine(job, &op->error, at.column, i) +
+                         (ode_real)op->numbers[1] * (ode_real)values[g];
+        sums[g] +=
+            large_scaled_square(job, error, large_vector(job, op->other, at.column)[i], ends[g]);
+      }
+      OFG_UNROLL
+      for (int g = 0; g < LARGE_GROUP; g++) {
+        const large_at at = {job, op, first + g};
+        if (at.column >= op->end_column) continue;
+        double term = large_store(&at, &pass, i, values[g]);
+        if (!measures) sums[g] += term;
+        if (measures && LARGE_COMBINES_IN_PLACE)
+          large_vector(job, op->kept, at.column)[i] = ends[g];
+      }
+    }
+    OFG_UNROLL
+    for (int g = 0; g < LARGE_GROUP; g++)
+      if (op->sums != LARGE_NO_SUMS && first + g < op->end_column)
+        large_share(job, op, block, first + g, sums[g]);
+  }
+  if (pass.has_checks) large_keep_failure(job, block, &failure);
+}
+
+#endif

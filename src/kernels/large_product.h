@@ -1,0 +1,129 @@
+/* A cached matrix times several columns of temporaries, in one pass over the matrix. */
+#ifndef OFG_KERNELS_LARGE_PRODUCT_H
+#define OFG_KERNELS_LARGE_PRODUCT_H
+
+#include "kernels/large_blocks.h"
+
+#define LARGE_PRODUCT_GROUP (LARGE_IS_STIFF || LARGE_WIDTH > 8 ? 8 : LARGE_WIDTH)
+#define LARGE_EACH_IN_GROUP(g) OFG_UNROLL for (int g = 0; g < LARGE_PRODUCT_GROUP; g++)
+
+/* A group that has too few columns repeats its last. */
+typedef struct large_product {
+  large_pass pass;
+  const real *matrix;
+  real *temps[LARGE_PRODUCT_GROUP];
+} large_product;
+
+#ifdef __CUDACC__
+
+/* A block takes a strip of rows, two for each lane, and its warps take the strip's columns in turn.
+ */
+OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_product *m,
+                                          ofg_index block) {
+  const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = LARGE_THREADS / 32;
+  const int last = m->pass.count - 1;
+  for (ofg_index top = block * LARGE_PRODUCT_ROWS; top <= last;
+       top += gridDim.x * LARGE_PRODUCT_ROWS) {
+    const real *upper = m->matrix + (top + lane < last ? top + lane : last);
+    const real *lower = m->matrix + (top + lane + 32 < last ? top + lane + 32 : last);
+    real sums[2][LARGE_PRODUCT_GROUP] = {{0}};
+    _Pragma("unroll 8") for (int j = warp; j < m->pass.columns; j += warps) {
+      real a = __ldcs(upper + j * (ofg_index)m->pass.column_stride);
+      real b = __ldcs(lower + j * (ofg_index)m->pass.column_stride);
+      LARGE_EACH_IN_GROUP(g) {
+        real x = m->temps[g][m->pass.from + j];
+        sums[0][g] += a * x;
+        sums[1][g] += b * x;
+      }
+    }
+    LARGE_EACH_IN_GROUP(g) {
+      __syncthreads();
+      ofg_shared[warp * LARGE_PRODUCT_ROWS + lane] = sums[0][g];
+      ofg_shared[warp * LARGE_PRODUCT_ROWS + lane + 32] = sums[1][g];
+      __syncthreads();
+      if (threadIdx.x >= LARGE_PRODUCT_ROWS || top + threadIdx.x > last) continue;
+      real sum = 0;
+      for (int w = 0; w < warps; w++) sum += ofg_shared[w * LARGE_PRODUCT_ROWS + threadIdx.x];
+      m->temps[g][m->pass.to + top + threadIdx.x] = sum;
+    }
+  }
+}
+
+/* A warp takes a row. */
+OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product *m,
+                                       ofg_index block) {
+  const int lane = threadIdx.x % 32, warps = LARGE_THREADS / 32;
+  for (ofg_index i = block * warps + threadIdx.x / 32; i < m->pass.count; i += gridDim.x * warps) {
+    const real *row = m->matrix + i * m->pass.row_stride;
+    real sums[LARGE_PRODUCT_GROUP] = {0};
+    _Pragma("unroll 8") for (int j = lane; j < m->pass.columns; j += 32) {
+      real a = __ldcs(row + j * (ofg_index)m->pass.column_stride);
+      LARGE_EACH_IN_GROUP(g) sums[g] += a * m->temps[g][m->pass.from + j];
+    }
+    LARGE_EACH_IN_GROUP(g) {
+      for (int step = 16; step > 0; step /= 2) sums[g] += __shfl_xor_sync(~0U, sums[g], step);
+      if (lane == 0) m->temps[g][m->pass.to + i] = sums[g];
+    }
+  }
+}
+
+#else
+
+#define LARGE_STRIP 256
+
+OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_product *m,
+                                          ofg_index block) {
+  const ofg_index end = m->pass.count * (block + 1) / job->blocks;
+  for (ofg_index top = m->pass.count * block / job->blocks; top < end; top += LARGE_STRIP) {
+    const int rows = end - top < LARGE_STRIP ? (int)(end - top) : LARGE_STRIP;
+    real sums[LARGE_PRODUCT_GROUP][LARGE_STRIP] = {{0}};
+    for (ofg_index j = 0; j < m->pass.columns; j++) {
+      const real *column = m->matrix + top + j * m->pass.column_stride;
+      LARGE_EACH_IN_GROUP(g) {
+        real x = m->temps[g][m->pass.from + j];
+        if (g > 0 && (x == 0 || m->temps[g] == m->temps[g - 1])) continue;
+        for (int i = 0; i < rows; i++) sums[g][i] += column[i] * x;
+      }
+    }
+    for (int g = LARGE_PRODUCT_GROUP - 1; g >= 0; g--)
+      for (int i = 0; i < rows; i++) m->temps[g][m->pass.to + top + i] = sums[g][i];
+  }
+}
+
+OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product *m,
+                                       ofg_index block) {
+  enum { PARTS = 8 };
+  LARGE_EACH(i, m->pass.count, job, block) {
+    const real *row = m->matrix + i * m->pass.row_stride;
+    for (int g = 0; g < LARGE_PRODUCT_GROUP && (g == 0 || m->temps[g] != m->temps[g - 1]); g++) {
+      const real *x = m->temps[g] + m->pass.from;
+      real parts[PARTS] = {0};
+      ofg_index j = 0;
+      for (; j + PARTS <= m->pass.columns; j += PARTS)
+        for (int k = 0; k < PARTS; k++) parts[k] += row[(j + k) * m->pass.column_stride] * x[j + k];
+      real sum = 0;
+      for (; j < m->pass.columns; j++) sum += row[j * m->pass.column_stride] * x[j];
+      for (int k = 0; k < PARTS; k++) sum += parts[k];
+      m->temps[g][m->pass.to + i] = sum;
+    }
+  }
+}
+
+#endif
+
+OFG_INLINE void large_multiply(const large_job *job, const large_op *op, ofg_index block,
+                               const model_data *data) {
+  large_product m = {large_pass_at(op->pass), large_matrix(op->pass, data)};
+  for (int first = op->first_column; first < op->end_column; first += LARGE_PRODUCT_GROUP) {
+    LARGE_EACH_IN_GROUP(g) {
+      m.temps[g] = large_temps(
+          job, op->out_row + (first + g < op->end_column ? first + g : op->end_column - 1));
+    }
+    if (m.pass.row_stride == 1)
+      large_multiply_by_columns(job, &m, block);
+    else
+      large_multiply_by_rows(job, &m, block);
+  }
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* What making the plan of a large system adds to an ensemble's. */
+#include "core/error.h"
+#include "core/memory.h"
+#include "ode/large.h"
+
+#include <stdio.h>
+
+/* The `auto` rule. An entry of a matrix costs the CPU about an eighth as much as a state. */
+static const double GPU_STATES = 2048;
+static const double GPU_STIFF_STATES = 400;
+static const double ENTRY_COST = 0.125;
+static const double WEAK_GPU_FACTOR = 4;
+
+ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
+  long long states = plan->states;
+  snprintf(plan->base.title, TITLE_BYTES, "a system of %lld states", states);
+  if (spec->doses.time || spec->doses.amt || spec->doses.model.name)
+    return fail(OFG_ERROR_LIMIT,
+                "with %lld states the system is large, and takes no doses; write them as switches "
+                "in the right-hand side",
+                states);
+  if (spec->mass && spec->method == OFG_ODE_EXPLICIT)
+    return fail(OFG_ERROR_ARGUMENT,
+                "with %lld states the system is large, so its mass matrix needs the stiff method, "
+                "and not the explicit one",
+                states);
+  plan->is_stiff = spec->method == OFG_ODE_STIFF || spec->mass;
+  if (plan->is_stiff && states > LARGE_MOST_STIFF_STATES)
+    return fail(OFG_ERROR_LIMIT,
+                "states is %lld, but the limit for the stiff method is %d: its dense matrix would "
+                "take %.1f GB",
+                states, LARGE_MOST_STIFF_STATES, 8e-9 * (double)states * (double)states);
+  return OFG_OK;
+}
+
+const ode_function *large_function(const ode_plan *plan, int role) {
+  return role == LARGE_RHS       ? &plan->rhs
+         : role == LARGE_INITIAL ? &plan->initial
+                                 : &plan->observation;
+}
+
+double large_product_entries(const ode_plan *plan) {
+  double entries = 0;
+  for (int i = 0; i < plan->rhs.passes.count; i++)
+    entries += (double)plan->rhs.passes.passes[i].count * plan->rhs.passes.passes[i].columns;
+  return entries;
+}
+
+/* The passes' nodes are frozen together, as if they were one result. */
+static ofg_status freeze(ode_plan *plan) {
+  ode_function *rhs = &plan->rhs;
+  lang_pass *passes = rhs->passes.passes;
+  lang_node *nodes = memory_new(3 * (size_t)rhs->passes.count, sizeof *nodes);
+  if (!nodes) return OFG_ERROR_MEMORY;
+  lang_result all = {nodes};
+  for (int i = 0; i < rhs->passes.count; i++) {
+    nodes[all.size++] = passes[i].value;
+    nodes[all.size++] = passes[i].code;
+    nodes[all.size++] = passes[i].culprit;
+  }
+  ofg_status status = ode_freeze(plan, &all);
+  const lang_node *frozen = all.nodes;
+  for (int i = 0; i < rhs->passes.count; i++) {
+    passes[i].value = *frozen++;
+    passes[i].code = *frozen++;
+    passes[i].culprit = *frozen++;
+  }
+  memory_free(nodes);
+  return status;
+}
+
+ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
+  double states = (double)plan->states;
+  TRY(plan_choose_device(&plan->base,
+                         plan->is_stiff
+                             ? states / GPU_STIFF_STATES
+                             : (states + ENTRY_COST * large_product_entries(plan)) / GPU_STATES,
+                         WEAK_GPU_FACTOR));
+  TRY(freeze(plan));
+  device *host = NULL;
+  TRY(device_cpu(plan->base.context, &host));
+  TRY(data_address(spec->times, host, false, (void **)&plan->large.times));
+  if (spec->outputs)
+    TRY(data_address(spec->outputs, plan->base.device, true, &plan->large.outputs));
+  if (!plan->is_stiff) return OFG_OK;
+  ofg_status status = device_check_room(plan->base.device, states * states * sizeof(double));
+  if (status != OFG_OK)
+    return fail(status, "the stiff method's dense matrix of order %lld: %s",
+                (long long)plan->states, ofg_last_error());
+  if (spec->mass) TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
+  return large_upload_mass(plan, spec->mass);
+}
