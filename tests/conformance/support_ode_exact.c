@@ -124,7 +124,8 @@ ode_result ode_exact_from(const ensemble *problem, ode_result trajectories, ode_
   if (form == SOLVE) return trajectories;
   reals y_adjoint =
       form == PULLBACK ? problem->y_adjoint : observe(problem, trajectories.y, &result);
-  result.d_y0 = contract(problem, y_adjoint, trajectories.d_y0, problem->model.states);
+  if (trajectories.d_y0.at)
+    result.d_y0 = contract(problem, y_adjoint, trajectories.d_y0, problem->model.states);
   result.d_theta = contract(problem, y_adjoint, trajectories.d_theta, problem->model.theta_size);
   return result;
 }
