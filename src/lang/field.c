@@ -86,7 +86,7 @@ lang_node field_stand_in(lowering *lower, lang_location where, bool is_int) {
   field_state *fields = lower->fields;
   JOB_APPEND(lower->job, lang_location, fields->stand_ins, fields->stand_in_count, where);
   int array = lang_declare(lower->graph, &(lang_array){"", .size = 1, .is_int = is_int});
-  return lang_load(lower->graph, array, 0);
+  return graph_load(lower->graph, array, NODE_FALSE);
 }
 
 /* The number of the latest stand-in that the nodes hold, or -1. */

@@ -352,7 +352,7 @@ static lang_output hold(freezer *f, const bool *is_needed, const char *expressio
   if (!nodes) job_quit(f->job, graph_status(graph));
   for (int i = 0; i < held.count; i++) {
     nodes[i] = f->values[held.nodes[i]];
-    f->values[held.nodes[i]] = lang_load(graph, array, i);
+    f->values[held.nodes[i]] = graph_load(graph, array, graph_int(graph, i));
   }
   return (lang_output){expression, nodes, held.count};
 }

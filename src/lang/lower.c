@@ -226,7 +226,7 @@ ofg_status lang_call_large(lang_graph *graph, const lang_program *program,
                            const lang_function *function, const lang_actual *actuals, int position,
                            int temps, lang_passes *passes) {
   *passes = (lang_passes){0};
-  field_state fields = {lang_load(graph, position, 0), temps, graph->array_count};
+  field_state fields = {graph_load(graph, position, NODE_FALSE), temps, graph->array_count};
   return job_run(lower_call,
                  &(call_request){graph, program, function, actuals, NULL, fields, passes}, NULL);
 }
