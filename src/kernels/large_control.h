@@ -311,8 +311,9 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
     if (!large_is_finite(s, op.end_column)) return ODE_INITIAL_NOT_FINITE;
   }
   at->history = ODE_LEAST_LEVEL;
-  at->first = at->cursor[0] = job->t0;
   at->last = large_final_time(s);
+  at->first = ode_just_after(job->t0, at->last);
+  at->cursor[0] = job->t0;
   at->cursor[1] = OFG_INFINITY;
   const double span = at->last - job->t0;
   if (s->shape.has_switches) large_seek_switch(s);
@@ -335,8 +336,7 @@ OFG_INLINE void large_advance(large_solver *s) {
     const double due = job->times[at->record] - job->t0;
     const double span = large_final_time(s) - job->t0;
     const double next_switch = s->shape.has_switches ? at->cursor[0] - job->t0 : OFG_INFINITY;
-    const double slack =
-        s->shape.has_switches ? ODE_TIME_ROUNDING * fabs(job->t0 + at->reached) : 0;
+    const double slack = s->shape.has_switches ? ode_slack(job->t0, at->reached) : 0;
     const bool is_switch = next_switch <= at->reached + slack;
     const bool is_at_end = due >= at->reached - slack;
     if (due <= at->reached + slack && !(is_at_end && is_switch)) {
@@ -344,6 +344,8 @@ OFG_INLINE void large_advance(large_solver *s) {
       at->record += outcome == ODE_DONE;
     } else if (is_switch) {
       outcome = large_cross(s, at->reached + slack >= span);
+      const double length = fmin(at->cursor[0] - job->t0, span) - at->reached;
+      if (s->shape.has_gated_curve) at->h = fmin(at->h, 1e-4 * fmax(length, 1e-6 * span));
     } else {
       outcome = large_step(s, fmin(next_switch, s->shape.is_stiff ? due : span));
     }

@@ -45,6 +45,7 @@ typedef struct large_shape {
   int is_stiff;
   int has_algebraic;
   int has_switches;
+  int has_gated_curve;
   /* The right-hand side combines the stages as it reads them, and needs no vector for that. */
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];

@@ -73,7 +73,8 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
   for (ofg_index d = dosing->open; d < dosing->end; d++) {
     const ode_dose *dose = &job->doses[d];
     double nominal = dose->time - system->t0[slot];
-    if (nominal > dosing->next.time || nominal > at->span) break;
+    if (nominal > dosing->next.time || nominal > at->span + ode_slack(system->t0[slot], at->span))
+      break;
     ode_dose_terms terms;
     ode_outcome outcome = ode_model_dose(job, at, system, slot, dose, &terms);
     if (outcome != ODE_DONE) {
@@ -83,7 +84,8 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     double start = nominal + terms.lag[0];
     double end = start + terms.duration[0];
     /* An infusion too short for the clock is a bolus. An empty one stays, for its gradient. */
-    bool is_infusion = ODE_INLETS && (end > start || (dose->rate > 0 && terms.amount[0] == 0));
+    bool is_infusion = ODE_INLETS && (end - start > 4 * ode_slack(system->t0[slot], start) ||
+                                      (dose->rate > 0 && terms.amount[0] == 0));
     bool has_started = start < last_time || (start == last_time && ODE_DOSE_START(d) <= last_order);
     bool has_ended = end < last_time || (end == last_time && ODE_DOSE_END(d) <= last_order);
     if (is_infusion ? has_ended : has_started) {
@@ -95,7 +97,9 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     dosing->next.time = has_started ? end : start;
     dosing->order = has_started ? ODE_DOSE_END(d) : ODE_DOSE_START(d);
     dosing->cmt = dose->cmt;
-    dosing->is_before_records = dose->is_before_records;
+    /* An infusion's end changes no state, and must not keep a dose at its time behind the records.
+     */
+    dosing->is_before_records = dose->is_before_records || has_started;
     ODE_EACH(c, 1 + ODE_COLUMNS) dosing->bolus[c] = is_infusion ? 0 : terms.amount[c];
     ODE_EACH(c, ODE_COLUMNS) {
       dosing->next.shift[c] = terms.lag[1 + c] + (has_started ? terms.duration[1 + c] : 0);

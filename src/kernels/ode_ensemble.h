@@ -43,6 +43,7 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index solve, ode_progress *at,
   if (start != ODE_DONE) return ode_stop(at, start, t0);
 
   system->last[slot] = at->final_time = at->time[at->end - at->record - 1];
+  system->first[slot] = ode_just_after(t0, at->final_time);
   at->stop = at->span = at->final_time - t0;
   at->due = *at->time - t0;
   at->history = ODE_LEAST_LEVEL;

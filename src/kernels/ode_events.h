@@ -44,7 +44,7 @@ OFG_INLINE void ode_shift(ode_stepper *stepper, int slot, const real *shift, rea
 OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *system,
                            ode_stepper *stepper, int slot) {
   const bool is_start = at->h == 0;
-  const double slack = ODE_TIME_ROUNDING * fabs(system->t0[slot] + at->reached);
+  const double slack = ode_slack(system->t0[slot], at->reached);
   bool seeks_switch = is_start;
   bool seeks_dose = is_start;
   bool is_stale = is_start; /* the slope and the algebraic states are those before an event */
@@ -62,7 +62,8 @@ OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *sys
     seeks_switch = seeks_dose = false;
 
     bool is_switch = ODE_SWITCHES && at->next_switch.time <= at->reached + slack;
-    bool is_dose = ODE_HAS_DOSES && at->dosing.next.time <= at->reached;
+    bool is_dose = ODE_HAS_DOSES &&
+                   at->dosing.next.time <= at->reached + (at->dosing.is_before_records ? slack : 0);
     bool is_at_end = at->due >= at->reached - slack;
     bool is_record = at->due <= at->reached + slack &&
                      !(is_at_end && (is_switch || (is_dose && at->dosing.is_before_records)));
@@ -92,6 +93,7 @@ OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *sys
       ODE_EACH(c, ODE_EVENTS_MOVE * ODE_COLUMNS) owed[c] = shift[c];
       owes_jump = moves;
 #if ODE_HAS_DOSES
+      if (!is_switch && at->dosing.cmt == ODE_RESET) ode_clear_carry(&stepper->carry, slot);
       if (!is_switch) ode_give_dose(at, system, slot, stepper->after);
 #endif
       seeks_switch = is_switch;
@@ -106,8 +108,11 @@ OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *sys
   at->stop = at->span;
   if (ODE_SWITCHES) at->stop = fmin(at->stop, at->next_switch.time);
   if (ODE_HAS_DOSES) at->stop = fmin(at->stop, at->dosing.next.time);
-  if (is_start) {
-    at->h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span);
+  if (is_start || (ODE_GATES_CURVE && has_passed)) {
+    /* A curve that rises from nothing and falls again would leave no trace in a long step. */
+    at->h =
+        ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper),
+                       ODE_GATES_CURVE ? fmax(at->stop - at->reached, 1e-6 * at->span) : at->span);
   } else if (has_passed) {
     /* An event starts a transient, for which the last event's is the best guide. */
     at->h = fmin(at->h, at->h_after_event);

@@ -13,6 +13,7 @@ typedef struct ODE_ALIGNED ode_stepper {
   ode_vector before;
   ode_vector after;
   ode_vector k[TSIT5_STAGES];
+  ode_carry carry;
 } ode_stepper;
 
 #define STEPPER_INTERPOLATES 1
@@ -21,6 +22,7 @@ typedef struct ODE_ALIGNED ode_stepper {
 /* Makes it as if a step of no length had just ended at `after`. */
 OFG_INLINE void stepper_clear(ode_stepper *s, int slot) {
   s->t[slot] = s->h[slot] = 0;
+  ode_clear_carry(&s->carry, slot);
   ODE_EACH(i, ODE_SIZE) {
     s->before[i][slot] = s->after[i][slot];
     OFG_UNROLL
@@ -50,7 +52,10 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
       OFG_UNROLL
       for (int j = 0; j < TSIT5_STAGES - 1; j++)
         if (j < stage) z += (h * TSIT5_COUPLING[stage][j]) * s->k[j][i][slot];
-      s->after[i][slot] = ODE_SINGLE ? s->before[i][slot] + z : z;
+      if (ODE_SINGLE && stage == TSIT5_STAGES - 1)
+        s->after[i][slot] = ode_end_of_step(&s->carry, slot, i, advances, s->before[i][slot], z);
+      else
+        s->after[i][slot] = ODE_SINGLE ? s->before[i][slot] + z : z;
     }
     ode_slope(system, slot, s->t[slot] + TSIT5_NODES[stage] * s->h[slot], s->after, s->k[stage]);
   }

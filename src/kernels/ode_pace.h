@@ -52,6 +52,14 @@ OFG_INLINE float ode_step_factor(ode_real squared_error, bool after_rejection, f
  * sums such as a time plus a lag are rounded. */
 #define ODE_TIME_ROUNDING 4.5e-16
 
+OFG_INLINE double ode_slack(double t0, double elapsed) {
+  return ODE_TIME_ROUNDING * fmax(fabs(t0 + elapsed), elapsed);
+}
+
+/* The first time that the model sees from a start on. It is never 0, where log(t) has no
+ * derivative. */
+OFG_INLINE double ode_just_after(double start, double end) { return start + 1e-30 * (end - start); }
+
 /* The model sees only times a little inside a segment, so that rounding cannot take something like
  * sqrt(t - lag) out of its domain. Switches that it still computes follow the middle. */
 typedef struct ode_interior {
@@ -62,8 +70,8 @@ typedef struct ode_interior {
 
 OFG_INLINE ode_interior ode_inside(double start, double end, double final_time) {
   end = end < final_time ? end : final_time;
-  ode_interior inside = {start + 2 * ODE_TIME_ROUNDING * fabs(start), start + 0.5 * (end - start),
-                         end - 2 * ODE_TIME_ROUNDING * fabs(end)};
+  ode_interior inside = {ode_just_after(start, end) + 2 * ODE_TIME_ROUNDING * fabs(start),
+                         start + 0.5 * (end - start), end - 2 * ODE_TIME_ROUNDING * fabs(end)};
   if (!(inside.first < inside.last)) inside.first = inside.middle = inside.last = start;
   return inside;
 }

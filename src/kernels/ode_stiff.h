@@ -22,12 +22,16 @@ typedef struct ODE_ALIGNED ode_stepper {
   ode_vector after;
   ode_vector start_slope;
   ode_vector end_slope;
+  ode_carry carry;
 } ode_stepper;
 
 #define STEPPER_INTERPOLATES 0
 #define STEPPER_END_SLOPE(s) ((s)->end_slope)
 
-OFG_INLINE void stepper_clear(ode_stepper *s, int slot) { s->t[slot] = s->h[slot] = 0; }
+OFG_INLINE void stepper_clear(ode_stepper *s, int slot) {
+  s->t[slot] = s->h[slot] = 0;
+  ode_clear_carry(&s->carry, slot);
+}
 
 OFG_INLINE bool stepper_is_stiff(const ode_stepper *s, int slot) { return false; }
 
@@ -71,6 +75,7 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
   ode_real z[ODE_SIZE];
   ode_real slope[ODE_SIZE];
   ode_real feedback[ODE_SIZE];
+  ode_real change[ODE_SINGLE ? ODE_SIZE : 1]; /* from the start, in the chained stages */
   ODE_EACH(i, ODE_SIZE) {
     slope[i] = s->start_slope[i][slot];
     feedback[i] = 0;
@@ -104,6 +109,11 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
       }
       z[i] = next < RODAS5P_FIRST_CHAINED ? start[i] + moved : z[i] + k[stage][i];
       feedback[i] = fed;
+      if (!ODE_SINGLE || next < RODAS5P_FIRST_CHAINED - 1) continue;
+      change[i] = next < RODAS5P_FIRST_CHAINED ? moved : change[i] + k[stage][i];
+      z[i] = next < RODAS5P_STAGES
+                 ? start[i] + change[i]
+                 : ode_end_of_step(&s->carry, slot, i, advances, start[i], change[i]);
     }
     double node = next < RODAS5P_FIRST_CHAINED - 1 ? RODAS5P_NODES[next] : 1;
     ode_evaluate(system, slot, s->t[slot] + node * s->h[slot], z, slope);

@@ -104,9 +104,31 @@ OFG_INLINE bool ode_is_finite(const ode_real *z, int count) {
   return zero == 0;
 }
 
+/* In floats, many small steps would each be rounded away. So what a step's end lost is carried into
+ * the next, as in Kahan's summation. */
+typedef struct ode_carry {
+  ode_real before[ODE_SINGLE ? ODE_SIZE : 1][ODE_WIDTH];
+  ode_real after[ODE_SINGLE ? ODE_SIZE : 1][ODE_WIDTH];
+} ode_carry;
+
+OFG_INLINE void ode_clear_carry(ode_carry *carry, int slot) {
+  ODE_EACH(i, ODE_SINGLE * ODE_SIZE) carry->before[i][slot] = carry->after[i][slot] = 0;
+}
+
+/* Component i at the end of a step that changes it by `change`. */
+OFG_INLINE ode_real ode_end_of_step(ode_carry *carry, int slot, int i, bool advances,
+                                    ode_real start, ode_real change) {
+  if (!ODE_SINGLE) return start + change;
+  ode_set_if(advances, &carry->before[i][slot], carry->after[i][slot]);
+  change += carry->before[i][slot];
+  ode_real end = start + change;
+  carry->after[i][slot] = change - (end - start);
+  return end;
+}
+
 OFG_INLINE real ode_model_time(const ode_system *system, int slot, double elapsed) {
   real t = system->t0[slot] + elapsed;
-  if (ODE_SWITCHES) t = t > system->first[slot] ? t : system->first[slot];
+  t = t > system->first[slot] ? t : system->first[slot];
   return t < system->last[slot] ? t : system->last[slot];
 }
 

@@ -60,6 +60,7 @@ lang_node field_coordinate(lowering *lower, const value *shaped, lang_node posit
 
 lang_node field_element(lowering *lower, value *whole, lang_node position) {
   lang_graph *graph = lower->graph;
+  if (whole->size == 1) return value_nodes(lower, whole)[0];
   if (whole->is_field) return at_position(lower, whole->element, position);
   if (whole->array < 0) {
     lang_node picked = whole->size ? whole->nodes[0] : NODE_ZERO;

@@ -384,6 +384,7 @@ static void run_freeze(lang_job *job, void *context) {
   const bool *is_needed = find_needed(f, roots);
   *f->segments = (lang_segments){.has_switches = true,
                                  .can_move = f->times.count > 0,
+                                 .has_gated_curve = f->found.has_gated_curve,
                                  .end = {f->loops[0].next.time, f->loops[0].next.rank},
                                  .reals = hold(f, is_needed, f->names->reals, false),
                                  .ints = hold(f, is_needed, f->names->ints, true)};

@@ -240,9 +240,10 @@ typedef struct lang_segment_names {
 
 /* These nodes depend on the cursor, and on neither the time nor the state. */
 typedef struct lang_segments {
-  bool has_switches; /* if not, the rest is zero */
-  bool can_move;     /* some switch's time depends on a parameter */
-  lang_node end[2];  /* the first switch beyond the cursor; its time is infinite if there is none */
+  bool has_switches;    /* if not, the rest is zero */
+  bool can_move;        /* some switch's time depends on a parameter */
+  bool has_gated_curve; /* a switch may start a curve in time, such as a bell, from nothing */
+  lang_node end[2]; /* the first switch beyond the cursor; its time is infinite if there is none */
   lang_output reals;
   lang_output ints;
 } lang_segments;

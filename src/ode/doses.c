@@ -147,7 +147,7 @@ static ofg_status append(schedule *s, ode_dose dose) {
 /* Appends what a record does up to `horizon`. Its repeats end at the next reset. */
 static ofg_status expand(schedule *s, const dosing_record *r, ode_dose dose, double horizon,
                          double next_reset) {
-  if (r->time > horizon) return OFG_OK;
+  if (!(r->time <= horizon)) return OFG_OK;
   dose.time = r->time;
   dose.cmt = ODE_RESET;
   dose.is_before_records = (int)r->before_records;
@@ -191,6 +191,7 @@ static ofg_status blame(ofg_status status, int64_t member, int64_t number) {
 /* A `member` of -1 stands for all of them. */
 static ofg_status add_member(schedule *s, int64_t member, int64_t first, int64_t end, double t0,
                              double horizon) {
+  horizon += 1e-15 * (fabs(horizon) + fabs(t0)); /* a time may have been rounded past it */
   dosing_record last = {0};
   for (int64_t row = first; row < end; row++) {
     dosing_record r = record_at(s->given, row);

@@ -178,19 +178,24 @@ static void write_preamble(const ode_plan *plan, const large_shape *shape, const
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan));
   ode_define(out, "LARGE_COMBINES_IN_PLACE", shape->combines_in_place);
   ode_define(out, "LARGE_CHOOSES_OUTPUTS", plan->outputs != NULL);
-  text_printf(out, "#define LARGE_SHAPE {%d, %d, %d, %d, %d, %d, %d, %d, {%d, %d, %d, %d}}\n",
+  text_printf(out, "#define LARGE_SHAPE {%d, %d, %d, %d, %d, %d, %d, %d, %d, {%d, %d, %d, %d}}\n",
               shape->states, shape->columns, shape->direct, shape->form, shape->is_stiff,
-              shape->has_algebraic, shape->has_switches, shape->combines_in_place, first[0],
-              first[1], first[2], first[3]);
+              shape->has_algebraic, shape->has_switches, shape->has_gated_curve,
+              shape->combines_in_place, first[0], first[1], first[2], first[3]);
   ode_write_list("ode_column", layout->varied, layout->sensitivities + layout->direct, out);
   text_printf(out, "#include \"kernels/ode_pace.h\"\n#include \"kernels/large_access.h\"\n\n");
 }
 
 static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const ode_layout *layout) {
   large_shape *shape = &variant->shape;
-  *shape = (large_shape){
-      (int)plan->states, (int)layout->sensitivities, (int)layout->direct,        variant->form,
-      plan->is_stiff,    plan->large.has_algebraic,  plan->segments.has_switches};
+  *shape = (large_shape){(int)plan->states,
+                         (int)layout->sensitivities,
+                         (int)layout->direct,
+                         variant->form,
+                         plan->is_stiff,
+                         plan->large.has_algebraic,
+                         plan->segments.has_switches,
+                         plan->segments.has_gated_curve};
   for (int role = 0; role < LARGE_FUNCTIONS; role++) {
     bool is_used = role != LARGE_OBSERVATION || variant->form == ODE_LOG_LIKELIHOOD;
     shape->first_pass[role + 1] =

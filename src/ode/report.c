@@ -113,6 +113,11 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
   default:
     explain_result(e, member);
   }
+  if (e->plan->is_single &&
+      (report->outcome == ODE_TOO_MANY_STEPS || report->outcome == ODE_STEP_TOO_SMALL))
+    error_set("%s. In single precision, rounding in the right-hand side may exceed the tolerances; "
+              "loosen them, or use double precision",
+              ofg_last_error());
   if (report->dose)
     return fail(ode_report_status(report), "member %lld, dosing record %d: %s",
                 (long long)member + 1, report->dose, ofg_last_error());

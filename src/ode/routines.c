@@ -106,6 +106,7 @@ static void write_preamble(const writer *w) {
   ode_define(w->out, "ODE_HAS_DOSE_MODEL", has_dose_model);
   ode_define(w->out, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
 
+  ode_define(w->out, "ODE_GATES_CURVE", plan->segments.has_gated_curve);
   ode_define(w->out, "ODE_EVENTS_MOVE", plan->segments.can_move || has_dose_model);
   ode_define(w->out, "ODE_ALGEBRAIC", plan->mass.algebraic_count);
   ode_define(w->out, "ODE_MASS_IS_COUPLED", plan->mass.is_coupled);
