@@ -90,8 +90,8 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
 }
 
 static ofg_status evaluate(ofg_plan *plan, const ofg_ode_call *call, int form) {
-  static const evaluation_kind kind = {&ode_kind, sizeof(ode_evaluation), check, ode_start,
-                                       ode_finish};
+  static const evaluation_kind kind = {&ode_kind,  sizeof(ode_evaluation),         check, ode_start,
+                                       ode_finish, offsetof(ofg_ode_call, request)};
   ode_evaluation e;
   return request_evaluate(&kind, plan, call, form, &e);
 }

@@ -209,15 +209,22 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
   return OFG_OK;
 }
 
+/* The observation model's parameters have a limit of their own. */
+static ofg_status check_columns(const ode_plan *plan, const ode_variant *variant) {
+  for (int64_t i = 0, columns = 0; i < plan->model.count; i++) {
+    if (i == plan->solve_arguments) columns = 0;
+    if (variant->wanted >> i & 1) columns += plan->model.arguments[i].size;
+    if (columns > LARGE_MOST_COLUMNS)
+      return fail(OFG_ERROR_LIMIT,
+                  "with %s the call wants derivatives for %lld elements of parameters, but a large "
+                  "system's limit is %d",
+                  plan->model.arguments[i].label, (long long)columns, LARGE_MOST_COLUMNS);
+  }
+  return OFG_OK;
+}
+
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout) {
-  if (larger(layout->sensitivities, layout->direct) > LARGE_MOST_COLUMNS)
-    return fail(
-        OFG_ERROR_LIMIT,
-        "the call wants derivatives for %lld elements of %s, but a large system's limit is %d",
-        (long long)larger(layout->sensitivities, layout->direct),
-        layout->sensitivities > LARGE_MOST_COLUMNS ? "parameters"
-                                                   : "the observation model's parameters",
-        LARGE_MOST_COLUMNS);
+  TRY(check_columns(plan, variant));
   TRY(find_shape(plan, variant, layout));
   text code = {0};
   tables all = {0};

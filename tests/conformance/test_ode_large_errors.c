@@ -126,7 +126,7 @@ static void loops_that_cannot_run_at_once_are_refused_with_their_line(UNUSED_STA
       "for (i in 2:n) dy[i] = dy[i - 1] - y[i];",
       "for (i in 1:n - 1) dy[i + 1] += dy[i];",
       "real carried = 0; for (i in 1:n) { carried += y[i]; dy[i] = -carried; }",
-      "real carried = 0; for (i in 1:n) carried = 0.5 * carried + y[i]; dy *= carried;",
+      "real c = 0; for (i in 1:30 * n) c = 0.5 * c + y[1 + i % n]; dy *= c;",
       "for (i in 1:n) dy[at[i]] = -y[i];",
       "dy = -cumulative_sum(y);"};
   for (int k = 0; k < COUNT(statements); k++)
