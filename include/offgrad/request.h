@@ -6,8 +6,9 @@
  * ofg_request_wait. If the function fails, it stores NULL. Requests overlap, on either back end.
  *
  * Device arrays. If the call's arrays have the location OFG_DEVICE, the function puts all its work
- * on `stream`, a cudaStream_t of the plan's GPU (NULL is the default stream), and returns. Only the
- * first call of its kind, which compiles and allocates, waits for the GPU.
+ * on `stream`, a cudaStream_t of the plan's GPU (NULL is the default stream), and returns. Only a
+ * call that compiles or allocates waits for the GPU: the first of its kind, or the first to overlap
+ * the plan's work on another stream.
  *
  *   - Every array must be on that GPU or cached, `request` must be NULL, and the stream must not be
  *     capturing. The arrays are borrowed until the stream has done the work.

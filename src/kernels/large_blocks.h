@@ -6,17 +6,37 @@
 
 #ifdef __CUDACC__
 
+/* Left alone, the compiler unrolls every loop, and takes many times as long. */
+#define LARGE_ROLLED _Pragma("unroll 1")
 #define LARGE_BLOCKS(job) ((int)gridDim.x)
 #define LARGE_EACH(i, count, job, block)                                                           \
-  for (ofg_index i = (block)*LARGE_THREADS + threadIdx.x; i < (count);                             \
-       i += (ofg_index)gridDim.x * LARGE_THREADS)
+  LARGE_ROLLED for (ofg_index i = (block)*LARGE_THREADS + threadIdx.x; i < (count);                \
+                    i += (ofg_index)gridDim.x * LARGE_THREADS)
 
-OFG_INLINE double large_block_sum(double value) { return ofg_combine(value, false); }
-OFG_INLINE double large_block_min(double value) { return ofg_combine(value, true); }
+/* Every thread gets the result. Each warp combines its own, and then the warps' results. */
+OFG_OUTLINE double large_block_combine(double value, bool minimum) {
+  OFG_UNROLL
+  for (int round = 0; round < 2; round++) {
+    OFG_UNROLL
+    for (int step = round ? LARGE_THREADS / 64 : 16; step > 0; step /= 2) {
+      double other = __shfl_xor_sync(~0U, value, step);
+      value = minimum ? fmin(value, other) : value + other;
+    }
+    if (round) break;
+    __syncthreads();
+    if (threadIdx.x % 32 == 0) ofg_shared[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = ofg_shared[threadIdx.x % (LARGE_THREADS / 32)];
+  }
+  return value;
+}
+
+OFG_INLINE double large_block_sum(double value) { return large_block_combine(value, false); }
+OFG_INLINE double large_block_min(double value) { return large_block_combine(value, true); }
 
 /* Waits for all blocks of a cooperative launch. Together they flip the counter's top bit, and leave
  * the rest as it was. */
-OFG_INLINE void large_wait(const large_job *job) {
+OFG_OUTLINE void large_wait(const large_job *job) {
   __syncthreads();
 #ifdef __CUDA_ARCH__
   if (gridDim.x == 1) return;
@@ -32,6 +52,7 @@ OFG_INLINE void large_wait(const large_job *job) {
 
 #else
 
+#define LARGE_ROLLED
 #define LARGE_BLOCKS(job) ((job)->blocks)
 #define LARGE_EACH(i, count, job, block)                                                           \
   OFG_INDEPENDENT for (ofg_index i = (count) * (block) / (job)->blocks,                            \
@@ -92,14 +113,16 @@ OFG_INLINE void large_add_up(const large_job *job, const large_op *op, ofg_index
   const int lanes = 1, lane = 0, warps = 1, warp = 0;
 #endif
   const int blocks = LARGE_BLOCKS(job);
-  for (int column = op->first_column + warp;
-       column < op->end_column + (op->sums >= LARGE_TO_TOTALS); column += warps) {
+  LARGE_ROLLED for (int column = op->first_column + warp;
+                    column < op->end_column + (op->sums >= LARGE_TO_TOTALS); column += warps) {
     bool is_failure = column == op->end_column;
     const double *shares =
         large_shares(job, op, is_failure ? LARGE_CODE : LARGE_FIRST_SUM + column);
     double sum = is_failure ? blocks : 0; /* or the first block that has a failure */
-    for (int b = lane; b < blocks; b += lanes)
-      sum = !is_failure ? sum + shares[b] : shares[b] != 0 ? fmin(sum, (double)b) : sum;
+    LARGE_ROLLED for (int b = lane; b < blocks; b += lanes) sum = !is_failure ? sum + shares[b]
+                                                                  : shares[b] != 0
+                                                                      ? fmin(sum, (double)b)
+                                                                      : sum;
 #ifdef __CUDACC__
     for (int step = 16; step > 0; step /= 2) {
       double other = __shfl_xor_sync(~0U, sum, step);

@@ -23,15 +23,17 @@ static void large_stiff_jump(large_solver *s, large_op *jump);
 
 /* Operations */
 
-OFG_INLINE void large_add_term(large_point *point, int vector, double weight) {
-  point->vectors[point->terms] = vector;
-  point->weights[point->terms++] = weight;
+/* Makes `index` the last term. An index that the compiler knows keeps the point in registers. */
+OFG_INLINE void large_set_term(large_point *point, int index, int vector, double weight) {
+  point->vectors[index] = vector;
+  point->weights[index] = weight;
+  point->terms = index + 1;
 }
 
 /* An operation on all columns, whose point is one vector unless that is LARGE_NO_VECTOR. */
 OFG_INLINE large_op large_new(const large_solver *s, large_kind kind, int vector, int to) {
   large_op op = {kind};
-  if (vector != LARGE_NO_VECTOR) large_add_term(&op.point, vector, 1);
+  if (vector != LARGE_NO_VECTOR) large_set_term(&op.point, 0, vector, 1);
   op.to = to;
   op.end_column = 1 + s->shape.columns;
   return op;
@@ -133,8 +135,8 @@ OFG_INLINE void large_explicit_stage(large_solver *s, int stage, double h) {
   OFG_UNROLL
   for (int j = 0; j < TSIT5_STAGES - 1; j++) {
     if (j < stage)
-      large_add_term(&op.point, large_stage_vector(flip, j), h * TSIT5_COUPLING[stage][j]);
-    if (is_last) large_add_term(&op.error, large_stage_vector(flip, j), h * TSIT5_ERROR[j]);
+      large_set_term(&op.point, 1 + j, large_stage_vector(flip, j), h * TSIT5_COUPLING[stage][j]);
+    if (is_last) large_set_term(&op.error, j, large_stage_vector(flip, j), h * TSIT5_ERROR[j]);
   }
   if (is_last) {
     op.numbers[1] = h * TSIT5_ERROR[stage];
@@ -145,8 +147,7 @@ OFG_INLINE void large_explicit_stage(large_solver *s, int stage, double h) {
     large_op combine = large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, op.kept);
     combine.point = op.point;
     large_do(s, &combine, false);
-    op.point.terms = 0;
-    large_add_term(&op.point, op.kept, 1);
+    large_set_term(&op.point, 0, op.kept, 1);
   }
   large_run(s, LARGE_RHS, &op, s->shape.combines_in_place);
 }
@@ -169,7 +170,7 @@ OFG_INLINE bool large_seems_stiff(large_solver *s, int flip) {
   large_point states = {0};
   OFG_UNROLL
   for (int j = 0; j < LAST; j++)
-    large_add_term(&states, large_stage_vector(flip, j),
+    large_set_term(&states, j, large_stage_vector(flip, j),
                    TSIT5_COUPLING[LAST][j] - TSIT5_COUPLING[LAST - 1][j]);
   double slope = large_size(s, &slopes, 1, LARGE_STATE + flip, LARGE_STATE + flip);
   return slope > 4 * large_size(s, &states, 1, LARGE_STATE + flip, LARGE_STATE + flip);
@@ -272,7 +273,7 @@ OFG_INLINE ode_outcome large_take_record(large_solver *s, double due, bool is_at
     tsit5_dense_weights(1 - (at->reached - due) / at->last_step, at->last_step, weights);
     OFG_UNROLL
     for (int j = 0; j < TSIT5_STAGES; j++)
-      large_add_term(&op.point, large_stage_vector(start, j), weights[j]);
+      large_set_term(&op.point, 1 + j, large_stage_vector(start, j), weights[j]);
   }
   if (s->shape.form == ODE_PULLBACK) op.sums = LARGE_TO_GRADIENT;
   large_do(s, &op, false);

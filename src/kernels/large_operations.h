@@ -5,7 +5,7 @@
 #include "kernels/large_pass.h"
 
 #define LARGE_EACH_COLUMN(column, op)                                                              \
-  for (int column = (op)->first_column; column < (op)->end_column; column++)
+  LARGE_ROLLED for (int column = (op)->first_column; column < (op)->end_column; column++)
 
 /* The sums are NaN unless all inputs are finite. */
 OFG_INLINE void large_load(const large_job *job, const large_op *op, ofg_index block) {
@@ -16,12 +16,12 @@ OFG_INLINE void large_load(const large_job *job, const large_op *op, ofg_index b
   LARGE_EACH(i, ODE_STATES, job, block) {
     real y0 = OFG_READ(job->common.views[0], 0, i);
     zero += 0 * y0;
-    for (int column = 0; column < LARGE_WIDTH; column++)
-      large_vector(job, op->to, column)[i] = column ? 0 : (ode_real)y0;
+    LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH; column++)
+        large_vector(job, op->to, column)[i] = column ? 0 : (ode_real)y0;
   }
   large_share(job, op, block, 0, zero);
-  for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT && block == 0 && OFG_LEADER; column++)
-    job->gradient[column] = 0;
+  LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT && block == 0 && OFG_LEADER;
+                    column++) job->gradient[column] = 0;
 }
 
 OFG_INLINE void large_store_point(const large_job *job, const large_op *op, ofg_index block) {
@@ -71,7 +71,7 @@ OFG_INLINE void large_enter_segment(const large_job *job, const large_op *op) {
   ode_segment segment = {{op->numbers[0], op->numbers[1]}};
   real end[2];
   bool moves = false;
-  for (int column = 0; column < LARGE_WIDTH; column++) {
+  LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH; column++) {
     const large_at at = {job, op, column};
     real shift = 0;
     large_switches(&at, p, &data, &segment, end, &shift);
@@ -102,7 +102,7 @@ OFG_INLINE void large_finish(const large_job *job, const ode_report *report) {
   common->reports[0] = *report;
   if (report->outcome != ODE_DONE) *common->any_failed = 1;
   if (ODE_FORM == ODE_SOLVE) return;
-  for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT; column++) {
+  LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT; column++) {
     const view out =
         column == 0 ? common->value : model_derivative(common->views, ode_column(column - 1));
     if (out.data) OFG_AT(out, 0, 0) = job->gradient[column];
@@ -148,7 +148,7 @@ OFG_INLINE void large_keep(const large_job *job, const large_op *op, ofg_index b
 
 #endif
 
-OFG_OUTLINE void large_operate(const large_job *job, const large_op *given, ofg_index block) {
+OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_index block) {
   const large_op copy = *given; /* which no store can change */
   const large_op *op = &copy;
   switch (op->kind) {

@@ -47,7 +47,8 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
   const large_pass pass = large_pass_at(which);
   const model_data data = model_data_at(job->common.views, job->common.first, op->record);
   if (pass.kind == LARGE_PASS_PRODUCT) {
-    large_multiply(job, op, block, &data);
+    large_multiply(job, which, large_matrix(which, &data), op->out_row + op->first_column,
+                   op->out_row + op->end_column, block);
     return;
   }
   real p[OFG_PARAMETERS + 1];
@@ -55,7 +56,7 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
   const real t = op->t;
   const bool measures = !LARGE_IS_STIFF && pass.kind == LARGE_PASS_RESULT && op->error.terms > 0;
   large_failure failure = {OFG_INFINITY};
-  for (int first = op->first_column; first < op->end_column; first += LARGE_GROUP) {
+  LARGE_ROLLED for (int first = op->first_column; first < op->end_column; first += LARGE_GROUP) {
     double sums[LARGE_GROUP] = {0};
     LARGE_EACH(step, pass.count, job, block) {
       const int i = (int)(op->is_reversed ? pass.count - 1 - step : step);

@@ -111,14 +111,13 @@ OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product
 
 #endif
 
-OFG_INLINE void large_multiply(const large_job *job, const large_op *op, ofg_index block,
-                               const model_data *data) {
-  large_product m = {large_pass_at(op->pass), large_matrix(op->pass, data)};
-  for (int first = op->first_column; first < op->end_column; first += LARGE_PRODUCT_GROUP) {
-    LARGE_EACH_IN_GROUP(g) {
-      m.temps[g] = large_temps(
-          job, op->out_row + (first + g < op->end_column ? first + g : op->end_column - 1));
-    }
+/* It multiplies the rows of temporaries from `first_row` up to `end_row`. */
+OFG_OUTLINE void large_multiply(const large_job *job, int pass, const real *matrix, int first_row,
+                                int end_row, ofg_index block) {
+  large_product m = {large_pass_at(pass), matrix};
+  LARGE_ROLLED for (int first = first_row; first < end_row; first += LARGE_PRODUCT_GROUP) {
+    LARGE_EACH_IN_GROUP(g)
+    m.temps[g] = large_temps(job, first + g < end_row ? first + g : end_row - 1);
     if (m.pass.row_stride == 1)
       large_multiply_by_columns(job, &m, block);
     else

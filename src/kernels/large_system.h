@@ -9,22 +9,30 @@ typedef struct large_solver {
   large_progress at;
 } large_solver;
 
-/* A stage is compiled where it stands, with all that is constant there. */
-OFG_INLINE void large_do(large_solver *s, large_op *op, bool is_stage) {
-  const large_job *job = s->job;
-  if (op->sums != LARGE_NO_SUMS) op->parity = s->at.sums_parity = 1 - s->at.sums_parity;
-  if (op->kind == LARGE_SEGMENT) large_wait(job); /* for any block that still reads the totals */
-  if (is_stage) {
-    large_run_pass(job, op, op->pass, blockIdx.x);
-    large_share_failure(job, op, blockIdx.x);
-  } else {
-    const large_op copy = *op;
-    large_operate(job, &copy, blockIdx.x);
-  }
+OFG_INLINE void large_complete(const large_job *job, const large_op *op) {
   large_wait(job);
   if (op->sums == LARGE_NO_SUMS) return;
   large_add_up(job, op, blockIdx.x);
   __syncthreads();
+}
+
+OFG_OUTLINE void large_do_any(const large_job *job, const large_op *op) {
+  if (op->kind == LARGE_SEGMENT) large_wait(job); /* for any block that still reads the totals */
+  large_operate(job, op, blockIdx.x);
+  large_complete(job, op);
+}
+
+/* A stage is compiled where it stands, with all that is constant there. */
+OFG_INLINE void large_do(large_solver *s, large_op *op, bool is_stage) {
+  if (op->sums != LARGE_NO_SUMS) op->parity = s->at.sums_parity = 1 - s->at.sums_parity;
+  if (is_stage) {
+    large_run_pass(s->job, op, op->pass, blockIdx.x);
+    large_share_failure(s->job, op, blockIdx.x);
+    large_complete(s->job, op);
+  } else {
+    const large_op copy = *op;
+    large_do_any(s->job, &copy);
+  }
 }
 
 OFG_INLINE double large_total(const large_solver *s, int index) { return s->job->totals[index]; }

@@ -21,6 +21,10 @@ int64_t large_temp_rows(const large_shape *shape) {
                          : first_row(shape, START_ROWS);
 }
 
+static void add_term(large_point *point, int vector, double weight) {
+  large_set_term(point, point->terms, vector, weight);
+}
+
 /* An operation on the right-hand side at the step's start. */
 static large_op at_start(const large_solver *s, large_mode mode, int to) {
   large_op op = large_new(s, LARGE_PASS, LARGE_STATE + s->at.flip, to);
@@ -80,8 +84,7 @@ static void couple(large_solver *s, int k, double drift) {
 static void solve_stage(large_solver *s, int stage, double h) {
   int k = LARGE_STAGE + stage;
   large_op op = large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, LARGE_SCRATCH);
-  for (int j = 0; j < stage; j++)
-    large_add_term(&op.point, LARGE_STAGE + j, RODAS5P_FEEDBACK[stage][j]);
+  for (int j = 0; j < stage; j++) add_term(&op.point, LARGE_STAGE + j, RODAS5P_FEEDBACK[stage][j]);
   if (stage > 0) large_do(s, &op, false);
 
   op = large_new(s, LARGE_RIGHT_SIDE, LARGE_SLOPE + (stage == 0 ? s->at.flip : 1 - s->at.flip), k);
@@ -94,7 +97,7 @@ static void solve_stage(large_solver *s, int stage, double h) {
   solve(s, op);
   if (s->shape.columns == 0) return;
   couple(s, k, op.numbers[2]);
-  large_add_term(&op.point, LARGE_COUPLED, 1);
+  add_term(&op.point, LARGE_COUPLED, 1);
   op.first_column = 1;
   op.end_column = 1 + s->shape.columns;
   solve(s, op);
@@ -111,7 +114,7 @@ static double large_stiff_try(large_solver *s, double h) {
     bool is_chained = next >= RODAS5P_FIRST_CHAINED;
     large_op op = large_new(s, LARGE_COMBINE, is_chained ? after : before, after);
     for (int j = is_chained ? stage : 0; j <= stage; j++)
-      large_add_term(&op.point, LARGE_STAGE + j, is_chained ? 1 : RODAS5P_COUPLING[next][j]);
+      add_term(&op.point, LARGE_STAGE + j, is_chained ? 1 : RODAS5P_COUPLING[next][j]);
     large_do(s, &op, false);
     op = large_new(s, LARGE_PASS, after, slope);
     op.t = large_model_time(s, s->at.reached + (is_chained ? 1 : RODAS5P_NODES[next]) * h);
@@ -159,7 +162,7 @@ static ode_outcome large_stiff_settle(large_solver *s) {
       damping /= 2;
     }
     large_op move = large_new(s, LARGE_COMBINE, BASE, state);
-    large_add_term(&move.point, CORRECTION, damping);
+    add_term(&move.point, CORRECTION, damping);
     large_do(s, &move, false);
   }
   return ODE_ALGEBRAIC_UNSOLVED;
@@ -181,7 +184,7 @@ static void large_stiff_jump(large_solver *s, large_op *jump) {
   solve(s, op);
   op = large_new(s, LARGE_COMBINE, state, state);
   op.first_column = 1;
-  large_add_term(&op.point, LARGE_STAGE, 1);
+  add_term(&op.point, LARGE_STAGE, 1);
   large_do(s, &op, false);
 }
 

@@ -92,7 +92,7 @@ static void a_dose_before_the_records_is_seen_at_any_tie(UNUSED_STATE) {
                            .before_records = put(context, ofg_int_items((int32_t[]){0, 1}, 2, 1))};
   for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_all_close(ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE).y,
-                     (reals){(double[]){103}, 1}, 1e-12);
+                     ((reals){(double[]){103}, 1}), 1e-12);
 }
 
 int main(void) {
