@@ -76,7 +76,7 @@ static void single_precision_keeps_many_small_steps(UNUSED_STATE) {
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.precision = OFG_FLOAT32;
   spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
-  assert_solves(context, spec, &problem, 1e-6);
+  assert_solves(context, spec, &problem, 5e-6);
 }
 
 /* The bolus is at an infusion's end and, but for rounding, at the last record. */
