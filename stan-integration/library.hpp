@@ -13,6 +13,7 @@
 #include "../gp.h"
 #include "../ode.h"
 #include "format.hpp"
+#include "ranks.hpp"
 
 // Toolchains for old C libraries, such as conda's, would otherwise need -ldl.
 #pragma weak dlopen
@@ -30,12 +31,15 @@ template <typename... Parts> std::string message(const Declaration &caller, cons
 // Stan rejects a proposal on std::domain_error, and ends the run on any other exception.
 template <typename... Parts>
 [[noreturn]] void fatal(const Declaration &caller, const Parts &...parts) {
-  throw std::runtime_error(message(caller, parts...));
+  std::string text = message(caller, parts...);
+  ranks::end_run(text);
+  throw std::runtime_error(text);
 }
 
 #define OFFGRAD_ENTRY_POINTS(X)                                                                    \
   X(last_error)                                                                                    \
   X(context_create)                                                                                \
+  X(context_set)                                                                                   \
   X(data_put)                                                                                      \
   X(data_uid)                                                                                      \
   X(data_release)                                                                                  \
@@ -85,6 +89,9 @@ private:
     OFFGRAD_ENTRY_POINTS(OFFGRAD_RESOLVE)
 #undef OFFGRAD_RESOLVE
     check(caller, context_create(&context));
+    ranks::share_node([&](const char *key, const char *value) {
+      check(caller, context_set(context, key, value));
+    });
   }
 
   static void *open(const Declaration &caller) {

@@ -32,7 +32,10 @@ public:
     std::lock_guard<std::mutex> lock(mutex_);
     auto index = static_cast<size_t>(plan - first_plan);
     if (index >= setups_.size())
-      fatal(call.caller, "the plan is ", plan, ", which no setup call in this process returned");
+      fatal(call.caller, "the plan is ", plan, ", which no setup call in this process returned",
+            ranks::rank() > 0 ? "; MPI's workers never run transformed data, so call the setup "
+                                "inside the job, with a UID"
+                              : "");
     const Binding &owner = setups_[index]->binding;
     if (&owner != call.caller.binding)
       fatal(call.caller, "the plan was set up for ", owner.function.name, ", not for ",
@@ -41,8 +44,9 @@ public:
   }
 
 private:
-  // Far from the sizes and indices that might be passed in a plan's place.
-  static constexpr int first_plan = 1000000001;
+  // Far from the sizes and indices that might be passed in a plan's place. An MPI worker's
+  // differ from the root's, so that one which travels in a job's data is never taken for its own.
+  const int first_plan = ranks::rank() > 0 ? 1500000001 : 1000000001;
 
   struct Named {
     std::vector<Value> sample;
@@ -89,6 +93,7 @@ private:
     static const char *setting = std::getenv("OFFGRAD_VERIFY");
     static const bool verify = setting && std::strcmp(setting, "1") == 0;
     auto key = std::make_pair(sample.caller.binding, static_cast<int>(sample.values[0].numbers[0]));
+    ranks::latest_uid = key.second;
     std::unique_lock<std::mutex> lock(mutex_);
     auto found = by_uid_.find(key);
     int plan = 0;
