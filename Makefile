@@ -51,7 +51,7 @@ HEADERS := $(addprefix $(BUILD)/,$(wildcard include/*.h include/offgrad/*.h)) \
 all: $(LIBRARY) $(MODULE) $(BUILD)/bin/offgrad $(HEADERS) ## the library, the CUDA module and the command
 
 help: ## this list
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile tests/rules.mk | expand -t 22
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1\t\2/p' Makefile */rules.mk | expand -t 22
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -120,6 +120,6 @@ install: all ## install under PREFIX (/usr/local), with a pkg-config file
 clean: ## remove the build directory
 	rm -rf $(BUILD)
 
-include tests/rules.mk
+include tests/rules.mk mpi/rules.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -145,12 +145,52 @@ def digest_of_inputs(home: Path, model: Path, header: Path | None, options: Sequ
     return hashlib.sha256(b"\0".join(parts)).hexdigest()
 
 
+def mpi_variables(folder: Path) -> list[str]:
+    """make's variables for a STAN_MPI model, whose objects go into `folder`.
+
+    CmdStan's own rules would build Boost.MPI inside its installation, which may be shared or
+    read-only, and with mpicxx, which need not be the compiler that built the rest.
+    """
+    home = locate()
+    math = home / "stan/lib/stan_math"
+    boost = next(math.glob("lib/boost_*/libs"))
+    archives = ["archive_exception", "basic_archive", "basic_?archive", "basic_*serializer*"]
+    archives += ["extended_type_info", "extended_type_info_typeid", "void_cast"]
+    sources = {path for name in archives for path in boost.glob(f"serialization/src/{name}.cpp")}
+    sources |= set(boost.glob("mpi/src/*.cpp")) - set(boost.glob("mpi/src/text_*.cpp"))
+    sources |= set(math.glob("stan/math/prim/functor/mpi_*_inst.cpp"))
+    unguarded = "boost/archive/impl/archive_serializer_map.ipp"  # which several sources include
+    files = {
+        "main.cpp": f'#include "{home}/src/cmdstan/main.cpp"\n',
+        "boost_mpi.cpp": "".join(f'#include "{path}"\n' for path in sorted(sources)),
+        unguarded: f"#pragma once\n#include_next <{unguarded}>\n",
+    }
+    (folder / unguarded).parent.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        if not (folder / name).exists() or (folder / name).read_text() != text:
+            (folder / name).write_text(text)
+
+    def ask(option: str) -> str:
+        return check_output(["pkg-config", option, "mpi-c"], "finding MPI").strip()
+
+    return [
+        "STAN_MPI=true",
+        "PRECOMPILED_HEADERS=false",
+        f"CMDSTAN_MAIN={folder}/main.cpp",
+        f"MPI_TARGETS={folder}/boost_mpi.o",
+        f"CXXFLAGS_MPI=-I{folder} {ask('--cflags')} -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX",
+        f"LDLIBS_MPI={ask('--libs')} -Wl,--allow-shlib-undefined",
+        "LDFLAGS_MPI=",
+    ]
+
+
 def build(
     model: Path,
     executable: Path,
     header: Path | None = None,
     stanc_flags: Sequence[str] = (),
     make_variables: Sequence[str] = (),
+    jobs: int = 1,
 ) -> Path:
     """Compile a model, unless `executable` was built from the same inputs."""
     home = locate()
@@ -169,7 +209,7 @@ def build(
         Path(scratch, "offgrad.d").symlink_to(glue_directory(header))
         flags = [*stanc_flags, f"--include-paths={scratch}/include.d,{scratch}/offgrad.d"]
         flags.append(f"--filename-in-msg={target.name}.stan")
-        command = ["make", "-s", "-C", str(home), str(target), *make_variables]
+        command = ["make", "-s", f"-j{jobs}", "-C", str(home), str(target), *make_variables]
         if header:
             flags.append("--allow-undefined")
             command.append(f"USER_HEADER={shutil.copy(header, f'{target}.user.hpp')}")

@@ -40,6 +40,8 @@ find_missing() {
   need python3 command -v python3
   if [ "$goal" != demo ]; then
     need libcmocka-dev pkg-config --exists cmocka
+    need libopenmpi-dev pkg-config --exists mpi-c
+    need openmpi-bin command -v mpirun
     need python3-venv python3 -c "import ensurepip"
   fi
   if [ "$goal" = lint ]; then

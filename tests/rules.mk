@@ -59,22 +59,24 @@ check-races: ## eight threads on shared data and plans, under ThreadSanitizer
 	@OFFGRAD_BACKEND=cpu TSAN_OPTIONS=halt_on_error=1 \
 	  WRAPPER="$$(setarch -R true 2> /dev/null && echo setarch -R)" $(RUN) $(RACES)
 
-test: ## install what is missing, then run all tests: C, GPU and Stan
+test: ## install what is missing, then run all tests: C, GPU, MPI and Stan
 	BUILD=$(BUILD) scripts/install-dependencies.sh test
 	$(MAKE) -s -j$(JOBS) test-programs
 	$(MAKE) -s check check-gpu check-emulated check-races
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest tests
 
-SOURCES = $(shell find include src gpu stan-integration tests bench examples -type f \
+SOURCES = $(shell find include src gpu mpi stan-integration tests bench examples -type f \
     \( -name '*.[ch]' -o -name '*.cuh' -o -name '*.hpp' \))
-TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%),$(filter %.c,$(SOURCES)))
+TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCES)), \
+    $(filter %.c,$(SOURCES)))
 
 lint: ## clang-format, clang-tidy, warnings as errors, ruff and mypy
 	BUILD=$(BUILD) scripts/install-dependencies.sh lint
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/lint WERROR=-Werror test-programs
 	@printf '%s\n' $(TIDIED) | xargs -P $(JOBS) -I FILE \
-	  clang-tidy --quiet FILE -- $(LANGUAGE) $(BLAS_CFLAGS) $(CUDA_CFLAGS) 2> >(grep -v 'warnings* generated' >&2)
+	  clang-tidy --quiet FILE -- $(LANGUAGE) $(BLAS_CFLAGS) $(CUDA_CFLAGS) $(MPI_CFLAGS) \
+	  2> >(grep -v 'warnings* generated' >&2)
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy

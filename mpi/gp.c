@@ -1,0 +1,188 @@
+/* A batch of GPs in shards of groups. */
+#include "shard.h"
+
+enum { GROUPS = AXIS_OWN, POINTS };
+enum { VALUE, Y, D_Y, NOISE, D_NOISE, FIRST_PARAMETER };
+
+/* A shard's data has the spec's stream, then counts, and ends with y if it holds that. */
+enum { COUNTS_DATA = 1 };
+
+/* In operations of the dense algebra: the least for a default shard, an entry of K, and a group. */
+static const double LEAST_WORK = 4e6;
+static const double ENTRY_WORK = 200;
+static const double GROUP_WORK = 5e4;
+
+_Static_assert(offsetof(ofg_gp_spec, counts) + sizeof(ofg_data *) == sizeof(ofg_gp_spec),
+               "walk_spec must visit each pointer of the spec; add the new field there");
+
+typedef struct batch_spec {
+  ofg_gp_spec gp;
+  ofg_data *y;
+} batch_spec;
+
+static double group_cost(int64_t points) {
+  double n = (double)points;
+  return n * n * (n + ENTRY_WORK) + GROUP_WORK;
+}
+
+/* A matrix of n rows has an item for each column. Anything else can only be one column. */
+static int64_t count_columns(const ofg_array *y, int64_t n) {
+  return y->size == n && y->count > 0 ? y->count : 1;
+}
+
+static ofg_status measure(ofg_mpi_plan *plan, const void *given, problem *whole) {
+  const batch_spec *spec = given;
+  if (!spec->gp.x) return fail(OFG_ERROR_ARGUMENT, "x is NULL");
+  if (!spec->gp.counts)
+    return fail(OFG_ERROR_ARGUMENT,
+                "counts is NULL, but only a batch of GPs can be cut into shards");
+  int64_t n = ofg_data_view(spec->gp.x).count;
+  ofg_array counts = ofg_data_view(spec->gp.counts), y = ofg_data_view(spec->y);
+  TRY(shard_check_counts(spec->gp.counts, "counts", elements(&counts), n));
+  plan->held_size = spec->y ? count_columns(&y, n) : 0;
+  if (elements(&y) != n * plan->held_size)
+    return fail(OFG_ERROR_SHAPE, "y has %lld items of %lld elements, but there are %lld points",
+                (long long)y.count, (long long)y.size, (long long)n);
+  *whole = (problem){.units = elements(&counts),
+                     .counts = {[POINTS] = spec->gp.counts},
+                     .cost = group_cost,
+                     .least_cost = LEAST_WORK};
+  TRY(shard_list_parameters(plan, &spec->gp.kernel));
+  if (!spec->gp.source.text && spec->gp.kernel.argument_count == 0) plan->parameter_count = -1;
+  return OFG_OK;
+}
+
+static ofg_array rows_of_y(const walk *w, const ofg_data *y) {
+  ofg_array rows = ofg_data_view(y);
+  if (!y) return rows;
+  rows.data = (char *)rows.data + w->at->first[POINTS] * element_bytes(&rows);
+  rows.size = w->at->count[POINTS];
+  rows.count = w->plan->held_size;
+  rows.item_stride = w->plan->totals[POINTS];
+  return rows;
+}
+
+static ofg_status walk_spec(walk *w, const void *given, ofg_plan **made) {
+  static const int64_t axes[] = {AXIS_NONE, GROUPS, AXIS_NONE, AXIS_NONE};
+  batch_spec spec = {0};
+  if (given) spec = *(const batch_spec *)given;
+  ofg_array y = rows_of_y(w, spec.y);
+  walk_bytes(w, &spec, sizeof spec);
+  walk_data(w, &spec.gp.counts, "counts", GROUPS);
+  walk_data(w, &spec.gp.x, "x", POINTS);
+  walk_source(w, &spec.gp.source);
+  walk_function(w, &spec.gp.kernel, axes);
+  walk_slice(w, &spec.y, y);
+  if (given || w->status != OFG_OK) return w->status;
+  spec.gp.struct_size = sizeof spec.gp;
+  return ofg_gp_create(w->plan->team->context, &spec.gp, made);
+}
+
+/* An n by m matrix with an item for each point, so that a shard's part is a run. */
+static ofg_array by_point(ofg_array matrix, int64_t n, int64_t m) {
+  if (m == 1 || matrix.location != OFG_HOST) return matrix;
+  if (matrix.size == 1) matrix = array_transpose(matrix);
+  if (matrix.count == 1 && matrix.size == n * m) {
+    matrix.size = n;
+    matrix.count = m;
+    matrix.item_stride = n * matrix.stride;
+  }
+  return array_transpose(matrix);
+}
+
+static ofg_status add_y(const ofg_mpi_plan *plan, checked_call *checked, const ofg_input *y) {
+  int64_t n = plan->totals[POINTS], m = plan->held_size;
+  if (m > 0 && !is_omitted(&y->value))
+    return fail(OFG_ERROR_ARGUMENT, "the plan holds y, so the call must leave y.value out");
+  if (m > 0) {
+    port_add_absent(checked);
+  } else {
+    ofg_array value;
+    TRY(array_on_host(&y->value, "y", &value));
+    m = count_columns(&value, n);
+    value = by_point(value, n, m);
+    TRY(port_add_input(plan, checked, &value, "y", (port_rule){POINTS, m}));
+  }
+  ofg_array derivative = by_point(y->derivative, n, m);
+  return port_add_output(plan, checked, &derivative, "the derivative for y",
+                         (port_rule){POINTS, m});
+}
+
+static ofg_status add_noise(const ofg_mpi_plan *plan, checked_call *checked,
+                            const ofg_input *noise) {
+  ofg_array value;
+  TRY(array_on_host(&noise->value, "noise_variance", &value));
+  if (is_omitted(&value) || elements(&value) == 1 || elements(&value) != plan->totals[POINTS])
+    return shard_add_input(plan, checked, noise, "noise_variance", GROUPS, 1);
+  TRY(port_add_input(plan, checked, &value, "noise_variance", (port_rule){POINTS, 1}));
+  return port_add_output(plan, checked, &noise->derivative, "the derivative for noise_variance",
+                         (port_rule){POINTS, 1, true, true});
+}
+
+static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
+  ofg_gp_call call;
+  TRY(read_struct(&call, sizeof call, given, "ofg_gp_call"));
+  const ofg_array rest[] = {call.status,
+                            call.z.value,
+                            call.z.derivative,
+                            call.f,
+                            call.f_adjoint,
+                            call.factor,
+                            call.factor_adjoint,
+                            call.x_new,
+                            call.new_noise_variance,
+                            call.mean,
+                            call.variance,
+                            call.covariance,
+                            call.normals,
+                            call.draws,
+                            call.log_densities};
+  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request));
+  TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){GROUPS, 1, true, true}));
+  TRY(add_y(plan, checked, &call.y));
+  TRY(add_noise(plan, checked, &call.noise_variance));
+  return shard_add_parameters(plan, checked, call.parameters, call.parameter_count);
+}
+
+/* A plan takes as many variances as it has points to be the points', even if it has that many
+ * groups. That is the same thing, unless some of them are empty. */
+static ofg_status check_noise(const ofg_mpi_plan *plan, const job *mine) {
+  int64_t groups = mine->at.count[GROUPS];
+  if (plan->shapes.ports[NOISE].axis != GROUPS || groups != mine->at.count[POINTS]) return OFG_OK;
+  const int32_t *counts = ofg_data_view(mine->data[COUNTS_DATA]).data;
+  for (int64_t group = 0; group < groups; group++)
+    if (counts[group] == 0)
+      return fail(OFG_ERROR_SHAPE, "with empty groups, and as many points as groups, "
+                                   "noise_variance must have an element for each point");
+  return OFG_OK;
+}
+
+static ofg_status run(ofg_mpi_plan *plan, job *mine, const ofg_array *parts) {
+  TRY(check_noise(plan, mine));
+  ofg_input parameters[MAX_ARGUMENTS];
+  ofg_gp_call call = {.struct_size = sizeof call,
+                      .parameters = parameters,
+                      .parameter_count = shard_inputs(plan, parts, FIRST_PARAMETER, parameters),
+                      .noise_variance = {parts[NOISE], parts[D_NOISE]},
+                      .y = {array_transpose(parts[Y]), array_transpose(parts[D_Y])},
+                      .value = parts[VALUE],
+                      .request = shard_request(plan, mine)};
+  if (!parts[Y].data) call.y.value = ofg_cached(mine->data[mine->data_count - 1]);
+  return ofg_gp_marginal(mine->state, &call);
+}
+
+static const primitive batch = {
+    {"a batch of GPs", read_call, shard_prepare, run, "group"}, GP_CREATE, measure, walk_spec};
+
+ofg_status ofg_mpi_gp_create(ofg_mpi_team *team, const ofg_gp_spec *spec, ofg_data *y,
+                             int64_t shards, ofg_mpi_plan **plan) {
+  batch_spec known = {.y = y};
+  ofg_status status = team && team->rank == 0
+                          ? read_struct(&known.gp, sizeof known.gp, spec, "ofg_gp_spec")
+                          : OFG_OK;
+  return shard_create(team, &batch, &known, status, shards, plan);
+}
+
+ofg_status ofg_mpi_gp_marginal(ofg_mpi_plan *plan, const ofg_gp_call *call) {
+  return plan_evaluate(plan, &batch.kind, call);
+}

@@ -1,0 +1,116 @@
+/* An ensemble in shards of members. */
+#include "shard.h"
+
+enum { MEMBERS = AXIS_OWN, RECORDS, DOSES };
+enum { VALUE, Y0, D_Y0, FIRST_PARAMETER };
+
+/* A default shard has at least this many members, unless each is a large system. */
+enum { LEAST_MEMBERS = 128, MOST_SMALL_STATES = 64, MAX_MEMBERS = 1 << 30 };
+
+_Static_assert(offsetof(ofg_ode_spec, outputs) + sizeof(ofg_data *) == sizeof(ofg_ode_spec),
+               "walk_spec must visit each pointer of the spec; add the new field there");
+
+static int64_t data_elements(const ofg_data *data) {
+  ofg_array view = ofg_data_view(data);
+  return elements(&view);
+}
+
+static ofg_status measure(ofg_mpi_plan *plan, const void *given, problem *whole) {
+  const ofg_ode_spec *spec = given;
+  if (spec->members < 0 || spec->members > MAX_MEMBERS)
+    return fail(OFG_ERROR_SHAPE, "members is %lld, but must be from 0 to %d",
+                (long long)spec->members, MAX_MEMBERS);
+  if (!spec->times) return fail(OFG_ERROR_ARGUMENT, "times is NULL");
+  if (!spec->observation_model.name)
+    return fail(OFG_ERROR_ARGUMENT,
+                "shards give a log likelihood, so they need an observation model");
+  ofg_array times = ofg_data_view(spec->times);
+  if (spec->counts)
+    TRY(shard_check_counts(spec->counts, "counts", spec->members, elements(&times)));
+  else if (times.count != 1 && times.count != spec->members)
+    return fail(OFG_ERROR_SHAPE, "times has %lld items, but without counts it needs one, or %lld",
+                (long long)times.count, (long long)spec->members);
+  if (spec->doses.counts)
+    TRY(shard_check_counts(spec->doses.counts, "the doses' counts", spec->members,
+                           data_elements(spec->doses.time)));
+  *whole = (problem){.units = spec->members,
+                     .counts = {[RECORDS] = spec->counts, [DOSES] = spec->doses.counts},
+                     .each = {[RECORDS] = times.size},
+                     .least_cost = spec->states > MOST_SMALL_STATES ? 1 : LEAST_MEMBERS};
+  plan->held_size = spec->states;
+  TRY(shard_list_parameters(plan, &spec->rhs));
+  TRY(shard_list_parameters(plan, &spec->doses.model));
+  TRY(shard_list_parameters(plan, &spec->initial_state));
+  return shard_list_parameters(plan, &spec->observation_model);
+}
+
+static void walk_doses(walk *w, ofg_doses *d, const int64_t *axes) {
+  ofg_data **columns[] = {&d->time, &d->amt,  &d->cmt, &d->rate,          &d->evid,
+                          &d->ii,   &d->addl, &d->ss,  &d->before_records};
+  walk_data(w, &d->counts, "the doses' counts", MEMBERS);
+  for (size_t i = 0; i < sizeof columns / sizeof *columns; i++)
+    walk_data(w, columns[i], "a column of the doses", axes[OFG_PER_DOSE]);
+  walk_function(w, &d->model, axes);
+}
+
+static ofg_status walk_spec(walk *w, const void *given, ofg_plan **made) {
+  ofg_ode_spec spec = {0};
+  if (given) spec = *(const ofg_ode_spec *)given;
+  walk_bytes(w, &spec, sizeof spec);
+  const int64_t axes[] = {AXIS_NONE, MEMBERS, RECORDS, spec.doses.counts ? DOSES : AXIS_NONE};
+  bool shares_t0 = given && data_elements(spec.t0) == 1;
+  bool shares_times = given && ofg_data_view(spec.times).count == 1;
+  walk_source(w, &spec.source);
+  walk_function(w, &spec.rhs, axes);
+  walk_function(w, &spec.observation_model, axes);
+  walk_function(w, &spec.initial_state, axes);
+  walk_argument(w, &spec.observations, "observations", axes);
+  walk_data(w, &spec.t0, "t0", shares_t0 ? AXIS_NONE : MEMBERS);
+  walk_data(w, &spec.times, "times", spec.counts ? RECORDS : shares_times ? AXIS_NONE : MEMBERS);
+  walk_data(w, &spec.counts, "counts", MEMBERS);
+  walk_data(w, &spec.mass, "mass", AXIS_NONE);
+  walk_data(w, &spec.outputs, "outputs", AXIS_NONE);
+  walk_doses(w, &spec.doses, axes);
+  if (given || w->status != OFG_OK) return w->status;
+  spec.struct_size = sizeof spec;
+  spec.members = w->at->count[MEMBERS];
+  return ofg_ode_create(w->plan->team->context, &spec, made);
+}
+
+static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
+  ofg_ode_call call;
+  TRY(read_struct(&call, sizeof call, given, "ofg_ode_call"));
+  const ofg_array rest[] = {
+      call.y,           call.y_adjoint,   call.status, call.accepted_steps, call.rejected_steps,
+      call.evaluations, call.failure_time};
+  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request));
+  TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){MEMBERS, 1, true, true}));
+  TRY(shard_add_input(plan, checked, &call.y0, "y0", MEMBERS, plan->held_size));
+  return shard_add_parameters(plan, checked, call.parameters, call.parameter_count);
+}
+
+static ofg_status run(ofg_mpi_plan *plan, job *mine, const ofg_array *parts) {
+  ofg_input parameters[MAX_ARGUMENTS];
+  ofg_ode_call call = {.struct_size = sizeof call,
+                       .y0 = {parts[Y0], parts[D_Y0]},
+                       .parameters = parameters,
+                       .parameter_count = shard_inputs(plan, parts, FIRST_PARAMETER, parameters),
+                       .value = parts[VALUE],
+                       .request = shard_request(plan, mine)};
+  return ofg_ode_log_likelihood(mine->state, &call);
+}
+
+static const primitive ensemble = {
+    {"an ensemble", read_call, shard_prepare, run, "member"}, ODE_CREATE, measure, walk_spec};
+
+ofg_status ofg_mpi_ode_create(ofg_mpi_team *team, const ofg_ode_spec *spec, int64_t shards,
+                              ofg_mpi_plan **plan) {
+  ofg_ode_spec known;
+  ofg_status status =
+      team && team->rank == 0 ? read_struct(&known, sizeof known, spec, "ofg_ode_spec") : OFG_OK;
+  return shard_create(team, &ensemble, &known, status, shards, plan);
+}
+
+ofg_status ofg_mpi_ode_log_likelihood(ofg_mpi_plan *plan, const ofg_ode_call *call) {
+  return plan_evaluate(plan, &ensemble.kind, call);
+}

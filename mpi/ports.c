@@ -1,0 +1,131 @@
+/* Moves numbers between a call's arrays and the messages, always in job order. */
+#include "ports.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+void port_add_absent(checked_call *call) {
+  call->shapes.ports[call->shapes.count++] = (port){PORT_ABSENT};
+}
+
+/* As in the library, a flat run of the right length serves for any shape. */
+static bool has_shape(const ofg_array *array, int64_t size, int64_t count) {
+  if ((double)elements(array) != (double)size * (double)count) return false;
+  return array->size == size || array->size == 1 || array->count == 1 || elements(array) == 0;
+}
+
+static ofg_status add(const ofg_mpi_plan *plan, checked_call *call, int64_t direction,
+                      ofg_array array, const char *label, port_rule rule) {
+  int64_t count = plan->totals[rule.axis];
+  bool is_one = !has_shape(&array, rule.size, count);
+  if (is_one && !(rule.may_be_one && has_shape(&array, rule.size, 1)))
+    return fail(OFG_ERROR_SHAPE, "%s has %lld items of %lld elements, but needs %lld of %lld%s",
+                label, (long long)array.count, (long long)array.size, (long long)count,
+                (long long)rule.size, rule.may_be_one ? ", or one item for all" : "");
+  bool travels_as_one = is_one && (direction == PORT_INPUT || rule.job_sums);
+  int64_t index = call->shapes.count++;
+  call->shapes.ports[index] = (port){direction, travels_as_one ? AXIS_NONE : rule.axis, rule.size};
+  call->arrays[index] = array;
+  call->sums[index] = is_one || rule.axis == AXIS_NONE;
+  return OFG_OK;
+}
+
+ofg_status port_add_input(const ofg_mpi_plan *plan, checked_call *call, const ofg_array *given,
+                          const char *label, port_rule rule) {
+  ofg_array array;
+  TRY(array_on_host(given, label, &array));
+  if (rule.may_be_one && array.item_stride == 0 && array.count == plan->totals[rule.axis] &&
+      array.count > 1)
+    array.count = 1;
+  return add(plan, call, PORT_INPUT, array, label, rule);
+}
+
+ofg_status port_add_output(const ofg_mpi_plan *plan, checked_call *call, const ofg_array *given,
+                           const char *label, port_rule rule) {
+  if (!given->data) {
+    port_add_absent(call);
+    return OFG_OK;
+  }
+  if (given->location != OFG_HOST || (given->type != OFG_FLOAT64 && given->type != OFG_FLOAT32))
+    return fail(OFG_ERROR_ARGUMENT, "%s must be floating-point, and in host memory", label);
+  ofg_array array;
+  TRY(array_on_host(given, label, &array));
+  if (array.item_stride == 0 && array.count > 1 && array.size > 0)
+    return fail(OFG_ERROR_ARGUMENT, "%s has an item_stride of 0, so its items overlap", label);
+  return add(plan, call, PORT_OUTPUT, array, label, rule);
+}
+
+int64_t layout_numbers(const layout *shapes, int64_t direction, const span *at) {
+  int64_t numbers = 0;
+  for (int64_t i = 0; i < shapes->count; i++)
+    numbers += port_numbers(&shapes->ports[i], direction, at);
+  return numbers;
+}
+
+/* Sets each posting's offset in a buffer that has one rank's jobs after another's. */
+static void locate(ofg_mpi_plan *plan, int64_t direction, const int *counts, int *offsets) {
+  for (posting *each = plan->postings; each < plan->postings + plan->posting_count; each++) {
+    each->offset = offsets[each->rank];
+    offsets[each->rank] += (int)layout_numbers(&plan->shapes, direction, &each->at);
+  }
+  for (int rank = 0; rank < plan->team->size; rank++) offsets[rank] -= counts[rank];
+}
+
+void ports_pack(ofg_mpi_plan *plan, const checked_call *call) {
+  locate(plan, PORT_INPUT, plan->input_counts, plan->input_offsets);
+  double *shared = plan->shared.numbers;
+  for (int64_t i = 0; i < call->shapes.count; i++) {
+    const port *input = &call->shapes.ports[i];
+    if (input->direction != PORT_INPUT) continue;
+    if (input->axis == AXIS_NONE) {
+      array_read(&call->arrays[i], 0, input->size, shared);
+      shared += input->size;
+      continue;
+    }
+    for (posting *each = plan->postings; each < plan->postings + plan->posting_count; each++) {
+      int64_t numbers = port_numbers(input, PORT_INPUT, &each->at);
+      array_read(&call->arrays[i], each->at.first[input->axis] * input->size, numbers,
+                 plan->inputs.numbers + each->offset);
+      each->offset += numbers;
+    }
+  }
+}
+
+/* Collects the next port from every job, as the caller will get it. */
+static void collect(ofg_mpi_plan *plan, const port *output, bool sums, double *to) {
+  if (sums) memset(to, 0, (size_t)output->size * sizeof *to);
+  for (posting *each = plan->postings; each < plan->postings + plan->posting_count; each++) {
+    const double *from = plan->outputs.numbers + each->offset;
+    int64_t numbers = port_numbers(output, PORT_OUTPUT, &each->at);
+    each->offset += numbers;
+    if (!sums)
+      memcpy(to + each->at.first[output->axis] * output->size, from, (size_t)numbers * sizeof *to);
+    for (int64_t item = 0; sums && item < numbers; item += output->size)
+      for (int64_t e = 0; e < output->size; e++) to[e] += from[item + e];
+  }
+}
+
+ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call) {
+  locate(plan, PORT_OUTPUT, plan->output_counts, plan->output_offsets);
+  double *results = plan->delivery.numbers;
+  for (int64_t i = 0; i < call->shapes.count; i++) {
+    if (call->shapes.ports[i].direction != PORT_OUTPUT) continue;
+    const ofg_array *array = &call->arrays[i];
+    collect(plan, &call->shapes.ports[i], call->sums[i], results);
+    bool is_single = array->type == OFG_FLOAT32;
+    for (int64_t e = 0; (call->sums[i] || is_single) && e < elements(array); e++)
+      if (!(fabs(results[e]) <= (is_single ? FLT_MAX : DBL_MAX)))
+        return fail(OFG_REJECT_NOT_FINITE, "a result overflows in its sum or its type: it is %g",
+                    results[e]);
+    results += elements(array);
+  }
+  results = plan->delivery.numbers;
+  for (int64_t i = 0; i < call->shapes.count; i++) {
+    if (call->shapes.ports[i].direction != PORT_OUTPUT) continue;
+    const ofg_array *array = &call->arrays[i];
+    if (array->data) array_write(array, 0, elements(array), results);
+    results += elements(array);
+  }
+  return OFG_OK;
+}

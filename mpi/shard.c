@@ -1,0 +1,185 @@
+/* Cuts a problem into shards, and reads the parts of calls that the primitives have in common. */
+#include "shard.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Shards follow from the problem alone, since a plan's bits may depend on its size. */
+enum { MOST_DEFAULT_SHARDS = 64 };
+
+typedef struct packer {
+  const primitive *of;
+  const void *spec;
+  walk pass;
+} packer;
+
+ofg_status shard_check_counts(const ofg_data *counts, const char *label, int64_t units,
+                              int64_t total) {
+  ofg_array view = ofg_data_view(counts);
+  if (view.type != OFG_INT32) return fail(OFG_ERROR_ARGUMENT, "%s must be integers", label);
+  if (elements(&view) != units)
+    return fail(OFG_ERROR_SHAPE, "%s has %lld elements, but needs %lld", label,
+                (long long)elements(&view), (long long)units);
+  int64_t sum = 0;
+  for (int64_t unit = 0; unit < units; unit++) {
+    int32_t count = ((const int32_t *)view.data)[unit];
+    if (count < 0)
+      return fail(OFG_ERROR_ARGUMENT, "element %lld of %s is %d, which is negative",
+                  (long long)unit + 1, label, count);
+    sum += count;
+  }
+  if (sum == total) return OFG_OK;
+  return fail(OFG_ERROR_SHAPE, "%s adds up to %lld, but must to %lld", label, (long long)sum,
+              (long long)total);
+}
+
+static int64_t items_of(const problem *whole, int axis, int64_t unit) {
+  if (!whole->counts[axis]) return whole->each[axis];
+  return ((const int32_t *)ofg_data_view(whole->counts[axis]).data)[unit];
+}
+
+static double cost_of(const problem *whole, int64_t unit) {
+  return whole->cost ? whole->cost(items_of(whole, AXIS_OWN + 1, unit)) : 1;
+}
+
+/* Each shard takes at least one unit, and then more until it has its share of what is left. */
+static ofg_status cut(ofg_mpi_plan *plan, const problem *whole, int64_t shards) {
+  if (shards < 0)
+    return fail(OFG_ERROR_ARGUMENT, "shards is %lld, which is negative", (long long)shards);
+  double left = 0;
+  for (int64_t unit = 0; unit < whole->units; unit++) left += cost_of(whole, unit);
+  if (shards == 0) shards = (int64_t)fmin(left / whole->least_cost, MOST_DEFAULT_SHARDS);
+  if (shards > whole->units) shards = whole->units;
+  TRY(plan_post(plan, shards > 0 ? shards : 1));
+  int64_t unit = 0;
+  for (int64_t later = plan->posting_count - 1; later >= 0; later--) {
+    posting *shard = &plan->postings[plan->posting_count - 1 - later];
+    double share = later ? left / (double)(later + 1) : INFINITY;
+    for (; unit < whole->units - later; unit++) {
+      double cost = cost_of(whole, unit);
+      if (shard->at.count[AXIS_OWN] > 0 && shard->cost + cost / 2 > share) break;
+      shard->cost += cost;
+      shard->at.count[AXIS_OWN]++;
+      for (int axis = AXIS_OWN + 1; axis < AXES; axis++)
+        shard->at.count[axis] += items_of(whole, axis, unit);
+    }
+    left -= shard->cost;
+  }
+  return OFG_OK;
+}
+
+static ofg_status read_job(void *source, int64_t index, const ofg_array **arrays, int64_t *count) {
+  packer *p = source;
+  walk *w = &p->pass;
+  w->at = &w->plan->postings[index].at;
+  w->position = w->argument_count = 0;
+  w->array_count = 1;
+  TRY(p->of->walk_spec(w, p->spec, NULL));
+  w->arrays[0] = ofg_int_items((const int32_t *)w->stream, w->position / 4, 1);
+  *arrays = w->arrays;
+  *count = w->array_count;
+  return OFG_OK;
+}
+
+ofg_status shard_prepare(ofg_mpi_plan *plan, job *mine) {
+  walk w = {.at = &mine->at, .plan = plan, .mine = mine, .array_count = 1};
+  w.stream = ofg_data_view(mine->data[0]).data;
+  ofg_plan *made = NULL;
+  ofg_status status = ((const primitive *)plan->kind)->walk_spec(&w, NULL, &made);
+  mine->state = made;
+  return status;
+}
+
+static void destroy_plan(void *plan) { ofg_plan_destroy(plan); }
+
+ofg_status shard_create(ofg_mpi_team *team, const primitive *of, const void *spec,
+                        ofg_status status, int64_t shards, ofg_mpi_plan **plan) {
+  if (plan) *plan = NULL;
+  TRY(team_meet(team, (note){of->creation}));
+  if (!plan) status = fail(OFG_ERROR_ARGUMENT, "the place for the plan is NULL");
+  ofg_mpi_plan *made = plan_new(team, &of->kind);
+  if (made)
+    made->spec.free_state = destroy_plan;
+  else
+    status = OFG_ERROR_MEMORY;
+  problem whole = {0};
+  if (team->rank == 0 && status == OFG_OK) status = of->measure(made, spec, &whole);
+  if (team->rank == 0 && status == OFG_OK) status = cut(made, &whole, shards);
+  packer p = {of, spec, {.plan = made}};
+  status = plan_scatter(team, made, status, read_job, &p, plan);
+  free(p.pass.stream);
+  return status;
+}
+
+ofg_status shard_list_parameters(ofg_mpi_plan *plan, const ofg_function *function) {
+  if (function->argument_count < 0 || (function->argument_count > 0 && !function->arguments))
+    return fail(OFG_ERROR_ARGUMENT, "a function's arguments are NULL, or their count is negative");
+  for (int64_t i = 0; i < function->argument_count; i++) {
+    const ofg_argument *argument = &function->arguments[i];
+    if (argument->data) continue;
+    if (plan->parameter_count == MAX_ARGUMENTS)
+      return fail(OFG_ERROR_LIMIT, "a plan's functions may have %d arguments in all",
+                  MAX_ARGUMENTS);
+    double size = 1;
+    for (int d = 0; d < OFG_MAX_RANK; d++)
+      if (argument->dims[d] > 0) size *= (double)argument->dims[d];
+    plan->parameter_sizes[plan->parameter_count++] = (int64_t)fmin(size, INT32_MAX);
+  }
+  return OFG_OK;
+}
+
+ofg_status shard_add_input(const ofg_mpi_plan *plan, checked_call *call, const ofg_input *input,
+                           const char *label, int64_t axis, int64_t size) {
+  port_rule rule = {axis, size, true, true};
+  if (is_omitted(&input->value))
+    port_add_absent(call);
+  else
+    TRY(port_add_input(plan, call, &input->value, label, rule));
+  char name[96] = "";
+  if (input->derivative.data) snprintf(name, sizeof name, "the derivative for %s", label);
+  return port_add_output(plan, call, &input->derivative, name, rule);
+}
+
+ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
+                                const ofg_input *parameters, int64_t count) {
+  bool are_listed = plan->parameter_count >= 0;
+  if (count < 0 || count > MAX_ARGUMENTS || (count > 0 && !parameters))
+    return fail(OFG_ERROR_ARGUMENT, "parameters is NULL, or parameter_count is impossible");
+  if (are_listed && count != plan->parameter_count)
+    return fail(OFG_ERROR_SHAPE, "parameter_count is %lld, but this plan takes %lld",
+                (long long)count, (long long)plan->parameter_count);
+  for (int64_t i = 0; i < count; i++) {
+    char label[32];
+    snprintf(label, sizeof label, "parameter %lld", (long long)i + 1);
+    ofg_array value;
+    TRY(array_on_host(&parameters[i].value, label, &value));
+    int64_t size = value.count == plan->totals[AXIS_OWN] ? value.size : elements(&value);
+    if (are_listed && elements(&value) > 0) size = plan->parameter_sizes[i];
+    TRY(shard_add_input(plan, call, &parameters[i], label, AXIS_OWN, size));
+  }
+  return OFG_OK;
+}
+
+int64_t shard_inputs(const ofg_mpi_plan *plan, const ofg_array *parts, int64_t first,
+                     ofg_input *inputs) {
+  int64_t count = (plan->shapes.count - first) / 2;
+  for (int64_t i = 0; i < count; i++)
+    inputs[i] = (ofg_input){parts[first + 2 * i], parts[first + 2 * i + 1]};
+  return count;
+}
+
+ofg_status shard_refuse_rest(const ofg_array *arrays, int count, const void *request) {
+  if (request) return fail(OFG_ERROR_ARGUMENT, "a call on shards cannot be a request");
+  for (int i = 0; i < count; i++)
+    if (arrays[i].data)
+      return fail(OFG_ERROR_ARGUMENT, "the call sets an array that shards do not use; they give "
+                                      "only the log density and its derivatives");
+  return OFG_OK;
+}
+
+ofg_request **shard_request(const ofg_mpi_plan *plan, job *mine) {
+  bool is_on_gpu = strcmp(ofg_plan_backend(mine->state), "cpu") != 0;
+  return is_on_gpu && plan->job_count > 1 ? &mine->request : NULL;
+}

@@ -1,0 +1,181 @@
+/* Makes and ends a team, shares a node among its ranks, and keeps them in step. */
+#include "team.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const operation_names[] = {[MAP_CREATE] = "ofg_mpi_map_create",
+                                              [ODE_CREATE] = "ofg_mpi_ode_create",
+                                              [GP_CREATE] = "ofg_mpi_gp_create",
+                                              [GLM_CREATE] = "ofg_mpi_glm_create",
+                                              [EVALUATE] = "an evaluation",
+                                              [SERVE] = "ofg_mpi_serve",
+                                              [LEAVE] = "ofg_mpi_team_destroy or MPI_Finalize"};
+
+ofg_status team_meet(ofg_mpi_team *team, note mine) {
+  if (!team) return fail(OFG_ERROR_ARGUMENT, "the team is NULL");
+  if (team->is_in_job) return fail(OFG_ERROR_ARGUMENT, "a job cannot use its own team");
+  if (team->ranks == MPI_COMM_NULL)
+    return fail(OFG_ERROR_ARGUMENT, "the team has ended: it was destroyed, MPI was finalized, or "
+                                    "its ranks called different functions");
+  MPI_Allgather(&mine, sizeof mine, MPI_BYTE, team->notes, sizeof mine, MPI_BYTE, team->ranks);
+  int64_t leading = team->notes[0].operation;
+  for (int rank = 1; rank < team->size; rank++) {
+    int64_t other = team->notes[rank].operation;
+    if (other == leading || (other == SERVE && leading == EVALUATE)) continue;
+    MPI_Comm_free(&team->ranks);
+    return fail(OFG_ERROR_ARGUMENT, "the ranks are out of step: rank 0 is in %s, and rank %d in %s",
+                operation_names[leading], rank, operation_names[other]);
+  }
+  return OFG_OK;
+}
+
+ofg_status team_settle(ofg_mpi_team *team, ofg_status status, int64_t job) {
+  /* The least key wins. Jobs and ranks both fit in 31 bits. */
+  uint64_t key = status == OFG_OK ? INT64_MAX
+                                  : (uint64_t)ofg_is_reject(status) << 62 | (uint64_t)job << 31 |
+                                        (uint64_t)team->rank;
+  MPI_Allreduce(MPI_IN_PLACE, &key, 1, MPI_INT64_T, MPI_MIN, team->ranks);
+  if (key == INT64_MAX) return OFG_OK;
+  struct {
+    ofg_status status;
+    char message[MESSAGE_BYTES];
+  } worst = {status};
+  int culprit = (int)(key & INT32_MAX);
+  long long culprit_job = (long long)(key >> 31 & INT32_MAX);
+  snprintf(worst.message, sizeof worst.message, "%s", ofg_last_error());
+  MPI_Bcast(&worst, sizeof worst, MPI_BYTE, culprit, team->ranks);
+  if (culprit_job == 0) return fail(worst.status, "rank %d: %s", culprit, worst.message);
+  return fail(worst.status, "rank %d, job %lld: %s", culprit, culprit_job, worst.message);
+}
+
+static void leave(ofg_mpi_team *team) {
+  if (team->ranks == MPI_COMM_NULL) return;
+  if (team_meet(team, (note){LEAVE}) == OFG_OK) MPI_Comm_free(&team->ranks);
+}
+
+/* MPI_Finalize first deletes the attributes of MPI_COMM_SELF. Without this, it would wait for ever
+ * for ranks that wait for this one in the team. */
+static int on_finalize(MPI_Comm self, int key, void *attribute, void *unused) {
+  (void)self, (void)unused;
+  ofg_mpi_team *team = attribute;
+  leave(team);
+  MPI_Comm_free_keyval(&key);
+  team->finalizer = MPI_KEYVAL_INVALID;
+  return MPI_SUCCESS;
+}
+
+static ofg_status set_default(ofg_context *context, const char *key, const char *variable,
+                              int number) {
+  const char *chosen = getenv(variable);
+  if (chosen && *chosen) return OFG_OK;
+  char value[16];
+  snprintf(value, sizeof value, "%d", number);
+  return ofg_context_set(context, key, value);
+}
+
+/* The rank within the node, and its share of the cores: each is divided among those who may use it.
+ */
+static void survey_node(const ofg_mpi_team *team, int *local_rank, int *threads) {
+  MPI_Comm node;
+  MPI_Comm_split_type(team->ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  MPI_Comm_rank(node, local_rank);
+  cpu_set_t usable;
+  if (sched_getaffinity(0, sizeof usable, &usable)) CPU_ZERO(&usable);
+  int users[CPU_SETSIZE];
+  for (int core = 0; core < CPU_SETSIZE; core++) users[core] = CPU_ISSET(core, &usable);
+  MPI_Allreduce(MPI_IN_PLACE, users, CPU_SETSIZE, MPI_INT, MPI_SUM, node);
+  MPI_Comm_free(&node);
+  double share = 1e-6; /* so that rounding loses no core */
+  for (int core = 0; core < CPU_SETSIZE; core++)
+    if (CPU_ISSET(core, &usable)) share += 1.0 / users[core];
+  *threads = share < 1 ? 1 : (int)share;
+}
+
+static ofg_status equip(ofg_mpi_team *team) {
+  int local_rank = 0, threads = 1;
+  survey_node(team, &local_rank, &threads);
+  team->notes = allocate(team->size, sizeof *team->notes);
+  if (!team->notes) return OFG_ERROR_MEMORY;
+  TRY(ofg_context_create(&team->context));
+  TRY(set_default(team->context, "local_rank", "OFFGRAD_LOCAL_RANK", local_rank));
+  return set_default(team->context, "threads", "OFFGRAD_THREADS", threads);
+}
+
+static ofg_status check_communicator(MPI_Comm communicator) {
+  int is_started = 0, is_over = 0, joins_groups = 0;
+  MPI_Initialized(&is_started);
+  MPI_Finalized(&is_over);
+  if (!is_started || is_over)
+    return fail(OFG_ERROR_ARGUMENT, "a team must be made between MPI_Init and MPI_Finalize");
+  if (communicator == MPI_COMM_NULL)
+    return fail(OFG_ERROR_ARGUMENT, "the communicator is MPI_COMM_NULL");
+  MPI_Comm_test_inter(communicator, &joins_groups);
+  return joins_groups ? fail(OFG_ERROR_ARGUMENT, "a team cannot use an intercommunicator") : OFG_OK;
+}
+
+ofg_status ofg_mpi_team_create(MPI_Comm communicator, ofg_mpi_team **team) {
+  if (team) *team = NULL;
+  TRY(check_communicator(communicator));
+  ofg_mpi_team made = {.references = 1};
+  if (MPI_Comm_dup(communicator, &made.ranks) != MPI_SUCCESS)
+    return fail(OFG_ERROR_LIMIT, "MPI could not duplicate the communicator");
+  /* A rank that returned from a broken exchange would leave the others waiting. */
+  MPI_Comm_set_errhandler(made.ranks, MPI_ERRORS_ARE_FATAL);
+  MPI_Comm_rank(made.ranks, &made.rank);
+  MPI_Comm_size(made.ranks, &made.size);
+  ofg_status status = equip(&made);
+  ofg_mpi_team *kept = allocate(1, sizeof *kept);
+  if (!kept) status = OFG_ERROR_MEMORY;
+  if (!team) status = fail(OFG_ERROR_ARGUMENT, "the place for the team is NULL");
+  status = team_settle(&made, status, 0);
+  if (status != OFG_OK || !kept || !team) {
+    MPI_Comm_free(&made.ranks);
+    ofg_context_destroy(made.context);
+    free(made.notes);
+    free(kept);
+    return status;
+  }
+  *kept = made;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &kept->finalizer, NULL);
+  MPI_Comm_set_attr(MPI_COMM_SELF, kept->finalizer, kept);
+  *team = kept;
+  return OFG_OK;
+}
+
+void team_release(ofg_mpi_team *team) {
+  if (--team->references > 0) return;
+  ofg_context_destroy(team->context);
+  free(team->notes);
+  free(team);
+}
+
+void ofg_mpi_team_destroy(ofg_mpi_team *team) {
+  if (!team) return;
+  if (team->finalizer != MPI_KEYVAL_INVALID) MPI_Comm_delete_attr(MPI_COMM_SELF, team->finalizer);
+  team_release(team);
+}
+
+ofg_context *ofg_mpi_context(const ofg_mpi_team *team) { return team ? team->context : NULL; }
+
+ofg_status ofg_mpi_counter(const ofg_mpi_team *team, const char *name, int64_t *value) {
+  if (!team || !name || !value)
+    return fail(OFG_ERROR_ARGUMENT, "ofg_mpi_counter: the team, the name or the value is NULL");
+  const team_counters *all = &team->counters;
+  const struct {
+    const char *name;
+    int64_t value;
+  } known[] = {{"jobs", all->jobs},
+               {"busy_nanoseconds", all->busy_nanoseconds},
+               {"data_bytes", all->data_bytes},
+               {"parameter_bytes", all->parameter_bytes},
+               {"result_bytes", all->result_bytes}};
+  for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+    if (strcmp(name, known[i].name) != 0) continue;
+    *value = known[i].value;
+    return OFG_OK;
+  }
+  return fail(OFG_ERROR_ARGUMENT, "a team has no counter \"%.200s\"", name);
+}
