@@ -144,12 +144,20 @@ def show_buildings(prefix: Path, backend: str) -> None:
     fit(prefix / "stan/buildings", problem, problems.BUILDINGS_LABELS, backend)
 
 
+def show_plate(prefix: Path, backend: str) -> None:
+    problem = problems.plate()
+    n, sensors = problem.data["n"], problem.data["sensors"]
+    print(f"Plate: a heat equation on a {n} by {n} grid, fitted to {sensors} simulated sensors.")
+    fit(prefix / "stan/plate", problem, problems.PLATE_LABELS, backend)
+
+
 EXAMPLES = {
     "co2": show_co2,
     "discoveries": show_discoveries,
     "theophylline": show_theophylline,
     "phenobarbital": show_phenobarbital,
     "buildings": show_buildings,
+    "plate": show_plate,
 }
 
 

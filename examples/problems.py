@@ -10,6 +10,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 import simulated_buildings
+import simulated_plate
 from posterior import Problem
 
 HERE = Path(__file__).resolve().parent
@@ -54,6 +55,12 @@ BUILDINGS_LABELS = {
     "p.1.2": "first: capacity (kWh/K)",
     "p.1.3": "first: solar aperture (m2)",
     "steps.1": "first: solver's steps",
+    "sigma": "noise (K)",
+}
+
+PLATE_LABELS = {
+    "diffusivity": "diffusivity (cm2/s)",
+    "peak": "the flash's peak (K)",
     "sigma": "noise (K)",
 }
 
@@ -180,3 +187,21 @@ def buildings(count: int = 8, hours: int = 72) -> Problem:
     inits = {"p": [[0.2, 12, 5]] * count, "sigma": 0.3}
     own_scales = [scale for scale in (0.01, 0.05, 0.08) for _ in range(count)]
     return Problem(data, inits, [*own_scales, 0.04], dense_metric=False)
+
+
+def plate() -> Problem:
+    """The grid has a point at each whole centimetre inside the plate."""
+    n = int(simulated_plate.SIDE) - 1
+    inside = range(1, n + 1)
+    data = {
+        "n": n,
+        "spacing": 1.0,
+        "spot": [simulated_plate.shape(x, y, 0) for y in inside for x in inside],
+        "sensors": len(simulated_plate.SENSORS),
+        "sensor_cells": [(y - 1) * n + x for x, y in simulated_plate.SENSORS],
+        "times": len(simulated_plate.TIMES),
+        "ts": list(simulated_plate.TIMES),
+        "readings": simulated_plate.readings(),
+    }
+    inits = {"diffusivity": 0.8, "peak": 35, "sigma": 0.7}
+    return Problem(data, inits, [0.02, 0.015, 0.09], dense_metric=True)

@@ -13,6 +13,7 @@ import charts
 import posterior
 import problems
 import simulated_buildings
+import simulated_plate
 import stan_runs
 
 MONTHS, FORECAST_MONTHS = 48, 24
@@ -24,6 +25,7 @@ PROBLEMS = {
     "theophylline": problems.theophylline(),
     "phenobarbital": problems.phenobarbital(),
     "buildings": problems.buildings(BUILDINGS, HOURS),
+    "plate": problems.plate(),
 }
 # Draws per chain. With 400, an unlucky chain leaves theophylline's spread.1 an ESS under 100, and
 # a seed's luck differs between machines.
@@ -161,3 +163,12 @@ def test_buildings_recover_what_was_simulated(fit):
         assert summary.r_hat < 1.1 and summary.sd < 0.4 * value, name
         assert abs(summary.mean - value) < 4 * summary.sd, name
     assert min(fit("buildings").draws("steps.1")[0]) >= HOURS  # no step crosses a knot
+
+
+def test_plate_recovers_what_was_simulated(fit):
+    truth = [simulated_plate.DIFFUSIVITY, simulated_plate.PEAK, simulated_plate.NOISE]
+    assert fit("plate").total("divergent__") <= 2
+    for name, value, most_sd in zip(problems.PLATE_LABELS, truth, [0.04, 0.04, 0.2]):
+        summary = posterior.summarise(fit("plate").draws(name))
+        assert summary.r_hat < 1.1 and summary.sd < most_sd * value, name
+        assert abs(summary.mean - value) < 4 * summary.sd, name

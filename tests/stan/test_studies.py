@@ -325,6 +325,17 @@ def test_y0_of_an_ensemble_has_a_gradient_through_the_initial_state(executable):
     assert_matches_formula(executable, data_for(SCALED_ROD, SUM), rod_formula, 1e-7)
 
 
+@pytest.mark.parametrize(("form", "stiff"), [(TRAJECTORIES, 0), (SUM, 0), (MEMBERS, 1)])
+def test_large_system_matches_the_closed_form(executable, form, stiff):
+    data = data_for(ROD, form, stiff=stiff, **rods(1, 150))
+    assert_matches_formula(executable, data, rod_formula, 1e-7)
+
+
+def test_y0_of_a_large_system_cannot_depend_on_parameters(executable):
+    with pytest.raises(CmdStanError, match=r"offgrad: rod_ode_loglik: .*y0"):
+        stan_runs.log_prob(executable, data_for(SCALED_ROD, SUM, **rods(1, 150)), PARAMETERS)
+
+
 @both_methods
 def test_statistics_report_members_that_fail(executable, tmp_path, stiff):
     inits = stan_runs.write_json(tmp_path / "inits.json", PARAMETERS)
