@@ -1,4 +1,6 @@
 /* A batch of GPs in shards of groups. */
+#include <string.h>
+
 #include "shard.h"
 
 enum { GROUPS = AXIS_OWN, POINTS };
@@ -30,6 +32,18 @@ static int64_t count_columns(const ofg_array *y, int64_t n) {
   return y->size == n && y->count > 0 ? y->count : 1;
 }
 
+/* The default arguments of built-in kernels, as in offgrad/gp.h. The shards refuse a bad name. */
+static void list_built_ins(ofg_mpi_plan *plan, const char *at) {
+  static const char separators[] = " +*()";
+  while (at && *(at += strspn(at, separators)) && plan->parameter_count < MAX_ARGUMENTS) {
+    size_t length = strcspn(at, separators);
+    bool has_three = !strncmp(at, "rational_quadratic", length) || !strncmp(at, "periodic", length);
+    bool has_one = !strncmp(at, "dot_prod", length);
+    plan->parameter_sizes[plan->parameter_count++] = has_three ? 3 : has_one ? 1 : 2;
+    at += length;
+  }
+}
+
 static ofg_status measure(ofg_mpi_plan *plan, const void *given, problem *whole) {
   const batch_spec *spec = given;
   if (!spec->gp.x) return fail(OFG_ERROR_ARGUMENT, "x is NULL");
@@ -47,9 +61,9 @@ static ofg_status measure(ofg_mpi_plan *plan, const void *given, problem *whole)
                      .counts = {[POINTS] = spec->gp.counts},
                      .cost = group_cost,
                      .least_cost = LEAST_WORK};
-  TRY(shard_list_parameters(plan, &spec->gp.kernel));
-  if (!spec->gp.source.text && spec->gp.kernel.argument_count == 0) plan->parameter_count = -1;
-  return OFG_OK;
+  if (!spec->gp.source.text && spec->gp.kernel.argument_count == 0)
+    list_built_ins(plan, spec->gp.kernel.name);
+  return shard_list_parameters(plan, &spec->gp.kernel);
 }
 
 static ofg_array rows_of_y(const walk *w, const ofg_data *y) {

@@ -88,8 +88,8 @@ struct ofg_mpi_plan {
   ofg_mpi_map_spec spec;
   uint64_t sample_hash, full_hash;
 
-  /* What a primitive's calls are checked against on rank 0: the item size of each parameter, whose
-   * count is -1 if only a call tells; and the states, the columns of X or those of a held y. */
+  /* What a primitive's calls are checked against on rank 0: the item size of each parameter; and
+   * the states, the columns of X or those of a held y. */
   int64_t parameter_sizes[MAX_INPUTS];
   int64_t parameter_count;
   int64_t held_size;

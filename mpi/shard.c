@@ -31,7 +31,7 @@ ofg_status shard_check_counts(const ofg_data *counts, const char *label, int64_t
     sum += count;
   }
   if (sum == total) return OFG_OK;
-  return fail(OFG_ERROR_SHAPE, "%s adds up to %lld, but must to %lld", label, (long long)sum,
+  return fail(OFG_ERROR_SHAPE, "%s adds up to %lld, but must add up to %lld", label, (long long)sum,
               (long long)total);
 }
 
@@ -144,10 +144,9 @@ ofg_status shard_add_input(const ofg_mpi_plan *plan, checked_call *call, const o
 
 ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
                                 const ofg_input *parameters, int64_t count) {
-  bool are_listed = plan->parameter_count >= 0;
   if (count < 0 || count > MAX_ARGUMENTS || (count > 0 && !parameters))
     return fail(OFG_ERROR_ARGUMENT, "parameters is NULL, or parameter_count is impossible");
-  if (are_listed && count != plan->parameter_count)
+  if (count != plan->parameter_count)
     return fail(OFG_ERROR_SHAPE, "parameter_count is %lld, but this plan takes %lld",
                 (long long)count, (long long)plan->parameter_count);
   for (int64_t i = 0; i < count; i++) {
@@ -155,8 +154,7 @@ ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
     snprintf(label, sizeof label, "parameter %lld", (long long)i + 1);
     ofg_array value;
     TRY(array_on_host(&parameters[i].value, label, &value));
-    int64_t size = value.count == plan->totals[AXIS_OWN] ? value.size : elements(&value);
-    if (are_listed && elements(&value) > 0) size = plan->parameter_sizes[i];
+    int64_t size = elements(&value) > 0 ? plan->parameter_sizes[i] : 0;
     TRY(shard_add_input(plan, call, &parameters[i], label, AXIS_OWN, size));
   }
   return OFG_OK;

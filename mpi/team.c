@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char *const operation_names[] = {[MAP_CREATE] = "ofg_mpi_map_create",
                                               [ODE_CREATE] = "ofg_mpi_ode_create",
@@ -76,12 +77,33 @@ static ofg_status set_default(ofg_context *context, const char *key, const char 
   return ofg_context_set(context, key, value);
 }
 
+/* A team on a part of the node, such as one chain of several, cannot ask the rest. So it goes by
+ * the launcher's word: OpenMPI's, MPICH's or Slurm's. */
+static void allow_for_other_teams(int team_ranks, int *local_rank, int *threads) {
+  static const char *const variables[][2] = {
+      {"OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+      {"MPI_LOCALRANKID", "MPI_LOCALNRANKS"},
+      {"SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE"}};
+  for (size_t i = 0; i < sizeof variables / sizeof *variables; i++) {
+    const char *rank = getenv(variables[i][0]), *size = getenv(variables[i][1]);
+    if (!rank || !size) continue;
+    long node_ranks = strtol(size, NULL, 10);
+    if (node_ranks <= team_ranks) return;
+    *local_rank = (int)strtol(rank, NULL, 10);
+    long share = sysconf(_SC_NPROCESSORS_ONLN) / node_ranks;
+    if (share < *threads) *threads = share < 1 ? 1 : (int)share;
+    return;
+  }
+}
+
 /* The rank within the node, and its share of the cores: each is divided among those who may use it.
  */
 static void survey_node(const ofg_mpi_team *team, int *local_rank, int *threads) {
   MPI_Comm node;
   MPI_Comm_split_type(team->ranks, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
   MPI_Comm_rank(node, local_rank);
+  int team_ranks = 1;
+  MPI_Comm_size(node, &team_ranks);
   cpu_set_t usable;
   if (sched_getaffinity(0, sizeof usable, &usable)) CPU_ZERO(&usable);
   int users[CPU_SETSIZE];
@@ -92,6 +114,7 @@ static void survey_node(const ofg_mpi_team *team, int *local_rank, int *threads)
   for (int core = 0; core < CPU_SETSIZE; core++)
     if (CPU_ISSET(core, &usable)) share += 1.0 / users[core];
   *threads = share < 1 ? 1 : (int)share;
+  allow_for_other_teams(team_ranks, local_rank, threads);
 }
 
 static ofg_status equip(ofg_mpi_team *team) {

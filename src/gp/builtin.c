@@ -1,5 +1,6 @@
 /* The built-in kernels. They are Stan functions (kernels/gp_kernels.stan), so they take the same
- * path as a user's; adding one takes a function there and a row here. */
+ * path as a user's; adding one takes a function there and a row here, and its size in
+ * mpi/gp.c. */
 #include <ctype.h>
 #include <string.h>
 

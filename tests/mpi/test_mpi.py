@@ -51,6 +51,7 @@ def test_ranks_take_the_three_emulated_gpus_in_turn(mpirun):
     one, four = (mpirun(n, PROGRAMS / "test_shards", "nested", **emulated) for n in (1, 4))
     assert backends(four) == ["cuda:0", "cuda:1", "cuda:2", "cuda:0"]
     assert hashes(four) == hashes(one)
+    assert backends(mpirun(4, PROGRAMS / "test_shards", "apart", **emulated)) == backends(four)
 
 
 def test_ranks_without_a_gpu_use_the_cpu(mpirun):

@@ -121,6 +121,82 @@ static void a_dosed_population(void) {
   release_data();
 }
 
+static const char CONSTRAINED[] =
+    "vector rhs(real t, vector y, real k) { return [-k * y[1], y[1] - y[2], y[3] - y[2]^2]'; }\n"
+    "vector dose(int cmt, real amt, real lag, real share) { return [amt * share, lag]'; }\n"
+    "vector start(vector y0, vector extra, real scale) { return scale * y0 + extra; }\n"
+    "real seen(vector c, vector y, real sigma) { return normal_lpdf(c | y, sigma); }\n";
+
+/* A singular mass matrix, an initial state, chosen outputs, and every column of the doses. */
+static void the_rest_of_an_ensembles_spec(int64_t precision, bool shares_doses) {
+  enum { RECORDS = 3, MOST_DOSES = 2 * MEMBERS };
+  double seen[MOST], k[MEMBERS], time[MOST_DOSES], rate[MOST_DOSES];
+  int32_t counts[MEMBERS], cmt[MOST_DOSES], evid[MOST_DOSES], flags[MOST_DOSES];
+  const int32_t zeros[MOST_DOSES] = {0};
+  spread(seen, MOST, 0.5, 1.5, 1);
+  spread(k, MEMBERS, 0.5, 1.5, 2);
+  int doses = 0;
+  for (int m = 0; m < (shares_doses ? 1 : MEMBERS); m++) {
+    counts[m] = shares_doses ? 2 : m < 8 ? 0 : m % 3;
+    for (int i = 0; i < counts[m]; i++, doses++) {
+      time[doses] = 0.25 + i;
+      rate[doses] = doses % 3;
+      cmt[doses] = 1 + doses % 2;
+      evid[doses] = doses % 4 == 3 ? 4 : 1;
+      flags[doses] = (doses + m) % 2;
+    }
+  }
+  ofg_argument scalar = {0};
+  ofg_argument dose[] = {{0}, {put(ofg_vector(seen + 3, doses)), OFG_PER_DOSE}};
+  ofg_argument start[] = {{put(ofg_rows(seen, 3, MEMBERS)), OFG_PER_MEMBER}, {0}};
+  ofg_ode_spec spec = {
+      .struct_size = sizeof spec,
+      .source = {CONSTRAINED},
+      .rhs = {"rhs", &scalar, 1},
+      .observation_model = {"seen", &scalar, 1},
+      .observations = {put(ofg_items(seen, 2 * RECORDS, MEMBERS)), OFG_PER_RECORD, {2}},
+      .states = 3,
+      .members = MEMBERS,
+      .times = put(ofg_vector((const double[]){1, 2, 3}, RECORDS)),
+      .relative_tolerance = 1e-4,
+      .precision = precision,
+      .mass = put(ofg_vector((const double[]){1, 2, 0}, 3)),
+      .doses = {.counts = shares_doses ? NULL : put(ofg_int_items(counts, MEMBERS, 1)),
+                .time = put(ofg_vector(time, doses)),
+                .amt = put(ofg_vector(seen + 1, doses)),
+                .cmt = put(ofg_int_items(cmt, doses, 1)),
+                .rate = put(ofg_vector(rate, doses)),
+                .evid = put(ofg_int_items(evid, doses, 1)),
+                .ii = put(ofg_vector(seen + 2, doses)),
+                .addl = put(ofg_int_items(flags, doses, 1)),
+                .ss = put(ofg_int_items(zeros, doses, 1)),
+                .before_records = put(ofg_int_items(flags, doses, 1)),
+                .model = {"dose", dose, 2}},
+      .initial_state = {"start", start, 2},
+      .outputs = put(ofg_int_items((const int32_t[]){3, 1}, 2, 1))};
+  double y0[] = {1, 0.1, 0}, lag = 0.1, scale = 0.9, sigma = 0.5;
+  ofg_input parameters[] = {{ofg_vector(k, MEMBERS), ofg_vector(got + 100, MEMBERS)},
+                            {ofg_vector(&lag, 1), ofg_vector(got + 200, MEMBERS)},
+                            {ofg_vector(&scale, 1), ofg_vector(got + 300, 1)},
+                            {ofg_vector(&sigma, 1), ofg_vector(got + 301, 1)}};
+  ofg_ode_call call = {.struct_size = sizeof call,
+                       .y0 = {ofg_vector(y0, 3)},
+                       .parameters = parameters,
+                       .parameter_count = 4,
+                       .value = ofg_vector(got, MEMBERS)};
+  ofg_plan *whole = NULL;
+  if (rank == 0) CHECK_OK(ofg_ode_create(ofg_mpi_context(team), &spec, &whole));
+  if (rank == 0) CHECK_OK(ofg_ode_log_likelihood(whole, &call));
+  ofg_plan_destroy(whole);
+  keep_expected();
+  ofg_mpi_plan *plan = NULL;
+  CHECK_OK(ofg_mpi_ode_create(team, ON_ROOT(&spec), 3, &plan));
+  CHECK_OK(ofg_mpi_ode_log_likelihood(plan, ON_ROOT(&call)));
+  compare("constrained", 1e-11);
+  ofg_mpi_plan_destroy(plan);
+  release_data();
+}
+
 /* y' = -y from each member's own start to its own time, where the log likelihood is y itself. */
 static void decays(int members) {
   double times[MEMBERS], y0[MEMBERS];
@@ -213,6 +289,41 @@ static void variances_that_a_shard_could_misread_are_refused(void) {
   release_data();
 }
 
+/* A flat run serves for all groups' hyperparameters, and one that would fit only a shard does not.
+ */
+static void built_in_kernels_know_their_sizes(void) {
+  const double x[] = {1, 2, 3, 4, 5, 6, 7, 8}, noise = 0.1;
+  double theta[12];
+  spread(theta, 12, 0.5, 1.5, 1);
+  ofg_gp_spec spec = {.struct_size = sizeof spec,
+                      .kernel = {"(matern32 + dot_prod)*periodic + rational_quadratic"},
+                      .x = put(ofg_items(x, 1, 8)),
+                      .counts = put(ofg_int_items((const int32_t[]){2, 2, 2, 2}, 4, 1))};
+  ofg_input kernel[] = {{ofg_vector(theta, 8), ofg_vector(got + 10, 8)},
+                        {ofg_vector(theta, 4), ofg_vector(got + 20, 4)},
+                        {ofg_items(theta, 1, 3), ofg_vector(got + 30, 3)},
+                        {ofg_vector(theta, 12), ofg_vector(got + 40, 12)}};
+  ofg_gp_call call = {.struct_size = sizeof call,
+                      .parameters = kernel,
+                      .parameter_count = 4,
+                      .noise_variance = {ofg_vector(&noise, 1)},
+                      .y = {ofg_vector(x, 8)},
+                      .value = ofg_vector(got, 1)};
+  ofg_plan *whole = NULL;
+  if (rank == 0) CHECK_OK(ofg_gp_create(ofg_mpi_context(team), &spec, &whole));
+  if (rank == 0) CHECK_OK(ofg_gp_marginal(whole, &call));
+  ofg_plan_destroy(whole);
+  keep_expected();
+  ofg_mpi_plan *plan = NULL;
+  CHECK_OK(ofg_mpi_gp_create(team, ON_ROOT(&spec), NULL, 2, &plan));
+  CHECK_OK(ofg_mpi_gp_marginal(plan, ON_ROOT(&call)));
+  compare("flat", 1e-11);
+  kernel[0] = (ofg_input){ofg_vector(theta, 4)};
+  CHECK_FAILS(ofg_mpi_gp_marginal(plan, ON_ROOT(&call)), OFG_ERROR_SHAPE, "*parameter 1*4 of 2*");
+  ofg_mpi_plan_destroy(plan);
+  release_data();
+}
+
 enum { ROWS = 1000, COLUMNS = 5 };
 
 static void a_regression(int64_t family, int intercepts) {
@@ -271,13 +382,22 @@ static ofg_status nested(ofg_mpi_task *task) {
 
 static void destroy_plan(void *plan) { ofg_plan_destroy(plan); }
 
+static void print_backends(const char *name) {
+  char backend[16] = "", backends[4][16];
+  snprintf(backend, sizeof backend, "%s", name);
+  CHECK(ranks <= 4);
+  MPI_Gather(backend, 16, MPI_CHAR, backends, 16, MPI_CHAR, 0, MPI_COMM_WORLD);
+  for (int each = 0; rank == 0 && each < ranks; each++)
+    printf("rank %d: %s\n", each, backends[each]);
+}
+
 /* Four times the Matern GP of x = (0, 0, 1) and y = (1, 2, 0), whose results are known. */
 static void jobs_call_a_primitive_on_their_ranks_device(void) {
   const double x[] = {0, 0, 1}, y[] = {1, 2, 0}, theta[] = {1, 1};
   double noise[] = {0.1, 0.1, 0.1, 0.1};
   const ofg_array data[] = {ofg_items(x, 1, 3), ofg_vector(y, 3)};
   const ofg_mpi_job job = {data, 2, 1, 1}, jobs[] = {job, job, job, job};
-  char backend[16] = "", backends[4][16];
+  char backend[16] = "";
   ofg_mpi_map_spec spec = {sizeof spec, 1, 4, 2, nested, destroy_plan, backend, jobs};
   ofg_mpi_map_call call = {sizeof call,
                            {ofg_vector(theta, 2), ofg_vector(got + 1, 2)},
@@ -296,22 +416,39 @@ static void jobs_call_a_primitive_on_their_ranks_device(void) {
         (fabs(got[0] + 4 * 5.793987227992) < 1e-10 && fabs(got[2] + 4 * 0.621347437234) < 1e-10));
   print_bits("nested", got, sizeof got);
   ofg_mpi_plan_destroy(plan);
-  CHECK(ranks <= 4);
-  MPI_Gather(backend, 16, MPI_CHAR, backends, 16, MPI_CHAR, 0, MPI_COMM_WORLD);
-  for (int each = 0; rank == 0 && each < ranks; each++)
-    printf("rank %d: %s\n", each, backends[each]);
+  print_backends(backend);
+}
+
+/* As chains on a split communicator are: the teams still share the node's GPUs. */
+static int each_rank_in_a_team_of_its_own(void) {
+  ofg_mpi_team *alone = NULL;
+  CHECK_OK(ofg_mpi_team_create(MPI_COMM_SELF, &alone));
+  const ofg_array point = ofg_vector((const double[]){1}, 1);
+  ofg_gp_spec spec = {.struct_size = sizeof spec, .kernel = {"matern52"}};
+  ofg_plan *plan = NULL;
+  CHECK_OK(ofg_data_put(ofg_mpi_context(alone), 1, &point, &spec.x));
+  CHECK_OK(ofg_gp_create(ofg_mpi_context(alone), &spec, &plan));
+  print_backends(ofg_plan_backend(plan));
+  ofg_plan_destroy(plan);
+  ofg_data_release(spec.x);
+  ofg_mpi_team_destroy(alone);
+  return finish();
 }
 
 int main(int argc, char **argv) {
   start();
+  if (argc > 1 && !strcmp(argv[1], "apart")) return each_rank_in_a_team_of_its_own();
   if (argc < 2 || strcmp(argv[1], "nested") != 0) {
     a_dosed_population();
+    the_rest_of_an_ensembles_spec(OFG_FLOAT64, false);
+    the_rest_of_an_ensembles_spec(OFG_FLOAT32, true);
     for (int members = 0; members <= 3; members++) decays(members * members);
     a_batch_of_gps(1, true, 1);
     a_batch_of_gps(2, true, GROUPS);
     a_batch_of_gps(1, false, GROUPS);
     a_batch_of_gps(2, false, POINTS);
     variances_that_a_shard_could_misread_are_refused();
+    built_in_kernels_know_their_sizes();
     a_regression(OFG_GLM_NEG_BINOMIAL_2_LOG, 1);
     a_regression(OFG_GLM_BINOMIAL_LOGIT, ROWS);
   }
