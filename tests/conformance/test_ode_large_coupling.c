@@ -1,4 +1,4 @@
-/* Large systems whose states are coupled by products and sums, or share a forcing in time. */
+/* Large systems whose states are coupled by products and sums, or driven by time and data. */
 #include <math.h>
 
 #include "support_ode_large.h"
@@ -215,6 +215,48 @@ static void the_stiff_method_stops_at_them_too(UNUSED_STATE) {
   assert_forced_right(65, OFG_ODE_STIFF);
 }
 
+/* Data of each member and of each record, with many outputs, which are the states in reverse */
+
+static const char OWN_DATA[] =
+    "vector rhs(real t, vector y, vector p, vector rates) {\n"
+    "  return -p[1] * rates .* y;\n"
+    "}\n"
+    "real noisy_lpdf(vector observed, vector y, real sigma, real weight) {\n"
+    "  return weight * sigma * dot_product(observed, y);\n"
+    "}\n";
+
+static void members_and_records_have_their_own_data(UNUSED_STATE) {
+  enum { STATES = 150, MEMBERS = 3, RECORDS = MEMBERS * COUNT(TIMES) };
+  large_system system = new_large_system(OWN_DATA, STATES, 1, MEMBERS, TIMES, COUNT(TIMES));
+  const ensemble *shown = &system.shown;
+  int32_t *outputs = new_ints(STATES);
+  for (int k = 0; k < STATES; k++) outputs[k] = STATES - k;
+  system.outputs = outputs;
+  reals rates = new_spread(MEMBERS * STATES, 0, 2, 13), weights = new_spread(RECORDS, 1, 2, 17);
+  ofg_context *context = new_context();
+  ofg_ode_spec spec = large_spec(context, &system);
+  add_argument(&spec.rhs,
+               (ofg_argument){put(context, ofg_items(rates.at, STATES, MEMBERS)), OFG_PER_MEMBER});
+  add_argument(&spec.observation_model,
+               (ofg_argument){put(context, ofg_items(weights.at, 1, RECORDS)), OFG_PER_RECORD});
+  ode_result result = large_evaluate(new_ode_plan(context, spec), &system, LOG_LIKELIHOOD);
+  for (int member = 0, record = 0; member < MEMBERS; member++) {
+    double value = 0, slope = 0, sigma = shown->sigma.at[member];
+    for (; record < shown->first_record[member + 1]; record++)
+      for (int k = 0; k < STATES; k++) {
+        int i = member * STATES + outputs[k] - 1;
+        double exposure = rates.at[i] * shown->times.at[record];
+        double term = weights.at[record] * sigma * shown->observations.at[record * STATES + k] *
+                      system.y0.at[i] * exp(-shown->theta.at[member] * exposure);
+        value += term;
+        slope -= exposure * term;
+      }
+    assert_close(result.value.at[member], value, SOLUTION_ERROR);
+    assert_close(result.d_theta.at[member], slope, SOLUTION_ERROR);
+    assert_close(result.d_sigma.at[member], value / sigma, SOLUTION_ERROR);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(products_with_a_square_matrix),
@@ -223,6 +265,7 @@ int main(void) {
       TEST(sums_in_the_slope_and_the_observation_model),
       TEST(switches_and_tables_are_stopped_at),
       TEST(the_stiff_method_stops_at_them_too),
+      TEST(members_and_records_have_their_own_data),
   };
   return cmocka_run_group_tests_name("ode large coupling", tests, NULL, NULL);
 }

@@ -82,6 +82,17 @@ static void a_mass_matrix_needs_the_stiff_method(UNUSED_STATE) {
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "mass", "stiff");
 }
 
+static void an_algebraic_equation_must_be_a_row_of_zeros(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  large_system system = new_decays(STATES, 2);
+  reals mass = new_spread(STATES * STATES, 0, 0, 2);
+  for (int i = 0; i < STATES; i++) mass.at[i * STATES + i] = 1;
+  mass.at[40 * STATES + 41] = mass.at[41 * STATES + 40] = 1;
+  ofg_ode_spec spec = large_spec(context, &system);
+  spec.mass = put(context, ofg_vector(mass.at, mass.count));
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "mass", "row 42", "zeros");
+}
+
 static void outputs_must_be_states(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system plate = new_sensed_plate(SMALL_GRID);
@@ -127,6 +138,8 @@ static void loops_that_cannot_run_at_once_are_refused_with_their_line(UNUSED_STA
       "for (i in 1:n - 1) dy[i + 1] += dy[i];",
       "real carried = 0; for (i in 1:n) { carried += y[i]; dy[i] = -carried; }",
       "real c = 0; for (i in 1:30 * n) c = 0.5 * c + y[1 + i % n]; dy *= c;",
+      "for (i in 1:n) { dy[i] = -y[i]; if (i < n) dy[i + 1] = 0; }",
+      "for (i in 1:n) { if (y[i] > 1) break; dy[i] = 0; }",
       "for (i in 1:n) dy[at[i]] = -y[i];",
       "dy = -cumulative_sum(y);"};
   for (int k = 0; k < COUNT(statements); k++)
@@ -227,6 +240,16 @@ static void a_nan_in_y0_fails_its_member(UNUSED_STATE) {
   assert_second_member_fails(NAN, OFG_REJECT_NOT_FINITE, "y0");
 }
 
+static void a_nan_in_y_adjoint_is_a_reject(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  large_system plate = new_sensed_plate(SMALL_GRID);
+  plate.shown.y_adjoint.at[SENSORS + 2] = NAN;
+  ode_evaluation *e = new_large_evaluation(&plate, PULLBACK);
+  assert_fails(large_status(context, plate_spec(context, &plate), e), OFG_REJECT_NOT_FINITE,
+               "y_adjoint");
+  assert_all_nan(e->result.d_theta);
+}
+
 static void the_step_limit_holds(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system plate = new_sensed_plate(SMALL_GRID);
@@ -260,6 +283,7 @@ int main(void) {
       TEST(doses_are_refused),
       TEST(too_large_a_stiff_system_is_refused),
       TEST(a_mass_matrix_needs_the_stiff_method),
+      TEST(an_algebraic_equation_must_be_a_row_of_zeros),
       TEST(outputs_must_be_states),
       TEST(loops_that_cannot_run_at_once_are_refused_with_their_line),
       TEST(a_read_past_the_end_gives_its_line),
@@ -269,6 +293,7 @@ int main(void) {
       TEST(a_member_that_blows_up_fails_alone),
       TEST(one_state_may_reject),
       TEST(a_nan_in_y0_fails_its_member),
+      TEST(a_nan_in_y_adjoint_is_a_reject),
       TEST(the_step_limit_holds),
       TEST(a_domain_error_in_the_density_is_a_reject),
   };

@@ -98,6 +98,19 @@ static void fluxes_in_a_temporary(UNUSED_STATE) {
                     PULLBACK, NULL);
 }
 
+static void each_iteration_adds_to_its_neighbours(UNUSED_STATE) {
+  assert_ring_right("vector rhs(real t, vector y, vector p) {\n"
+                    "  int n = rows(y);\n"
+                    "  vector[n + 2] padded = rep_vector(0, n + 2);\n"
+                    "  for (i in 1:n)\n"
+                    "    for (j in 0:2) padded[i + j] += [0.5, -1.5, 1][j + 1] * y[i];\n"
+                    "  padded[2] += padded[n + 2];\n"
+                    "  padded[n + 1] += padded[1];\n"
+                    "  return p[1] * segment(padded, 2, n) + p[2] * y .* (1 - y);\n"
+                    "}\n",
+                    SOLVE, NULL);
+}
+
 static void slices_and_whole_vectors(UNUSED_STATE) {
   assert_ring_right("vector rhs(real t, vector y, vector p) {\n"
                     "  int n = rows(y);\n"
@@ -185,6 +198,7 @@ int main(void) {
       TEST(ends_outside_the_loop),
       TEST(branches_strides_and_a_backward_loop),
       TEST(fluxes_in_a_temporary),
+      TEST(each_iteration_adds_to_its_neighbours),
       TEST(slices_and_whole_vectors),
       TEST(a_transposed_matrix),
       TEST(multi_indices_from_data),

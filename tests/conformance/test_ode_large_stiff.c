@@ -171,6 +171,44 @@ static void a_tridiagonal_mass_matrix(UNUSED_STATE) {
   spec.method = OFG_ODE_STIFF;
   spec.relative_tolerance = spec.absolute_tolerance = 1e-7;
   assert_large_right(new_ode_plan(context, spec), &system, PULLBACK, 1e-5);
+  spec.precision = OFG_FLOAT32;
+  spec.relative_tolerance = spec.absolute_tolerance = 1e-5;
+  assert_large_right(new_ode_plan(context, spec), &system, PULLBACK, 1e-3);
+}
+
+/* Failures */
+
+/* The first state is the square root of p[2], and each other one blows up in its own time. */
+static const char FRAGILE[] = "vector rhs(real t, vector y, vector p) {\n"
+                              "  vector[rows(y)] dy = p[1] * square(y);\n"
+                              "  dy[1] = square(y[1]) - p[2];\n"
+                              "  return dy;\n"
+                              "}\n";
+
+static void fragile_flow(const large_system *system, double from, double to,
+                         const double complex *p, double complex *y) {
+  y[0] = csqrt(p[1]);
+  for (int64_t i = 1; i < system->states; i++) y[i] /= 1 - p[0] * y[i] * (to - from);
+}
+
+static void failed_members_leave_the_next_alone(UNUSED_STATE) {
+  enum { STATES = 65 };
+  large_system system = new_large_system(FRAGILE, STATES, 2, 3, &(double){1}, 1);
+  system.flow = fragile_flow;
+  system.shown.theta.at = (double[]){0.25, -1, 5, 2, 0.25, 2};
+  reals mass = new_spread(STATES, 1, 1, 2);
+  mass.at[0] = 0;
+  ofg_context *context = new_context();
+  ofg_ode_spec spec = large_spec(context, &system);
+  spec.mass = put(context, ofg_vector(mass.at, STATES));
+  spec.relative_tolerance = spec.absolute_tolerance = 1e-5;
+  spec.max_steps = 1000;
+  ode_evaluation *e = new_large_evaluation(&system, SOLVE);
+  assert_fails(large_status(context, spec, e), OFG_REJECT_INCONSISTENT, "member 1");
+  assert_true(ofg_is_reject(e->status[1]));
+  assert_all_nan(result_part(&system.shown, e->result, 0, 2).y);
+  assert_ode_close(result_part(&system.shown, e->result, 2, 1),
+                   result_part(&system.shown, large_exact(&system, SOLVE), 2, 1), 1e-3);
 }
 
 int main(void) {
@@ -178,6 +216,7 @@ int main(void) {
       TEST(a_brusselator_of_a_thousand_states),
       TEST(algebraic_ends_from_an_inconsistent_start),
       TEST(a_tridiagonal_mass_matrix),
+      TEST(failed_members_leave_the_next_alone),
   };
   return cmocka_run_group_tests_name("ode large stiff", tests, NULL, NULL);
 }
