@@ -1,7 +1,9 @@
 // Enough of CUDA C++ to run offgrad's kernels on the CPU, one block at a time. Each thread is a
 // fibre that runs until a barrier. The kernels see no __CUDA_ARCH__, so they take the paths of the
 // oldest cards, which have no tensor cores.
+#undef _FORTIFY_SOURCE // which forbids a jump to another stack
 #include <math.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,7 +30,10 @@ namespace emulator {
 constexpr unsigned MAX_THREADS = 512, STACK_BYTES = 1 << 18, SHARED_DOUBLES = 1 << 15;
 enum state { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
 
-static ucontext_t scheduler, fibres[MAX_THREADS];
+// A context only starts a fibre. Jumps switch between them, since they need no system call.
+static ucontext_t fibres[MAX_THREADS];
+static jmp_buf scheduler, paused[MAX_THREADS];
+static bool has_started[MAX_THREADS];
 static state states[MAX_THREADS];
 static char stacks[MAX_THREADS][STACK_BYTES];
 static double exchanged[MAX_THREADS];
@@ -37,12 +42,19 @@ static const void *job;
 
 static void wait(state until) {
   states[threadIdx.x] = until;
-  swapcontext(&fibres[threadIdx.x], &scheduler);
+  if (!_setjmp(paused[threadIdx.x])) _longjmp(scheduler, 1);
 }
 
 static void run_thread() {
   kernel(job);
-  states[threadIdx.x] = DONE;
+  wait(DONE);
+}
+
+static void resume_thread() {
+  if (_setjmp(scheduler)) return;
+  if (has_started[threadIdx.x]) _longjmp(paused[threadIdx.x], 1);
+  has_started[threadIdx.x] = true;
+  setcontext(&fibres[threadIdx.x]);
 }
 
 // Frees the threads from `first` up to `end` if all that are left have reached the barrier.
@@ -61,11 +73,11 @@ static bool release(unsigned first, unsigned end, state barrier) {
 // block, so that a missing barrier changes the result.
 static void run_block() {
   for (unsigned i = 0; i < blockDim.x; i++) {
-    if (!fibres[i].uc_link) getcontext(&fibres[i]);
+    if (fibres[i].uc_stack.ss_sp != stacks[i]) getcontext(&fibres[i]);
     fibres[i].uc_stack = {stacks[i], 0, STACK_BYTES};
-    fibres[i].uc_link = &scheduler;
     makecontext(&fibres[i], run_thread, 0);
     states[i] = READY;
+    has_started[i] = false;
   }
   unsigned warps = (blockDim.x + 31) / 32;
   do {
@@ -74,7 +86,7 @@ static void run_block() {
       unsigned end = first + 32 < blockDim.x ? first + 32 : blockDim.x;
       do {
         for (threadIdx.x = first; threadIdx.x < end; threadIdx.x++)
-          if (states[threadIdx.x] == READY) swapcontext(&scheduler, &fibres[threadIdx.x]);
+          if (states[threadIdx.x] == READY) resume_thread();
       } while (release(first, end, AT_WARP_BARRIER));
     }
   } while (release(0, blockDim.x, AT_BLOCK_BARRIER));
