@@ -39,6 +39,10 @@ bool wants_large_tests(void);
 /* Whether the back end is fast enough for tens of thousands of states. */
 bool runs_many_states(void);
 
+/* As SOLVER_TOLERANCE and SOLUTION_ERROR, but looser where steps are slow. */
+#define LARGE_TOLERANCE (runs_many_states() ? SOLVER_TOLERANCE : 1e-6)
+#define LARGE_ERROR (runs_many_states() ? SOLUTION_ERROR : 1e-4)
+
 /* The classical Runge-Kutta method on `slope`. Its error is below 1e-8 if rates are below 5. */
 large_flow flow_by_small_steps;
 

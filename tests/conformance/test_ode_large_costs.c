@@ -5,7 +5,7 @@
 #include "support_ode_plate.h"
 
 /* Memory, in vectors of states for the state and for each parameter, and bytes besides. */
-enum { MOST_VECTORS = 16, MOST_FIXED_BYTES = 1 << 20 };
+enum { MOST_VECTORS = 12, MOST_FIXED_BYTES = 1 << 20 };
 
 typedef struct cost {
   int64_t peak_bytes;

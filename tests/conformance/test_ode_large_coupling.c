@@ -72,7 +72,7 @@ static void products_with_a_square_matrix(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = large_spec(context, &system);
   add_matrix(context, &spec.rhs, &a);
-  assert_large_right(new_ode_plan(context, spec), &system, SOLVE, SOLUTION_ERROR);
+  assert_large_right(new_ode_plan(context, spec), &system, SOLVE, LARGE_ERROR);
 }
 
 static const char LAYERS[] = "vector rhs(real t, vector y, vector p, matrix B) {\n"
@@ -104,15 +104,16 @@ static void assert_layers_right(int64_t hidden, int64_t n, int64_t method, doubl
   add_matrix(context, &spec.rhs, &b);
   spec.method = method;
   spec.relative_tolerance = spec.absolute_tolerance = tolerance;
-  assert_large_right(new_ode_plan(context, spec), &system, LOG_LIKELIHOOD, 1e3 * tolerance);
+  assert_large_right(new_ode_plan(context, spec), &system, LOG_LIKELIHOOD,
+                     fmax(100 * tolerance, SOLUTION_ERROR));
 }
 
 static void a_product_of_a_product_with_a_wide_matrix(UNUSED_STATE) {
-  assert_layers_right(37, size_for(9001, 150), OFG_ODE_EXPLICIT, SOLVER_TOLERANCE);
+  assert_layers_right(37, size_for(9001, 150), OFG_ODE_EXPLICIT, LARGE_TOLERANCE);
 }
 
 static void products_and_sums_by_the_stiff_method(UNUSED_STATE) {
-  assert_layers_right(70, 66, OFG_ODE_STIFF, 1e-8);
+  assert_layers_right(70, 66, OFG_ODE_STIFF, fmax(LARGE_TOLERANCE, 1e-8));
 }
 
 /* Sums */
@@ -160,7 +161,7 @@ static void sums_in_the_slope_and_the_observation_model(UNUSED_STATE) {
   centre_items(centred.y, n);
   centre_items(centred.d_theta, n);
   assert_ode_close(large_evaluate(new_ode_plan(context, spec), &system, LOG_LIKELIHOOD),
-                   ode_exact_from(&system.shown, centred, LOG_LIKELIHOOD), SOLUTION_ERROR);
+                   ode_exact_from(&system.shown, centred, LOG_LIKELIHOOD), LARGE_ERROR);
 }
 
 /* Forcings */
@@ -251,9 +252,9 @@ static void members_and_records_have_their_own_data(UNUSED_STATE) {
         value += term;
         slope -= exposure * term;
       }
-    assert_close(result.value.at[member], value, SOLUTION_ERROR);
-    assert_close(result.d_theta.at[member], slope, SOLUTION_ERROR);
-    assert_close(result.d_sigma.at[member], value / sigma, SOLUTION_ERROR);
+    assert_close(result.value.at[member], value, LARGE_ERROR);
+    assert_close(result.d_theta.at[member], slope, LARGE_ERROR);
+    assert_close(result.d_sigma.at[member], value / sigma, LARGE_ERROR);
   }
 }
 

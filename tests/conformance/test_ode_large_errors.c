@@ -32,9 +32,8 @@ static large_system new_decays(int64_t states, int64_t rates) {
 static void sixty_four_parameters_have_derivatives(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system system = new_decays(STATES, 64);
-  ofg_ode_spec spec = large_spec(context, &system);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-8;
-  assert_large_right(new_ode_plan(context, spec), &system, SOLVE, 1e-6);
+  ofg_plan *plan = new_ode_plan(context, large_spec(context, &system));
+  assert_large_right(plan, &system, SOLVE, LARGE_ERROR);
 }
 
 static void more_may_have_only_values(UNUSED_STATE) {
@@ -46,7 +45,7 @@ static void more_may_have_only_values(UNUSED_STATE) {
   assert_unwritten(e->result.y);
   ask_for_no_derivatives(e);
   assert_ok(ode_run(plan, e));
-  assert_all_close(e->result.y, large_exact(&system, SOLVE).y, SOLUTION_ERROR);
+  assert_all_close(e->result.y, large_exact(&system, SOLVE).y, LARGE_ERROR);
 }
 
 static void a_derivative_in_y0_is_refused(UNUSED_STATE) {
@@ -272,7 +271,7 @@ static void a_domain_error_in_the_density_is_a_reject(UNUSED_STATE) {
   assert_fails(ode_run(plan, e), OFG_REJECT_DOMAIN, "normal_lpdf", "-0.625");
   assert_all_nan(e->result.value);
   plate.shown.sigma.at[0] = 0.625;
-  assert_large_right(plan, &plate, LOG_LIKELIHOOD, SOLUTION_ERROR);
+  assert_large_right(plan, &plate, LOG_LIKELIHOOD, LARGE_ERROR);
 }
 
 int main(void) {

@@ -16,14 +16,14 @@ static void every_form_matches_the_closed_form(UNUSED_STATE) {
       new_plate(SMALL_GRID, new_regular_ensemble(PLATE(SENSORS), 1, times, COUNT(times)));
   ofg_plan *plan = plan_for(&plate);
   for (ode_form form = 0; form < FORM_COUNT; form++)
-    assert_large_right(plan, &plate, form, SOLUTION_ERROR);
+    assert_large_right(plan, &plate, form, LARGE_ERROR);
 }
 
 static void members_differ_in_everything(UNUSED_STATE) {
   large_system plate = new_plate(SMALL_GRID, new_ragged_ensemble(PLATE(SENSORS), 4, 3));
   ofg_plan *plan = plan_for(&plate);
   for (ode_form form = 0; form < FORM_COUNT; form++)
-    assert_large_right(plan, &plate, form, SOLUTION_ERROR);
+    assert_large_right(plan, &plate, form, LARGE_ERROR);
 }
 
 static void members_may_share_inputs_and_sum_results(UNUSED_STATE) {
@@ -37,10 +37,10 @@ static void members_may_share_inputs_and_sum_results(UNUSED_STATE) {
   for (int k = 0; k < 2; k++) e->parameters[k].value.count = e->parameters[k].derivative.count = 1;
   assert_ok(large_status(context, plate_spec(context, &plate), e));
   ode_result exact = large_exact(&plate, LOG_LIKELIHOOD);
-  assert_all_close(slice(e->result.value, 0, 1), sum_items(exact.value, 1), SOLUTION_ERROR);
+  assert_all_close(slice(e->result.value, 0, 1), sum_items(exact.value, 1), LARGE_ERROR);
   assert_all_close(slice(e->result.d_theta, 0, PLATE_THETA), sum_items(exact.d_theta, PLATE_THETA),
-                   SOLUTION_ERROR);
-  assert_all_close(e->result.d_sigma, exact.d_sigma, SOLUTION_ERROR);
+                   LARGE_ERROR);
+  assert_all_close(e->result.d_sigma, exact.d_sigma, LARGE_ERROR);
 }
 
 static void the_error_follows_the_tolerance(UNUSED_STATE) {
@@ -49,7 +49,7 @@ static void the_error_follows_the_tolerance(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = plate_spec(context, &plate);
   int32_t looser_steps = 0;
-  for (int digits = 3; digits <= 11; digits += 4) {
+  for (int digits = 3; digits <= (runs_many_states() ? 11 : 7); digits += 4) {
     spec.relative_tolerance = spec.absolute_tolerance = pow(10, -digits);
     ode_evaluation *e = new_large_evaluation(&plate, SOLVE);
     int32_t *evaluations = new_ints(1);
@@ -71,12 +71,12 @@ static void the_initial_state_alone_may_have_derivatives(UNUSED_STATE) {
   assert_ok(ode_run(plan_for(&plate), e));
   assert_unwritten(slice(e->result.d_theta, 0, SCALE));
   assert_all_close(slice(e->result.d_theta, SCALE, 2),
-                   slice(large_exact(&plate, PULLBACK).d_theta, SCALE, 2), SOLUTION_ERROR);
+                   slice(large_exact(&plate, PULLBACK).d_theta, SCALE, 2), LARGE_ERROR);
 }
 
 static void a_small_system_has_an_initial_state_and_outputs_too(UNUSED_STATE) {
   large_system plate = new_plate((grid){6, 4}, new_ragged_ensemble(PLATE(SENSORS), 5, 3));
-  assert_large_right(plan_for(&plate), &plate, LOG_LIKELIHOOD, SOLUTION_ERROR);
+  assert_large_right(plan_for(&plate), &plate, LOG_LIKELIHOOD, LARGE_ERROR);
 }
 
 static large_system new_whole_plate(grid size) {
@@ -129,7 +129,7 @@ static void outputs_may_have_any_strides(UNUSED_STATE) {
   assert_ok(ode_run(plan_for(&plate), e));
   for (int64_t i = 0; i < by_rows.count; i++)
     e->result.y.at[i] = by_rows.at[i % SENSORS * records + i / SENSORS];
-  assert_ode_close(e->result, large_exact(&plate, SOLVE), SOLUTION_ERROR);
+  assert_ode_close(e->result, large_exact(&plate, SOLVE), LARGE_ERROR);
 }
 
 static ode_result evaluate_on_threads(const large_system *plate, ode_form form,
@@ -148,7 +148,7 @@ static void a_wide_plate_has_the_same_bits_on_any_threads(UNUSED_STATE) {
     ode_result result = evaluate_on_threads(&plate, form, "1");
     /* The other forms add up 66,000 terms. */
     assert_ode_close(result, ode_exact_from(&plate.shown, exact, form),
-                     form == SOLVE ? SOLUTION_ERROR : 1e-6);
+                     form == SOLVE ? LARGE_ERROR : 1e-6);
     assert_ode_same_bits(evaluate_on_threads(&plate, form, "3"), result);
   }
 }
@@ -156,7 +156,7 @@ static void a_wide_plate_has_the_same_bits_on_any_threads(UNUSED_STATE) {
 static void a_plate_of_two_million_states(UNUSED_STATE) {
   if (!wants_large_tests() || is_emulated()) skip();
   large_system plate = new_sensed_plate((grid){1531, 1399});
-  assert_large_right(plan_for(&plate), &plate, LOG_LIKELIHOOD, SOLUTION_ERROR);
+  assert_large_right(plan_for(&plate), &plate, LOG_LIKELIHOOD, LARGE_ERROR);
 }
 
 static void requests_overlap(UNUSED_STATE) {

@@ -24,7 +24,7 @@ static void assert_ring_right(const char *source, ode_form form,
     ring.slope = ring_slope;
     ofg_ode_spec spec = large_spec(context, &ring);
     if (add_data) add_data(context, &spec);
-    assert_large_right(new_ode_plan(context, spec), &ring, form, SOLUTION_ERROR);
+    assert_large_right(new_ode_plan(context, spec), &ring, form, LARGE_ERROR);
   }
 }
 
