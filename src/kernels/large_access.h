@@ -13,6 +13,7 @@ typedef struct large_at {
   const large_job *job;
   const large_op *op;
   int column;
+  bool combines; /* the point may have more than one term */
 } large_at;
 
 OFG_INLINE ode_real *large_vector(const large_job *job, int vector, int column) {
@@ -35,7 +36,7 @@ OFG_INLINE ode_real large_combine(const large_job *job, const large_point *point
 }
 
 OFG_INLINE ode_real large_read(const large_at *at, int column, ofg_index i) {
-  if (LARGE_COMBINES_IN_PLACE) return large_combine(at->job, &at->op->point, column, i);
+  if (at->combines) return large_combine(at->job, &at->op->point, column, i);
   return large_vector(at->job, at->op->point.vectors[0], column)[i];
 }
 

@@ -164,7 +164,7 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
   case LARGE_PASS:
     OFG_UNROLL
     for (int which = 0; which < LARGE_PASSES; which++)
-      if (which == op->pass) large_run_pass(job, op, which, block);
+      if (which == op->pass) large_run_pass(job, op, which, false, block);
     break;
   case LARGE_SHOW:
     large_show(job, op, block);

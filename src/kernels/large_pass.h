@@ -41,8 +41,9 @@ OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_in
   return 0 * value;
 }
 
-/* `op->pass` is `which`, which a caller gives as a constant wherever it can. */
-OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int which,
+/* Callers give two constants: `which` is op->pass, and `combines` says that this is a stage whose
+ * argument is not stored. */
+OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int which, bool combines,
                                ofg_index block) {
   const large_pass pass = large_pass_at(which);
   const model_data data = model_data_at(job->common.views, job->common.first, op->record);
@@ -54,7 +55,8 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
   real p[OFG_PARAMETERS + 1];
   model_parameters_at(job->common.views, 0, p);
   const real t = op->t;
-  const bool measures = !LARGE_IS_STIFF && pass.kind == LARGE_PASS_RESULT && op->error.terms > 0;
+  const bool measures = !LARGE_IS_STIFF && combines == LARGE_COMBINES_IN_PLACE &&
+                        which == LARGE_RHS_RESULT && op->error.terms > 0;
   large_failure failure = {OFG_INFINITY};
   LARGE_ROLLED for (int first = op->first_column; first < op->end_column; first += LARGE_GROUP) {
     double sums[LARGE_GROUP] = {0};
@@ -66,7 +68,7 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
        */
       OFG_UNROLL
       for (int g = 0; g < LARGE_GROUP; g++) {
-        const large_at at = {job, op, first + g};
+        const large_at at = {job, op, first + g, combines};
         int code = 0;
         real culprit = 0;
         if (at.column >= op->end_column) continue;
@@ -89,12 +91,11 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
       }
       OFG_UNROLL
       for (int g = 0; g < LARGE_GROUP; g++) {
-        const large_at at = {job, op, first + g};
+        const large_at at = {job, op, first + g, combines};
         if (at.column >= op->end_column) continue;
         double term = large_store(&at, &pass, i, values[g]);
         if (!measures) sums[g] += term;
-        if (measures && LARGE_COMBINES_IN_PLACE)
-          large_vector(job, op->kept, at.column)[i] = ends[g];
+        if (measures && combines) large_vector(job, op->kept, at.column)[i] = ends[g];
       }
     }
     OFG_UNROLL

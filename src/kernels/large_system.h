@@ -26,7 +26,7 @@ OFG_OUTLINE void large_do_any(const large_job *job, const large_op *op) {
 OFG_INLINE void large_do(large_solver *s, large_op *op, bool is_stage) {
   if (op->sums != LARGE_NO_SUMS) op->parity = s->at.sums_parity = 1 - s->at.sums_parity;
   if (is_stage) {
-    large_run_pass(s->job, op, op->pass, blockIdx.x);
+    large_run_pass(s->job, op, op->pass, true, blockIdx.x);
     large_share_failure(s->job, op, blockIdx.x);
     large_complete(s->job, op);
   } else {

@@ -174,6 +174,7 @@ static void write_preamble(const ode_plan *plan, const large_shape *shape, const
   ode_define(out, "LARGE_STRIDE", large_stride(plan));
   ode_define(out, "LARGE_TEMPS", large_temp_count(plan));
   ode_define(out, "LARGE_PASSES", first[LARGE_FUNCTIONS]);
+  ode_define(out, "LARGE_RHS_RESULT", first[LARGE_RHS + 1] - 1);
   ode_define(out, "LARGE_IS_STIFF", shape->is_stiff);
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan));
   ode_define(out, "LARGE_COMBINES_IN_PLACE", shape->combines_in_place);
