@@ -25,14 +25,18 @@ OFG_INLINE real *large_temps(const large_job *job, int row) {
 }
 
 /* The first term is added last, so that a state is rounded once. */
-OFG_INLINE ode_real large_combine(const large_job *job, const large_point *point, int column,
-                                  ofg_index i) {
-  ode_real sum = 0;
+OFG_INLINE ode_real large_combine_with(const large_job *job, const large_point *point, int column,
+                                       ofg_index i, ode_real sum) {
   OFG_UNROLL
   for (int j = LARGE_MOST_TERMS - 1; j >= 0; j--)
     if (j < point->terms)
       sum += (ode_real)point->weights[j] * large_vector(job, point->vectors[j], column)[i];
   return sum;
+}
+
+OFG_INLINE ode_real large_combine(const large_job *job, const large_point *point, int column,
+                                  ofg_index i) {
+  return large_combine_with(job, point, column, i, 0);
 }
 
 OFG_INLINE ode_real large_read(const large_at *at, int column, ofg_index i) {

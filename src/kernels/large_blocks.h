@@ -85,6 +85,9 @@ typedef struct large_failure {
 /* A block keeps its first failure until an operation reports it. */
 OFG_INLINE void large_keep_failure(const large_job *job, ofg_index block,
                                    const large_failure *own) {
+#ifdef __CUDA_ARCH__
+  if (!__syncthreads_or(own->code)) return;
+#endif
   double first = large_block_min(own->position);
   double *kept = job->failures + 2 * block;
   if (!own->code || own->position != first || kept[LARGE_CODE] != 0) return;

@@ -125,40 +125,61 @@ OFG_INLINE int large_stage_vector(int flip, int stage) {
                                      : LARGE_STAGE + stage - 1;
 }
 
-OFG_INLINE void large_explicit_stage(large_solver *s, int stage, double h) {
-  const int flip = s->at.flip;
-  const bool is_last = stage == TSIT5_STAGES - 1;
-  large_op op = large_new(s, LARGE_PASS, LARGE_STATE + flip, large_stage_vector(flip, stage));
-  op.t = large_model_time(s, s->at.reached + TSIT5_NODES[stage] * h);
-  op.is_reversed = s->shape.combines_in_place && stage % 2;
-  op.kept = is_last ? LARGE_STATE + 1 - flip : LARGE_SCRATCH;
+/* The argument of a stage, from its first terms. */
+OFG_INLINE void large_stage_point(large_point *point, int flip, int stage, int terms, double h) {
+  large_set_term(point, 0, LARGE_STATE + flip, 1);
   OFG_UNROLL
-  for (int j = 0; j < TSIT5_STAGES - 1; j++) {
-    if (j < stage)
-      large_set_term(&op.point, 1 + j, large_stage_vector(flip, j), h * TSIT5_COUPLING[stage][j]);
-    if (is_last) large_set_term(&op.error, j, large_stage_vector(flip, j), h * TSIT5_ERROR[j]);
+  for (int j = 0; j < TSIT5_STAGES - 1; j++)
+    if (j < terms)
+      large_set_term(point, 1 + j, large_stage_vector(flip, j), h * TSIT5_COUPLING[stage][j]);
+}
+
+/* Where stages are combined in place, the last but one also finishes the step's end and most of its
+ * error, which saves reading all the stages again. Its own slope is then stored only if
+ * `keeps_all`. */
+OFG_INLINE void large_explicit_stage(large_solver *s, int stage, double h, bool keeps_all) {
+  enum { LAST = TSIT5_STAGES - 1 };
+  const int flip = s->at.flip;
+  const int end = LARGE_STATE + 1 - flip;
+  const bool in_place = s->shape.combines_in_place;
+  large_op op = large_new(s, LARGE_PASS, LARGE_NO_VECTOR, large_stage_vector(flip, stage));
+  op.t = large_model_time(s, s->at.reached + TSIT5_NODES[stage] * h);
+  op.is_reversed = in_place && stage % 2;
+  large_stage_point(&op.point, flip, stage, stage, h);
+  OFG_UNROLL
+  for (int j = 0; j < LAST; j++)
+    if (j < stage && stage == LAST - in_place)
+      large_set_term(&op.error, j, large_stage_vector(flip, j), h * TSIT5_ERROR[j]);
+  op.numbers[1] = h * TSIT5_ERROR[stage];
+  if (in_place && stage == LAST - 1) {
+    large_stage_point(&op.end, flip, LAST, stage, h);
+    op.numbers[0] = h * TSIT5_COUPLING[LAST][stage];
+    op.kept = end;
+    if (!keeps_all) op.to = LARGE_NO_VECTOR;
   }
-  if (is_last) {
-    op.numbers[1] = h * TSIT5_ERROR[stage];
+  if (!in_place) {
+    large_op combine =
+        large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, stage == LAST ? end : LARGE_SCRATCH);
+    combine.point = op.point;
+    large_do(s, &combine, false);
+    large_set_term(&op.point, 0, combine.to, 1);
+  }
+  if (stage == LAST) {
+    large_set_term(&op.point, 0, end, 1);
+    if (in_place) large_set_term(&op.error, 0, LARGE_SCRATCH, 1);
     op.other = LARGE_STATE + flip;
     op.sums = LARGE_TO_TOTALS;
   }
-  if (!s->shape.combines_in_place) {
-    large_op combine = large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, op.kept);
-    combine.point = op.point;
-    large_do(s, &combine, false);
-    large_set_term(&op.point, 0, op.kept, 1);
-  }
-  large_run(s, LARGE_RHS, &op, s->shape.combines_in_place);
+  large_run(s, LARGE_RHS, &op, in_place);
 }
 
 /* Returns the squared norm of the step's error. */
-OFG_INLINE double large_try(large_solver *s, double h) {
+OFG_INLINE double large_try(large_solver *s, double h, bool keeps_all) {
 #if LARGE_HAS_STIFF_METHOD
   if (s->shape.is_stiff) return large_stiff_try(s, h);
 #endif
   OFG_UNROLL
-  for (int stage = 1; stage < TSIT5_STAGES; stage++) large_explicit_stage(s, stage, h);
+  for (int stage = 1; stage < TSIT5_STAGES; stage++) large_explicit_stage(s, stage, h, keeps_all);
   return large_note_check(s) ? OFG_NAN : large_worst(s, 1 + s->shape.columns);
 }
 
@@ -176,8 +197,8 @@ OFG_INLINE bool large_seems_stiff(large_solver *s, int flip) {
   return slope > 4 * large_size(s, &states, 1, LARGE_STATE + flip, LARGE_STATE + flip);
 }
 
-/* Tries steps toward `stop` until one passes. */
-OFG_INLINE ode_outcome large_step(large_solver *s, double stop) {
+/* Tries steps toward `stop` until one passes. The next record is at `due`. */
+OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due) {
   large_progress *at = &s->at;
   ode_report *report = &at->report;
   const double left = stop - at->reached;
@@ -193,8 +214,11 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop) {
                  : ODE_TOO_MANY_STEPS;
     }
     const double h = is_last ? left : fmin(at->h, 0.5 * left);
-    const double error = large_try(s, h);
-    const float factor = ode_step_factor(error, is_retry, &at->history);
+    const bool is_last_allowed =
+        report->accepted_steps + report->rejected_steps + 1 == s->job->common.max_steps;
+    const double error =
+        large_try(s, h, due < (is_last ? stop : at->reached + h) || is_last_allowed);
+    const float factor = ode_step_factor(error, ODE_LARGE_SAFETY, is_retry, &at->history);
     at->h = factor >= 1 ? fmax(at->h, h * factor) : h * factor;
     if (error <= 1) {
       report->accepted_steps++;
@@ -348,7 +372,7 @@ OFG_INLINE void large_advance(large_solver *s) {
       const double length = fmin(at->cursor[0] - job->t0, span) - at->reached;
       if (s->shape.has_gated_curve) at->h = fmin(at->h, 1e-4 * fmax(length, 1e-6 * span));
     } else {
-      outcome = large_step(s, fmin(next_switch, s->shape.is_stiff ? due : span));
+      outcome = large_step(s, fmin(next_switch, s->shape.is_stiff ? due : span), due);
     }
   }
   at->report.outcome = outcome;

@@ -113,8 +113,10 @@ typedef struct large_op {
   int value_row;
   int tangent_row;
   int out_row;
-  /* For a step's last stage: it sums the squares of `error` plus numbers[1] times the slope, over
-   * the tolerance at `other` and the point, and stores the point in `kept`. */
+  /* For an explicit step's last two stages, with the slope as one more term of weight numbers[0]
+   * and numbers[1]. If there is an `end`, it goes to `kept`, and `error` to LARGE_SCRATCH.
+   * Otherwise the squares of `error` are summed, over the tolerance at `other` and the point. */
+  large_point end;
   large_point error;
   int kept;
 } large_op;

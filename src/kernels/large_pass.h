@@ -55,15 +55,18 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
   real p[OFG_PARAMETERS + 1];
   model_parameters_at(job->common.views, 0, p);
   const real t = op->t;
-  const bool measures = !LARGE_IS_STIFF && combines == LARGE_COMBINES_IN_PLACE &&
-                        which == LARGE_RHS_RESULT && op->error.terms > 0;
+  const bool is_slope =
+      !LARGE_IS_STIFF && combines == LARGE_COMBINES_IN_PLACE && which == LARGE_RHS_RESULT;
+  const bool ends = is_slope && combines && op->end.terms > 0;
+  const bool measures = is_slope && !ends && op->error.terms > 0;
   large_failure failure = {OFG_INFINITY};
   LARGE_ROLLED for (int first = op->first_column; first < op->end_column; first += LARGE_GROUP) {
     double sums[LARGE_GROUP] = {0};
     LARGE_EACH(step, pass.count, job, block) {
       const int i = (int)(op->is_reversed ? pass.count - 1 - step : step);
       real values[LARGE_GROUP];
-      ode_real ends[LARGE_GROUP];
+      ode_real states[LARGE_GROUP];
+      ode_real errors[LARGE_GROUP];
       /* All is read before anything is stored, since a compiler must assume that the two overlap.
        */
       OFG_UNROLL
@@ -82,12 +85,16 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
           const large_failure found = {(double)i, code, culprit};
           failure = found;
         }
-        if (!measures) continue;
-        ends[g] = large_read(&at, at.column, i);
-        ode_real error = large_combine(job, &op->error, at.column, i) +
-                         (ode_real)op->numbers[1] * (ode_real)values[g];
-        sums[g] +=
-            large_scaled_square(job, error, large_vector(job, op->other, at.column)[i], ends[g]);
+        const ode_real slope = (ode_real)values[g];
+        if (ends)
+          states[g] =
+              large_combine_with(job, &op->end, at.column, i, (ode_real)op->numbers[0] * slope);
+        if (ends || measures)
+          errors[g] =
+              large_combine_with(job, &op->error, at.column, i, (ode_real)op->numbers[1] * slope);
+        if (measures)
+          sums[g] += large_scaled_square(job, errors[g], large_vector(job, op->other, at.column)[i],
+                                         large_read(&at, at.column, i));
       }
       OFG_UNROLL
       for (int g = 0; g < LARGE_GROUP; g++) {
@@ -95,7 +102,9 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
         if (at.column >= op->end_column) continue;
         double term = large_store(&at, &pass, i, values[g]);
         if (!measures) sums[g] += term;
-        if (measures && combines) large_vector(job, op->kept, at.column)[i] = ends[g];
+        if (!ends) continue;
+        large_vector(job, op->kept, at.column)[i] = states[g];
+        large_vector(job, LARGE_SCRATCH, at.column)[i] = errors[g];
       }
     }
     OFG_UNROLL

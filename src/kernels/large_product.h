@@ -16,6 +16,30 @@ typedef struct large_product {
 
 #ifdef __CUDACC__
 
+/* A thread asks for this many entries of a row before it uses any, to keep the memory busy. */
+#define LARGE_BATCH 8
+
+OFG_INLINE void large_fetch(const large_product *m, const real *row, int first, int step,
+                            real *entries) {
+  OFG_UNROLL
+  for (int k = 0; k < LARGE_BATCH; k++) {
+    int j = first + k * step;
+    entries[k] = __ldcs(row + (j < m->pass.columns ? j : first) * (ofg_index)m->pass.column_stride);
+  }
+}
+
+OFG_INLINE void large_accumulate(const large_product *m, const real *entries, int first, int step,
+                                 real *sums) {
+  OFG_UNROLL
+  for (int k = 0; k < LARGE_BATCH; k++) {
+    int j = first + k * step;
+    LARGE_EACH_IN_GROUP(g) {
+      real x = m->temps[g][m->pass.from + (j < m->pass.columns ? j : first)];
+      sums[g] += j < m->pass.columns ? entries[k] * x : 0;
+    }
+  }
+}
+
 /* A block takes a strip of rows, two for each lane, and its warps take the strip's columns in turn.
  */
 OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_product *m,
@@ -27,14 +51,12 @@ OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_prod
     const real *upper = m->matrix + (top + lane < last ? top + lane : last);
     const real *lower = m->matrix + (top + lane + 32 < last ? top + lane + 32 : last);
     real sums[2][LARGE_PRODUCT_GROUP] = {{0}};
-    _Pragma("unroll 8") for (int j = warp; j < m->pass.columns; j += warps) {
-      real a = __ldcs(upper + j * (ofg_index)m->pass.column_stride);
-      real b = __ldcs(lower + j * (ofg_index)m->pass.column_stride);
-      LARGE_EACH_IN_GROUP(g) {
-        real x = m->temps[g][m->pass.from + j];
-        sums[0][g] += a * x;
-        sums[1][g] += b * x;
-      }
+    LARGE_ROLLED for (int first = warp; first < m->pass.columns; first += LARGE_BATCH * warps) {
+      real entries[2][LARGE_BATCH];
+      large_fetch(m, upper, first, warps, entries[0]);
+      large_fetch(m, lower, first, warps, entries[1]);
+      large_accumulate(m, entries[0], first, warps, sums[0]);
+      large_accumulate(m, entries[1], first, warps, sums[1]);
     }
     LARGE_EACH_IN_GROUP(g) {
       __syncthreads();
@@ -56,9 +78,10 @@ OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product
   for (ofg_index i = block * warps + threadIdx.x / 32; i < m->pass.count; i += gridDim.x * warps) {
     const real *row = m->matrix + i * m->pass.row_stride;
     real sums[LARGE_PRODUCT_GROUP] = {0};
-    _Pragma("unroll 8") for (int j = lane; j < m->pass.columns; j += 32) {
-      real a = __ldcs(row + j * (ofg_index)m->pass.column_stride);
-      LARGE_EACH_IN_GROUP(g) sums[g] += a * m->temps[g][m->pass.from + j];
+    LARGE_ROLLED for (int first = lane; first < m->pass.columns; first += LARGE_BATCH * 32) {
+      real entries[LARGE_BATCH];
+      large_fetch(m, row, first, 32, entries);
+      large_accumulate(m, entries, first, 32, sums);
     }
     LARGE_EACH_IN_GROUP(g) {
       for (int step = 16; step > 0; step /= 2) sums[g] += __shfl_xor_sync(~0U, sums[g], step);

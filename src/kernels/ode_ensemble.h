@@ -99,7 +99,7 @@ OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *sy
 OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, const ode_system *system,
                           const ode_stepper *stepper, int slot) {
   ode_real error = system->check[slot] ? (ode_real)OFG_NAN : stepper->error[slot];
-  float factor = ode_step_factor(error, !at->accepted, &at->history);
+  float factor = ode_step_factor(error, ODE_SAFETY, !at->accepted, &at->history);
   double h = stepper->h[slot];
   at->accepted = error <= 1;
   at->report.accepted_steps += at->accepted;

@@ -33,16 +33,22 @@ OFG_INLINE double ode_first_length(double size, double speed, double span) {
 /* Whether a step no longer separates its stages. */
 OFG_INLINE bool ode_is_too_short(double h, double elapsed) { return h <= 4e-15 * elapsed + 1e-300; }
 
+/* On Lotka-Volterra problems a safety factor of 0.85 rejects 2% of steps where 0.9 rejects 9%, for
+ * less error. A large system's error is a mean over many states, which varies less from step to
+ * step. */
+#define ODE_SAFETY 0.85F
+#define ODE_LARGE_SAFETY 0.92F
+
 #define ODE_LEAST_LEVEL (-13.0F)
 
 /* A proportional-integral controller for an error estimate of order 4, with the gains of Hairer and
  * Wanner, section IV.2. Returns the factor for the next step. `history` is the base-2 logarithm of
- * the last accepted error. A step after a rejected one does not grow. On Lotka-Volterra
- * problems the safety factor of 0.85 rejects 2% of steps where 0.9 rejects 9%, for less error. */
-OFG_INLINE float ode_step_factor(ode_real squared_error, bool after_rejection, float *history) {
+ * the last accepted error. A step after a rejected one does not grow. */
+OFG_INLINE float ode_step_factor(ode_real squared_error, float safety, bool after_rejection,
+                                 float *history) {
   bool accepted = squared_error <= 1;
   float level = 0.5F * ODE_LOG2((float)squared_error + 1e-30F);
-  float factor = 0.85F * exp2f(accepted ? 0.04F * *history - 0.17F * level : -0.2F * level);
+  float factor = safety * exp2f(accepted ? 0.04F * *history - 0.17F * level : -0.2F * level);
   float most = after_rejection ? 1.0F : 10.0F;
   if (accepted) *history = level > ODE_LEAST_LEVEL ? level : ODE_LEAST_LEVEL;
   return factor > most ? most : factor > 0.2F ? factor : 0.2F;
