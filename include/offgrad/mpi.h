@@ -76,6 +76,8 @@ typedef struct ofg_mpi_task {
   double *d_own;
 } ofg_mpi_task;
 
+/* This never grows. Anything more about jobs comes as another array in the spec, as `costs` does.
+ */
 typedef struct ofg_mpi_job {
   /* Host arrays, which are copied. */
   const ofg_array *data;

@@ -9,7 +9,9 @@
 
 #define LARGE_THREADS 512
 #define LARGE_PRODUCT_ROWS 64 /* of a matrix, for one block at a time */
-#define LARGE_SHARED_BYTES (LARGE_THREADS / 32 * LARGE_PRODUCT_ROWS * 8)
+/* A block's shared memory, with and without products. */
+#define LARGE_PRODUCT_BYTES (48 << 10)
+#define LARGE_SUM_BYTES (LARGE_THREADS / 32 * 8)
 #define LARGE_MOST_COLUMNS 64
 #define LARGE_MOST_TERMS 8
 

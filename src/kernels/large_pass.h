@@ -48,8 +48,12 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
   const large_pass pass = large_pass_at(which);
   const model_data data = model_data_at(job->common.views, job->common.first, op->record);
   if (pass.kind == LARGE_PASS_PRODUCT) {
-    large_multiply(job, which, large_matrix(which, &data), op->out_row + op->first_column,
-                   op->out_row + op->end_column, block);
+    /* Called by name, it would get only the registers that the caller has left, which are too few
+     * for a batch of loads. */
+    void (*volatile multiply)(const large_job *, int, const real *, int, int, ofg_index) =
+        large_multiply;
+    multiply(job, which, large_matrix(which, &data), op->out_row + op->first_column,
+             op->out_row + op->end_column, block);
     return;
   }
   real p[OFG_PARAMETERS + 1];

@@ -19,23 +19,24 @@ typedef struct large_product {
 /* A thread asks for this many entries of a row before it uses any, to keep the memory busy. */
 #define LARGE_BATCH 8
 
-OFG_INLINE void large_fetch(const large_product *m, const real *row, int first, int step,
-                            real *entries) {
-  OFG_UNROLL
-  for (int k = 0; k < LARGE_BATCH; k++) {
-    int j = first + k * step;
-    entries[k] = __ldcs(row + (j < m->pass.columns ? j : first) * (ofg_index)m->pass.column_stride);
-  }
-}
+/* The columns of the matrix whose factors are in shared memory at a time. */
+#define LARGE_PANEL (LARGE_PRODUCT_BYTES / 8 / LARGE_PRODUCT_GROUP)
 
-OFG_INLINE void large_accumulate(const large_product *m, const real *entries, int first, int step,
-                                 real *sums) {
+/* Adds `count` entries of two rows, a warp's stride apart, times their factors. */
+OFG_INLINE void large_accumulate(const real *upper, int below, ofg_index stride, int column,
+                                 int count, real sums[2][LARGE_PRODUCT_GROUP]) {
+  real entries[2][LARGE_BATCH];
   OFG_UNROLL
-  for (int k = 0; k < LARGE_BATCH; k++) {
-    int j = first + k * step;
+  for (int k = 0; k < count; k++) {
+    entries[0][k] = __ldcs(upper + k * stride);
+    entries[1][k] = __ldcs(upper + k * stride + below);
+  }
+  OFG_UNROLL
+  for (int k = 0; k < count; k++) {
     LARGE_EACH_IN_GROUP(g) {
-      real x = m->temps[g][m->pass.from + (j < m->pass.columns ? j : first)];
-      sums[g] += j < m->pass.columns ? entries[k] * x : 0;
+      real x = ofg_shared[g * LARGE_PANEL + column + k * (LARGE_THREADS / 32)];
+      sums[0][g] += entries[0][k] * x;
+      sums[1][g] += entries[1][k] * x;
     }
   }
 }
@@ -46,17 +47,28 @@ OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_prod
                                           ofg_index block) {
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, warps = LARGE_THREADS / 32;
   const int last = m->pass.count - 1;
-  for (ofg_index top = block * LARGE_PRODUCT_ROWS; top <= last;
-       top += gridDim.x * LARGE_PRODUCT_ROWS) {
-    const real *upper = m->matrix + (top + lane < last ? top + lane : last);
-    const real *lower = m->matrix + (top + lane + 32 < last ? top + lane + 32 : last);
+  const ofg_index stride = warps * (ofg_index)m->pass.column_stride;
+  LARGE_ROLLED for (ofg_index top = block * LARGE_PRODUCT_ROWS; top <= last;
+                    top += gridDim.x * LARGE_PRODUCT_ROWS) {
+    const int row = top + lane < last ? (int)top + lane : last;
+    const int below = row + 32 <= last ? 32 : 0;
     real sums[2][LARGE_PRODUCT_GROUP] = {{0}};
-    LARGE_ROLLED for (int first = warp; first < m->pass.columns; first += LARGE_BATCH * warps) {
-      real entries[2][LARGE_BATCH];
-      large_fetch(m, upper, first, warps, entries[0]);
-      large_fetch(m, lower, first, warps, entries[1]);
-      large_accumulate(m, entries[0], first, warps, sums[0]);
-      large_accumulate(m, entries[1], first, warps, sums[1]);
+    LARGE_ROLLED for (int left = 0; left < m->pass.columns; left += LARGE_PANEL) {
+      const int width = min(LARGE_PANEL, m->pass.columns - left);
+      __syncthreads();
+      _Pragma("unroll 2") for (int j = threadIdx.x; j < width; j += LARGE_THREADS) {
+        real factors[LARGE_PRODUCT_GROUP];
+        LARGE_EACH_IN_GROUP(g) factors[g] = m->temps[g][m->pass.from + left + j];
+        LARGE_EACH_IN_GROUP(g) ofg_shared[g * LARGE_PANEL + j] = factors[g];
+      }
+      __syncthreads();
+      const real *upper = m->matrix + row + (left + warp) * (ofg_index)m->pass.column_stride;
+      int j = warp;
+      LARGE_ROLLED for (; j + (LARGE_BATCH - 1) * warps < width;
+                        j += LARGE_BATCH * warps, upper += LARGE_BATCH * stride)
+          large_accumulate(upper, below, stride, j, LARGE_BATCH, sums);
+      LARGE_ROLLED for (; j < width; j += warps, upper += stride)
+          large_accumulate(upper, below, stride, j, 1, sums);
     }
     LARGE_EACH_IN_GROUP(g) {
       __syncthreads();
@@ -78,10 +90,9 @@ OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product
   for (ofg_index i = block * warps + threadIdx.x / 32; i < m->pass.count; i += gridDim.x * warps) {
     const real *row = m->matrix + i * m->pass.row_stride;
     real sums[LARGE_PRODUCT_GROUP] = {0};
-    LARGE_ROLLED for (int first = lane; first < m->pass.columns; first += LARGE_BATCH * 32) {
-      real entries[LARGE_BATCH];
-      large_fetch(m, row, first, 32, entries);
-      large_accumulate(m, entries, first, 32, sums);
+    _Pragma("unroll 4") for (int j = lane; j < m->pass.columns; j += 32) {
+      real a = __ldcs(row + j * (ofg_index)m->pass.column_stride);
+      LARGE_EACH_IN_GROUP(g) sums[g] += a * m->temps[g][m->pass.from + j];
     }
     LARGE_EACH_IN_GROUP(g) {
       for (int step = 16; step > 0; step /= 2) sums[g] += __shfl_xor_sync(~0U, sums[g], step);

@@ -20,6 +20,9 @@ const ode_function *large_function(const ode_plan *plan, int role);
 /* The entries of the matrices that one evaluation of the right-hand side multiplies by. */
 double large_product_entries(const ode_plan *plan);
 
+/* The shape of a launch of so many blocks. */
+launch_shape large_launch_shape(const ode_plan *plan, int blocks);
+
 /* large_mass.c */
 
 /* Checks a mass matrix, which may be NULL, and puts its nonzero entries on the plan's device. */

@@ -13,6 +13,7 @@ typedef struct large_solver {
 
   const ode_evaluation *evaluation;
   channel *channel;
+  launch_shape launch;
   void *lu_work;
   double *totals; /* in staging memory */
   bool has_totals;
@@ -33,7 +34,7 @@ static void large_do(large_solver *s, large_op *op, bool is_stage) {
   if (op->sums != LARGE_NO_SUMS) op->parity = s->at.sums_parity = 1 - s->at.sums_parity;
   job->op = *op;
   s->has_totals &= op->sums < LARGE_TO_TOTALS && op->kind != LARGE_SEGMENT;
-  launch_shape shape = {job->blocks, LARGE_THREADS, LARGE_SHARED_BYTES};
+  launch_shape shape = s->launch;
   shape.is_light =
       (int64_t)s->shape.states * (op->end_column - op->first_column) < LEAST_SHARED_ELEMENTS &&
       !(op->kind == LARGE_PASS && large_pass_kind(s, op->pass) == LARGE_PASS_PRODUCT);
@@ -60,9 +61,13 @@ static double large_total(large_solver *s, int index) {
 ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job, void *lu_work,
                        large_progress *at) {
   void *unused = NULL;
-  large_solver s = {
-      job,           e->variant->shape,  .evaluation = e,
-      .channel = on, .lu_work = lu_work, .totals = channel_take(on, LARGE_DRIVE_BYTES, &unused)};
+  large_solver s = {job,
+                    e->variant->shape,
+                    .evaluation = e,
+                    .channel = on,
+                    .launch = large_launch_shape(e->plan, job->blocks),
+                    .lu_work = lu_work,
+                    .totals = channel_take(on, LARGE_DRIVE_BYTES, &unused)};
   if (job->resumes) s.at = *at;
   large_advance(&s);
   *at = s.at;

@@ -46,6 +46,17 @@ double large_product_entries(const ode_plan *plan) {
   return entries;
 }
 
+launch_shape large_launch_shape(const ode_plan *plan, int blocks) {
+  launch_shape shape = {blocks, LARGE_THREADS, LARGE_SUM_BYTES,
+                        .is_cooperative = blocks > 1 && large_is_resident(plan)};
+  for (int role = 0; role < LARGE_FUNCTIONS; role++) {
+    const lang_passes *passes = &large_function(plan, role)->passes;
+    for (int i = 0; i < passes->count; i++)
+      if (passes->passes[i].kind == LANG_PASS_PRODUCT) shape.shared_bytes = LARGE_PRODUCT_BYTES;
+  }
+  return shape;
+}
+
 /* The passes' nodes are frozen together, as if they were one result. */
 static ofg_status freeze(ode_plan *plan) {
   ode_function *rhs = &plan->rhs;

@@ -138,9 +138,7 @@ ofg_status large_launch(const ode_evaluation *e, const chunk *c, const ode_job *
   job->times = (large_is_resident(plan) ? common->times : plan->large.times) +
                (common->shares_times ? 0 : job->member_record);
   if (!large_is_resident(plan)) return large_drive(e, c->channel, job, work->lu_work, &work->at);
-  return channel_launch(c->channel, e->variant->kernel, job,
-                        (launch_shape){job->blocks, LARGE_THREADS, LARGE_SHARED_BYTES,
-                                       .is_cooperative = job->blocks > 1});
+  return channel_launch(c->channel, e->variant->kernel, job, large_launch_shape(plan, job->blocks));
 }
 
 static ofg_status start_chunk(const ode_evaluation *e, workspace *space, int turn, int64_t member,
