@@ -70,8 +70,13 @@ SOURCES = $(shell find include src gpu mpi stan-integration tests bench examples
 TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCES)), \
     $(filter %.c,$(SOURCES)))
 
+# A second make sees what the first has installed.
 lint: ## clang-format, clang-tidy, warnings as errors, ruff and mypy
 	BUILD=$(BUILD) scripts/install-dependencies.sh lint
+	$(MAKE) -s linters
+
+.PHONY: linters
+linters:
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/lint WERROR=-Werror test-programs
 	@printf '%s\n' $(TIDIED) | xargs -P $(JOBS) -I FILE \
@@ -80,7 +85,7 @@ lint: ## clang-format, clang-tidy, warnings as errors, ruff and mypy
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
-lint: SHELL := bash
+linters: SHELL := bash
 
 format: ## apply clang-format and ruff
 	@clang-format -i $(SOURCES)

@@ -73,7 +73,8 @@ static ofg_status write_code(gp_plan *plan, lang_node k, const lang_actual *actu
   int seed_count = 0;
   for (int i = 0; i < bound->count; i++)
     if (!bound->arguments[i].data)
-      seeds[seed_count++] = (lang_seed){actuals[i].array, gradient + bound->arguments[i].offset};
+      seeds[seed_count++] =
+          (lang_seed){actuals[i].array, .nodes = gradient + bound->arguments[i].offset};
   lang_node adjoint = lang_load(graph, lang_declare(graph, &(lang_array){"adjoint", .size = 1}), 0);
   TRY(lang_reverse(graph, &k, &adjoint, 1, seeds, seed_count));
   lang_output output = {"gradient", gradient, model_parameter_elements(bound, bound->count)};

@@ -105,6 +105,9 @@ OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product
 
 #define LARGE_STRIP 256
 
+/* A strip's columns lie far apart, so the processor does not fetch ahead by itself. */
+#define LARGE_AHEAD 8
+
 OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_product *m,
                                           ofg_index block) {
   const ofg_index end = m->pass.count * (block + 1) / job->blocks;
@@ -113,6 +116,8 @@ OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_prod
     real sums[LARGE_PRODUCT_GROUP][LARGE_STRIP] = {{0}};
     for (ofg_index j = 0; j < m->pass.columns; j++) {
       const real *column = m->matrix + top + j * m->pass.column_stride;
+      for (int i = 0; i < rows && j + LARGE_AHEAD < m->pass.columns; i += 8)
+        __builtin_prefetch(column + LARGE_AHEAD * (ofg_index)m->pass.column_stride + i, 0, 2);
       LARGE_EACH_IN_GROUP(g) {
         real x = m->temps[g][m->pass.from + j];
         if (g > 0 && (x == 0 || m->temps[g] == m->temps[g - 1])) continue;

@@ -142,6 +142,15 @@ static lang_node simplify_int_sum(lang_graph *graph, graph_op op, lang_node a, l
   return NO_NODE;
 }
 
+/* Constants gather likewise through a product, for v[(i - 1) * 3 + 1:i * 3]. */
+static lang_node distribute(lang_graph *graph, lang_node a, lang_node factor) {
+  lang_node offset;
+  lang_node base = split_offset(graph, a, &offset);
+  if (base == a) return NO_NODE;
+  return graph_binary(graph, OP_ADD, graph_binary(graph, OP_MULTIPLY, base, factor),
+                      graph_binary(graph, OP_MULTIPLY, offset, factor));
+}
+
 static lang_node simplify_real_sum(lang_graph *graph, graph_op op, lang_node a, lang_node b) {
   if (op == OP_SUBTRACT && b == NODE_ZERO) return a;
   if (is_op(graph, b, OP_NEGATE))
@@ -179,6 +188,8 @@ static lang_node simplify(lang_graph *graph, graph_op op, lang_node a, lang_node
   case OP_MULTIPLY:
   case OP_DIVIDE:
     if (is_number(graph, b, 1)) return a;
+    if (op == OP_MULTIPLY && is_int(graph, b) && graph_is_constant(graph, b))
+      return distribute(graph, a, b);
     return !is_int(graph, b) && is_number(graph, b, -1) ? graph_unary(graph, OP_NEGATE, a)
                                                         : NO_NODE;
   case OP_AND:

@@ -14,7 +14,10 @@ enum {
   LANG_MAX_RANK = 8,
   LANG_MAX_ELEMENTS = 1 << 20, /* of a local or an intermediate value */
   LANG_MAX_STEPS = 1 << 25,    /* of the compiler's work in one call, which bounds unrolling */
-  LANG_MOST_LISTED = 64,       /* elements of a value in a large system that have a node each */
+  /* In a large system, a value is listed, with a node for each element, if it has few elements, or
+   * if an operation needs that and it has not too many. */
+  LANG_FEW_ELEMENTS = 8,
+  LANG_MOST_LISTED = 64,
   LANG_MAX_PASSES = 64,
   LANG_MAX_NODES = 1 << 21,
   LANG_MAX_EMITTED_NODES = 1 << 18, /* in one C function, which bounds its compile time and stack */

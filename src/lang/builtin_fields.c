@@ -144,7 +144,7 @@ static value *reorder(lowering *lower, const expression *call, value *original) 
 
 static value *append(lowering *lower, const expression *call, value *a, value *b) {
   lang_graph *graph = lower->graph;
-  if ((int64_t)a->size + b->size <= LANG_MOST_LISTED || (int64_t)a->size + b->size > INT32_MAX)
+  if ((int64_t)a->size + b->size <= LANG_FEW_ELEMENTS || (int64_t)a->size + b->size > INT32_MAX)
     return NULL;
   value *shape = NULL;
   if (call->type.array_rank == 0) {
@@ -198,7 +198,7 @@ value *field_apply(lowering *lower, const expression *call, value **arguments) {
   if (strcmp(call->name, "multiply") == 0) {
     bool is_large =
         field_is_large(lower, arguments[0]) || field_is_large(lower, arguments[1]) ||
-        (int64_t)value_rows(arguments[0]) * value_columns(arguments[1]) > LANG_MOST_LISTED;
+        (int64_t)value_rows(arguments[0]) * value_columns(arguments[1]) > LANG_FEW_ELEMENTS;
     return is_large ? multiply(lower, call, arguments[0], arguments[1]) : NULL;
   }
   return field_is_large(lower, arguments[0]) ? apply_to_large(lower, call, arguments) : NULL;

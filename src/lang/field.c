@@ -16,7 +16,7 @@ static lang_node at_position(lowering *lower, lang_node element, lang_node posit
 /* Values */
 
 bool field_is_large(const lowering *lower, const value *shaped) {
-  return lower->fields && shaped->size > LANG_MOST_LISTED;
+  return lower->fields && shaped->size > LANG_FEW_ELEMENTS && !shaped->target;
 }
 
 value *field_shape(lowering *lower, lang_type type, const int *dims) {
@@ -208,6 +208,13 @@ static int temps_of(lowering *lower, lang_pass pass) {
 }
 
 lang_node field_sum(lowering *lower, lang_node term, int count) {
+  if (count <= LANG_MOST_LISTED) {
+    lang_node sum = at_position(lower, term, NODE_FALSE);
+    for (int i = 1; i < count; i++)
+      sum = graph_binary(lower->graph, OP_ADD, sum,
+                         at_position(lower, term, graph_int(lower->graph, i)));
+    return sum;
+  }
   if (is_closed(lower, term))
     return lang_load(lower->graph, lower->fields->temps,
                      temps_of(lower, (lang_pass){LANG_PASS_SUM, count, .value = term}));

@@ -1,6 +1,6 @@
 /* Large values, for lang_call_large.
  *
- * There, a value of more than LANG_MOST_LISTED elements is never listed. It is a view, or a
+ * There, a value of more than LANG_FEW_ELEMENTS is large. It is a view, or a
  * *field*: one node that gives any element, from a leaf that stands for the element's position.
  * Operations on whole values combine those nodes, and reading an element substitutes for the leaf.
  * Only sums and products with a matrix need all elements at once, and become passes of their own.

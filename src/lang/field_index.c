@@ -24,7 +24,7 @@ static lang_node locate(lowering *lower, const selection *chosen, const value *p
 
 value *field_read(lowering *lower, const selection *chosen, lang_type type, value *variable) {
   const value *shape = field_shape(lower, type, chosen->dims);
-  if (field_is_large(lower, shape))
+  if (variable->target ? shape->size > LANG_MOST_LISTED : field_is_large(lower, shape))
     return field_new(
         lower, shape,
         field_element(lower, chosen->whole, locate(lower, chosen, shape, lower->fields->position)));
@@ -83,7 +83,7 @@ value *field_write(lowering *lower, const selection *chosen, value *assigned, va
     is_scattered |= chosen->axes[axis].positions != NULL;
   if (!is_scattered && assigned->size > 1)
     return field_new(lower, chosen->whole, write_block(lower, chosen, assigned, element));
-  if (field_is_large(lower, assigned))
+  if (assigned->size > LANG_MOST_LISTED)
     refuse_construct(
         lower->job, lower->where,
         job_printf(lower->job, "in a large system, an assignment to a list of more than %d indices",

@@ -127,24 +127,24 @@ typedef struct graph_failure {
 } graph_failure;
 
 struct lang_graph {
-  ofg_status status;
   char message[256];
   lang_arena arena;
-  graph_node *nodes;
-  int node_count;
   lang_node *table; /* open addressing, of table_size entries */
   size_t table_size;
-  uint32_t visit;
+  graph_node *nodes;
   lang_array *arrays;
-  int array_count;
   graph_loop *loops;
-  int loop_count;
   graph_check *checks;
-  int check_count;
   graph_failure *failures;
-  int failure_count;
   lang_knots *knots;
+  int node_count;
+  int array_count;
+  int loop_count;
+  int check_count;
+  int failure_count;
   int knots_count;
+  uint32_t visit;
+  ofg_status status;
 };
 
 /* graph.c */

@@ -98,7 +98,8 @@ typedef struct lang_array {
   bool is_parameter; /* derivatives may be taken in it */
   bool is_single;    /* it holds floats, and all that depends on it is computed in floats */
   bool is_varying;   /* like the state, it must not decide a switch in time */
-  bool is_call;      /* `expression` is the start of a call, whose last argument is the index */
+  bool is_time;
+  bool is_call; /* `expression` is the start of a call, whose last argument is the index */
 } lang_array;
 
 /* Declares an array, and returns its number. */
@@ -179,8 +180,8 @@ ofg_status lang_count_reads(lang_graph *graph, lang_node node, int array, int64_
 /* A real array and a node for each of its elements: tangents going in, or adjoints coming out. */
 typedef struct lang_seed {
   int array;
-  lang_node *nodes;
   int tangents; /* in forward mode, if `nodes` is NULL: an array that holds them */
+  lang_node *nodes;
 } lang_seed;
 
 /* Forward mode: the tangents of `count` outputs. Arrays without a seed are constant. */
@@ -252,6 +253,11 @@ typedef struct lang_segments {
  * whatever the time. They read the segment's reals and integers. Call it before differentiating. */
 ofg_status lang_freeze(lang_graph *graph, const lang_segment_names *names, lang_result *result,
                        lang_segments *segments);
+
+/* Whether the nodes have a switch that lang_freeze must leave alone only because its time varies
+ * with an array other than the state and `like_state`. */
+ofg_status lang_has_varying_switch(lang_graph *graph, const lang_segment_names *names,
+                                   const lang_result *result, int like_state, bool *has);
 
 /* Elements of an array that a function of offgrad_tables.stan takes as knots. */
 typedef struct lang_knots {

@@ -80,8 +80,8 @@ static void find_positions(lowering *lower, const selection *chosen, const value
   for (int axis = 0, kept = 0; axis < chosen->whole->rank; axis++) {
     const axis_choice *choice = &chosen->axes[axis];
     int k = choice->is_single ? 0 : coordinates[kept++];
-    positions[axis] =
-        choice->positions ? choice->positions->nodes[k] : shifted(lower, choice->start, k);
+    positions[axis] = choice->positions ? value_nodes(lower, choice->positions)[k]
+                                        : shifted(lower, choice->start, k);
   }
 }
 

@@ -196,8 +196,29 @@ static void restore(lowering *lower, const checkpoint *saved) {
     if (fields->checks[i].made_in >= fields->pass_count) fields->checks[i].made_in = -1;
 }
 
+/* A sum over time and data alone, such as a schedule of pulses, must stay a loop for its switches
+ * to be found. */
+static bool has_schedule(lowering *lower, int first_pass) {
+  lang_graph *graph = lower->graph;
+  const field_state *fields = lower->fields;
+  for (int i = first_pass; i < fields->pass_count; i++) {
+    node_list reached = graph_reach(lower->job, graph, &fields->passes[i].value, 1, 0, false);
+    bool reads_time = false;
+    bool reads_state = false;
+    for (int k = 0; k < reached.count; k++) {
+      const graph_node *node = &graph->nodes[reached.nodes[k]];
+      if (node->op != OP_LOAD || reached.nodes[k] == fields->position) continue;
+      reads_time |= graph->arrays[node->array].is_time;
+      reads_state |= graph->arrays[node->array].is_varying;
+    }
+    if (reads_time && !reads_state) return true;
+  }
+  return false;
+}
+
 static void attempt(lowering *lower, nest *loops, const statement *loop, int count,
                     const bool *is_assigned, int first_stand_in) {
+  int first_pass = lower->fields->pass_count;
   loops->level = NULL;
   lower->fields->nest_depth++;
   for (nest_target *target = loops->targets; target < loops->targets + loops->target_count;
@@ -217,6 +238,8 @@ static void attempt(lowering *lower, nest *loops, const statement *loop, int cou
     for (int i = 0; is_assigned[slot] && i < slots[slot]->size; i++)
       is_dependent |= count <= MOST_SERIAL_ITERATIONS &&
                       field_has_stand_in(lower, slots[slot]->nodes[i], first_stand_in);
+  is_dependent |= loops->target_count == 0 && count <= MOST_SERIAL_ITERATIONS &&
+                  has_schedule(lower, first_pass);
   if (is_dependent)
     nest_give_up(loops, loops->where, "a loop whose iterations depend on each other");
 }
@@ -271,7 +294,7 @@ static nest *find_nest(lowering *lower, const statement *first, const statement 
     for (; target && target->kind == EXPRESSION_INDEX; target = target->operands[0])
       for (int i = 1; i < target->operand_count; i++)
         moves |= varies(target->operands[i], loop, is_assigned);
-    if (moves && target->slot < loop->slot && lower->at.flow.slots[target->slot]->target)
+    if (target && moves && target->slot < loop->slot && lower->at.flow.slots[target->slot]->target)
       return lower->at.flow.slots[target->slot]->target->nest;
     found = find_nest(lower, node->body, loop, is_assigned);
     if (!found) found = find_nest(lower, node->otherwise, loop, is_assigned);

@@ -228,8 +228,8 @@ lang_node nest_increment(lowering *lower, lang_node after, lang_node before) {
   }
   lang_node one = NODE_ONE;
   lang_node slope = NODE_ZERO;
-  ofg_status status =
-      lang_forward(graph, &after, 1, &(lang_seed){graph->nodes[before].array, &one}, 1, &slope);
+  ofg_status status = lang_forward(
+      graph, &after, 1, &(lang_seed){graph->nodes[before].array, .nodes = &one}, 1, &slope);
   if (status != OFG_OK) job_quit(lower->job, status);
   if (slope != NODE_ONE) return NO_NODE;
   graph_substitute(lower->job, graph, &after, 1, before, NODE_ZERO);

@@ -5,6 +5,7 @@ typedef struct analysis {
   const lang_graph *graph;
   int time;
   int state;
+  int like_state; /* -1 if every varying array is */
   timing found;
 } analysis;
 
@@ -29,7 +30,9 @@ static int inherited(const analysis *pass, lang_node id) {
   for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++) all |= traits[node->operands[k]];
   if (node->op != OP_LOAD) return all;
   if (node->array == pass->time) return all | TIMING_LINEAR;
-  if (node->array == pass->state || pass->graph->arrays[node->array].is_varying)
+  if (node->array == pass->state ||
+      (pass->like_state < 0 ? pass->graph->arrays[node->array].is_varying
+                            : node->array == pass->like_state))
     return all | TIMING_WILD;
   return pass->graph->arrays[node->array].is_parameter ? all | TIMING_ACTIVE : all;
 }
@@ -103,8 +106,7 @@ static bool sweep(analysis *pass) {
   return has_changed;
 }
 
-timing timing_analyse(lang_job *job, lang_graph *graph, node_list roots, int time, int state) {
-  analysis pass = {graph, time, state};
+static timing analyse(lang_job *job, lang_graph *graph, node_list roots, analysis pass) {
   pass.found.order = graph_reach_loops(job, graph, roots.nodes, roots.count);
   pass.found.traits = job_new(job, (size_t)graph->node_count, sizeof(uint8_t));
   pass.found.is_switch = job_new(job, (size_t)graph->node_count, sizeof(bool));
@@ -114,4 +116,35 @@ timing timing_analyse(lang_job *job, lang_graph *graph, node_list roots, int tim
                          "finding the switches in time takes more than the limit of %d steps",
                          LANG_MAX_STEPS));
   return pass.found;
+}
+
+timing timing_analyse(lang_job *job, lang_graph *graph, node_list roots, int time, int state) {
+  return analyse(job, graph, roots, (analysis){graph, time, state, -1});
+}
+
+typedef struct search {
+  lang_graph *graph;
+  const lang_result *result;
+  analysis loose;
+  bool has_found;
+} search;
+
+static void find_varying_switch(lang_job *job, void *context) {
+  search *s = context;
+  node_list roots = {(lang_node *)s->result->nodes, (int)s->result->size};
+  timing strict = timing_analyse(job, s->graph, roots, s->loose.time, s->loose.state);
+  timing loose = analyse(job, s->graph, roots, s->loose);
+  for (int i = 0; i < loose.order.count; i++) {
+    lang_node id = loose.order.nodes[i];
+    s->has_found |=
+        loose.is_switch[id] && !strict.is_switch[id] && s->graph->nodes[id].op != OP_EQUAL;
+  }
+}
+
+ofg_status lang_has_varying_switch(lang_graph *graph, const lang_segment_names *names,
+                                   const lang_result *result, int like_state, bool *has) {
+  search s = {graph, result, {graph, names->time, names->state, like_state}};
+  ofg_status status = job_run(find_varying_switch, &s, NULL);
+  *has = s.has_found;
+  return status;
 }

@@ -28,7 +28,7 @@ value *value_new(lowering *lower, lang_type type, const int *dims) {
                "a value has more elements than the limit of %d", LANG_MAX_ELEMENTS);
   }
   value_lay_out(made);
-  if (field_is_large(lower, made)) {
+  if (lower->fields && made->size > LANG_MOST_LISTED) {
     const expression *call = lower->at.built_in;
     refuse_construct(
         lower->job, call ? call->location : lower->where,
@@ -65,6 +65,10 @@ const lang_node *value_nodes(lowering *lower, value *whole) {
   lang_graph *graph = lower->graph;
   lang_node *nodes = value_new(lower, whole->type, whole->dims)->nodes;
   for (int i = 0; i < whole->size; i++) {
+    if (whole->is_field) {
+      nodes[i] = field_element(lower, whole, graph_int(graph, i));
+      continue;
+    }
     int coordinates[LANG_MAX_RANK] = {0};
     value_locate(whole, i, coordinates);
     int step = 0;

@@ -52,12 +52,12 @@ ofg_status ode_count_doses(ode_plan *plan, const ofg_doses *given) {
   static const char *const names[] = {"time", "amt",  "cmt", "rate",          "evid",
                                       "ii",   "addl", "ss",  "before_records"};
   bool has_any = d->counts || d->model.name;
-  for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) has_any |= columns[i] != NULL;
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++) has_any |= columns[i] != NULL;
   if (!has_any) return OFG_OK;
   if (!d->time || !d->amt)
     return fail(OFG_ERROR_ARGUMENT, "the dosing records need both time and amt");
   plan->model.doses = data_elements(d->time);
-  for (size_t i = 0; i < sizeof columns / sizeof *columns; i++)
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (columns[i] && data_elements(columns[i]) != plan->model.doses)
       return fail(OFG_ERROR_SHAPE, "the doses' %s has %lld elements, but their time has %lld",
                   names[i], (long long)data_elements(columns[i]), (long long)plan->model.doses);

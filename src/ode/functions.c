@@ -70,7 +70,7 @@ static ofg_status bind_rhs(ode_plan *plan, const ofg_ode_spec *spec) {
                 OFG_SHARED));
   TRY(model_add_all(&plan->model, &plan->base, rhs, &spec->rhs, OFG_PER_MEMBER));
   const lang_array state = {"z", .size = plan->states, .is_single = plan->is_single};
-  TRY(apply(plan, rhs, &(lang_array){"t", .size = 1}, &state, 1, &plan->rhs));
+  TRY(apply(plan, rhs, &(lang_array){"t", .size = 1, .is_time = true}, &state, 1, &plan->rhs));
   if (plan->rhs.result.size == plan->states) return OFG_OK;
   return fail(OFG_ERROR_SHAPE, "%s returns %lld elements, but there are %lld states", rhs->name,
               (long long)plan->rhs.result.size, (long long)plan->states);

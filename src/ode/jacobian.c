@@ -31,7 +31,8 @@ static ofg_status differentiate(ode_plan *plan) {
   jacobian->columns = memory_new((size_t)(n * (n + 1)), sizeof(lang_node));
   if (!jacobian->columns) return OFG_ERROR_MEMORY;
   lang_node direction[ODE_MOST_STIFF_STATES + 1];
-  const lang_seed seeds[] = {{rhs->state, direction}, {rhs->first_array, direction + n}};
+  const lang_seed seeds[] = {{rhs->state, .nodes = direction},
+                             {rhs->first_array, .nodes = direction + n}};
   for (int64_t j = 0; j <= n; j++) {
     for (int64_t k = 0; k <= n; k++) direction[k] = lang_real(rhs->graph, k == j);
     TRY(lang_forward(rhs->graph, plan->slopes, n, seeds, 2, jacobian->columns + j * n));
@@ -102,7 +103,8 @@ static bool order_sparsely(ode_plan *plan, column_set *pattern) {
   int64_t n = plan->states;
   column_set algebraic = ode_algebraic_set(plan);
   for (int64_t i = 0; i < n; i++) pattern[i] |= only(i) & ~algebraic;
-  column_set rows = ~(column_set)0 >> (ODE_MOST_STIFF_STATES - n);
+  column_set rows = 0;
+  for (int64_t i = 0; i < n; i++) rows |= only(i);
   column_set columns = rows;
   int products = 0;
   int entries = 0;

@@ -57,6 +57,28 @@ launch_shape large_launch_shape(const ode_plan *plan, int blocks) {
   return shape;
 }
 
+/* There could be as many such times as states, and passing over them would give wrong numbers. */
+static ofg_status refuse_varying_switches(ode_plan *plan) {
+  const ode_function *rhs = &plan->rhs;
+  const lang_pass *passes = rhs->passes.passes;
+  int64_t reads = 0;
+  for (int i = 0; i + 1 < rhs->passes.count; i++)
+    TRY(lang_count_reads(rhs->graph, passes[i].value, rhs->state, &reads));
+  for (int i = 0; i < rhs->passes.count; i++) {
+    bool has = false;
+    TRY(lang_has_varying_switch(rhs->graph, &(lang_segment_names){rhs->first_array, rhs->state},
+                                &(lang_result){&passes[i].value, 1},
+                                reads ? rhs->temps : rhs->state, &has));
+    if (has)
+      return fail(OFG_ERROR_UNSUPPORTED,
+                  "the right-hand side switches at a time that varies from element to element, or "
+                  "that comes from a long sum, "
+                  "and a large system cannot stop there; compare t with scalars, outside the loop, "
+                  "and choose among the results inside it");
+  }
+  return OFG_OK;
+}
+
 /* The passes' nodes are frozen together, as if they were one result. */
 static ofg_status freeze(ode_plan *plan) {
   ode_function *rhs = &plan->rhs;
@@ -87,6 +109,7 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
                              ? states / GPU_STIFF_STATES
                              : (states + ENTRY_COST * large_product_entries(plan)) / GPU_STATES,
                          WEAK_GPU_FACTOR));
+  TRY(refuse_varying_switches(plan));
   TRY(freeze(plan));
   device *host = NULL;
   TRY(device_cpu(plan->base.context, &host));

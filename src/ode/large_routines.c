@@ -46,7 +46,7 @@ typedef struct links {
 static lang_seed link_array(lang_graph *graph, int array, const char *call, int64_t offset,
                             int64_t size, bool is_single) {
   const lang_array tangents = {call, offset, size, .is_single = is_single, .is_call = true};
-  return (lang_seed){array, NULL, lang_declare(graph, &tangents)};
+  return (lang_seed){array, lang_declare(graph, &tangents)};
 }
 
 static links link_all(const ode_plan *plan, const ode_variant *variant,

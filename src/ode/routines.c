@@ -131,13 +131,15 @@ static void write_preamble(const writer *w) {
 static int gather_seeds(writer *w, const ode_function *function, lang_seed *seeds) {
   int count = 0;
   if (function == &w->plan->rhs || (function == &w->plan->initial && is_wanted(w, 0)))
-    seeds[count++] = (lang_seed){function->state, w->seeds};
-  if (function == &w->plan->observation) seeds[count++] = (lang_seed){function->state, w->adjoints};
-  if (function == &w->plan->rhs) seeds[count++] = (lang_seed){w->plan->dosing.rates, w->rate_seeds};
+    seeds[count++] = (lang_seed){function->state, .nodes = w->seeds};
+  if (function == &w->plan->observation)
+    seeds[count++] = (lang_seed){function->state, .nodes = w->adjoints};
+  if (function == &w->plan->rhs)
+    seeds[count++] = (lang_seed){w->plan->dosing.rates, .nodes = w->rate_seeds};
   for (int i = function->first; i < function->end; i++)
     if (is_wanted(w, i))
       seeds[count++] =
-          (lang_seed){function->arrays[i], w->seeds + w->plan->model.arguments[i].offset};
+          (lang_seed){function->arrays[i], .nodes = w->seeds + w->plan->model.arguments[i].offset};
   return count;
 }
 
@@ -169,7 +171,7 @@ static ofg_status add_jacobian_products(writer *w, int z) {
   lang_graph *graph = plan->rhs.graph;
   int64_t states = plan->states;
   lang_node jacobian_column[ODE_MOST_STATES];
-  const lang_seed seed = {plan->rhs.state, w->seeds};
+  const lang_seed seed = {plan->rhs.state, .nodes = w->seeds};
   for (int64_t j = 0; j < states; j++) {
     for (int64_t k = 0; k < states; k++) w->seeds[k] = lang_real(graph, k == j);
     TRY(lang_forward(graph, plan->slopes, states, &seed, 1, jacobian_column));
@@ -220,7 +222,8 @@ static ofg_status write_coupling(writer *w) {
   int change = ode_declare(plan, graph, "change", states);
   lang_node drift = lang_load(graph, ode_declare(plan, graph, "drift", 1), 0);
   for (int64_t i = 0; i < states; i++) w->seeds[i] = lang_load(graph, change, i);
-  const lang_seed seeds[] = {{plan->rhs.state, w->seeds}, {plan->rhs.first_array, &drift}};
+  const lang_seed seeds[] = {{plan->rhs.state, .nodes = w->seeds},
+                             {plan->rhs.first_array, .nodes = &drift}};
   lang_node *coupled = w->outputs + states + count;
   TRY(lang_forward(graph, w->outputs + states, count, seeds, 2, coupled));
   lang_routine routine = {"ode_coupling",

@@ -145,6 +145,15 @@ static void loops_that_cannot_run_at_once_are_refused_with_their_line(UNUSED_STA
     assert_fails(status_with(statements[k], 1), OFG_ERROR_UNSUPPORTED, "model.stan:4");
 }
 
+static void switches_that_differ_among_elements_are_refused(UNUSED_STATE) {
+  static const char *const statements[] = {"for (i in 1:n) dy[i] += t < p[1] * i / n;",
+                                           "for (i in 1:n) dy[i] += t < (i <= 50 ? 0.5 : p[1]);",
+                                           "dy += t < mean(to_vector(at));"};
+  for (int k = 0; k < COUNT(statements); k++)
+    assert_fails(status_with(statements[k], 1), OFG_ERROR_UNSUPPORTED, "element to element");
+  assert_ok(status_with("for (i in 1:n) dy[i] += i <= 50 ? t < 0.5 : t < mean(y);", 1));
+}
+
 static void a_read_past_the_end_gives_its_line(UNUSED_STATE) {
   assert_fails(status_with("for (i in 1:n)\n dy[i] = -y[i + 1];", 1), OFG_ERROR_MODEL,
                "model.stan:5", "201");
@@ -285,6 +294,7 @@ int main(void) {
       TEST(an_algebraic_equation_must_be_a_row_of_zeros),
       TEST(outputs_must_be_states),
       TEST(loops_that_cannot_run_at_once_are_refused_with_their_line),
+      TEST(switches_that_differ_among_elements_are_refused),
       TEST(a_read_past_the_end_gives_its_line),
       TEST(a_write_past_the_end_gives_its_line),
       TEST(a_row_past_the_end_gives_its_line),

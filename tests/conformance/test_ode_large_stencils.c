@@ -139,6 +139,43 @@ static void a_transposed_matrix(UNUSED_STATE) {
                     SOLVE, NULL);
 }
 
+static void short_rows_as_slices_and_arrays_of_vectors(UNUSED_STATE) {
+  assert_ring_right("vector rhs(real t, vector y, vector p) {\n"
+                    "  int R = rows(y) %/% 12;\n"
+                    "  array[R] vector[12] u;\n"
+                    "  vector[12 * R] dy;\n"
+                    "  for (i in 1:R) u[i] = y[(i - 1) * 12 + 1:i * 12];\n"
+                    "  for (i in 1:R) {\n"
+                    "    vector[12] left = append_row(u[i > 1 ? i - 1 : R, 12], u[i, 1:11]);\n"
+                    "    vector[12] right = append_row(u[i, 2:12], u[i % R + 1, 1]);\n"
+                    "    dy[(i - 1) * 12 + 1:i * 12] = left - 1.5 * u[i] + 0.5 * right;\n"
+                    "  }\n"
+                    "  return p[1] * dy + p[2] * y .* (1 - y);\n"
+                    "}\n",
+                    SOLVE, NULL);
+}
+
+static void pulsed_flow(const large_system *system, double from, double to, const double complex *p,
+                        double complex *y) {
+  for (int k = 0; k < 100; k++)
+    for (int64_t i = 0; i < system->states && from < (k + 0.5) / 100 && (k + 0.5) / 100 < to; i++)
+      y[i] += p[0] / 100;
+}
+
+static void a_long_schedule_of_pulses_is_stopped_at(UNUSED_STATE) {
+  large_system system = new_large_system(
+      "vector rhs(real t, vector y, vector p) {\n"
+      "  real inflow = 0;\n"
+      "  for (k in 0:99) if (abs(100 * t - k - 0.5) < 0.001) inflow += 500 * p[1];\n"
+      "  return rep_vector(inflow, rows(y));\n"
+      "}\n",
+      STATES, 1, 1, (double[]){0.1}, 1);
+  system.flow = pulsed_flow;
+  ofg_context *context = new_context();
+  assert_large_right(new_ode_plan(context, large_spec(context, &system)), &system, SOLVE,
+                     SOLUTION_ERROR);
+}
+
 static void add_neighbours(ofg_context *context, ofg_ode_spec *spec) {
   int32_t n = (int32_t)spec->states, *left = new_ints(n), *right = new_ints(n);
   for (int32_t i = 0; i < n; i++) {
@@ -201,6 +238,8 @@ int main(void) {
       TEST(each_iteration_adds_to_its_neighbours),
       TEST(slices_and_whole_vectors),
       TEST(a_transposed_matrix),
+      TEST(short_rows_as_slices_and_arrays_of_vectors),
+      TEST(a_long_schedule_of_pulses_is_stopped_at),
       TEST(multi_indices_from_data),
       TEST(sparse_rows),
   };

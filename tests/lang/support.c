@@ -88,17 +88,20 @@ ofg_status emit_case(lang_graph *graph, const lang_program *program, const lang_
   lang_node x[X_SIZE], reverse[X_SIZE], curvature[X_SIZE], hessian[X_SIZE][X_SIZE];
   for (int i = 0; i < count; i++) weights[i] = lang_real(graph, weight(i));
   for (int k = 0; k < X_SIZE; k++) x[k] = lang_load(graph, X_ARRAY, k);
-  status = lang_reverse(graph, result.nodes, weights, count, &(lang_seed){X_ARRAY, reverse}, 1);
+  status =
+      lang_reverse(graph, result.nodes, weights, count, &(lang_seed){X_ARRAY, .nodes = reverse}, 1);
   if (!status)
-    status = lang_forward(graph, result.nodes, count, &(lang_seed){X_ARRAY, x}, 1, along_x);
+    status =
+        lang_forward(graph, result.nodes, count, &(lang_seed){X_ARRAY, .nodes = x}, 1, along_x);
   if (!status)
-    status = lang_reverse(graph, along_x, weights, count, &(lang_seed){X_ARRAY, curvature}, 1);
+    status =
+        lang_reverse(graph, along_x, weights, count, &(lang_seed){X_ARRAY, .nodes = curvature}, 1);
   for (int k = 0; k < X_SIZE && !status; k++) {
     curvature[k] =
         lang_add(graph, curvature[k], lang_multiply(graph, reverse[k], lang_real(graph, -1)));
     lang_node unit[X_SIZE];
     for (int j = 0; j < X_SIZE; j++) unit[j] = lang_real(graph, j == k);
-    lang_seed seed = {X_ARRAY, unit};
+    lang_seed seed = {X_ARRAY, .nodes = unit};
     status = lang_forward(graph, result.nodes, count, &seed, 1, &forward[k * count]);
     if (!status) status = lang_forward(graph, reverse, X_SIZE, &seed, 1, hessian[k]);
   }

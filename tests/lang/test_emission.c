@@ -76,7 +76,7 @@ static void zeros_are_structural(void **state) {
   lang_node gradient[X_SIZE];
   lang_node adjoints[] = {lang_real(current->graph, 1), lang_real(current->graph, 0)};
   assert_ok(lang_reverse(current->graph, current->result.nodes, adjoints, 2,
-                         &(lang_seed){0, gradient}, 1));
+                         &(lang_seed){0, .nodes = gradient}, 1));
   for (int k = 0; k < X_SIZE; k++)
     assert_int_equal(lang_is_zero(current->graph, gradient[k]), k > 0);
 }
@@ -143,7 +143,8 @@ static void a_loops_result_can_seed_it(void **state) {
   lang_node seed[X_SIZE];
   lang_node tangents[X_SIZE];
   memcpy(seed, current->result.nodes, sizeof seed);
-  assert_ok(lang_forward(current->graph, seed, X_SIZE, &(lang_seed){0, seed}, 1, tangents));
+  assert_ok(
+      lang_forward(current->graph, seed, X_SIZE, &(lang_seed){0, .nodes = seed}, 1, tangents));
   const char *code = emit(current, tangents, 1);
   assert_int_equal(occurrences(code, "while ("), 2);
   assert_int_equal(occurrences(code, "cos("), 1);
