@@ -93,7 +93,8 @@ bool nest_lower(lowering *lower, const statement *loop);
 value *nest_shape(lowering *lower, const value *variable);
 int nest_place(lowering *lower, const value *variable, lang_node position, bool is_written);
 
-/* Brackets the store of `count` elements in such a loop, and gives the position among them. */
+/* Brackets the read or store of `count` elements in such a loop, and gives the position among them.
+ */
 lang_node nest_open_run(lowering *lower, const value *variable, int count);
 void nest_close_run(const value *variable);
 

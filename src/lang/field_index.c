@@ -1,4 +1,5 @@
 /* Reads and writes parts of large values. */
+#include "lang/nest.h"
 #include "lang/selection.h"
 
 static lang_node plus_times(lowering *lower, lang_node sum, lang_node node, int factor) {
@@ -22,9 +23,24 @@ static lang_node locate(lowering *lower, const selection *chosen, const value *p
   return sum;
 }
 
+static value *read_run(lowering *lower, const selection *chosen, const value *shape,
+                       value *variable) {
+  lang_node counter = nest_open_run(lower, variable, shape->size);
+  int place = nest_place(lower, variable, locate(lower, chosen, shape, counter), false);
+  nest_close_run(variable);
+  /* One stand-in would serve all the run's elements, which could then change places unseen. */
+  if (variable->target->cells[place].accumulates)
+    nest_refuse(lower, variable, "a loop whose iterations share a slice");
+  lang_node element = variable->nodes[place];
+  graph_substitute(lower->job, lower->graph, &element, 1, counter, lower->fields->position);
+  return field_new(lower, shape, element);
+}
+
 value *field_read(lowering *lower, const selection *chosen, lang_type type, value *variable) {
   const value *shape = field_shape(lower, type, chosen->dims);
-  if (variable->target ? shape->size > LANG_MOST_LISTED : field_is_large(lower, shape))
+  if (variable->target && field_is_large(lower, shape))
+    return read_run(lower, chosen, shape, variable);
+  if (field_is_large(lower, shape))
     return field_new(
         lower, shape,
         field_element(lower, chosen->whole, locate(lower, chosen, shape, lower->fields->position)));

@@ -148,7 +148,9 @@ static void short_rows_as_slices_and_arrays_of_vectors(UNUSED_STATE) {
                     "  for (i in 1:R) {\n"
                     "    vector[12] left = append_row(u[i > 1 ? i - 1 : R, 12], u[i, 1:11]);\n"
                     "    vector[12] right = append_row(u[i, 2:12], u[i % R + 1, 1]);\n"
-                    "    dy[(i - 1) * 12 + 1:i * 12] = left - 1.5 * u[i] + 0.5 * right;\n"
+                    "    dy[(i - 1) * 12 + 1:i * 12] = reverse(left + 0.5 * right);\n"
+                    "    dy[(i - 1) * 12 + 1:i * 12] = reverse(dy[(i - 1) * 12 + 1:i * 12]);\n"
+                    "    dy[(i - 1) * 12 + 1:i * 12] -= 1.5 * u[i];\n"
                     "  }\n"
                     "  return p[1] * dy + p[2] * y .* (1 - y);\n"
                     "}\n",
