@@ -3,12 +3,17 @@
 #include "core/memory.h"
 #include "ode/large.h"
 
+#include <math.h>
 #include <stdio.h>
 
-/* The `auto` rule. An entry of a matrix costs the CPU about an eighth as much as a state. */
-static const double GPU_STATES = 2048;
-static const double GPU_STIFF_STATES = 400;
+/* The `auto` rule, from the microseconds of a short solve. A GPU's hardly depend on the states, and
+ * the CPU's are per state, of which a matrix's entry costs about an eighth. */
+static const double GPU_SOLVE = 200;
+static const double GPU_RECORD = 5.5;
+static const double CPU_SOLVE = 1.5;
+static const double CPU_RECORD = 0.004;
 static const double ENTRY_COST = 0.125;
+static const double GPU_STIFF_STATES = 400;
 static const double WEAK_GPU_FACTOR = 4;
 
 ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
@@ -102,13 +107,16 @@ static ofg_status freeze(ode_plan *plan) {
   return status;
 }
 
+static double gain_on_gpu(const ode_plan *plan) {
+  if (plan->is_stiff) return (double)plan->states / GPU_STIFF_STATES;
+  double records = (double)plan->model.records / fmax(1, (double)plan->model.members);
+  double states = (double)plan->states + ENTRY_COST * large_product_entries(plan);
+  return states * (CPU_SOLVE + CPU_RECORD * records) / (GPU_SOLVE + GPU_RECORD * records);
+}
+
 ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
   double states = (double)plan->states;
-  TRY(plan_choose_device(&plan->base,
-                         plan->is_stiff
-                             ? states / GPU_STIFF_STATES
-                             : (states + ENTRY_COST * large_product_entries(plan)) / GPU_STATES,
-                         WEAK_GPU_FACTOR));
+  TRY(plan_choose_device(&plan->base, gain_on_gpu(plan), WEAK_GPU_FACTOR));
   TRY(refuse_varying_switches(plan));
   TRY(freeze(plan));
   device *host = NULL;

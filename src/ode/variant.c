@@ -34,9 +34,11 @@ static void list_derivatives(const ode_plan *plan, const ode_variant *variant, o
 }
 
 /* A solve that outgrows its registers lives in the caches, and is fastest if few enough run at once
- * to fit there. Returns the warps to run on a multiprocessor. */
+ * to fit there. Returns the warps to run on a multiprocessor, or 0 for any number where not even
+ * one would fit. */
 static int64_t warps_that_fit(const ode_plan *plan, int64_t components) {
-  return components > ODE_MOST_UNROLLED ? 1 : plan->is_stiff || components <= 16 ? 4 : 2;
+  if (plan->is_stiff) return components <= 32 ? 4 : 0;
+  return components <= 16 ? 4 : components <= 32 ? 2 : components <= 64 ? 1 : 0;
 }
 
 static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *layout) {
