@@ -54,6 +54,30 @@ def test_the_overlap_example_builds_and_runs(installed, tmp_path):
     assert printed["hidden"].endswith("%")
 
 
+def test_the_sampler_example_matches_quadrature(installed, tmp_path):
+    search = str(installed / "lib/pkgconfig")
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "offgrad", PKG_CONFIG_PATH=search))
+    run("cc", ROOT / "examples/hmc.c", *flags, "-lm", "-o", tmp_path / "hmc")
+    printed = [line.split()[1:] for line in run(tmp_path / "hmc").splitlines()]
+
+    times = [0.25, 0.5, 1, 1.5, 2, 3, 4, 6]
+    measured = [0.93, 0.71, 0.66, 0.42, 0.41, 0.17, 0.19, 0.01]
+    weights = {}
+    for log_rate in (i / 100 for i in range(-250, 150)):
+        rate = math.exp(log_rate)
+        misfit = sum((m - math.exp(-rate * t)) ** 2 for t, m in zip(times, measured))
+        for log_sigma in (i / 25 for i in range(-125, 25)):
+            energy = misfit * math.exp(-2 * log_sigma) + log_rate**2 + log_sigma**2
+            weights[log_rate, log_sigma] = math.exp(-0.5 * energy - len(times) * log_sigma)
+    total = sum(weights.values())
+    assert len(printed) == 2
+    for axis, (mean, sd) in enumerate(printed):
+        exact = sum(at[axis] * weight for at, weight in weights.items()) / total
+        variance = sum((at[axis] - exact) ** 2 * weight for at, weight in weights.items()) / total
+        assert float(mean) == pytest.approx(exact, abs=0.1 * math.sqrt(variance))
+        assert float(sd) == pytest.approx(math.sqrt(variance), rel=0.1)
+
+
 def test_the_library_exports_only_what_the_headers_declare(installed):
     headers = "".join(path.read_text() for path in (installed / "include/offgrad").glob("*.h"))
     symbols = run("nm", "-D", "--defined-only", installed / "lib/liboffgrad.so").splitlines()
