@@ -1,0 +1,104 @@
+const METHODS = Dict(nothing => 0, "rk45" => 1, "stiff" => 2)
+
+"""
+    ODE(source; method = nothing, rtol = 1e-6, atol = 1e-6, max_steps = 100_000, mass = nothing,
+        backend = nothing)
+
+An ensemble whose right-hand side is the last function of the Stan `source`:
+`vector f(real t, vector y, vector theta)`. `method` is "rk45" or "stiff"; the default is "rk45"
+unless `mass`, a matrix or its diagonal, is singular.
+"""
+mutable struct ODE
+    const context::Handle
+    const source::String
+    const settings::NamedTuple
+    const mass::Union{Handle,Nothing}
+    const lock::ReentrantLock
+    # The latest plan, and the sizes and times that it serves.
+    plan::Union{Handle,Nothing}
+    problem::Tuple
+end
+
+function ODE(source::AbstractString; method::Union{AbstractString,Nothing} = nothing,
+    rtol::Real = 1e-6, atol::Real = 1e-6, max_steps::Integer = 100_000,
+    mass::Union{AbstractVecOrMat,Nothing} = nothing, backend::Union{AbstractString,Nothing} = nothing)
+    haskey(METHODS, method) || wrong_argument("method is \"$method\", not \"rk45\" or \"stiff\"")
+    # The C library would read a zero as its default.
+    for (name, value) in pairs((; rtol, atol, max_steps))
+        value > 0 || wrong_argument("$name is $value, but must be positive")
+    end
+    context = new_context(backend)
+    settings = (; method = METHODS[method], relative_tolerance = rtol, absolute_tolerance = atol, max_steps)
+    mass = mass === nothing ? nothing : put(context, doubles(mass), length(mass))
+    ODE(context, c_text(source), settings, mass, ReentrantLock(), nothing, ())
+end
+
+function plan_for(ode::ODE, states::Int, parameters::Int, members::Int, t0::Array{Float64},
+    ts::Array{Float64})::Handle
+    @lock ode.lock begin
+        if !isequal(ode.problem, (states, parameters, members, t0, ts))
+            start, times = put(ode.context, t0, 1), put(ode.context, ts, size(ts, 1))
+            arguments = [vector_parameter(parameters)]
+            spec = CODESpec(; ode.settings..., states, members, mass = address(ode.mass),
+                source = CSource(text = pointer(ode.source)), t0 = address(start), times = address(times),
+                rhs = CFunction(arguments = pointer(arguments), argument_count = 1))
+            ode.plan = GC.@preserve ode start times arguments new_plan(:ofg_ode_create, ode.context, spec)
+            ode.problem = (states, parameters, members, copy(t0), copy(ts))
+        end
+        ode.plan
+    end
+end
+
+const Start = Union{Real,AbstractVector}
+
+"The plan for a call's arguments, its inputs as doubles, and the shape of its trajectories."
+function prepare(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
+    theta::AbstractVecOrMat)::Tuple
+    counts = (y0 = size(y0, 2), t0 = length(t0), ts = size(ts, 2), theta = size(theta, 2))
+    members = maximum(counts)
+    all(in((1, members)), counts) || wrong_shape("the numbers of members disagree: $counts")
+    plan = plan_for(ode, size(y0, 1), size(theta, 1), members, doubles(t0), doubles(ts))
+    plan, doubles(y0), doubles(theta), (size(y0, 1), size(ts, 1), members)
+end
+
+"""
+    solve(ode, y0, t0, ts, theta; sensitivities = false)
+
+Trajectories, as `(; y, dy_dtheta, dy_dy0, ok)`, indexed `y[state, time, member]` and
+`dy_dtheta[state, parameter, time, member]`. A member that fails clears its `ok`, and is NaN from
+then on. Each input has a last axis for members, unless they share it.
+"""
+function solve(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
+    theta::AbstractVecOrMat; sensitivities::Bool = false)::NamedTuple
+    plan, y0, theta, (states, times, members) = prepare(ode, y0, t0, ts, theta)
+    jacobian(input) = sensitivities ? fill(NaN, states, size(input, 1), times, members) : nothing
+    y, dy_dtheta, dy_dy0 = fill(NaN, states, times, members), jacobian(theta), jacobian(y0)
+    status = zeros(Int32, members)
+    parameters = [CInput(items(theta), items(dy_dtheta, states * size(theta, 1)))]
+    code = GC.@preserve y0 theta y dy_dtheta dy_dy0 status parameters evaluate(:ofg_ode_solve, plan,
+        CODECall(y0 = CInput(items(y0), items(dy_dy0, states^2)), y = items(y), status = items(status),
+            parameters = pointer(parameters), parameter_count = 1))
+    # A reject that no member owns is the whole call's.
+    (code >= FIRST_FATAL || all(iszero, status)) && check(code)
+    (; y, dy_dtheta, dy_dy0, ok = iszero.(status))
+end
+
+"""
+    pullback(ode, y0, t0, ts, theta, y_adjoint)
+
+The gradient of `sum(y_adjoint .* y)`, as `(; d_theta, d_y0)` in the shapes of the inputs. It stores
+no trajectory. Throws `Rejected` if a member fails.
+"""
+function pullback(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
+    theta::AbstractVecOrMat, y_adjoint::AbstractArray)::NamedTuple
+    plan, y0, theta, shape = prepare(ode, y0, t0, ts, theta)
+    if ndims(y_adjoint) > 3 || ntuple(axis -> size(y_adjoint, axis), 3) != shape
+        wrong_shape("y_adjoint has the size $(size(y_adjoint)), but y has $shape")
+    end
+    adjoint, d_y0, d_theta = doubles(y_adjoint), similar(y0), similar(theta)
+    parameters = [CInput(items(theta), items(d_theta))]
+    GC.@preserve y0 theta adjoint d_y0 d_theta parameters check(evaluate(:ofg_ode_pullback, plan,
+        CODECall(y0 = CInput(items(y0), items(d_y0)), y_adjoint = items(adjoint),
+            parameters = pointer(parameters), parameter_count = 1)))
+    (; d_theta, d_y0)
+end

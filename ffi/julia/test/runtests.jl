@@ -1,0 +1,95 @@
+# Expected values come from closed forms, and from dense formulas on Julia's own linear algebra.
+
+using LinearAlgebra, Offgrad, Test
+
+const DECAY = "vector f(real t, vector y, vector theta) { return [theta[2] - theta[1] * y[1], -y[2]]'; }"
+
+squared_distances(a, b) = [sum(abs2, p - q) for p in eachcol(a), q in eachcol(b)]
+covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]^2)
+
+@testset "Offgrad" begin
+    x = [0.0 0.4 1.1 1.5 2.6; 1.0 0.2 0.7 1.9 0.3]
+    y, theta, noise = [0.3, -0.1, 0.8, 1.2, -0.5], [1.3, 0.9], 0.2
+    K = covariance(x, x, theta)
+    C = K + noise * I
+    adjoint = ((C \ y) * (C \ y)' - inv(C)) / 2
+    own = "real k(vector a, vector b, vector p) { return p[1]^2 * exp(-squared_distance(a, b) / (2 * p[2]^2)); }"
+
+    @testset "marginal likelihood" for kernel in ("exp_quad", own)
+        r = marginal(GP(x; kernel), y, theta, noise)
+        @test r.value ≈ -(y' * (C \ y) + logdet(2π * C)) / 2
+        @test r.d_theta ≈ [2dot(adjoint, K) / theta[1], dot(adjoint, K .* squared_distances(x, x)) / theta[2]^3]
+        @test r.d_noise_variance ≈ tr(adjoint)
+        @test r.d_y ≈ -(C \ y)
+    end
+
+    @testset "columns, views, other types and a noise for each point" begin
+        gp = GP(permutedims(x)')
+        r = marginal(gp, [y y], view([1.3, 7, 0.9], 1:2:3), fill(1 // 5, 5))
+        @test r.value ≈ -(y' * (C \ y) + logdet(2π * C))
+        @test r.d_noise_variance ≈ 2diag(adjoint)
+        @test marginal(gp, y, theta, noise; gradient = false).value ≈ r.value / 2
+        @test marginal(GP(1:1), [2], [1, 1], 3).value ≈ -(1 + log(8π)) / 2
+    end
+
+    @testset "prediction" begin
+        x_new = [0.2 1.3 2.0; 0.5 0.5 1.0]
+        cross = covariance(x_new, x, theta)
+        r = predict(GP(x), x_new, y, theta, noise)
+        @test r.mean ≈ cross * (C \ y)
+        @test r.variance ≈ theta[1]^2 .- diag(cross * (C \ cross'))
+    end
+
+    rates, ts, y0 = [0.5 1.0 2.0; 0.1 0.2 0.3], [0.5, 1.0, 2.0, 4.0], [1.0, 2.0]
+    k, u = rates[1:1, :], rates[2:2, :]
+    fade = exp.(-ts .* k)
+    d_k = (u ./ k .^ 2) .* (fade .- 1) .- (1 .- u ./ k) .* ts .* fade
+
+    @testset "trajectories by $method" for method in ("rk45", "stiff")
+        ode = ODE(DECAY; method, rtol = 1e-10, atol = 1e-10)
+        s = solve(ode, y0, 0, ts, rates; sensitivities = true)
+        @test all(s.ok)
+        @test s.y[1, :, :] ≈ u ./ k .+ (1 .- u ./ k) .* fade
+        @test s.dy_dtheta[1, 1, :, :] ≈ d_k
+        @test s.dy_dtheta[1, 2, :, :] ≈ (1 .- fade) ./ k
+        @test s.dy_dy0[1, 1, :, :] ≈ fade
+    end
+
+    @testset "pullback, and times that change in place" begin
+        ode, times = ODE(DECAY; rtol = 1e-10, atol = 1e-10), copy(ts)
+        r = pullback(ode, y0, 0, times, rates, ones(2, 4, 3))
+        @test r.d_theta[1:1, :] ≈ sum(d_k; dims = 1)
+        @test r.d_y0 ≈ [sum(fade), 3sum(exp, -ts)]
+        times .+= 1
+        GC.gc()
+        @test solve(ode, y0, 0, times, rates).y[2, :, 1] ≈ 2exp.(-times)
+    end
+
+    @testset "a mass matrix" begin
+        ode = ODE(DECAY; mass = [0, 2], rtol = 1e-10, atol = 1e-10)
+        @test solve(ode, y0, 0, ts, [2, 3]).y[:, :, 1] ≈ [fill(1.5, 4) 2exp.(-ts / 2)]'
+    end
+
+    @testset "a failed member" begin
+        ode, bad = ODE(DECAY), [0.5 NaN; 0.0 0.0]
+        s = solve(ode, y0, 0, ts, bad)
+        @test s.ok == [true, false]
+        @test s.y[1, :, 1] ≈ exp.(-ts / 2) rtol = 1e-5
+        @test all(isnan, s.y[:, :, 2])
+        @test_throws Offgrad.Rejected pullback(ode, y0, 0, ts, bad, ones(2, 4, 2))
+    end
+
+    @testset "errors" begin
+        @test_throws Offgrad.Rejected marginal(GP(x), y, [NaN, 1], noise)
+        @test_throws Offgrad.Error marginal(GP(x), y[1:4], theta, noise)
+        @test_throws Offgrad.Error marginal(GP(x), Float64[], theta, noise)
+        @test_throws Offgrad.Error marginal(GP(x), y, theta, Float64[])
+        @test_throws Offgrad.Error predict(GP(x), [1.0, 2.0], y, theta, noise)
+        @test_throws "matern99" marginal(GP(x; kernel = "matern99"), y, theta, noise)
+        @test_throws "backend" GP(x; backend = "abacus")
+        @test_throws "members disagree" solve(ODE(DECAY), ones(2, 2), 0, ts, rates)
+        @test_throws "y_adjoint" pullback(ODE(DECAY), y0, 0, ts, rates, ones(2, 3, 4))
+        @test_throws "rtol" ODE(DECAY; rtol = 0)
+        @test_throws "method" ODE(DECAY; method = "euler")
+    end
+end
