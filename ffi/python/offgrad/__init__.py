@@ -1,0 +1,32 @@
+"""The expensive term of a Bayesian model, and its gradient, on a GPU or the CPU."""
+
+from . import _abi
+from ._abi import PREFIX
+from ._arguments import PerDose, PerRecord
+from ._dosing import Doses, Study, read_study
+from ._errors import Error, Rejected
+from ._glm import GLM
+from ._gp import GP, MatrixGP
+from ._handles import Context, Plan, default_context
+from ._kernel import Kernel
+from ._ode import ODE, Ensemble
+from ._results import (
+    GLMLikelihood,
+    GPPullback,
+    Latent,
+    LeaveOneOut,
+    Marginal,
+    ODELikelihood,
+    ODEPullback,
+    Prediction,
+    Solution,
+    Statistics,
+)
+
+__version__: str = _abi.library.ofg_version().decode()
+__all__ = [
+    "GLM", "GP", "ODE", "PREFIX", "Context", "Doses", "Ensemble", "Error", "GLMLikelihood",
+    "GPPullback", "Kernel", "Latent", "LeaveOneOut", "Marginal", "MatrixGP", "ODELikelihood",
+    "ODEPullback", "PerDose", "PerRecord", "Plan", "Prediction", "Rejected", "Solution",
+    "Statistics", "Study", "default_context", "read_study",
+]  # fmt: skip

@@ -1,0 +1,108 @@
+"""Stan source, and the signatures in it, which tell a member axis from an argument's own axes.
+
+The library parses and checks the source; this reads no more than the heads of its functions.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, Union
+
+from . import _abi
+from ._errors import MODEL, Error
+
+Text = Union[str, "os.PathLike[str]"]
+
+_IGNORED = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|#include\s*\S+|\ufeff', re.DOTALL)
+_HEAD = re.compile(r"\b(\w+)\s*\(([^;]*)\)\s*$")
+_FORMAL = re.compile(
+    r"\s*(data\s+)?(?:array\s*(\[[\s,]*\])\s*)?(int|real|vector|row_vector|matrix)\s+(\w+)\s*"
+)
+_RANKS = {"int": 0, "real": 0, "vector": 1, "row_vector": 1, "matrix": 2}
+
+
+class Formal(NamedTuple):
+    """An argument of a Stan function."""
+
+    name: str
+    rank: int
+    base: str = "vector"
+    is_data: bool = False
+
+
+class Signature(NamedTuple):
+    name: str
+    formals: list[Formal]
+
+
+def _heads(text: str) -> list[tuple[str, str]]:
+    """The name and the argument list of each function that the text defines."""
+    text = _IGNORED.sub(" ", text)
+    block = re.match(r"\s*functions\s*\{", text)
+    start, depth, heads = block.end() if block else 0, 0, []
+    for brace in re.compile(r"[{};]").finditer(text, start):
+        if brace[0] == "{" and depth == 0 and (head := _HEAD.search(text[start : brace.start()])):
+            heads.append((head[1], head[2]))
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        start = brace.end()
+        if depth < 0:
+            break
+    return heads
+
+
+def _formal(function: str, text: str) -> Formal:
+    match = _FORMAL.fullmatch(text)
+    if not match:
+        raise Error(
+            f"{function} has the argument '{text.strip()}', but each needs a name and a type: int, "
+            "real, vector, row_vector, matrix or an array of them",
+            MODEL,
+        )
+    is_data, array, base, name = match.groups()
+    rank = _RANKS[base] + (array.count(",") + 1 if array else 0)
+    if rank > _abi.MAX_RANK:
+        raise Error(f"{name} has {rank} dimensions, and the limit is {_abi.MAX_RANK}", MODEL)
+    return Formal(name, rank, base, bool(is_data) or base == "int")
+
+
+class Source:
+    """Stan text, or the file that a path object names."""
+
+    def __init__(self, source: Text, include_paths: Iterable[Text]) -> None:
+        self._file_name = None
+        if isinstance(source, os.PathLike):
+            self._file_name = os.fsencode(Path(source).resolve())
+            source = Path(source).read_text(encoding="utf-8", errors="replace")
+        self._text = _abi.c_string(source, "the Stan source")
+        self._heads = _heads(source)
+        if isinstance(include_paths, (str, os.PathLike)):
+            include_paths = [include_paths]
+        self._include_paths = [os.fsencode(Path(path).resolve()) for path in include_paths]
+
+    def signature(self, name: str | None, role: str, supplied: int) -> Signature:
+        """The function `name`, or the last, which has at least `supplied` arguments."""
+        found = self._heads[-1:] if name is None else [h for h in self._heads if h[0] == name]
+        if not found:
+            defined = ", ".join(head[0] for head in self._heads) or (
+                "none (to name a file, pass a pathlib.Path)"
+            )
+            raise Error(
+                f"the {role}{f' {name}' if name else ''} must be defined in the source itself, "
+                f"whose functions are: {defined}",
+                MODEL,
+            )
+        if len(found) > 1:
+            raise Error(f"the {role} {name} has {len(found)} overloads; rename all but one", MODEL)
+        name, listed = found[0]
+        formals = [_formal(name, text) for text in re.findall(r"(?:\[[^\]]*\]|[^,])+", listed)]
+        if len(formals) < supplied:
+            raise Error(f"the {role} {name} needs at least {supplied} arguments", MODEL)
+        return Signature(name, formals)
+
+    def struct(self) -> _abi.Source:
+        paths = [*self._include_paths, os.fsencode(_abi.PREFIX / "include/offgrad/stan"), None]
+        return _abi.Source(self._text, self._file_name, (ctypes.c_char_p * len(paths))(*paths))
