@@ -47,7 +47,7 @@ HEADERS := $(addprefix $(BUILD)/,$(wildcard include/*.h include/offgrad/*.h)) \
     $(patsubst stan-integration/%,$(BUILD)/include/offgrad/stan/%,$(wildcard stan-integration/*)) \
     $(patsubst src/kernels/%,$(BUILD)/include/offgrad/stan/%,$(wildcard src/kernels/*.stan))
 
-.PHONY: all help install clean demo test check bench lint format
+.PHONY: all help install dist clean demo test check bench lint format
 all: $(LIBRARY) $(MODULE) $(BUILD)/bin/offgrad $(HEADERS) ## the library, the CUDA module and the command
 
 help: ## this list
@@ -116,6 +116,10 @@ install: all ## install under PREFIX (/usr/local), with a pkg-config file
 	  install -D $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
 	ln -sf $(SONAME) "$(DESTDIR)$(PREFIX)/lib/liboffgrad.so"
 	sed 's/@VERSION@/$(VERSION)/' src/offgrad.pc.in > "$(DESTDIR)$(PREFIX)/lib/pkgconfig/offgrad.pc"
+
+dist: ## build the Python wheel and sdist into build/dist
+	BUILD=$(BUILD) scripts/install-dependencies.sh dist
+	$(VENV)/python -m build --outdir $(BUILD)/dist ffi/python
 
 clean: ## remove the build directory
 	rm -rf $(BUILD)

@@ -1,14 +1,15 @@
 #!/bin/sh
-# Installs what `make demo`, `make test` or `make lint` needs and this machine lacks. If nothing is
+# Installs what `make demo`, `dist`, `test` or `lint` needs and this machine lacks. If nothing is
 # missing, it says nothing. Python tools go into ${BUILD:-build}/venv.
 set -eu
 
 case "${1:-}" in
   demo) tools="" ;;
-  test) tools="pytest" ;;
-  lint) tools="pytest ruff mypy" ;;
+  dist) tools="build" ;;
+  test) tools="pytest build" ;;
+  lint) tools="pytest ruff mypy numpy" ;;
   *)
-    echo "usage: $0 demo|test|lint" >&2
+    echo "usage: $0 demo|dist|test|lint" >&2
     exit 2
     ;;
 esac
@@ -29,6 +30,10 @@ has_header() {
   echo "#include <$1>" | ${CC:-cc} $(pkg-config --cflags openblas) ${CPPFLAGS:-} -E -x c -
 }
 
+has_python_header() {
+  test -f "$(python3 -c "import sysconfig; print(sysconfig.get_path('include'))")/Python.h"
+}
+
 find_missing() {
   need gcc command -v "${CC:-cc}"
   need libc6-dev has_header stdio.h
@@ -39,10 +44,14 @@ find_missing() {
   need libxxhash-dev has_header xxhash.h
   need python3 command -v python3
   if [ "$goal" != demo ]; then
+    need python3-venv python3 -c "import ensurepip"
+    need python3-dev has_python_header
+  fi
+  if [ "$goal" = test ] || [ "$goal" = lint ]; then
+    need git command -v git
     need libcmocka-dev pkg-config --exists cmocka
     need libopenmpi-dev pkg-config --exists mpi-c
     need openmpi-bin command -v mpirun
-    need python3-venv python3 -c "import ensurepip"
   fi
   if [ "$goal" = lint ]; then
     need clang-format command -v clang-format
@@ -76,7 +85,8 @@ install_packages() {
 install_python_tools() {
   wanted=""
   for tool in $tools; do
-    [ -x "$venv/bin/$tool" ] || wanted="$wanted $tool"
+    # -I keeps the folder build/ from passing for the package of that name.
+    "$venv/bin/python" -I -c "import $tool" 2>/dev/null || wanted="$wanted $tool"
   done
   [ -n "$wanted" ] || return 0
   echo "Installing in $venv:$wanted"

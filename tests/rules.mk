@@ -59,16 +59,17 @@ check-races: ## eight threads on shared data and plans, under ThreadSanitizer
 	@OFFGRAD_BACKEND=cpu TSAN_OPTIONS=halt_on_error=1 \
 	  WRAPPER="$$(setarch -R true 2> /dev/null && echo setarch -R)" $(RUN) $(RACES)
 
-test: ## install what is missing, then run all tests: C, GPU, MPI and Stan
+test: ## install what is missing, then run all tests: C, GPU, MPI, Python and Stan
 	BUILD=$(BUILD) scripts/install-dependencies.sh test
 	$(MAKE) -s -j$(JOBS) test-programs
 	$(MAKE) -s check check-gpu check-emulated check-races
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest tests
 
-SOURCES = $(shell find include src gpu mpi stan-integration tests bench examples -type f \
+SOURCES = $(shell find include src gpu mpi stan-integration ffi/python/offgrad tests bench examples -type f \
     \( -name '*.[ch]' -o -name '*.cuh' -o -name '*.hpp' \))
 TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCES)), \
     $(filter %.c,$(SOURCES)))
+PYTHON_INCLUDE = $(shell $(VENV)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
 # A second make sees what the first has installed.
 lint: ## clang-format, clang-tidy, warnings as errors, ruff and mypy
@@ -81,7 +82,7 @@ linters:
 	$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/lint WERROR=-Werror test-programs
 	@printf '%s\n' $(TIDIED) | xargs -P $(JOBS) -I FILE \
 	  clang-tidy --quiet FILE -- $(LANGUAGE) $(BLAS_CFLAGS) $(CUDA_CFLAGS) $(MPI_CFLAGS) \
-	  2> >(grep -v 'warnings* generated' >&2)
+	  -isystem $(PYTHON_INCLUDE) 2> >(grep -v 'warnings* generated' >&2)
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy

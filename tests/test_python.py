@@ -1,0 +1,106 @@
+"""Installs the Python package in each way, outside the checkout, and runs its tests there."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGE = ROOT / "ffi/python"
+BUILD = os.path.relpath(os.environ.get("OFFGRAD_PREFIX", ROOT / "build"), ROOT)
+CODE_CACHE = str(ROOT / BUILD / "tests/code")
+# One fit of each kind, for the installs that do not take the whole suite.
+FITS = ("-k", "maximum_likelihood")
+
+
+def run(*command, cwd=None, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
+    done = subprocess.run(
+        command, cwd=cwd, env=inherited | environment, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+class Environment:
+    """A virtual environment with the tests' dependencies, and a copy of the tests."""
+
+    def __init__(self, folder):
+        self.folder, self.python = folder, folder / "venv/bin/python"
+        run(sys.executable, "-m", "venv", folder / "venv")
+        self.pip("install", "--no-compile", "pytest", "scipy", "pandas")
+        shutil.copytree(PACKAGE / "tests", folder / "tests")
+
+    def pip(self, *arguments, **environment):
+        run(self.python, "-m", "pip", "--no-input", *arguments, cwd=self.folder, **environment)
+
+    def install(self, requirement, **environment):
+        self.pip("uninstall", "--yes", "offgrad")
+        self.pip("install", requirement, **environment)
+
+    def test(self, *arguments):
+        command = (self.python, "-m", "pytest", "-q", "tests", *arguments)
+        run(*command, cwd=self.folder, OFFGRAD_CACHE_DIR=CODE_CACHE)
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return Environment(tmp_path_factory.mktemp("python"))
+
+
+def build(kind, folder):
+    run(sys.executable, "-m", "build", kind, "--outdir", folder, PACKAGE, OFFGRAD_BUILD=BUILD)
+    (made,) = folder.iterdir()
+    return made
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    return build("--wheel", tmp_path_factory.mktemp("wheel"))
+
+
+def test_the_wheel_passes_the_package_s_tests(clean, wheel):
+    clean.install(wheel)
+    clean.test()
+
+
+def test_the_manual_s_examples_run(clean, wheel):
+    clean.install(wheel)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    checked = [block + "assert np.isfinite(r.value)\n" for block in blocks]
+    assert checked
+    run(clean.python, "-c", "".join(checked), cwd=ROOT, OFFGRAD_CACHE_DIR=CODE_CACHE)
+
+
+def test_the_wheel_serves_the_command_stan_and_c(clean, wheel, tmp_path):
+    clean.install(wheel)
+    prefix = Path(run(clean.python, "-c", "import offgrad; print(offgrad.PREFIX)").strip())
+    assert clean.folder.resolve() in prefix.parents
+    assert "cpu: works" in run(clean.folder / "venv/bin/offgrad", "info", OFFGRAD_BACKEND="cpu")
+    for header in (ROOT / "stan-integration").iterdir():
+        assert (prefix / "include/offgrad/stan" / header.name).read_text() == header.read_text()
+    module = "lib/offgrad/cuda.so"
+    assert (prefix / module).exists() == (ROOT / BUILD / module).exists()
+
+    search = str(prefix / "lib/pkgconfig")
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "offgrad", PKG_CONFIG_PATH=search))
+    run("cc", ROOT / "examples/decay.c", *flags, "-o", tmp_path / "decay")
+    assert "d_sigma" in run(tmp_path / "decay")
+
+
+def test_the_sdist_builds_by_itself(clean, tmp_path):
+    clean.install(build("--sdist", tmp_path), CFLAGS="-O0")
+    clean.test(*FITS)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
+def test_a_git_url_builds_even_without_cuda(clean):
+    commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
+    url = f"git+{ROOT.as_uri()}@{commit}#subdirectory=ffi/python"
+    clean.install(url, CFLAGS="-O0", CUDA_HOME="")
+    clean.test(*FITS)
