@@ -99,8 +99,12 @@ def test_the_sdist_builds_by_itself(clean, tmp_path):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
-def test_a_git_url_builds_even_without_cuda(clean):
-    commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
-    url = f"git+{ROOT.as_uri()}@{commit}#subdirectory=ffi/python"
-    clean.install(url, CFLAGS="-O0", CUDA_HOME="")
+def test_a_git_url_builds_even_without_cuda(clean, tmp_path):
+    # A repository of its own, since pip's filtered clone of a shallow one fetches without end.
+    run("git", "init", "--quiet", tmp_path)
+    git = ("git", f"--git-dir={tmp_path}/.git", "-c", "user.name=test", "-c", "user.email=test")
+    tracked = run("git", "ls-files", "-z", cwd=ROOT).rstrip("\0").split("\0")
+    run(*git, "add", "--force", "--", *tracked, cwd=ROOT)
+    run(*git, "commit", "--quiet", "--no-gpg-sign", "--message=Snapshot", cwd=ROOT)
+    clean.install(f"git+{tmp_path.as_uri()}#subdirectory=ffi/python", CFLAGS="-O0", CUDA_HOME="")
     clean.test(*FITS)
