@@ -14,7 +14,7 @@ static value *new_int(lowering *lower, int number) {
   return value_scalar(lower, graph_int(lower->graph, number));
 }
 
-static int known_size(lowering *lower, const expression *call, value *size) {
+int builtin_known_size(lowering *lower, const expression *call, value *size) {
   return lower_constant(lower, call->location, value_nodes(lower, size)[0], "a size");
 }
 
@@ -135,15 +135,20 @@ static value *set_diagonal(lowering *lower, const expression *call, value **argu
 
 /* Building and rearranging */
 
+void builtin_repeated_dims(lowering *lower, const expression *call, value **arguments, int *dims) {
+  const value *item = arguments[0];
+  int added = call->operand_count - 1;
+  bool adds_columns = call->type.array_rank == 0 && item->rank == 1;
+  for (int i = 0; i < added; i++)
+    dims[i + adds_columns] = builtin_known_size(lower, call, arguments[i + 1]);
+  for (int i = 0; i < item->rank; i++) dims[adds_columns ? i : added + i] = item->dims[i];
+}
+
 /* The first argument again and again. The others are the sizes of the new dimensions. */
 static value *repeat(lowering *lower, const expression *call, value **arguments) {
   value *item = arguments[0];
   int dims[LANG_MAX_RANK] = {0};
-  int added = call->operand_count - 1;
-  bool adds_columns = call->type.array_rank == 0 && item->rank == 1;
-  for (int i = 0; i < added; i++)
-    dims[i + adds_columns] = known_size(lower, call, arguments[i + 1]);
-  for (int i = 0; i < item->rank; i++) dims[adds_columns ? i : added + i] = item->dims[i];
+  builtin_repeated_dims(lower, call, arguments, dims);
   value *repeated = value_new(lower, call->type, dims);
   item = value_convert(lower, item, call->type);
   for (int start = 0; start < repeated->size; start += item->size)
@@ -162,7 +167,8 @@ static value *reshape(lowering *lower, const expression *call, value **arguments
     return view;
   }
   int dims[] = {arguments[0]->size, 1};
-  for (int i = 1; i < call->operand_count; i++) dims[i - 1] = known_size(lower, call, arguments[i]);
+  for (int i = 1; i < call->operand_count; i++)
+    dims[i - 1] = builtin_known_size(lower, call, arguments[i]);
   value *reshaped = value_new(lower, call->type, dims);
   if (reshaped->size != arguments[0]->size) builtin_mismatch(lower, call, arguments[0], reshaped);
   copy_into(lower, reshaped, 0, arguments[0]);
@@ -203,7 +209,8 @@ static value *append(lowering *lower, const expression *call, value **arguments)
 
 /* The integers from 1 to the argument. */
 static value *count_up(lowering *lower, const expression *call, value **arguments) {
-  value *counted = value_new(lower, call->type, (int[]){known_size(lower, call, arguments[0])});
+  value *counted =
+      value_new(lower, call->type, (int[]){builtin_known_size(lower, call, arguments[0])});
   for (int i = 0; i < counted->size; i++) counted->nodes[i] = graph_int(lower->graph, i + 1);
   return counted;
 }

@@ -13,10 +13,6 @@ static value *matrix_shape(lowering *lower, lang_type type, int rows, int column
   return field_shape(lower, type, (int[]){type.base == LANG_ROW_VECTOR ? columns : rows, columns});
 }
 
-static int known_size(lowering *lower, const expression *call, value *size) {
-  return lower_constant(lower, call->location, value_nodes(lower, size)[0], "a size");
-}
-
 static lang_node entry(lowering *lower, value *matrix, lang_node row, lang_node column) {
   lang_graph *graph = lower->graph;
   if (matrix->array < 0 || matrix->rank != 2)
@@ -102,11 +98,7 @@ static value *multiply(lowering *lower, const expression *call, value *left, val
 static value *repeat(lowering *lower, const expression *call, value **arguments) {
   value *item = arguments[0];
   int dims[LANG_MAX_RANK] = {0};
-  int added = call->operand_count - 1;
-  bool adds_columns = call->type.array_rank == 0 && item->rank == 1;
-  for (int i = 0; i < added; i++)
-    dims[i + adds_columns] = known_size(lower, call, arguments[i + 1]);
-  for (int i = 0; i < item->rank; i++) dims[adds_columns ? i : added + i] = item->dims[i];
+  builtin_repeated_dims(lower, call, arguments, dims);
   value *shape = field_shape(lower, call->type, dims);
   if (!field_is_large(lower, shape)) return NULL;
   lang_node position = item->size == 1
@@ -118,7 +110,8 @@ static value *repeat(lowering *lower, const expression *call, value **arguments)
 static value *reshape(lowering *lower, const expression *call, value **arguments) {
   value *original = arguments[0];
   int dims[] = {original->size, 1};
-  for (int i = 1; i < call->operand_count; i++) dims[i - 1] = known_size(lower, call, arguments[i]);
+  for (int i = 1; i < call->operand_count; i++)
+    dims[i - 1] = builtin_known_size(lower, call, arguments[i]);
   value *shape = field_shape(lower, call->type, dims);
   if (shape->size != original->size) builtin_mismatch(lower, call, original, shape);
   if (original->array < 0 || original->rank != 1)
@@ -192,7 +185,8 @@ value *field_apply(lowering *lower, const expression *call, value **arguments) {
   if (word_is_in(call->name, "append_array append_col"))
     return append(lower, call, arguments[0], arguments[1]);
   if (strcmp(call->name, "count_up__") == 0) {
-    value *shape = field_shape(lower, call->type, (int[]){known_size(lower, call, arguments[0])});
+    value *shape =
+        field_shape(lower, call->type, (int[]){builtin_known_size(lower, call, arguments[0])});
     return field_new(lower, shape, with_int(lower, OP_ADD, lower->fields->position, 1));
   }
   if (strcmp(call->name, "multiply") == 0) {
