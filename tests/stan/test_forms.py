@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import stan_runs
+from random_arrays import uniform_from
 
 MODEL = Path(__file__).parent / "models/forms.stan"
 FORMS = {
@@ -31,13 +32,7 @@ M, T, N = 5, 6, 23
 COUNTS = [3, 1, 0, 4, 2]
 R = sum(COUNTS)
 noise = random.Random(2)
-
-
-def uniform(low, high, *dims):
-    if not dims:
-        return noise.uniform(low, high)
-    return [uniform(low, high, *dims[1:]) for _ in range(dims[0])]
-
+uniform = uniform_from(noise)
 
 DATA = {
     "M": M,

@@ -8,6 +8,7 @@ import pytest
 
 import stan_runs
 from cmdstan import CmdStanError
+from random_arrays import uniform_from
 
 MODEL = Path(__file__).parent / "models/glm_forms.stan"
 FORMS = {
@@ -33,11 +34,7 @@ FORMS = {
 def problem(form, n=23, k=4):
     """The model's data and parameters."""
     source = random.Random(5)
-
-    def uniform(low, high, *dims):
-        if not dims:
-            return source.uniform(low, high)
-        return [uniform(low, high, *dims[1:]) for _ in range(dims[0])]
+    uniform = uniform_from(source)
 
     counts = [source.randrange(12) for _ in range(n)]
     data = {

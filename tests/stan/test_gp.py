@@ -8,6 +8,7 @@ import pytest
 
 import stan_runs
 from cmdstan import CmdStanError
+from random_arrays import uniform_from
 
 MODEL = Path(__file__).parent / "models/gp_forms.stan"
 # A built-in's number in the model, and the numbers of hyperparameters that it may have.
@@ -44,11 +45,7 @@ COUNTS = {"small": [7, 1, 0, 12, 3], "large": [150, 1, 0, 33, 19]}
 def problem(form, size="small", kernel=0, hyperparameters=6, new_points=7, noise_per_group=False):
     """The model's data and parameters."""
     source = random.Random(5)
-
-    def uniform(low, high, *dims):
-        if not dims:
-            return source.uniform(low, high)
-        return [uniform(low, high, *dims[1:]) for _ in range(dims[0])]
+    uniform = uniform_from(source)
 
     counts = COUNTS[size]
     n, groups = sum(counts), len(counts)
