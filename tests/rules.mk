@@ -59,10 +59,14 @@ check-races: ## eight threads on shared data and plans, under ThreadSanitizer
 	@OFFGRAD_BACKEND=cpu TSAN_OPTIONS=halt_on_error=1 \
 	  WRAPPER="$$(setarch -R true 2> /dev/null && echo setarch -R)" $(RUN) $(RACES)
 
+# A folder of tests may have rules of its own, which add targets to CHECKS.
+CHECKS := check check-gpu check-emulated check-races
+include $(wildcard tests/*/rules.mk)
+
 test: ## install what is missing, then run all tests: C, GPU, MPI, Python and Stan
 	BUILD=$(BUILD) scripts/install-dependencies.sh test
 	$(MAKE) -s -j$(JOBS) test-programs
-	$(MAKE) -s check check-gpu check-emulated check-races
+	$(MAKE) -s $(CHECKS)
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest tests
 
 SOURCES = $(shell find include src gpu mpi stan-integration ffi/python/offgrad tests bench examples -type f \
