@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "ode/large.h"
+#include "ode/rollback.h"
 
 enum { MAX_MEMBERS = 1 << 30, DEFAULT_MAX_STEPS = 100000 };
 static const double DEFAULT_TOLERANCE = 1e-6;
@@ -188,11 +189,12 @@ static ofg_status build(ofg_plan *base, const void *given) {
   TRY(ode_bind_functions(plan, spec));
   if (plan->is_large) {
     TRY(large_prepare(plan, spec));
-    return upload(plan, spec);
+  } else {
+    TRY(plan_choose_device(base, (double)spec->members / GPU_MEMBERS, WEAK_GPU_FACTOR));
+    TRY(ode_schedule_doses(plan, &spec->doses));
+    TRY(ode_derive_equations(plan));
   }
-  TRY(plan_choose_device(base, (double)spec->members / GPU_MEMBERS, WEAK_GPU_FACTOR));
-  TRY(ode_schedule_doses(plan, &spec->doses));
-  TRY(ode_derive_equations(plan));
+  TRY(ode_set_mark(plan, &(ode_mark){0})); /* arithmetic on nodes reports no failure itself */
   return upload(plan, spec);
 }
 

@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "core/memory.h"
 #include "ode/large.h"
+#include "ode/rollback.h"
 
 /* The most components that one solve carries, if a state and one column do not exceed it. On a GPU
  * each takes 18 of a thread's 255 registers; on the CPU the bound is the time to compile. */
@@ -80,14 +81,18 @@ static ofg_status compile(ode_plan *plan, ode_variant *variant) {
 }
 
 static ofg_status add_variant(ode_plan *plan, int form, uint64_t wanted) {
+  ode_mark mark;
+  TRY(ode_set_mark(plan, &mark));
   ode_variant *variant = memory_new(1, sizeof *variant);
   if (!variant) return OFG_ERROR_MEMORY;
   *variant = (ode_variant){.next = plan->variants, .form = form, .wanted = wanted};
   ofg_status status = compile(plan, variant);
-  if (status == OFG_OK)
+  if (status == OFG_OK) {
     plan->variants = variant;
-  else
-    memory_free(variant);
+    return OFG_OK;
+  }
+  ode_roll_back(&mark);
+  memory_free(variant);
   return status;
 }
 

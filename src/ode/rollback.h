@@ -1,0 +1,25 @@
+/* Every variant adds its derivatives to the plan's graphs, and a graph that has run out of memory
+ * or past a limit stays failed. So a variant that fails is taken out of them again. */
+#ifndef OFG_ODE_ROLLBACK_H
+#define OFG_ODE_ROLLBACK_H
+
+#include "ode/ode.h"
+
+enum { ODE_GRAPHS = 4 };
+
+typedef struct ode_mark {
+  struct {
+    lang_graph *graph;
+    int nodes;
+    int arrays;
+    int loops;
+  } each[ODE_GRAPHS];
+} ode_mark;
+
+/* Notes how far the graphs have come. It fails if one of them has. */
+ofg_status ode_set_mark(const ode_plan *plan, ode_mark *mark);
+
+/* Only derivatives and emission may have come in between. */
+void ode_roll_back(const ode_mark *mark);
+
+#endif
