@@ -35,6 +35,12 @@ void ofg_context_destroy(ofg_context *context);
  *   profile    1 prints what each plan cost on stderr, when the context or the process ends */
 ofg_status ofg_context_set(ofg_context *context, const char *key, const char *value);
 
+/* Stops the evaluations and requests that are now running on the context's plans. They end with
+ * OFG_ERROR_INTERRUPTED, and their outputs mean nothing. The plans stay usable, and later calls are
+ * not affected. What a GPU has been given, it finishes first. NULL does nothing. This returns at
+ * once, and is safe in a signal handler. */
+void ofg_context_interrupt(ofg_context *context);
+
 /* Reads a counter. All but the last two only grow.
  *
  *   evaluations          calls that reached a back end

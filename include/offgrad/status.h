@@ -11,30 +11,30 @@ extern "C" {
 #define OFG_VERSION "0.1.0"
 
 /* Codes 1 to 99 reject: these parameter values are bad, and a sampler should move on. Codes from
- * 100 are fatal: the call or the machine is wrong. A code keeps its number for ever. */
-#define OFG_STATUS_LIST(X)                                                                         \
-  X(OFG_OK, 0, "success")                                                                          \
-  X(OFG_REJECT_NOT_FINITE, 1, "a parameter or a result is not finite")                             \
-  X(OFG_REJECT_NOT_POSITIVE_DEFINITE, 2, "a matrix is not positive definite")                      \
-  X(OFG_REJECT_DOMAIN, 3, "a value is outside a function's domain")                                \
-  X(OFG_REJECT_TOO_MANY_STEPS, 4, "the solver reached its step limit")                             \
-  X(OFG_REJECT_STEP_TOO_SMALL, 5, "the solver's step size vanished")                               \
-  X(OFG_REJECT_INCONSISTENT, 6, "the algebraic equations could not be solved")                     \
-  X(OFG_ERROR_ARGUMENT, 100, "an argument is invalid")                                             \
-  X(OFG_ERROR_SHAPE, 101, "an array has the wrong shape")                                          \
-  X(OFG_ERROR_UID, 102, "a UID already names other data")                                          \
-  X(OFG_ERROR_MODEL, 103, "the Stan source is wrong")                                              \
-  X(OFG_ERROR_UNSUPPORTED, 104, "the Stan source uses a construct outside the subset")             \
-  X(OFG_ERROR_LIMIT, 105, "a size is past a stated limit")                                         \
-  X(OFG_ERROR_COMPILER, 106, "code could not be compiled or loaded")                               \
-  X(OFG_ERROR_BACKEND, 107, "the back end is not available")                                       \
-  X(OFG_ERROR_MEMORY, 108, "out of memory")                                                        \
-  X(OFG_ERROR_DEVICE, 109, "the GPU reported a fault")                                             \
-  X(OFG_ERROR_FORK, 110, "CUDA was started before this process was forked")
-
-#define OFG_STATUS_ENUMERATOR(name, code, text) name = (code),
-enum { OFG_STATUS_LIST(OFG_STATUS_ENUMERATOR) OFG_FIRST_FATAL = 100 };
-#undef OFG_STATUS_ENUMERATOR
+ * 100 are fatal: the call or the machine is wrong. A code keeps its number for ever, and
+ * later versions may add codes of either kind. */
+enum {
+  OFG_OK = 0,
+  OFG_REJECT_NOT_FINITE = 1,            /* a parameter or a result is not finite */
+  OFG_REJECT_NOT_POSITIVE_DEFINITE = 2, /* a matrix is not positive definite */
+  OFG_REJECT_DOMAIN = 3,                /* a value is outside a function's domain */
+  OFG_REJECT_TOO_MANY_STEPS = 4,        /* the solver reached its step limit */
+  OFG_REJECT_STEP_TOO_SMALL = 5,        /* the solver's step size vanished */
+  OFG_REJECT_INCONSISTENT = 6,          /* the algebraic equations could not be solved */
+  OFG_FIRST_FATAL = 100,
+  OFG_ERROR_ARGUMENT = 100,    /* an argument is invalid */
+  OFG_ERROR_SHAPE = 101,       /* an array has the wrong shape */
+  OFG_ERROR_UID = 102,         /* a UID already names other data */
+  OFG_ERROR_MODEL = 103,       /* the Stan source is wrong */
+  OFG_ERROR_UNSUPPORTED = 104, /* the Stan source uses a construct outside the subset */
+  OFG_ERROR_LIMIT = 105,       /* a size is past a stated limit */
+  OFG_ERROR_COMPILER = 106,    /* code could not be compiled or loaded */
+  OFG_ERROR_BACKEND = 107,     /* the back end is not available */
+  OFG_ERROR_MEMORY = 108,      /* out of memory */
+  OFG_ERROR_DEVICE = 109,      /* the GPU reported a fault */
+  OFG_ERROR_FORK = 110,        /* CUDA was started before this process was forked */
+  OFG_ERROR_INTERRUPTED = 111  /* ofg_context_interrupt stopped the evaluation */
+};
 
 typedef int32_t ofg_status;
 

@@ -43,6 +43,7 @@ typedef struct compile_request {
   const char *source;
   const char *cc;        /* the setting of that name */
   const char *directory; /* private, for temporary files */
+  int group;             /* the process group for any program that is run, or 0 */
 } compile_request;
 
 typedef enum memory_kind {

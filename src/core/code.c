@@ -2,14 +2,13 @@
  *
  * A file is named by the hash of its source, compiler, flags and target, and holds the binary and
  * then a checksum of the name's hash and the binary. It appears by atomic rename, since chains race
- * for it. The directory is disposable: if it cannot be trusted or written, a temporary one serves.
+ * for it. The directory is disposable: if it cannot be trusted or written, the workshop's serves.
  */
 #include "core/code.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,31 +16,18 @@
 #include "core/embedded.h"
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/interrupt.h"
 #include "core/memory.h"
+#include "core/trust.h"
+#include "core/workshop.h"
 
-enum { MAX_BINARY_BYTES = 1 << 30, PATH_BYTES = SETTING_BYTES + 64 };
+enum { MAX_BINARY_BYTES = 1 << 30, PATH_BYTES = WORKSHOP_PATH_BYTES + 64 };
 
 typedef struct loaded_code {
   struct loaded_code *next;
   digest key;
   backend_code *code;
 } loaded_code;
-
-static bool is_private(const char *path) {
-  struct stat info;
-  return !stat(path, &info) && info.st_uid == geteuid() && !(info.st_mode & (S_IWGRP | S_IWOTH));
-}
-
-static bool prepare_directory(const char *path) {
-  char partial[SETTING_BYTES];
-  for (size_t end = 1; end <= strlen(path); end++) {
-    if (path[end] && path[end] != '/') continue;
-    memcpy(partial, path, end);
-    partial[end] = '\0';
-    mkdir(partial, S_IRWXU);
-  }
-  return is_private(path);
-}
 
 static void file_path(const char *directory, digest key, char *path) {
   snprintf(path, PATH_BYTES, "%s/%016llx%016llx", directory, (unsigned long long)key.high,
@@ -52,73 +38,72 @@ static uint64_t checksum(digest key, const text *binary) {
   return hash_bytes(key, binary->bytes, binary->length).low;
 }
 
-static bool read_binary(const char *path, digest key, text *binary) {
+/* Any failure but for want of memory means that the code is to be compiled again. */
+static ofg_status load_cached(device *on, const char *path, text *binary, loaded_code *entry) {
   uint64_t stored = 0;
-  if (!is_private(path) || text_append_file(binary, path, MAX_BINARY_BYTES) ||
-      binary->length <= sizeof stored)
-    return false;
+  int error = trust_own_file(path) ? text_append_file(binary, path, MAX_BINARY_BYTES) : ENOENT;
+  TRY(text_status(binary));
+  if (error || binary->length <= sizeof stored) return OFG_ERROR_COMPILER;
   binary->length -= sizeof stored;
   memcpy(&stored, binary->bytes + binary->length, sizeof stored);
-  return stored == checksum(key, binary);
+  if (stored != checksum(entry->key, binary)) return OFG_ERROR_COMPILER;
+  return on->table->load(on->handle, path, binary, &entry->code);
 }
 
-static ofg_status write_binary(const char *path, digest key, const text *binary) {
-  char temporary[PATH_BYTES + 8];
-  snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
+/* Writes the file `draft`, which then becomes `path`. */
+static ofg_status store(const char *draft, const char *path, digest key, const text *binary) {
   uint64_t sum = checksum(key, binary);
-  int file = mkstemp(temporary);
+  int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   errno = file < 0 ? errno : ENOSPC; /* a short write sets no errno */
   bool written = file >= 0 && write(file, binary->bytes, binary->length) == (long)binary->length &&
                  write(file, &sum, sizeof sum) == sizeof sum;
   if (file >= 0 && close(file)) written = false;
-  if (written && !rename(temporary, path)) return OFG_OK;
+  if (written && !rename(draft, path)) return OFG_OK;
   ofg_status status = fail(OFG_ERROR_COMPILER, "cannot write %s: %s", path, strerror(errno));
-  if (file >= 0) unlink(temporary);
+  if (file >= 0) unlink(draft);
   return status;
 }
 
-static ofg_status store_and_load(device *on, const char *path, const text *binary,
-                                 loaded_code *entry) {
-  TRY(write_binary(path, entry->key, binary));
+static ofg_status store_and_load(device *on, const workshop *shop, const char *cache,
+                                 const text *binary, loaded_code *entry) {
+  char path[PATH_BYTES];
+  if (cache) file_path(cache, entry->key, path);
+  if (cache && store(shop->draft, path, entry->key, binary) == OFG_OK &&
+      on->table->load(on->handle, path, binary, &entry->code) == OFG_OK)
+    return OFG_OK;
+  file_path(shop->directory, entry->key, path);
+  TRY(store(path, path, entry->key, binary));
   return on->table->load(on->handle, path, binary, &entry->code);
 }
 
-/* `cached` is the file to write in the cache directory, or NULL. */
-static ofg_status compile(device *on, const settings *chosen, const char *source,
-                          const char *cached, loaded_code *entry) {
-  const char *parent = getenv("TMPDIR");
-  char directory[SETTING_BYTES];
-  snprintf(directory, sizeof directory, "%s/offgrad-XXXXXX", parent && *parent ? parent : "/tmp");
-  if (!mkdtemp(directory))
-    return fail(OFG_ERROR_COMPILER, "cannot make the temporary directory %s: %s", directory,
-                strerror(errno));
+/* `cache` is the cache directory, or NULL. */
+static ofg_status compile(device *on, const settings *chosen, const char *source, const char *cache,
+                          loaded_code *entry) {
+  workshop shop;
+  TRY(interrupt_status());
+  TRY(workshop_open(&shop, cache));
   text binary = {0};
   on->context->counters.compilations++;
-  ofg_status status =
-      on->table->compile(on->handle, &(compile_request){source, chosen->cc, directory}, &binary);
-  if (status == OFG_OK && (!cached || store_and_load(on, cached, &binary, entry) != OFG_OK)) {
-    char path[PATH_BYTES];
-    file_path(directory, entry->key, path);
-    status = store_and_load(on, path, &binary, entry);
-    unlink(path);
-  }
-  rmdir(directory);
+  compile_request request = {source, chosen->cc, shop.directory, shop.group};
+  ofg_status status = on->table->compile(on->handle, &request, &binary);
+  if (status == OFG_OK) status = store_and_load(on, &shop, cache, &binary, entry);
+  workshop_close(&shop);
   text_free(&binary);
   return status;
 }
 
 static ofg_status load_or_compile(device *on, const settings *chosen, const char *source,
                                   loaded_code *entry) {
-  if (!prepare_directory(chosen->cache_dir)) return compile(on, chosen, source, NULL, entry);
+  const char *cache = chosen->cache_dir;
+  if (!*cache || !trust_own_directory(cache)) return compile(on, chosen, source, NULL, entry);
   char path[PATH_BYTES];
-  file_path(chosen->cache_dir, entry->key, path);
+  file_path(cache, entry->key, path);
   text binary = {0};
-  bool hit = read_binary(path, entry->key, &binary) &&
-             on->table->load(on->handle, path, &binary, &entry->code) == OFG_OK;
+  ofg_status status = load_cached(on, path, &binary, entry);
   text_free(&binary);
-  if (!hit) return compile(on, chosen, source, path, entry);
-  on->context->counters.code_cache_hits++;
-  return OFG_OK;
+  on->context->counters.code_cache_hits += status == OFG_OK;
+  if (status == OFG_OK || status == OFG_ERROR_MEMORY) return status;
+  return compile(on, chosen, source, cache, entry);
 }
 
 static ofg_status find_code(device *on, const settings *chosen, const char *source, digest key,

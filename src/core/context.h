@@ -34,6 +34,7 @@ enum { CHECKED_BYTES = 64000000 };
 
 struct ofg_context {
   atomic_int references;
+  atomic_uint interrupts; /* so far */
   struct {
 #define COUNTER_FIELD(name) _Atomic int64_t name;
     COUNTER_LIST(COUNTER_FIELD)

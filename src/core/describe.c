@@ -4,6 +4,7 @@
 #include "core/code.h"
 #include "core/error.h"
 #include "core/gate.h"
+#include "core/trust.h"
 #include "core/workspace.h"
 
 static ofg_status run_probe(workspace *space, backend_kernel *kernel) {
@@ -52,6 +53,8 @@ static ofg_status describe(ofg_context *context, char *report, int64_t capacity)
   text_printf(&out, "offgrad %s\nback end: ", OFG_VERSION);
   text_printf(&out, choices[chosen.backend], chosen.gpu);
   text_printf(&out, "\ncode cache: %s\n", *chosen.cache_dir ? chosen.cache_dir : "none");
+  if (*chosen.cache_dir && !trust_own_directory(chosen.cache_dir))
+    text_printf(&out, "  not used, so each run compiles again: %s\n", ofg_last_error());
   try_device(context, &chosen, -1, &out);
 
   const backend_table *cuda = NULL;

@@ -183,7 +183,7 @@ ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status) {
   profile_add(plan->context, plan->row, &space->costs);
   if (status != OFG_OK) workspace_drain(space);
   /* Left half made, it would hold memory, and be chosen over a whole one. */
-  if (status == OFG_ERROR_MEMORY) {
+  if (status == OFG_ERROR_MEMORY || status == OFG_ERROR_INTERRUPTED) {
     free_workspace(plan, space);
     return status;
   }

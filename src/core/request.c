@@ -10,6 +10,7 @@
 #include "core/clock.h"
 #include "core/error.h"
 #include "core/gate.h"
+#include "core/interrupt.h"
 #include "core/memory.h"
 #include "core/thread.h"
 
@@ -19,6 +20,7 @@ typedef struct evaluation {
   ofg_plan *plan;
   workspace *space;
   void *checked;
+  interrupt_watch watch;
 } evaluation;
 
 typedef enum request_state {
@@ -90,7 +92,11 @@ static ofg_status run_phase(const evaluation *work, const char *phase,
   int64_t began = clock_nanoseconds();
   device_push_range(on, work->name);
   device_push_range(on, phase);
+  interrupt_adopt(work->watch);
   ofg_status status = run(work->checked, work->space);
+  /* Whatever the phase made of it, work may have been left out. */
+  if (interrupt_has_reached(work->watch)) status = interrupt_status();
+  interrupt_adopt((interrupt_watch){0});
   device_pop_range(on);
   device_pop_range(on);
   work->space->costs.nanoseconds += clock_nanoseconds() - began;
@@ -193,8 +199,13 @@ static ofg_status check_process(const device *on) {
 static ofg_status evaluate(const evaluation_kind *kind, ofg_plan *plan, const void *call, int form,
                            void *checked, dispatch *how) {
   TRY(plan_check_kind(plan, kind->plan));
-  evaluation work = {.kind = kind, .plan = plan_for_thread(plan), .checked = checked};
+  evaluation work = {.kind = kind,
+                     .plan = plan_for_thread(plan),
+                     .checked = checked,
+                     .watch = interrupt_watch_from_now(plan->context)};
+  interrupt_adopt(work.watch); /* reading may compile */
   ofg_status status = kind->read(work.plan, call, form, checked, how);
+  interrupt_adopt((interrupt_watch){0});
   if (how->request) *how->request = NULL;
   TRY(status);
   TRY(check_dispatch(plan, how));

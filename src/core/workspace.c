@@ -7,6 +7,7 @@
 #include "core/array.h"
 #include "core/counts.h"
 #include "core/error.h"
+#include "core/interrupt.h"
 #include "core/memory.h"
 
 /* Up to this many bytes, a kernel's own reads or writes of host memory cost less than a copy. */
@@ -204,4 +205,7 @@ ofg_status channel_submit(channel *on) {
   return OFG_OK;
 }
 
-ofg_status channel_finish(channel *on) { return on->device->table->finish(on->queue); }
+ofg_status channel_finish(channel *on) {
+  TRY(on->device->table->finish(on->queue));
+  return interrupt_status();
+}

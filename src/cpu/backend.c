@@ -8,6 +8,7 @@
 
 #include "core/counts.h"
 #include "core/error.h"
+#include "core/interrupt.h"
 #include "core/memory.h"
 #include "cpu/compiler.h"
 #include "cpu/lu.h"
@@ -77,7 +78,12 @@ static ofg_status cpu_load(backend_device *cpu, const char *path, const text *bi
   (void)cpu;
   (void)binary;
   *code = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  return *code ? OFG_OK : fail(OFG_ERROR_COMPILER, "cannot load compiled code: %s", dlerror());
+  if (!*code) return fail(OFG_ERROR_COMPILER, "cannot load compiled code: %s", dlerror());
+  /* Code whose blocks may run for long has this pointer. Another context may have set it. */
+  typedef bool question(void);
+  question *_Atomic *is_interrupted = dlsym(*code, "ofg_is_interrupted");
+  if (is_interrupted) *is_interrupted = interrupt_has_come;
+  return OFG_OK;
 }
 
 static void cpu_unload(backend_device *cpu, backend_code *code) {
@@ -112,12 +118,12 @@ static ofg_status cpu_launch(backend_queue *queue, backend_kernel *kernel, const
   int threads = shape->is_light ? 1 : queue->threads;
   if (run != tiles_run_task) {
     pool_run(queue->workers, threads, run, job, shape->blocks);
-    return OFG_OK;
+    return interrupt_status();
   }
   tiles_enter();
   pool_run(queue->workers, (int)smaller(threads, tiles_most_threads()), run, job, shape->blocks);
   tiles_leave();
-  return OFG_OK;
+  return interrupt_status();
 }
 
 static ofg_status cpu_finish(backend_queue *queue) {
@@ -133,7 +139,7 @@ static ofg_status cpu_lu_bytes(backend_queue *queue, int n, int64_t *bytes) {
 
 static ofg_status cpu_lu_factor(backend_queue *queue, int n, double *matrix, void *work) {
   lu_decompose(queue->workers, queue->threads, n, matrix, work);
-  return OFG_OK;
+  return interrupt_status();
 }
 
 static ofg_status cpu_lu_solve(backend_queue *queue, int n, const double *matrix, void *work,

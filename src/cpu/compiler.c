@@ -4,18 +4,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/interrupt.h"
+#include "core/memory.h"
 #include "cpu/machine.h"
 
-enum { MAX_OUTPUT_BYTES = 1 << 30 };
+enum { MAX_OUTPUT_BYTES = 1 << 30, POLL_NANOSECONDS = 1000000 };
 
 /* Nothing here reorders arithmetic or assumes that numbers are finite. GCC would merge a sine and a
  * cosine into a call that it cannot vectorise, unless they are not its built-ins. */
@@ -78,21 +82,62 @@ static ofg_status write_file(const char *path, const char *content) {
   return written ? OFG_OK : fail(OFG_ERROR_COMPILER, "cannot write %s: %s", path, strerror(errno));
 }
 
-static ofg_status run(const char *const *arguments, const char *log) {
+/* The caller's environment, but with `entry` for TMPDIR. */
+static char **environment_with(char *entry) {
+  size_t count = 0;
+  while (environ && environ[count]) count++;
+  char **copy = memory_new(count + 2, sizeof *copy);
+  if (!copy) return NULL;
+  copy[0] = entry;
+  for (size_t i = 0, kept = 1; i < count; i++)
+    if (strncmp(environ[i], "TMPDIR=", strlen("TMPDIR=")) != 0) copy[kept++] = environ[i];
+  return copy;
+}
+
+/* Returns 0, or the errno. The library's own threads block signals, which a child must not. */
+static int spawn(const char *const *arguments, char **environment, int group, const char *log,
+                 pid_t *child) {
+  sigset_t signals;
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, (short)(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                                (group ? POSIX_SPAWN_SETPGROUP : 0)));
+  posix_spawnattr_setpgroup(&attributes, group);
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigaddset(&signals, SIGTERM);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  int error = posix_spawn(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
+  int error = posix_spawn(child, arguments[0], &actions, &attributes, (char *const *)arguments,
+                          environment);
   posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
+  return error;
+}
+
+static ofg_status run(const char *const *arguments, const compile_request *request,
+                      const char *log) {
+  char temporary[PATH_MAX];
+  snprintf(temporary, sizeof temporary, "TMPDIR=%s", request->directory);
+  char **environment = environment_with(temporary);
+  if (!environment) return OFG_ERROR_MEMORY;
+  pid_t child = 0;
+  int error = spawn(arguments, environment, request->group, log, &child);
+  memory_free(environment);
   if (error)
     return fail(OFG_ERROR_COMPILER, "cannot run the C compiler %s: %s", arguments[0],
                 strerror(error));
   /* A host that ignores SIGCHLD leaves no status; the missing output then tells of a failure. */
   int result = 0;
-  while (waitpid(child, &result, 0) < 0 && errno == EINTR) continue;
+  while (waitpid(child, &result, WNOHANG) == 0) {
+    if (interrupt_has_come()) kill(child, SIGKILL);
+    nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
+  }
+  TRY(interrupt_status());
   if (WIFEXITED(result) && WEXITSTATUS(result) == 0) return OFG_OK;
   text said = {0};
   text_append_file(&said, log, ERROR_BYTES);
@@ -115,14 +160,11 @@ ofg_status cpu_compile(backend_device *cpu, const compile_request *request, text
   const char *arguments[FLAGS + 6] = {compiler, source, "-o", object, "-lm"};
   memcpy(arguments + 5, flags, sizeof flags);
 
-  ofg_status status = write_file(source, request->source);
-  if (status == OFG_OK) status = run(arguments, log);
-  int error = status == OFG_OK ? text_append_file(binary, object, MAX_OUTPUT_BYTES) : 0;
-  if (error)
-    status =
-        fail(OFG_ERROR_COMPILER, "the C compiler %s left no output: %s", compiler, strerror(error));
-  unlink(source);
-  unlink(object);
-  unlink(log);
-  return status;
+  TRY(write_file(source, request->source));
+  TRY(run(arguments, request, log));
+  int error = text_append_file(binary, object, MAX_OUTPUT_BYTES);
+  TRY(text_status(binary));
+  if (!error) return OFG_OK;
+  return fail(OFG_ERROR_COMPILER, "the C compiler %s left no output: %s", compiler,
+              strerror(error));
 }

@@ -5,6 +5,7 @@
 #include <cblas.h>
 
 #include "core/counts.h"
+#include "core/interrupt.h"
 #include "cpu/tiles.h"
 
 /* OpenBLAS exports LAPACK, but declares it only through the separate LAPACKE package. */
@@ -49,7 +50,7 @@ void lu_decompose(pool *workers, int threads, int n, double *matrix, void *pivot
   blasint *rows = pivots;
   update_job job = {n, matrix, rows};
   tiles_enter();
-  for (; job.first < n; job.first += PANEL) {
+  for (; job.first < n && !interrupt_has_come(); job.first += PANEL) {
     job.width = (blasint)smaller(PANEL, n - job.first);
     blasint zero_pivot = 0; /* it shows in the solutions */
     dgetrf_(&(blasint){n - job.first}, &job.width, matrix + (ofg_index)job.first * (n + 1), &job.n,

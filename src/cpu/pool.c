@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "core/interrupt.h"
 #include "core/memory.h"
 #include "core/settings.h"
 #include "core/thread.h"
@@ -20,6 +21,7 @@ typedef struct launch {
   block_function *run;
   const void *job;
   ofg_index blocks;
+  interrupt_watch watch;
   _Atomic ofg_index started;
   int places; /* how many more workers may join */
   atomic_int helpers;
@@ -36,9 +38,13 @@ struct pool {
   pthread_t threads[MAX_THREADS];
 };
 
+/* A block that has been taken is always run, since later ones may wait for it. */
 static void work_through(launch *current) {
-  for (ofg_index block = current->started++; block < current->blocks; block = current->started++)
+  while (!interrupt_has_reached(current->watch)) {
+    ofg_index block = current->started++;
+    if (block >= current->blocks) return;
     current->run(current->job, block);
+  }
 }
 
 static void *worker(void *argument) {
@@ -54,6 +60,7 @@ static void *worker(void *argument) {
     }
     pthread_mutex_unlock(&workers->lock);
     if (open) {
+      interrupt_adopt(open->watch);
       work_through(open);
       open->helpers--;
     }
@@ -106,7 +113,8 @@ void pool_destroy(pool *workers) {
 
 void pool_run(pool *workers, int threads, block_function *run, const void *job, ofg_index blocks) {
   int places = (blocks < threads ? (int)blocks : threads) - 1;
-  launch current = {.run = run, .job = job, .blocks = blocks, .places = places};
+  launch current = {
+      .run = run, .job = job, .blocks = blocks, .watch = interrupt_own_watch(), .places = places};
   if (places <= 0) {
     work_through(&current);
     return;

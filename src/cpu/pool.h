@@ -13,7 +13,8 @@ ofg_status pool_create(pool **workers);
 void pool_destroy(pool *workers);
 
 /* Runs all blocks on up to `threads` threads, the caller's among them, and returns when they are
- * done. Blocks start in order. Any number of threads may call this at once. */
+ * done. Blocks start in order, and none after an interrupt. Any number of threads may call this at
+ * once. */
 void pool_run(pool *workers, int threads, block_function *run, const void *job, ofg_index blocks);
 
 #endif

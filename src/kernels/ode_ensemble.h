@@ -68,8 +68,18 @@ OFG_INLINE double ode_next_stop(const ode_progress *at) {
   return !ODE_HAS_STOPS ? at->span : STEPPER_INTERPOLATES ? at->stop : fmin(at->stop, at->due);
 }
 
+#ifdef __CUDACC__
+#define ODE_IS_INTERRUPTED(steps) false
+#else
+/* The CPU back end sets this when it loads the code. */
+bool (*_Atomic ofg_is_interrupted)(void);
+#define ODE_IS_INTERRUPTED(steps)                                                                  \
+  (__builtin_expect(((steps)&255) == 255, 0) && ofg_is_interrupted())
+#endif
+
 OFG_INLINE bool ode_is_spent(const ode_job *job, const ode_progress *at) {
-  return at->report.accepted_steps + at->report.rejected_steps >= job->max_steps;
+  int steps = at->report.accepted_steps + at->report.rejected_steps;
+  return steps >= job->max_steps || ODE_IS_INTERRUPTED(steps);
 }
 
 /* Sets up the next step. */

@@ -17,12 +17,14 @@ static ofg_status create_gp(ofg_context *context, ofg_plan **plan) {
   return ofg_gp_create(context, &spec, plan);
 }
 
-static void the_version_and_status_texts_match_the_header(UNUSED_STATE) {
+static void the_version_matches_the_header_and_each_status_has_a_text(UNUSED_STATE) {
   assert_string_equal(ofg_version(), OFG_VERSION);
-#define CHECK_TEXT(name, code, text) assert_string_equal(ofg_status_text(code), text);
-  OFG_STATUS_LIST(CHECK_TEXT)
-#undef CHECK_TEXT
-  assert_non_null(ofg_status_text(-1));
+  for (ofg_status status = -1; status <= OFG_ERROR_INTERRUPTED + 1; status++) {
+    bool is_code = (status >= OFG_OK && status <= OFG_REJECT_INCONSISTENT) ||
+                   (status >= OFG_FIRST_FATAL && status <= OFG_ERROR_INTERRUPTED);
+    assert_int_equal(strcmp(ofg_status_text(status), "unknown status") != 0, is_code);
+  }
+  assert_string_equal(ofg_status_text(OFG_ERROR_MEMORY), "out of memory");
 }
 
 static void bad_settings_are_named_and_change_nothing(UNUSED_STATE) {
@@ -189,7 +191,7 @@ static void a_struct_size_left_unset_is_refused(UNUSED_STATE) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TEST(the_version_and_status_texts_match_the_header),
+      TEST(the_version_matches_the_header_and_each_status_has_a_text),
       TEST(bad_settings_are_named_and_change_nothing),
       TEST(bad_settings_in_the_environment_are_named),
       TEST(the_environment_gives_defaults_that_a_setting_overrides),

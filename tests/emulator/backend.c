@@ -16,6 +16,7 @@
 #include "compiler.h"
 #include "core/backend.h"
 #include "core/error.h"
+#include "core/memory.h"
 #include "errors.h"
 #include "lu.h"
 
@@ -47,8 +48,8 @@ static ofg_status free_bytes(backend_device *device, int64_t *bytes) {
 static ofg_status allocate(backend_device *device, memory_kind kind, size_t bytes, void **block) {
   (void)device;
   (void)kind;
-  *block = malloc(bytes);
-  if (!*block) return fail(OFG_ERROR_MEMORY, "cannot allocate %zu bytes", bytes);
+  *block = memory_resize(NULL, bytes, 1);
+  if (!*block) return OFG_ERROR_MEMORY;
   memset(*block, 0xff, bytes);
   return OFG_OK;
 }
@@ -56,7 +57,7 @@ static ofg_status allocate(backend_device *device, memory_kind kind, size_t byte
 static void release(backend_device *device, memory_kind kind, void *block) {
   (void)device;
   (void)kind;
-  free(block);
+  memory_free(block);
 }
 
 static ofg_status upload(backend_device *device, void *to, const void *from, size_t bytes) {
@@ -104,8 +105,7 @@ static ofg_status compile(backend_device *device, const compile_request *request
   if (!posix_spawnp(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ))
     waitpid(child, NULL, 0);
   int error = text_append_file(binary, object, MEMORY_BYTES);
-  unlink(source);
-  unlink(object);
+  TRY(text_status(binary));
   return error ? fail(OFG_ERROR_COMPILER, "c++ could not compile a kernel") : OFG_OK;
 }
 
