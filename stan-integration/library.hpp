@@ -70,7 +70,8 @@ public:
   // It lasts until the process ends: Stan's threads may outlive any destructor of ours.
   ofg_context *context = nullptr;
 
-  static const Library &get(const Declaration &caller) {
+  // Hidden, or models that one process loads as libraries, as BridgeStan does, would share it.
+  __attribute__((visibility("hidden"))) static const Library &get(const Declaration &caller) {
     static const Library library(caller);
     return library;
   }

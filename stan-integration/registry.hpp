@@ -11,8 +11,8 @@ namespace offgrad {
 
 class Registry {
 public:
-  // It is never destroyed, for the same reason as the context.
-  static Registry &get() {
+  // It is hidden, and never destroyed, for the same reasons as the context.
+  __attribute__((visibility("hidden"))) static Registry &get() {
     static Registry *registry = new Registry;
     return *registry;
   }
