@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import platform
@@ -12,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 VERSION = "2.39.0"
@@ -41,6 +43,15 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "offgrad"
 
 
+@contextmanager
+def exclusively(path: Path) -> Iterator[None]:
+    """Keeps other threads and processes from making `path` at the same time."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(path.name + ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def is_cmdstan(directory: Path) -> bool:
     return (directory / "makefile").is_file() and (directory / "bin/stanc").is_file()
 
@@ -62,14 +73,19 @@ def find() -> Path | None:
     return next(filter(is_cmdstan, candidates), None)
 
 
-def install_from_conda_forge() -> Path | None:
-    tool = next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+def conda_tool() -> str | None:
+    return next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None)
+
+
+def install_from_conda_forge(name: str, *packages: str) -> Path | None:
+    """The CmdStan of a new environment in the cache directory."""
+    tool = conda_tool()
     if tool is None:
         return None
-    environment = cache_directory() / "conda"
-    print(f"Installing conda-forge's CmdStan {VERSION} in {environment}", file=sys.stderr)
+    environment = cache_directory() / name
+    print(f"Installing conda-forge's {', '.join(packages)} in {environment}", file=sys.stderr)
     command = [tool, "create", "--yes", "--quiet", "--prefix", str(environment)]
-    command += ["--override-channels", "--channel", "conda-forge", f"cmdstan={VERSION}"]
+    command += ["--override-channels", "--channel", "conda-forge", *packages]
     if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
         print(f"{tool} could not install it", file=sys.stderr)
         shutil.rmtree(environment, ignore_errors=True)
@@ -106,7 +122,15 @@ def install_release() -> Path:
 
 def locate() -> Path:
     """An existing CmdStan, else conda-forge's, else the official release."""
-    return find() or install_from_conda_forge() or install_release()
+    return find() or install_from_conda_forge("conda", f"cmdstan={VERSION}") or install_release()
+
+
+def activated(home: Path, command: Sequence[str | Path]) -> list[str | Path]:
+    """The command, run in the conda environment of this CmdStan if it has one."""
+    environment = home.parent.parent
+    if (environment / "conda-meta").is_dir():
+        return ["bash", "-c", IN_CONDA_ENVIRONMENT, environment, *command]
+    return list(command)
 
 
 def check_output(command: Sequence[str | Path], what: str) -> str:
@@ -146,7 +170,7 @@ def digest_of_inputs(home: Path, model: Path, header: Path | None, options: Sequ
 
 
 def mpi_variables(folder: Path) -> list[str]:
-    """make's variables for a STAN_MPI model, whose objects go into `folder`.
+    """make's variables for an unoptimised STAN_MPI model, whose objects go into `folder`.
 
     CmdStan's own rules would build Boost.MPI inside its installation, which may be shared or
     read-only, and with mpicxx, which need not be the compiler that built the rest.
@@ -174,6 +198,8 @@ def mpi_variables(folder: Path) -> list[str]:
         return check_output(["pkg-config", option, "mpi-c"], "finding MPI").strip()
 
     return [
+        *([f"CXX={draft_compiler()}", "CXX_TYPE=clang"] if draft_compiler() else []),
+        "CPPFLAGS_OPTIM=-O0 -w",  # which outranks the -O2 of conda's CPPFLAGS
         "STAN_MPI=true",
         "PRECOMPILED_HEADERS=false",
         f"CMDSTAN_MAIN={folder}/main.cpp",
@@ -184,6 +210,49 @@ def mpi_variables(folder: Path) -> list[str]:
     ]
 
 
+def make_threaded_main(home: Path) -> None:
+    """Build the part of CmdStan that threaded models share, which two makes must not race for."""
+    main = "src/cmdstan/main_threads.o"
+    with exclusively(cache_directory() / "main_threads"):
+        if not (home / main).exists():
+            command = ["make", "-s", "-C", str(home), main, "STAN_THREADS=true"]
+            check_output(activated(home, command), f"building {main}")
+
+
+def draft_compiler() -> str | None:
+    """Clang, unless OFFGRAD_TEST_NO_DRAFTS=1 asks for CmdStan's own compiler throughout."""
+    return None if os.environ.get("OFFGRAD_TEST_NO_DRAFTS") == "1" else shutil.which("clang++")
+
+
+def precompiled_header(home: Path, variables: Sequence[str]) -> Path:
+    """Stan's headers with their templates instantiated, which Clang can store and GCC cannot."""
+    version = check_output([str(draft_compiler()), "--version"], "running Clang")
+    key = hashlib.sha256("\0".join([str(home), version, *variables]).encode()).hexdigest()
+    path = default_prefix() / f"stan/model_header_{key[:12]}.pch"
+    with exclusively(path), tempfile.TemporaryDirectory() as scratch:
+        if not path.exists():
+            rule = f"{scratch}/pch: ; $(COMPILE.cpp) -O0 -w -fpch-instantiate-templates"
+            rule += " -x c++-header $(STAN)src/stan/model/model_header.hpp -o $@"
+            command = ["make", "-s", "-C", str(home), f"--eval={rule}", f"{scratch}/pch"]
+            check_output(activated(home, [*command, *variables]), "precompiling Stan's headers")
+            Path(shutil.move(f"{scratch}/pch", path.with_suffix(".part"))).rename(path)
+    return path
+
+
+def draft_variables(home: Path, scratch: Path, level: int = 0) -> list[str]:
+    """make's variables for a draft. All drafts have threads, so that one header serves them."""
+    make_threaded_main(home)
+    variables = ["STAN_THREADS=true", "PRECOMPILED_HEADERS=false"]
+    flags = [f"-O{level}"]  # these come last, and so outrank the -O2 of conda's CPPFLAGS
+    if compiler := draft_compiler():
+        variables += [f"CXX={compiler}", "CXX_TYPE=clang"]
+        (scratch / "stan.pch").symlink_to(precompiled_header(home, variables))
+        # Validation would refuse any level but the header's own.
+        flags += ["-w", f"-include-pch {scratch}/stan.pch", "-Xclang -fno-validate-pch"]
+    flags.append("$(addprefix -include ,$(USER_HEADER))")
+    return [*variables, f"CXXFLAGS_PROGRAM={' '.join(flags)}"]
+
+
 def build(
     model: Path,
     executable: Path,
@@ -191,11 +260,17 @@ def build(
     stanc_flags: Sequence[str] = (),
     make_variables: Sequence[str] = (),
     jobs: int = 1,
+    draft_level: int | None = None,
 ) -> Path:
-    """Compile a model, unless `executable` was built from the same inputs."""
+    """Compile a model, unless `executable` was built from the same inputs.
+
+    With `draft_level`, which is the C++ optimisation level, it is a draft for tests: several times
+    quicker to compile than with CmdStan's own settings.
+    """
     home = locate()
     stamp = executable.with_name(executable.name + ".inputs")
-    digest = digest_of_inputs(home, model, header, [*stanc_flags, *make_variables])
+    draft = [] if draft_level is None else [f"{draft_compiler()} -O{draft_level}"]
+    digest = digest_of_inputs(home, model, header, [*stanc_flags, *make_variables, *draft])
     includes_others = "#include" in OWN_INCLUDE.sub("", model.read_text())
     reusable = executable.exists() and stamp.exists() and not includes_others
     if reusable and stamp.read_text() == digest:
@@ -214,10 +289,9 @@ def build(
             flags.append("--allow-undefined")
             command.append(f"USER_HEADER={shutil.copy(header, f'{target}.user.hpp')}")
         command.append(f"STANCFLAGS={' '.join(flags)}")
-        environment = home.parent.parent
-        if (environment / "conda-meta").is_dir():
-            command = ["bash", "-c", IN_CONDA_ENVIRONMENT, str(environment), *command]
-        check_output(command, f"building {model}")
+        if draft_level is not None:
+            command += draft_variables(home, Path(scratch), draft_level)
+        check_output(activated(home, command), f"building {model}")
         executable.parent.mkdir(parents=True, exist_ok=True)
         executable.unlink(missing_ok=True)
         shutil.move(target, executable)

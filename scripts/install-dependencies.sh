@@ -52,6 +52,7 @@ find_missing() {
     need libcmocka-dev pkg-config --exists cmocka
     need libopenmpi-dev pkg-config --exists mpi-c
     need openmpi-bin command -v mpirun
+    need clang command -v clang++
   fi
   if [ "$goal" = lint ]; then
     need clang-format command -v clang-format

@@ -19,8 +19,7 @@ def model():
     prefix = cmdstan.default_prefix()
     source = Path(__file__).with_name("jobs.stan")
     header = cmdstan.write_header(source, prefix / "stan/mpi_jobs_offgrad.hpp", prefix)
-    variables = [*cmdstan.mpi_variables(prefix / "stan/mpi_objects"), "STAN_THREADS=true", "O=0"]
-    variables.append("CPPFLAGS_OPTIM=-O0")  # conda's CPPFLAGS would put -O2 after that
+    variables = [*cmdstan.mpi_variables(prefix / "stan/mpi_objects"), "STAN_THREADS=true"]
     jobs = int(os.environ.get("JOBS", "2"))
     return cmdstan.build(source, prefix / "stan/mpi_jobs", header, (), variables, jobs)
 

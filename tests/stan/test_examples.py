@@ -39,13 +39,18 @@ EXAMPLES = {
 
 @pytest.fixture(scope="module")
 def executable(build_model):
+    """executable(stem) waits for a model. All compile in the background, while others sample."""
+
     def build(stem):
         plain = stem.endswith("_plain")
-        variables = ["O=2"] if plain else ["STAN_THREADS=true"]
-        model = problems.HERE / f"{stem}.stan"
-        return build_model(model, offgrad=not plain, make_variables=variables)
+        options = {"name": f"{stem}_draft", "offgrad": not plain, "draft_level": 2 if plain else 0}
+        return build_model(problems.HERE / f"{stem}.stan", **options)
 
-    return build
+    pool = ThreadPoolExecutor(2)
+    stems = [f"{name}_plain" for name in EXAMPLES] + list(PROBLEMS)
+    builds = {stem: pool.submit(build, stem) for stem in stems}
+    yield lambda stem: builds[stem].result()
+    pool.shutdown(cancel_futures=True)
 
 
 @pytest.fixture(scope="module")

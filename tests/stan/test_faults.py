@@ -32,8 +32,8 @@ def build_edited(build_model, folder, name, stanc_flags):
         source = source.replace(old, new)
     edited = folder / "faults.stan"
     edited.write_text(source)
-    options = {"stanc_flags": stanc_flags, "make_variables": ["O=0"]}
-    return build_model(edited, name=name, offgrad=True, header_source=MODEL, **options)
+    options = {"header_source": MODEL, "stanc_flags": stanc_flags}
+    return build_model(edited, name=name, offgrad=True, **options)
 
 
 @pytest.fixture(scope="module")

@@ -68,19 +68,18 @@ PARAMETERS = {
 }
 
 
-def build_threaded(build_model, prefix):
-    """With --O1 and threads. Its header was written for another name, in a path full of syntax."""
+def build_o1(build_model, prefix):
+    """With --O1. Its header was written for another name, in a path full of syntax."""
     original = prefix / 'stan/a "dir" \\ ??/ é */my model.stan'
     original.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(MODEL, original)
     try:
         return build_model(
             MODEL,
-            name="forms_threaded",
+            name="forms_o1",
             offgrad=True,
             header_source=original,
             stanc_flags=["--O1"],
-            make_variables=["STAN_THREADS=true", "O=0"],
         )
     finally:
         shutil.rmtree(original.parent.parent)
@@ -88,10 +87,10 @@ def build_threaded(build_model, prefix):
 
 @pytest.fixture(scope="module")
 def builds(build_model, prefix):
-    """Each takes minutes, so they compile side by side."""
+    """They compile side by side."""
     with ThreadPoolExecutor() as pool:
-        default = pool.submit(build_model, MODEL, offgrad=True, make_variables=["O=0"])
-        return default, pool.submit(build_threaded, build_model, prefix)
+        default = pool.submit(build_model, MODEL, offgrad=True)
+        return default, pool.submit(build_o1, build_model, prefix)
 
 
 @pytest.fixture
@@ -100,11 +99,11 @@ def default_build(builds):
 
 
 @pytest.fixture
-def threaded_build(builds):
+def o1_build(builds):
     return builds[1].result()
 
 
-@pytest.fixture(params=["default_build", "threaded_build"])
+@pytest.fixture(params=["default_build", "o1_build"])
 def executable(request):
     return request.getfixturevalue(request.param)
 
@@ -143,18 +142,18 @@ SHORT_RUN += ["algorithm=hmc", "engine=nuts", "max_depth=2", "stepsize=0.005"]
 
 
 @pytest.mark.parametrize("form", [1, 7, 13])
-def test_chains_in_threads_give_the_same_bits(threaded_build, tmp_path, form):
+def test_chains_in_threads_give_the_same_bits(o1_build, tmp_path, form):
     data = {"form": form, "plain": 0}
-    serial = sample(threaded_build, tmp_path / "1", data, *SHORT_RUN, "num_threads=1")
-    parallel = sample(threaded_build, tmp_path / "4", data, *SHORT_RUN, "num_threads=4")
+    serial = sample(o1_build, tmp_path / "1", data, *SHORT_RUN, "num_threads=1")
+    parallel = sample(o1_build, tmp_path / "4", data, *SHORT_RUN, "num_threads=4")
     assert len({chain["lp__"][-1] for chain in parallel}) == 4
     assert parallel == serial
 
 
-def test_threads_of_reduce_sum_share_setups(threaded_build, tmp_path):
+def test_threads_of_reduce_sum_share_setups(o1_build, tmp_path):
     data = {"form": 2, "plain": 0}
-    serial = sample(threaded_build, tmp_path / "1", data, *SHORT_RUN, "num_threads=1")
-    parallel = sample(threaded_build, tmp_path / "8", data, *SHORT_RUN, "num_threads=8")
+    serial = sample(o1_build, tmp_path / "1", data, *SHORT_RUN, "num_threads=1")
+    parallel = sample(o1_build, tmp_path / "8", data, *SHORT_RUN, "num_threads=8")
     assert len(parallel) == 4
     for one, many in zip(serial, parallel):
         assert many["lp__"] == pytest.approx(one["lp__"], rel=1e-7)

@@ -58,8 +58,7 @@ def problem(form, n=23, k=4):
 
 @pytest.fixture(scope="module")
 def model(build_model):
-    options = {"stanc_flags": ["--O1"], "make_variables": ["STAN_THREADS=true", "O=0"]}
-    return build_model(MODEL, offgrad=True, **options)
+    return build_model(MODEL, offgrad=True, stanc_flags=["--O1"])
 
 
 @pytest.mark.parametrize(("n", "k"), [(23, 4), (1, 1), (400, 37)])

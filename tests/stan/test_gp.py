@@ -76,7 +76,7 @@ def problem(form, size="small", kernel=0, hyperparameters=6, new_points=7, noise
 
 @pytest.fixture(scope="module")
 def model(build_model):
-    return build_model(MODEL, offgrad=True, make_variables=["STAN_THREADS=true", "O=0"])
+    return build_model(MODEL, offgrad=True)
 
 
 def assert_same_gradient(model, data, parameters):

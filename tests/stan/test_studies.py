@@ -127,7 +127,7 @@ PARAMETERS = {
 
 @pytest.fixture(scope="module")
 def executable(build_model):
-    return build_model(MODEL, offgrad=True, make_variables=["O=0"])
+    return build_model(MODEL, offgrad=True)
 
 
 def data_for(study, form, **changes):
