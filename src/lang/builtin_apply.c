@@ -127,6 +127,8 @@ static const value *common_shape(lowering *lower, const expression *call, value 
 }
 
 static value *apply_to_each(lowering *lower, const expression *call, value **arguments) {
+  if (type_is_scalar(call->type))
+    return value_scalar(lower, apply_to_element(lower, call, arguments, 0));
   value *result = value_new(lower, call->type, common_shape(lower, call, arguments)->dims);
   for (int i = 0; i < result->size; i++)
     result->nodes[i] = apply_to_element(lower, call, arguments, i);

@@ -269,7 +269,7 @@ const builtin container_builtins[] = {
     {"tcrossprod", "m:m", .formula = "a * a'"},
     {"quad_form", "mv:r mm:m", .formula = "b' * (a * b)"},
     {"quad_form_diag", "ml:m", .formula = "diag_post_multiply(diag_pre_multiply(b, a), b)"},
-    {"trace_quad_form", "mk:r", .formula = "trace(quad_form(a, to_matrix(b)))"},
+    {"trace_quad_form", "mv:r mm:r", .formula = "trace(quad_form(a, to_matrix(b)))"},
     {"diag_pre_multiply", "lm:m", .formula = "rep_matrix(to_vector(a), cols(b)) .* b"},
     {"diag_post_multiply", "ml:m", .formula = "a .* rep_matrix(to_row_vector(b), rows(a))"},
     {"rows_dot_product", "vv:v ww:v mm:v", .formula = "to_matrix(a .* b) * ones_vector(cols(a))"},
@@ -314,7 +314,7 @@ const builtin container_builtins[] = {
     /* Conversions */
     {"to_vector", "c:v", .lower = reshape},
     {"to_row_vector", "c:w", .lower = reshape},
-    {"to_array_1d", "k:R N:I a:R", .lower = reshape},
+    {"to_array_1d", "k:R B:E", .lower = reshape},
     {"to_array_2d", "m:T", .lower = reorder},
     {"to_matrix", "k:m", .formula = "to_matrix(a, rows(a), cols(a))"},
     {"to_matrix", "T:m W:m", .lower = reorder},

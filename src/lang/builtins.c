@@ -74,6 +74,10 @@ static bool fits(lang_type type, char letter) {
     return fits_one_of(type, "vwm");
   case 'c':
     return fits_one_of(type, "vwmR");
+  case 'f':
+    return type.array_rank == 0;
+  case 'B':
+    return type.array_rank > 0 && type.base <= LANG_REAL;
   case 'l':
     return fits_one_of(type, "vw");
   case 's':
@@ -95,6 +99,9 @@ static bool find_result(const expression *call, char letter, lang_type *result) 
   case 'A':
     *result = operands[0]->type;
     result->array_rank += call->operand_count - 1;
+    return true;
+  case 'E':
+    *result = (lang_type){operands[0]->type.base, 1};
     return true;
   case 'j':
     *result = operands[0]->type;

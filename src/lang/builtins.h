@@ -5,11 +5,12 @@
  *   i int    r real    v vector    w row_vector    m matrix    I R V W arrays of those
  *   T array[,] real    a any array    * anything    N an int, or any array of ints
  *   x one of v w R     k one of v w m     c one of v w m R     l one of v w
- *   s one of r v w R   n one of i I
+ *   s one of r v w R   n one of i I       f no array         B any array of scalars
  *
  * A result is a type's letter, or 1 or 2 for that argument's type, e for the arguments' one
  * container type with real elements, j for their common type, A for an array of the first argument
- * with a dimension for each of the others, or ! for a signature that is outside the subset. */
+ * with a dimension for each of the others, E for an array of its elements, or ! for a signature
+ * that is outside the subset. */
 #ifndef OFG_LANG_BUILTINS_H
 #define OFG_LANG_BUILTINS_H
 

@@ -61,8 +61,6 @@ const lang_knots *lang_knots_used(const lang_graph *graph, int *count) {
   return graph->knots;
 }
 
-int lang_check_count(const lang_graph *graph) { return graph->check_count; }
-
 ofg_status lang_report_check(const lang_graph *graph, int check, double culprit) {
   int64_t number = check < 0 ? -(int64_t)check : check;
   if (number < 1 || number > graph->check_count)

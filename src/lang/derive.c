@@ -5,15 +5,15 @@
 enum { MOST_ACTIVITY_SWEEPS = 16 };
 
 typedef struct derivation {
-  lang_job *job;
   lang_graph *graph;
   const lang_node *outputs;
-  const lang_node *adjoints;
   int64_t count;
   const lang_seed *seeds;
   int seed_count;
-  lang_node *results;
+  const lang_node *adjoints; /* in reverse mode */
+  lang_node *results;        /* in forward mode */
 
+  lang_job *job;
   lang_node **seeded; /* by array: its seed's nodes, or NULL */
   int *linked;        /* by array: 1 more than the array of its tangents, or 0 */
   int64_t steps;
@@ -196,12 +196,7 @@ static void run_forward(lang_job *job, void *context) {
 
 ofg_status lang_forward(lang_graph *graph, const lang_node *outputs, int64_t count,
                         const lang_seed *seeds, int seed_count, lang_node *tangents) {
-  derivation pass = {.graph = graph,
-                     .outputs = outputs,
-                     .count = count,
-                     .seeds = seeds,
-                     .seed_count = seed_count,
-                     .results = tangents};
+  derivation pass = {graph, outputs, count, seeds, seed_count, .results = tangents};
   return job_run(run_forward, &pass, NULL);
 }
 
@@ -338,11 +333,6 @@ static void run_reverse(lang_job *job, void *context) {
 
 ofg_status lang_reverse(lang_graph *graph, const lang_node *outputs, const lang_node *adjoints,
                         int64_t count, const lang_seed *seeds, int seed_count) {
-  derivation pass = {.graph = graph,
-                     .outputs = outputs,
-                     .adjoints = adjoints,
-                     .count = count,
-                     .seeds = seeds,
-                     .seed_count = seed_count};
+  derivation pass = {graph, outputs, count, seeds, seed_count, .adjoints = adjoints};
   return job_run(run_reverse, &pass, NULL);
 }

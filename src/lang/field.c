@@ -20,19 +20,7 @@ bool field_is_large(const lowering *lower, const value *shaped) {
 }
 
 value *field_shape(lowering *lower, lang_type type, const int *dims) {
-  value *made = job_new(lower->job, 1, sizeof *made);
-  *made = (value){.type = type, .array = -1};
-  double extent = 1;
-  for (int axis = 0; axis < lang_type_rank(type); axis++) {
-    if (dims[axis] < 0) lower_fault(lower, lower->where, "the size %d is negative", dims[axis]);
-    made->dims[axis] = dims[axis];
-    extent *= dims[axis] ? dims[axis] : 1;
-  }
-  if (extent > INT32_MAX)
-    job_fail(lower->job, OFG_ERROR_LIMIT, lower->where,
-             "a value has more elements than the limit of %d", INT32_MAX);
-  value_lay_out(made);
-  return made;
+  return value_shape(lower, type, dims, INT32_MAX);
 }
 
 value *field_new(lowering *lower, const value *shape, lang_node element) {

@@ -34,7 +34,7 @@ typedef struct field_state {
 
 bool field_is_large(const lowering *lower, const value *shaped);
 
-/* A value with this type and these dims, and no elements yet. */
+/* As value_shape, for a value that may be large. */
 value *field_shape(lowering *lower, lang_type type, const int *dims);
 
 /* The value of that shape whose elements `element` gives, listed if they are few. */

@@ -247,7 +247,7 @@ lang_node graph_result(lang_graph *graph, lang_node carried) {
 
 /* Traversal */
 
-static int compare_nodes(const void *a, const void *b) {
+int graph_compare_nodes(const void *a, const void *b) {
   return *(const lang_node *)a - *(const lang_node *)b;
 }
 
@@ -268,6 +268,7 @@ node_list graph_reach(lang_job *job, lang_graph *graph, const lang_node *roots, 
   for (int i = 0; i < list.count; i++)
     for (int k = 0; k < 3; k++)
       visit(job, graph, &list, graph->nodes[list.nodes[i]].operands[k], loop, reals_only);
-  if (list.count > 0) qsort(list.nodes, (size_t)list.count, sizeof *list.nodes, compare_nodes);
+  if (list.count > 0)
+    qsort(list.nodes, (size_t)list.count, sizeof *list.nodes, graph_compare_nodes);
   return list;
 }

@@ -185,6 +185,9 @@ typedef struct node_list {
   int count;
 } node_list;
 
+/* For qsort and bsearch: the order of creation. */
+int graph_compare_nodes(const void *a, const void *b);
+
 /* The roots and what they depend on, in order of creation. The search enters no node that is
  * outside `loop`, nor, with `reals_only`, any integer. */
 node_list graph_reach(lang_job *job, lang_graph *graph, const lang_node *roots, int64_t count,

@@ -60,6 +60,9 @@ typedef struct lang_function {
 ofg_status lang_parse(const ofg_source *source, lang_program **program);
 void lang_program_free(lang_program *program);
 
+/* The first file that starts with a byte-order mark, or NULL. */
+const char *lang_marked_file(const lang_program *program);
+
 /* The functions in source order. A forward declaration and its definition are one entry. */
 int lang_function_count(const lang_program *program);
 const lang_function *lang_function_at(const lang_program *program, int index);
@@ -192,10 +195,8 @@ ofg_status lang_forward(lang_graph *graph, const lang_node *outputs, int64_t cou
 ofg_status lang_reverse(lang_graph *graph, const lang_node *outputs, const lang_node *adjoints,
                         int64_t count, const lang_seed *seeds, int seed_count);
 
-/* Run-time checks: a density's domain, reject(), an index that only the run knows. */
-
-/* Checks are numbered from 1, in the order in which Stan would meet them. */
-int lang_check_count(const lang_graph *graph);
+/* Run-time checks: a density's domain, reject(), an index that only the run knows. They are
+ * numbered from 1, in the order in which Stan would meet them. */
 
 /* Sets the error message for a failed check, with its location and `culprit`, the offending value.
  * Returns OFG_REJECT_DOMAIN, or OFG_ERROR_MODEL where Stan would end the run. */

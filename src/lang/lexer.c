@@ -13,6 +13,8 @@ typedef struct lexer {
   token *tokens;
   int count;
   size_t bytes_read;
+  int includes;
+  const char *marked_file;
   int open_braces;
   bool is_done; /* the functions block has ended, or there is none */
 } lexer;
@@ -50,6 +52,13 @@ static void advance(input *in, size_t count) {
     in->location.line += ends_line;
     in->location.column = ends_line ? 1 : in->location.column + 1;
   }
+}
+
+static void limit_word(lexer *lex, const input *in, size_t length) {
+  if (length > LANG_MAX_WORD_BYTES)
+    job_fail(lex->job, OFG_ERROR_LIMIT, in->location,
+             "a name, a number or a string is longer than the limit of %d bytes",
+             LANG_MAX_WORD_BYTES);
 }
 
 /* Directives */
@@ -96,7 +105,8 @@ static const char *read_include(lexer *lex, const char *path, lang_location wher
              "cannot read %s: %s", path, strerror(error));
   if (!copy) job_quit(lex->job, status);
   if (strlen(copy) != length)
-    job_fail(lex->job, OFG_ERROR_MODEL, where, "%s has a NUL byte; save it as UTF-8", path);
+    job_fail(lex->job, OFG_ERROR_MODEL, where, "%s has a NUL byte, as UTF-16 has; save it as UTF-8",
+             path);
   lex->bytes_read += length;
   return copy;
 }
@@ -111,12 +121,16 @@ static const char *read_include_name(lexer *lex, input *in) {
   size_t length = strcspn(name, is_quoted ? closing : " \t\r\n");
   if (length == 0 || (is_quoted && name[length] != closing[0]))
     job_fail(lex->job, OFG_ERROR_MODEL, in->location, "#include needs a file name");
+  limit_word(lex, in, length);
   advance(in, is_quoted ? length + 2 : length);
   return job_copy(lex->job, name, length);
 }
 
 static void lex_include(lexer *lex, input *in) {
   lang_location where = in->location;
+  if (++lex->includes > LANG_MAX_INCLUDES)
+    job_fail(lex->job, OFG_ERROR_LIMIT, where, "there are more includes than the limit of %d",
+             LANG_MAX_INCLUDES);
   advance(in, strlen("#include"));
   const char *name = read_include_name(lex, in);
   input inner = {.includer = in, .depth = in->depth + 1};
@@ -152,9 +166,10 @@ static void lex_line_directive(lexer *lex, input *in) {
   int line = 0;
   for (int digits = 0; digits < 9 && is_digit(*at); digits++) line = 10 * line + (*at++ - '0');
   at += strspn(at, " \t");
-  size_t length = *at == '"' ? strcspn(at + 1, "\"\n") : 0;
+  size_t length = *at == '"' ? strcspn(at + 1, "\"\r\n") : 0;
   if (line == 0 || *at != '"' || at[length + 1] != '"')
     job_fail(lex->job, OFG_ERROR_MODEL, in->location, "#line needs a number and a quoted name");
+  limit_word(lex, in, length);
   char *file = job_new(lex->job, length + 1, 1);
   char *end = file;
   for (at++; *at != '"'; at++) {
@@ -209,12 +224,15 @@ static size_t measure_token(lexer *lex, const input *in, token_kind *kind) {
   if (strchr("{}()[]<>,;|?:!+-*/%^'\\=~", *at)) return 1;
   if (*at > ' ' && *at <= '~')
     job_fail(lex->job, OFG_ERROR_MODEL, in->location, "unexpected character '%c'", *at);
-  job_fail(lex->job, OFG_ERROR_MODEL, in->location, "unexpected byte 0x%02X", (unsigned char)*at);
+  job_fail(lex->job, OFG_ERROR_MODEL, in->location,
+           "unexpected byte 0x%02X; outside comments and strings, Stan has only printable ASCII",
+           (unsigned char)*at);
 }
 
 static void lex_token(lexer *lex, input *in) {
   token next = {.location = in->location};
   size_t length = measure_token(lex, in, &next.kind);
+  limit_word(lex, in, length);
   next.text = job_copy(lex->job, in->next, length);
   advance(in, length);
   if (lex->count == 0 && word_is_in(next.text, "data transformed parameters model generated")) {
@@ -235,7 +253,12 @@ static void skip_block_comment(lexer *lex, input *in) {
 }
 
 static void lex_input(lexer *lex, input *in) {
-  if (starts_with(in->next, "\xEF\xBB\xBF")) in->next += 3;
+  if (starts_with(in->next, "\xFF\xFE") || starts_with(in->next, "\xFE\xFF"))
+    job_fail(lex->job, OFG_ERROR_MODEL, in->location, "the source is UTF-16; save it as UTF-8");
+  if (starts_with(in->next, "\xEF\xBB\xBF")) {
+    in->next += 3;
+    if (!lex->marked_file) lex->marked_file = in->location.file;
+  }
   while (*in->next && !lex->is_done) {
     if (strchr(" \t\r\n\f", *in->next))
       advance(in, 1);
@@ -252,7 +275,7 @@ static void lex_input(lexer *lex, input *in) {
   }
 }
 
-token *lex_source(lang_job *job, const ofg_source *source) {
+token *lex_source(lang_job *job, const ofg_source *source, const char **marked_file) {
   const char *name = source->file_name ? source->file_name : "<source>";
   lexer lex = {.job = job, .source = source};
   input in = {.next = source->text, .location = {job_copy(job, name, strlen(name)), 1, 1}};
@@ -260,11 +283,12 @@ token *lex_source(lang_job *job, const ofg_source *source) {
   if (lex.bytes_read > LANG_MAX_SOURCE_BYTES) refuse_size(&lex, in.location);
   lex_input(&lex, &in);
   JOB_APPEND(job, token, lex.tokens, lex.count, ((token){TOKEN_END, "", in.location}));
+  *marked_file = lex.marked_file;
   return lex.tokens;
 }
 
 token *lex_formula(lang_job *job, const char *formula, lang_location call) {
-  token *tokens = lex_source(job, &(ofg_source){.text = formula});
+  token *tokens = lex_source(job, &(ofg_source){.text = formula}, &(const char *){NULL});
   for (token *each = tokens; each->kind != TOKEN_END; each++) each->location = call;
   return tokens;
 }

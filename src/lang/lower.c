@@ -71,7 +71,7 @@ void lower_fault(lowering *lower, lang_location where, const char *format, ...) 
 
 void lower_refuse_unknown(lowering *lower, lang_location where, const char *role) {
   lower_spend(lower, 1);
-  if (lower->at.unroll) longjmp(*lower->at.unroll, 1);
+  lower_try_unrolling(lower, INFINITY);
   refuse_construct(lower->job, where, job_printf(lower->job, "%s that only the run knows", role));
 }
 
@@ -97,7 +97,7 @@ value *lower_function(lowering *lower, const definition *function, value **argum
   const lower_place caller = lower->at;
   int open_jumps = lower->open_jumps;
   if (caller.call_depth == LANG_MAX_CALL_DEPTH) {
-    if (caller.unroll) longjmp(*caller.unroll, 1);
+    lower_try_unrolling(lower, INFINITY);
     job_fail(lower->job, OFG_ERROR_LIMIT, lower->where,
              "calls of %s nest deeper than the limit of %d; recursion must end by sizes or "
              "constants",

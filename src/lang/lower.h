@@ -67,6 +67,7 @@ typedef struct lower_place {
   jmp_buf *abandon;           /* where a flow that has failed is dropped */
   jmp_buf *unroll;            /* where a loop that could have been unrolled starts again */
   int unrollable;             /* that loop */
+  double unrolled_iterations; /* the fewest that it would have */
   const expression *built_in; /* the user's call of the built-in function now being expanded */
   bool skips_checks;          /* in a scalar formula, whose own checks cover those of its parts */
 } lower_place;
@@ -76,11 +77,14 @@ typedef struct lowering {
   lang_graph *graph;
   const definition *definitions;
   lower_place at;
-  lang_location where;  /* of the latest construct, for limits */
-  lang_node iterations; /* so far in the outermost loop of the graph */
-  int open_jumps;       /* breaks, continues and returns that have not yet rejoined */
+  lang_location where;    /* of the latest construct, for limits */
+  lang_node iterations;   /* so far in the outermost loop of the graph */
+  int open_jumps;         /* breaks, continues and returns that have not yet rejoined */
+  double worth_unrolling; /* for the jump to at.unroll: up to how many iterations */
   int64_t epoch;
   int64_t steps;
+  value **scalars; /* by node, or NULL: one value serves all the expressions that yield the node */
+  int scalar_capacity;
   struct field_state *fields; /* NULL unless values may be large */
 } lowering;
 
@@ -131,7 +135,6 @@ value *lower_guarded(lowering *lower, const expression *node, lang_node conditio
 /* lower_statement.c */
 
 void lower_statement(lowering *lower, const statement *node);
-bool lower_mentions(const expression *node, int slot);
 void lower_return(lowering *lower, value *result, lang_node condition);
 
 /* The current flow with variables of its own. */
@@ -147,6 +150,9 @@ void flow_settle(lowering *lower, lang_node live_before, int open_jumps_before);
 /* lower_loop.c */
 
 void lower_loop(lowering *lower, const statement *loop);
+
+/* Starts the nearest loop that may be unrolled again, unless it would have more iterations. */
+void lower_try_unrolling(lowering *lower, double most_iterations);
 
 /* Flags, by slot, the variables that a loop assigns. */
 bool *lower_find_assigned(lowering *lower, const statement *loop);
@@ -168,9 +174,15 @@ void lower_replace(lowering *lower, lang_location where, int slot, const value *
 /* Sets the rank, size and strides of a value from its type and dims. */
 void value_lay_out(value *shaped);
 
+/* A value with this type and these dims, and no elements yet. */
+value *value_shape(lowering *lower, lang_type type, const int *dims, int most_elements);
+
 /* A value whose nodes the caller fills in. */
 value *value_new(lowering *lower, lang_type type, const int *dims);
+
+/* A value that others share, so the caller must not change it. */
 value *value_scalar(lowering *lower, lang_node node);
+
 value *value_copy(lowering *lower, value *original);
 value *value_convert(lowering *lower, value *original, lang_type type);
 const lang_node *value_nodes(lowering *lower, value *whole);

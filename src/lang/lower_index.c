@@ -1,8 +1,9 @@
 /* Lowers indexing, on either side of an assignment. */
 #include "lang/selection.h"
 
-/* A choice among more elements than this costs more than unrolling the loop that makes it. */
-enum { MOST_CHOICES = 16 };
+/* A choice among more elements than this costs more than unrolling the loop that makes it,
+ * unless that has many iterations for each element. */
+enum { MOST_CHOICES = 16, MOST_VISITS = 16 };
 
 static lang_node shifted(lowering *lower, lang_node integer, int shift) {
   return graph_binary(lower->graph, OP_ADD, integer, graph_int(lower->graph, shift));
@@ -42,6 +43,11 @@ static axis_choice choose_range(lowering *lower, const expression *range, int si
 static axis_choice choose(lowering *lower, const expression *index, int size) {
   if (index->kind == EXPRESSION_RANGE) return choose_range(lower, index, size);
   value *indices = lower_expression(lower, index);
+  if (indices->rank == 0) {
+    lang_node start =
+        checked_position(lower, index->location, value_nodes(lower, indices)[0], size);
+    return (axis_choice){.is_single = true, .count = 1, .start = start};
+  }
   if (field_is_large(lower, indices)) {
     int first_failure = lower->graph->failure_count;
     lang_node position = checked_position(
@@ -52,8 +58,7 @@ static axis_choice choose(lowering *lower, const expression *index, int size) {
   value *positions = value_copy(lower, indices);
   for (int i = 0; i < positions->size; i++)
     positions->nodes[i] = checked_position(lower, index->location, positions->nodes[i], size);
-  if (positions->rank > 0) return (axis_choice){.count = positions->size, .positions = positions};
-  return (axis_choice){.is_single = true, .count = 1, .start = positions->nodes[0]};
+  return (axis_choice){.count = positions->size, .positions = positions};
 }
 
 static void add_indices(lowering *lower, selection *chosen, const expression *indexing) {
@@ -89,8 +94,8 @@ static void find_positions(lowering *lower, const selection *chosen, const value
 static int candidates(lowering *lower, lang_node position, int size, int *first) {
   const graph_node *node = &lower->graph->nodes[position];
   bool is_known = node->op == OP_CONSTANT;
-  if (size > MOST_CHOICES && lower->at.unroll && node->loop >= lower->at.unrollable)
-    longjmp(*lower->at.unroll, 1);
+  if (size > MOST_CHOICES && node->loop >= lower->at.unrollable)
+    lower_try_unrolling(lower, (double)size * MOST_VISITS);
   lower_spend(lower, is_known ? 1 : size);
   *first = is_known ? (int)node->number : 0;
   return is_known ? *first + 1 : size;
@@ -149,9 +154,10 @@ static value *narrow_view(lowering *lower, const selection *chosen, lang_type ty
     if (chosen->axes[axis].positions) return NULL;
     starts[axis] = chosen->axes[axis].start;
   }
+  lang_node offset = view_offset(lower, whole, starts);
+  if (type_is_scalar(type)) return value_scalar(lower, value_load(lower, whole, offset));
   value *part = job_new(lower->job, 1, sizeof *part);
-  *part = (value){.type = type, .size = 1, .array = whole->array};
-  part->offset = view_offset(lower, whole, starts);
+  *part = (value){.type = type, .size = 1, .array = whole->array, .offset = offset};
   for (int axis = 0; axis < whole->rank; axis++) {
     if (chosen->axes[axis].is_single) continue;
     part->dims[part->rank] = chosen->axes[axis].count;

@@ -1,6 +1,7 @@
 /* Lowers loops. A short one unrolls. One whose length only the run knows stays a loop of the graph.
  * So does a long one, unless its body turns out to need a known counter; then it unrolls after all.
  */
+#include <float.h>
 #include <math.h>
 
 #include "lang/field.h"
@@ -202,8 +203,14 @@ static void leave(lowering *lower, kept_loop *kept, lang_node starts, lang_node 
   kept->frame = (frame){.result = result ? results_of(lower, result) : NULL, .returned = returned};
 }
 
-/* The rest of the loop as a loop of the graph, or false if it must be unrolled and may be. */
-static bool keep(lowering *lower, const statement *loop, lang_node goes_on, bool may_unroll) {
+void lower_try_unrolling(lowering *lower, double most_iterations) {
+  if (!lower->at.unroll || lower->at.unrolled_iterations > most_iterations) return;
+  lower->worth_unrolling = most_iterations;
+  longjmp(*lower->at.unroll, 1);
+}
+
+/* The rest of the loop as a loop of the graph, or false if its body asks for it to be unrolled. */
+static bool keep(lowering *lower, const statement *loop, lang_node goes_on, double length) {
   lang_graph *graph = lower->graph;
   const lang_node guard = lower_guard(lower);
   const lang_node starts = graph_and(graph, guard, goes_on);
@@ -222,7 +229,8 @@ static bool keep(lowering *lower, const statement *loop, lang_node goes_on, bool
     graph->failure_count = kept->first_failure;
     return false;
   }
-  if (may_unroll) {
+  if (goes_on == NODE_TRUE) {
+    lower->at.unrolled_iterations = length;
     lower->at.unroll = &unroll;
     lower->at.unrollable = kept->id;
   }
@@ -259,7 +267,7 @@ void lower_loop(lowering *lower, const statement *loop) {
   loop_jumps jumps = no_jumps(loop);
   lower->at.jumps = &jumps;
 
-  bool must_unroll = false;
+  double worth_unrolling = 0;
   for (int done = 0;; done++) {
     double remaining = 1;
     lang_node goes_on = test(lower, loop, &remaining);
@@ -267,10 +275,10 @@ void lower_loop(lowering *lower, const statement *loop) {
     /* while (1) with a way out that only the run decides */
     bool is_open_ended = loop->condition && loop->condition->kind == EXPRESSION_NUMBER &&
                          lower->open_jumps > open_jumps;
-    if (goes_on != NODE_TRUE ||
-        (!must_unroll && (is_open_ended || is_too_long(lower, done + remaining)))) {
-      if (keep(lower, loop, goes_on, goes_on == NODE_TRUE)) break;
-      must_unroll = true;
+    double length = is_open_ended ? DBL_MAX : done + remaining;
+    if (goes_on != NODE_TRUE || (length > worth_unrolling && is_too_long(lower, length))) {
+      if (keep(lower, loop, goes_on, length)) break;
+      worth_unrolling = lower->worth_unrolling;
     }
     lower->at.copies = (int64_t)fmin((double)outer_copies * (done + remaining), INT32_MAX);
     iterate(lower, loop);

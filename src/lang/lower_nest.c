@@ -302,6 +302,15 @@ static nest *find_nest(lowering *lower, const statement *first, const statement 
   return found;
 }
 
+static bool mentions(lowering *lower, const expression *node, int slot) {
+  if (!node) return false;
+  lower_spend(lower, 1);
+  bool is_found = node->kind == EXPRESSION_VARIABLE && node->slot == slot;
+  for (int i = 0; i < node->operand_count && !is_found; i++)
+    is_found = mentions(lower, node->operands[i], slot);
+  return is_found;
+}
+
 bool nest_lower(lowering *lower, const statement *loop) {
   lang_graph *graph = lower->graph;
   lang_node first = value_nodes(lower, lower->at.flow.slots[loop->slot])[0];
@@ -314,7 +323,7 @@ bool nest_lower(lowering *lower, const statement *loop) {
   bool has_cells = false;
   for (int slot = 0; slot < loop->slot; slot++) {
     if (!is_assigned[slot]) continue;
-    if (lower_mentions(loop->last, slot) && !loop->container &&
+    if (mentions(lower, loop->last, slot) && !loop->container &&
         lower->at.flow.slots[slot]->size == 1)
       return false;
     has_large |= field_is_large(lower, lower->at.flow.slots[slot]);

@@ -28,14 +28,6 @@ void flow_settle(lowering *lower, lang_node live_before, int open_jumps_before) 
 
 /* Statements */
 
-bool lower_mentions(const expression *node, int slot) {
-  if (!node) return false;
-  bool is_found = node->kind == EXPRESSION_VARIABLE && node->slot == slot;
-  for (int i = 0; i < node->operand_count && !is_found; i++)
-    is_found = lower_mentions(node->operands[i], slot);
-  return is_found;
-}
-
 static void lower_declaration(lowering *lower, const statement *node) {
   value shape = {.type = node->type, .rank = node->item_count};
   for (int i = 0; i < node->item_count; i++)
@@ -43,7 +35,7 @@ static void lower_declaration(lowering *lower, const statement *node) {
                                    lower_scalar(lower, node->items[i]), "a size");
   /* An initial value needs no storage of its own, so a local can name a large table for free. */
   value *declared = NULL;
-  if (!node->value || lower_mentions(node->value, node->slot)) {
+  if (!node->value || node->reads_itself) {
     lang_node unset = node->type.base == LANG_INT ? graph_int(lower->graph, INT32_MIN)
                                                   : lang_real(lower->graph, NAN);
     if (lower->fields) {

@@ -1,6 +1,7 @@
 /* Reads the signatures of a source's functions, and writes functions back as source. */
 #include "lang/program.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/memory.h"
@@ -70,7 +71,7 @@ static program_function read_function(token_reader *reader) {
 
 /* Types outside the subset are not told apart, so signatures that have them never count as one. */
 static bool same_overload(const lang_function *a, const lang_function *b) {
-  if (a->formal_count != b->formal_count || strcmp(a->name, b->name) != 0) return false;
+  if (a->formal_count != b->formal_count) return false;
   for (int i = 0; i < a->formal_count; i++)
     if (!type_equals(a->formals[i].type, b->formals[i].type) ||
         a->formals[i].type.base == LANG_OTHER)
@@ -78,25 +79,64 @@ static bool same_overload(const lang_function *a, const lang_function *b) {
   return true;
 }
 
-/* A definition takes the place of its declaration, at the definition's place in the order. */
-static void add_function(lang_job *job, lang_program *program, program_function function) {
-  const lang_function *added = &function.signature;
-  for (int i = 0; i < program->function_count; i++) {
-    const lang_function *earlier = &program->functions[i].signature;
-    if (!same_overload(earlier, added)) continue;
-    if (earlier->has_body || !added->has_body || !type_equals(earlier->result, added->result))
-      job_fail(job, OFG_ERROR_MODEL, added->location,
-               "%s is already declared with these argument types, at %s:%d", added->name,
-               earlier->location.file, earlier->location.line);
-    program_function *place = &program->functions[i];
-    memmove(place, place + 1, (size_t)(program->function_count - i - 1) * sizeof *place);
-    program->functions[program->function_count - 1] = function;
-    return;
+static int compare_names(const void *left, const void *right) {
+  const program_function *a = *(program_function *const *)left;
+  const program_function *b = *(program_function *const *)right;
+  int order = strcmp(a->signature.name, b->signature.name);
+  return order ? order : (int)(a - b);
+}
+
+static void sort_by_name(lang_job *job, lang_program *program) {
+  size_t count = (size_t)program->function_count;
+  program->by_name = job_new(job, count, sizeof(program_function *));
+  for (size_t i = 0; i < count; i++) program->by_name[i] = &program->functions[i];
+  qsort(program->by_name, count, sizeof(program_function *), compare_names);
+}
+
+overloads program_overloads(const lang_program *program, const char *name) {
+  int first = 0;
+  for (int end = program->function_count; first < end;) {
+    int middle = (first + end) / 2;
+    if (strcmp(program->by_name[middle]->signature.name, name) < 0)
+      first = middle + 1;
+    else
+      end = middle;
   }
-  if (program->function_count == LANG_MAX_FUNCTIONS)
-    job_fail(job, OFG_ERROR_LIMIT, added->location, "there are more functions than the limit of %d",
-             LANG_MAX_FUNCTIONS);
-  JOB_APPEND(job, program_function, program->functions, program->function_count, function);
+  overloads named = {&program->by_name[first], 0};
+  while (first + named.count < program->function_count &&
+         strcmp(named.functions[named.count]->signature.name, name) == 0)
+    named.count++;
+  return named;
+}
+
+/* Whether a later function defines this one. No other may have its name and argument types. */
+static bool is_defined_later(lang_job *job, const lang_program *program,
+                             const program_function *function) {
+  const lang_function *earlier = &function->signature;
+  overloads named = program_overloads(program, earlier->name);
+  if (named.count > LANG_MAX_OVERLOADS)
+    job_fail(job, OFG_ERROR_LIMIT, earlier->location, "%s has more overloads than the limit of %d",
+             earlier->name, LANG_MAX_OVERLOADS);
+  for (int i = 0; i < named.count; i++) {
+    const lang_function *later = &named.functions[i]->signature;
+    if (named.functions[i] <= function || !same_overload(earlier, later)) continue;
+    if (earlier->has_body || !later->has_body || !type_equals(earlier->result, later->result))
+      job_fail(job, OFG_ERROR_MODEL, later->location,
+               "%s is already declared with these argument types, at %s:%d", later->name,
+               earlier->location.file, earlier->location.line);
+    return true;
+  }
+  return false;
+}
+
+static void drop_forward_declarations(lang_job *job, lang_program *program) {
+  program_function *kept = job_new(job, (size_t)program->function_count, sizeof *kept);
+  int count = 0;
+  for (int i = 0; i < program->function_count; i++)
+    if (!is_defined_later(job, program, &program->functions[i]))
+      kept[count++] = program->functions[i];
+  program->functions = kept;
+  program->function_count = count;
 }
 
 typedef struct parse_request {
@@ -106,12 +146,21 @@ typedef struct parse_request {
 
 static void read_program(lang_job *job, void *context) {
   parse_request *request = context;
-  token_reader reader = {job, lex_source(job, request->source), 0};
+  lang_program *program = request->program;
+  token_reader reader = {job, lex_source(job, request->source, &program->marked_file), 0};
   bool is_block = token_accept(&reader, "functions");
   if (is_block) token_expect(&reader, "{");
-  while (reader.next->kind != TOKEN_END && !(is_block && token_is(reader.next, "}")))
-    add_function(job, request->program, read_function(&reader));
+  while (reader.next->kind != TOKEN_END && !(is_block && token_is(reader.next, "}"))) {
+    if (program->function_count == LANG_MAX_FUNCTIONS)
+      job_fail(job, OFG_ERROR_LIMIT, reader.next->location,
+               "there are more functions than the limit of %d", LANG_MAX_FUNCTIONS);
+    JOB_APPEND(job, program_function, program->functions, program->function_count,
+               read_function(&reader));
+  }
   if (is_block) token_expect(&reader, "}");
+  sort_by_name(job, program);
+  drop_forward_declarations(job, program);
+  sort_by_name(job, program);
 }
 
 ofg_status lang_parse(const ofg_source *source, lang_program **program) {
@@ -131,6 +180,8 @@ void lang_program_free(lang_program *program) {
   if (program) lang_arena_free(&program->arena);
   memory_free(program);
 }
+
+const char *lang_marked_file(const lang_program *program) { return program->marked_file; }
 
 int lang_function_count(const lang_program *program) { return program->function_count; }
 
@@ -152,7 +203,7 @@ static void write_line_directive(lang_location where, text *out) {
 }
 
 void lang_write_source(const lang_program *program, const lang_function *function, text *out) {
-  enum { MOST_BLANK_LINES = 8 };
+  enum { MOST_BLANK_LINES = 8, MOST_BLANKS = 256 };
   const program_function *entry = &program->functions[program_index(program, function)];
   lang_location at = {.file = ""};
   for (const token *each = entry->first; each != entry->end; each++) {
@@ -162,7 +213,8 @@ void lang_write_source(const lang_program *program, const lang_function *functio
       at = (lang_location){to.file, to.line, 1};
     }
     for (; at.line < to.line; at.line++, at.column = 1) text_append(out, "\n", 1);
-    text_printf(out, "%*s%s", to.column - at.column, "", each->text);
+    int blanks = to.column - at.column;
+    text_printf(out, "%*s%s", blanks < MOST_BLANKS ? blanks : MOST_BLANKS, "", each->text);
     at.column = to.column + (int)strlen(each->text);
   }
   text_append(out, "\n", 1);

@@ -14,8 +14,17 @@ typedef struct program_function {
 struct lang_program {
   lang_arena arena;
   program_function *functions;
+  program_function **by_name; /* the same functions, sorted by name and then by place */
   int function_count;
+  const char *marked_file;
 };
+
+typedef struct overloads {
+  program_function *const *functions;
+  int count;
+} overloads;
+
+overloads program_overloads(const lang_program *program, const char *name);
 
 static inline int program_index(const lang_program *program, const lang_function *function) {
   return (int)((const program_function *)function - program->functions);

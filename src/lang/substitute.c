@@ -40,13 +40,9 @@ typedef struct substitution {
   int host_loop; /* the innermost in which the new node varies */
 } substitution;
 
-static int compare_nodes(const void *a, const void *b) {
-  return *(const lang_node *)a - *(const lang_node *)b;
-}
-
 static int place_of(const substitution *s, lang_node node) {
   const lang_node *found =
-      bsearch(&node, s->order.nodes, (size_t)s->order.count, sizeof node, compare_nodes);
+      bsearch(&node, s->order.nodes, (size_t)s->order.count, sizeof node, graph_compare_nodes);
   return found ? (int)(found - s->order.nodes) : -1;
 }
 

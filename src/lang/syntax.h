@@ -83,6 +83,7 @@ typedef struct statement {
 
   /* From the type checker: the variables in scope before it, and so the first slot that is free. */
   int slot;
+  bool reads_itself; /* a declaration's initial value mentions the variable */
 } statement;
 
 /* A function that has been parsed and checked. Its formals take the first slots. */

@@ -4,13 +4,12 @@
 
 #include "lang/builtins.h"
 
-enum { NAME_BUCKETS = 1024 };
-
 typedef struct variable {
   const char *name;
   lang_type type;
   bool is_data;
   bool is_fixed; /* an argument or a loop variable */
+  bool is_mentioned;
   int slot;
   struct variable *older;
   struct variable *same_bucket;
@@ -27,6 +26,7 @@ typedef struct checker {
   int bucket_count;
   variable *newest;
   int loop_depth;
+  expression **sizes; /* of the latest declaration; `vector[n] a, b` shares them */
 } checker;
 
 static void check_expression(checker *check, expression *node);
@@ -89,12 +89,6 @@ static void reach(checker *check, int function) {
   check->queue[check->queued++] = function;
 }
 
-static bool user_defines(const checker *check, const char *name) {
-  for (int i = 0; check->program && i < check->program->function_count; i++)
-    if (strcmp(lang_function_at(check->program, i)->name, name) == 0) return true;
-  return false;
-}
-
 /* How many arguments need promotion, or -1 if the function cannot take them. */
 static int count_promotions(const lang_function *function, const expression *call) {
   if (function->formal_count != call->operand_count) return -1;
@@ -107,16 +101,16 @@ static int count_promotions(const lang_function *function, const expression *cal
 }
 
 /* Sets call->function to the overload with the fewest promotions, and returns those, or -1. */
-static int choose_overload(checker *check, expression *call) {
+static int choose_overload(checker *check, expression *call, overloads named) {
   int fewest = -1;
   bool is_tied = false;
-  for (int i = 0; i < check->program->function_count; i++) {
-    const lang_function *function = lang_function_at(check->program, i);
-    int promotions = strcmp(function->name, call->name) ? -1 : count_promotions(function, call);
+  for (int i = 0; i < named.count; i++) {
+    const lang_function *function = &named.functions[i]->signature;
+    int promotions = count_promotions(function, call);
     if (promotions < 0 || (fewest >= 0 && promotions > fewest)) continue;
     is_tied = promotions == fewest;
     fewest = promotions;
-    call->function = i;
+    call->function = program_index(check->program, function);
   }
   if (is_tied) WRONG(check, call, "this call fits several overloads of %s equally", call->name);
   return fewest;
@@ -175,10 +169,10 @@ static void check_density_spelling(checker *check, expression *call) {
 static void check_call(checker *check, expression *call) {
   check_density_spelling(check, call);
   bool is_from_user = check->program && !call->symbol;
-  bool is_users = is_from_user && user_defines(check, call->name);
+  overloads users = is_from_user ? program_overloads(check->program, call->name) : (overloads){0};
   bool is_hidden = is_from_user && has_suffix(call->name, "_");
   /* This precedes the arguments, which may be functions, as an ODE solver's are. */
-  if (!is_users && (is_hidden || !builtin_exists(call->name))) {
+  if (users.count == 0 && (is_hidden || !builtin_exists(call->name))) {
     if (!builtin_is_left_out(call->name)) WRONG(check, call, "there is no function %s", call->name);
     refuse_construct(check->job, call->location,
                      job_printf(check->job, "the function %s", call->name));
@@ -188,7 +182,7 @@ static void check_call(checker *check, expression *call) {
     check_expression(check, call->operands[i]);
     call->is_data &= call->operands[i]->is_data;
   }
-  int promotions = is_users ? choose_overload(check, call) : -1;
+  int promotions = choose_overload(check, call, users);
   if (promotions != 0 && builtin_resolve(call)) {
     if (call->type.base == LANG_OTHER)
       refuse_construct(check->job, call->location, describe_call(check, call));
@@ -276,8 +270,9 @@ static void check_row(checker *check, expression *node) {
 }
 
 static void check_variable(checker *check, expression *node) {
-  const variable *found = find_variable(check, node->name);
+  variable *found = find_variable(check, node->name);
   if (!found) WRONG(check, node, "there is no variable %s", node->name);
+  found->is_mentioned = true;
   node->type = found->type;
   node->slot = found->slot;
   node->is_data = found->is_data;
@@ -318,6 +313,15 @@ static void check_expression(checker *check, expression *node) {
 }
 
 /* Statements */
+
+static void check_declaration(checker *check, statement *node) {
+  for (int i = 0; node->items != check->sizes && i < node->item_count; i++)
+    check_int(check, node->items[i], "a size");
+  check->sizes = node->items;
+  declare(check, node->location, (variable){.name = node->name, .type = node->type});
+  if (node->value) check_as(check, node->value, node->type, "the initial value");
+  node->reads_itself = check->newest->is_mentioned;
+}
 
 static void check_assignment(checker *check, statement *node) {
   check_expression(check, node->target);
@@ -390,9 +394,7 @@ static void check_statement(checker *check, statement *node) {
     for (statement *each = node->body; each; each = each->next) check_statement(check, each);
     break;
   case STATEMENT_DECLARE:
-    for (int i = 0; i < node->item_count; i++) check_int(check, node->items[i], "a size");
-    declare(check, node->location, (variable){.name = node->name, .type = node->type});
-    if (node->value) check_as(check, node->value, node->type, "the initial value");
+    check_declaration(check, node);
     return;
   case STATEMENT_ASSIGN:
     check_assignment(check, node);
@@ -452,6 +454,8 @@ static void check_function(checker *check, int index) {
     refuse_construct(check->job, function->location,
                      job_printf(check->job, "%s, a function with no body,", function->name));
   check->current = &check->definitions[index];
+  check->bucket_count = (int)(entry->end - entry->first) / 2; /* a variable takes two tokens */
+  check->buckets = job_new(check->job, (size_t)check->bucket_count, sizeof(variable *));
   check_type(check, function->location, function->result);
   for (int i = 0; i < function->formal_count; i++) {
     lang_formal formal = function->formals[i];
@@ -473,9 +477,7 @@ definition *typecheck_reachable(lang_job *job, const lang_program *program,
   checker check = {.job = job,
                    .program = program,
                    .definitions = job_new(job, count, sizeof(definition)),
-                   .queue = job_new(job, count, sizeof(int)),
-                   .buckets = job_new(job, NAME_BUCKETS, sizeof(variable *)),
-                   .bucket_count = NAME_BUCKETS};
+                   .queue = job_new(job, count, sizeof(int))};
   reach(&check, program_index(program, function));
   for (int i = 0; i < check.queued; i++) check_function(&check, check.queue[i]);
   return check.definitions;

@@ -14,20 +14,24 @@ void value_lay_out(value *shaped) {
   }
 }
 
-value *value_new(lowering *lower, lang_type type, const int *dims) {
+value *value_shape(lowering *lower, lang_type type, const int *dims, int most_elements) {
   value *made = job_new(lower->job, 1, sizeof *made);
-  made->type = type;
-  made->array = -1;
+  *made = (value){.type = type, .array = -1};
   int64_t extent = 1;
   for (int axis = 0; axis < lang_type_rank(type); axis++) {
     if (dims[axis] < 0) lower_fault(lower, lower->where, "the size %d is negative", dims[axis]);
     made->dims[axis] = dims[axis];
     extent *= dims[axis] ? dims[axis] : 1;
-    if (extent > LANG_MAX_ELEMENTS)
+    if (extent > most_elements)
       job_fail(lower->job, OFG_ERROR_LIMIT, lower->where,
-               "a value has more elements than the limit of %d", LANG_MAX_ELEMENTS);
+               "a value has more elements than the limit of %d", most_elements);
   }
   value_lay_out(made);
+  return made;
+}
+
+value *value_new(lowering *lower, lang_type type, const int *dims) {
+  value *made = value_shape(lower, type, dims, LANG_MAX_ELEMENTS);
   if (lower->fields && made->size > LANG_MOST_LISTED) {
     const expression *call = lower->at.built_in;
     refuse_construct(
@@ -42,10 +46,18 @@ value *value_new(lowering *lower, lang_type type, const int *dims) {
 }
 
 value *value_scalar(lowering *lower, lang_node node) {
-  lang_base base = lower->graph->nodes[node].is_int ? LANG_INT : LANG_REAL;
-  value *made = value_new(lower, type_of(base), (int[LANG_MAX_RANK]){0});
-  made->nodes[0] = node;
-  return made;
+  if (node >= lower->scalar_capacity) {
+    value **scalars = job_new(lower->job, 2 * (size_t)node + 1, sizeof(value *));
+    for (int i = 0; i < lower->scalar_capacity; i++) scalars[i] = lower->scalars[i];
+    lower->scalars = scalars;
+    lower->scalar_capacity = 2 * node + 1;
+  }
+  if (!lower->scalars[node]) {
+    lang_base base = lower->graph->nodes[node].is_int ? LANG_INT : LANG_REAL;
+    lower->scalars[node] = value_new(lower, type_of(base), (int[LANG_MAX_RANK]){0});
+    lower->scalars[node]->nodes[0] = node;
+  }
+  return lower->scalars[node];
 }
 
 void value_locate(const value *shaped, int element, int *coordinates) {
@@ -89,6 +101,9 @@ value *value_copy(lowering *lower, value *original) {
 
 value *value_convert(lowering *lower, value *original, lang_type type) {
   if (original->type.base != LANG_INT || type.base == LANG_INT) return original;
+  if (original->rank == 0)
+    return value_scalar(lower,
+                        graph_unary(lower->graph, OP_TO_REAL, value_nodes(lower, original)[0]));
   value *promoted = NULL;
   if (original->is_field) {
     value shape = *original;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "core/memory.h"
+#include "support_large.h"
 
 enum { X_ARRAY, N_ARRAY, PATH_BYTES = 4096 };
 
@@ -66,19 +67,27 @@ void folder_remove(char *folder) {
 
 /* Emission */
 
+static void declare_arguments(lang_graph *graph, lang_actual actuals[2]) {
+  lang_array x = {.expression = "x", .size = X_SIZE};
+  lang_array n = {.expression = "n", .size = N_SIZE, .is_int = true};
+  actuals[X_ARRAY] = (lang_actual){lang_declare(graph, &x), {X_SIZE}};
+  actuals[N_ARRAY] = (lang_actual){lang_declare(graph, &n), {N_SIZE}};
+}
+
 ofg_status call_case(lang_graph *graph, const lang_program *program, const lang_function *function,
                      lang_result *result) {
-  lang_actual actuals[] = {
-      {lang_declare(graph, &(lang_array){.expression = "x", .size = X_SIZE}), {X_SIZE}},
-      {lang_declare(graph, &(lang_array){.expression = "n", .size = N_SIZE, .is_int = true}),
-       {N_SIZE}}};
+  lang_actual actuals[2];
+  declare_arguments(graph, actuals);
   return lang_call(graph, program, function, actuals, result);
 }
 
 ofg_status emit_case(lang_graph *graph, const lang_program *program, const lang_function *function,
-                     const char *name, text *code, int *size) {
+                     const char *name, case_mode mode, text *code, int *size) {
   lang_result result;
-  ofg_status status = call_case(graph, program, function, &result);
+  lang_actual actuals[2];
+  declare_arguments(graph, actuals);
+  ofg_status status = (mode == AS_LARGE_SYSTEM ? call_spelled_out : lang_call)(
+      graph, program, function, actuals, &result);
   if (status != OFG_OK) return status;
   assert_in_range(result.size, 0, MOST_RESULTS);
   int count = *size = (int)result.size;
@@ -90,29 +99,31 @@ ofg_status emit_case(lang_graph *graph, const lang_program *program, const lang_
   for (int k = 0; k < X_SIZE; k++) x[k] = lang_load(graph, X_ARRAY, k);
   status =
       lang_reverse(graph, result.nodes, weights, count, &(lang_seed){X_ARRAY, .nodes = reverse}, 1);
-  if (!status)
+  bool curves = mode == WITH_HESSIAN;
+  if (!status && curves)
     status =
         lang_forward(graph, result.nodes, count, &(lang_seed){X_ARRAY, .nodes = x}, 1, along_x);
-  if (!status)
+  if (!status && curves)
     status =
         lang_reverse(graph, along_x, weights, count, &(lang_seed){X_ARRAY, .nodes = curvature}, 1);
   for (int k = 0; k < X_SIZE && !status; k++) {
-    curvature[k] =
-        lang_add(graph, curvature[k], lang_multiply(graph, reverse[k], lang_real(graph, -1)));
     lang_node unit[X_SIZE];
     for (int j = 0; j < X_SIZE; j++) unit[j] = lang_real(graph, j == k);
     lang_seed seed = {X_ARRAY, .nodes = unit};
     status = lang_forward(graph, result.nodes, count, &seed, 1, &forward[k * count]);
-    if (!status) status = lang_forward(graph, reverse, X_SIZE, &seed, 1, hessian[k]);
+    if (status || !curves) continue;
+    curvature[k] =
+        lang_add(graph, curvature[k], lang_multiply(graph, reverse[k], lang_real(graph, -1)));
+    status = lang_forward(graph, reverse, X_SIZE, &seed, 1, hessian[k]);
   }
   if (status != OFG_OK) return status;
   lang_output outputs[] = {{"value", result.nodes, count},
                            {"forward", forward, X_SIZE * count},
-                           {"along_x", along_x, count},
                            {"reverse", reverse, X_SIZE},
+                           {"along_x", along_x, count},
                            {"hessian", (const lang_node *)hessian, X_SIZE * X_SIZE},
                            {"curvature", curvature, X_SIZE}};
-  return lang_emit(graph, &(lang_routine){name, PARAMETERS, outputs, COUNT(outputs)}, code);
+  return lang_emit(graph, &(lang_routine){name, PARAMETERS, outputs, curves ? 6 : 3}, code);
 }
 
 /* Compilation */
@@ -137,7 +148,7 @@ static void *load(const char *code) {
   return loaded;
 }
 
-compiled_cases *cases_compile(const char *source) {
+compiled_cases *cases_compile_as(const char *source, case_mode mode) {
   compiled_cases *cases = memory_new(1, sizeof *cases);
   assert_ok(lang_parse(&(ofg_source){source, "cases.stan", NULL}, &cases->program));
   text code = {0};
@@ -149,8 +160,13 @@ compiled_cases *cases_compile(const char *source) {
     assert_in_range(at, 0, MOST_CASES - 1);
     cases->names[at] = function->name + strlen("case_");
     assert_ok(lang_graph_create(&cases->graphs[at]));
-    assert_ok(emit_case(cases->graphs[at], cases->program, function, function->name, &code,
-                        &cases->sizes[at]));
+    ofg_status status = emit_case(cases->graphs[at], cases->program, function, function->name, mode,
+                                  &code, &cases->sizes[at]);
+    if (mode == AS_LARGE_SYSTEM && (status == OFG_ERROR_UNSUPPORTED || status == OFG_ERROR_LIMIT)) {
+      lang_graph_free(cases->graphs[--cases->count]);
+      continue;
+    }
+    assert_ok(status);
     text_printf(&code, "int (*run_%s)(" PARAMETERS ") = %s;\n", cases->names[at], function->name);
   }
   cases->library = load(text_string(&code));

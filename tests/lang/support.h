@@ -44,11 +44,23 @@ typedef struct compiled_cases {
 ofg_status call_case(lang_graph *graph, const lang_program *program, const lang_function *function,
                      lang_result *result);
 
+typedef enum case_mode {
+  WITH_HESSIAN,
+  WITH_GRADIENT,
+  AS_LARGE_SYSTEM /* with the gradient, through lang_call_large; a case that it refuses is left out
+                   */
+} case_mode;
+
 /* Appends a case's C, which defines `name`, and counts its results. */
 ofg_status emit_case(lang_graph *graph, const lang_program *program, const lang_function *function,
-                     const char *name, text *code, int *size);
+                     const char *name, case_mode mode, text *code, int *size);
 
-compiled_cases *cases_compile(const char *source);
+compiled_cases *cases_compile_as(const char *source, case_mode mode);
+
+static inline compiled_cases *cases_compile(const char *source) {
+  return cases_compile_as(source, WITH_HESSIAN);
+}
+
 void cases_free(compiled_cases *cases);
 
 /* The result lasts until the next call. */

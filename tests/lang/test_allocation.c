@@ -31,7 +31,8 @@ static ofg_status compile(const char *name) {
   if (status == OFG_OK) status = lang_graph_create(&graph);
   for (int i = 0; status == OFG_OK && i < lang_function_count(program); i++)
     if (strcmp(lang_function_at(program, i)->name, name) == 0)
-      status = emit_case(graph, program, lang_function_at(program, i), "f", &code, &size);
+      status =
+          emit_case(graph, program, lang_function_at(program, i), "f", WITH_HESSIAN, &code, &size);
   assert_true(status != OFG_OK || size > 0);
   text_free(&code);
   lang_graph_free(graph);

@@ -35,7 +35,8 @@ static const lang_function *parse(fixture *current, const char *source) {
 static const char *emit_all(fixture *current, const char *source) {
   const lang_function *function = parse(current, source);
   int size = 0;
-  assert_ok(emit_case(current->graph, current->program, function, "f", &current->code, &size));
+  assert_ok(emit_case(current->graph, current->program, function, "f", WITH_HESSIAN, &current->code,
+                      &size));
   return text_string(&current->code);
 }
 
@@ -105,7 +106,8 @@ static void huge_functions_are_refused(void **state) {
   const lang_function *function =
       parse(current, CASE(real, f, "return sum(sin(linspaced_vector(30000, 1, 2) * x[1]));"));
   int size = 0;
-  assert_error(emit_case(current->graph, current->program, function, "f", &current->code, &size),
+  assert_error(emit_case(current->graph, current->program, function, "f", WITH_HESSIAN,
+                         &current->code, &size),
                OFG_ERROR_LIMIT, "in one function; the limit is 262144");
 }
 

@@ -37,10 +37,20 @@ static const char *const sources[] = {
          "if (x[6] > 0) lp += x[7];"
          "lp += x[n[1]] + 6 %/% n[2] + (n[3] ? log1p(x[1] - 9) : 0);"
          "return lp + binomial_lpmf(n[4] | 3, 0.5);"),
+    CASE(real, domains, "return tgamma(x[1]) + inv_erfc(x[2]) + binary_log_loss(n[1], x[3]);"),
     CASE(real, always, "reject(\"never good\");"),
     CASE(real, endless, "real y = x[1]; while (y > 0) y += 1; return y;"),
     CASE(real, endless_nest,
          "real y = 0; for (i in 1:n[1]) for (j in 1:n[1]) for (k in 1:n[1]) y += 1; return y;"),
+    CASE(real, open_ended,
+         "vector[20] v = rep_vector(x[1], 20); int k = 0;"
+         "while (1) { k += 1; if (k > n[1]) break; v[k] *= k; } return sum(v);"),
+    CASE(real, flagged,
+         "vector[20] v = rep_vector(x[1], 20); int k = 0, goes_on = 1;"
+         "while (goes_on) { k += 1; if (k > n[1]) break; v[k % 20 + 1] += k; } return sum(v);"),
+    CASE(real, binned,
+         "vector[20] v = rep_vector(x[1], 20);"
+         "for (i in 1:500000) v[i % n[1] + 1] += i; return v[1];"),
     CASE(real, loop_check, "real y = 0; for (i in 1:n[1]) y += x[i]; return y;"),
 };
 
@@ -143,6 +153,10 @@ static void checks_name_their_cause(void **state) {
   assert_fails(state, "checks", X(0, 0, 1), N(1, 1, 1), reject, "log1p: x is -9, but must be");
   assert_fails(state, "checks", X(0, 0, 1), N(1, 1, 0, 4), reject,
                "binomial_lpmf: requires n <= N");
+  assert_fails(state, "domains", X(-1, 1, 0.5), N(0), reject, "tgamma: requires");
+  assert_fails(state, "domains", X(-1.5, 2.5, 0.5), N(0), reject, "inv_erfc: requires");
+  assert_fails(state, "domains", X(1, 1, 1.5), N(0), reject, "binary_log_loss: requires");
+  assert_values(cases_run(*state, "domains", X(1, 1, 1.5), N(1)), X(1 - log(1.5)), 1);
   assert_fails(state, "always", X(0), N(0), reject, "never good");
 }
 
@@ -158,6 +172,13 @@ static void endless_loops_reject(void **state) {
   assert_values(cases_run(*state, "endless_nest", X(0), N(90)), X(729000), 1);
 }
 
+/* Such an index is a reason to unroll a loop, but not one that has no end in sight. */
+static void long_loops_may_index_large_locals(void **state) {
+  assert_values(cases_run(*state, "open_ended", X(2), N(3)), X(2 * (6 + 17)), 1);
+  assert_values(cases_run(*state, "flagged", X(2), N(1000)), X(40 + 500 * 1001), 1);
+  assert_values(cases_run(*state, "binned", X(2), N(20)), X(2 + 10.0 * 25000 * 25001), 1);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(kinks_have_stans_derivatives),
@@ -168,6 +189,7 @@ int main(void) {
       cmocka_unit_test(checks_name_their_cause),
       cmocka_unit_test(the_first_failed_check_wins),
       cmocka_unit_test(endless_loops_reject),
+      cmocka_unit_test(long_loops_may_index_large_locals),
   };
   return cmocka_run_group_tests(tests, compile_sources, free_cases);
 }

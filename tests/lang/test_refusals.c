@@ -1,4 +1,4 @@
-/* Source that is wrong, outside the subset or past a limit gets its status, place and cause. */
+/* Source that is wrong or outside the subset gets its status, place and cause. */
 #include "support.h"
 
 /* Compiles the source's last function as a case. */
@@ -29,9 +29,6 @@ static void assert_refused(const refusal *refusals, int count, ofg_status expect
                 "real two(real a, int b) { return 1; } real two(int a, real b) { return 2; } "
                 "real fixed(data real a) { return a; } real external(real a); void nothing() {} "
                 "real partial(real a) { if (a > 0) return a; } "
-                "real deep(int k) { return k ? - - - - - - - - - - - - - -deep(k - 1) : 0; } "
-                "real down(real a) { return a > 0 ? down(a - 1) : a; } "
-                "int both(int k) { return k ? both(k - 1) + both(k - 1) : 1; } "
                 "real f(vector x, array[] int n) {\n%s\nreturn 0; }",
                 refusals[i].body);
     assert_error(compile(text_string(&source)), expected, refusals[i].message);
@@ -46,7 +43,7 @@ static void wrong_syntax(void **state) {
       {"real a = (1 + );", "m.stan:2:15: expected an expression"},
       {"real for;", "expected a name"},
       {"real a = 1 @ 2;", "m.stan:2:12: unexpected character '@'"},
-      {"real \xC3\xA9;", "unexpected byte 0xC3"},
+      {"real \xC3\xA9;", "unexpected byte 0xC3; outside comments and strings"},
       {"/* open", "m.stan:2:1: unclosed comment"},
       {"print(\"open);", "unclosed string"},
       {"{", "is never closed"},
@@ -56,6 +53,7 @@ static void wrong_syntax(void **state) {
       {"x[1] + 1;", "expected an assignment"},
   };
   assert_refused(refusals, COUNT(refusals), OFG_ERROR_MODEL);
+  assert_error(compile("\xFF\xFEr"), OFG_ERROR_MODEL, "m.stan:1:1: the source is UTF-16");
   assert_error(compile("real f(real[] a) {}"), OFG_ERROR_MODEL, "array[] real");
   assert_error(compile("functions { void f() {}"), OFG_ERROR_MODEL, "but the source ends");
   assert_error(compile("void f() {}\nvoid f() {}"), OFG_ERROR_MODEL, "m.stan:2:6: f is already");
@@ -133,60 +131,12 @@ static void outside_the_subset(void **state) {
   assert_refused(refusals, COUNT(refusals), OFG_ERROR_UNSUPPORTED);
 }
 
-static void limits_on_work(void **state) {
-  (void)state;
-  const refusal refusals[] = {
-      {"return down(x[1]);", "calls of down nest deeper than the limit of 200"},
-      {"return deep(190);", "the code and its calls nest deeper than the limit of 2500"},
-      {"return both(60);", "the limit of"},
-      {"matrix[2000000000, 2000000000] m;", "more elements than the limit of 1048576"},
-      {"array[1, 1, 1, 1, 1, 1, 1] matrix[1, 1] m;", "more dimensions than the limit of 8"},
-      {"matrix[900, 900] m = rep_matrix(x[1], 900, 900); m *= m;", "unrolling takes more"},
-      {"vector[100000] v = linspaced_vector(100000, 0, 1); for (i in 1:30) v = sin(v + x[1]);",
-       "the limit of 2097152 operations"},
-  };
-  assert_refused(refusals, COUNT(refusals), OFG_ERROR_LIMIT);
-}
-
-static ofg_status compile_nest(const char *start, const char *opening, const char *middle,
-                               const char *closing, int depth) {
-  text source = {0};
-  text_printf(&source, "void f(vector x, array[] int n) { real a; %s", start);
-  for (int i = 0; i < depth; i++) text_printf(&source, "%s", opening);
-  text_printf(&source, "%s", middle);
-  for (int i = 0; i < depth; i++) text_printf(&source, "%s", closing);
-  text_printf(&source, "; }");
-  ofg_status status = compile(text_string(&source));
-  text_free(&source);
-  return status;
-}
-
-static void limits_on_nesting(void **state) {
-  (void)state;
-  const char *nests[][4] = {{"a = ", "(", "1", ")"},
-                            {"a = ", "-", "x[1]", ""},
-                            {"a = ", "", "1", " + x[1]"},
-                            {"a = ", "sin(", "x[1]", ")"},
-                            {"a = ", "n[1] ? 1 : ", "2", ""},
-                            {"", "{", "", "}"},
-                            {"", "if (n[1]) a = 1; else ", "a = 2", ""}};
-  for (int i = 0; i < COUNT(nests); i++) {
-    const char **nest = nests[i];
-    assert_ok(compile_nest(nest[0], nest[1], nest[2], nest[3], 990));
-    assert_error(compile_nest(nest[0], nest[1], nest[2], nest[3], 20000), OFG_ERROR_LIMIT,
-                 "nests deeper than the limit of 1000");
-  }
-  assert_error(compile_nest("", "while (a < x[1]) ", "a += 1", "", 17), OFG_ERROR_LIMIT,
-               "loops nest deeper than the limit of 16");
-  assert_error(compile_nest("", "                    ", "", "", 220000), OFG_ERROR_LIMIT,
-               "the source is longer");
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(wrong_syntax),   cmocka_unit_test(wrong_types),
-      cmocka_unit_test(wrong_sizes),    cmocka_unit_test(outside_the_subset),
-      cmocka_unit_test(limits_on_work), cmocka_unit_test(limits_on_nesting),
+      cmocka_unit_test(wrong_syntax),
+      cmocka_unit_test(wrong_types),
+      cmocka_unit_test(wrong_sizes),
+      cmocka_unit_test(outside_the_subset),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,10 @@
-"""The model language against CmdStan: each value and gradient of tests/lang/corpus.stan."""
+"""The model language against CmdStan: values, gradients and failures.
 
+The cases are those of tests/lang/corpus.stan, and random programs. OFFGRAD_TEST_SEEDS="2 3 4"
+chooses others, and OFFGRAD_TEST_PROGRAMS how many for each seed, which is one model to compile.
+"""
+
+import os
 import random
 import re
 import subprocess
@@ -7,11 +12,17 @@ from pathlib import Path
 
 import pytest
 
+import cmdstan
+import random_programs
 import stan_runs
 
 ROOT = Path(__file__).resolve().parents[2]
-CORPUS = (ROOT / "tests/lang/corpus.stan").read_text()
-CASES = re.findall(r"^vector case_(\w+)\(", CORPUS, flags=re.MULTILINE)
+SEEDS = os.environ.get("OFFGRAD_TEST_SEEDS", "1").split()
+PROGRAMS = int(os.environ.get("OFFGRAD_TEST_PROGRAMS", "8"))
+SOURCES = {
+    "corpus": (ROOT / "tests/lang/corpus.stan").read_text(),
+    **{f"random_{seed}": random_programs.write(int(seed), PROGRAMS) for seed in SEEDS},
+}
 
 # Where Stan's own arithmetic is approximate: its trigamma, and the gradient of its normal_lcdf.
 TOLERANCES = {"special": 1e-7, "lower_tail": 1e-3}
@@ -28,6 +39,10 @@ model {{
 """
 
 
+def cases_of(source):
+    return re.findall(r"^vector case_(\w+)\(", SOURCES[source], flags=re.MULTILINE)
+
+
 def draw_point(seed):
     """A point in the ranges that the corpus states."""
     draw = random.Random(seed)
@@ -38,44 +53,91 @@ def draw_point(seed):
 POINTS = [draw_point(seed) for seed in range(12)]
 
 
-@pytest.fixture(scope="module")
-def stan_model(build_model, tmp_path_factory):
-    calls = [f"  if (which == {k}) target += case_{name}(x, n)[i];" for k, name in enumerate(CASES)]
-    model = tmp_path_factory.mktemp("language") / "language.stan"
-    model.write_text(f"functions {{\n{CORPUS}}}" + MODEL.format(calls="\n".join(calls)))
-    return build_model(model)
-
-
-@pytest.fixture(scope="module")
-def our_rows(prefix):
-    """By case: a row of the value and its gradient for each result, one point after another."""
-    printed = subprocess.run(
-        [prefix / "tests/lang/tool_evaluate"],
+def evaluate(prefix, *arguments):
+    """By case, the words that offgrad's evaluation prints for each point."""
+    printed = subprocess.check_output(
+        [prefix / "tests/lang/tool_evaluate", *arguments],
         input="".join(" ".join(map(repr, x + n)) + "\n" for x, n in POINTS),
-        stdout=subprocess.PIPE,
         text=True,
         cwd=ROOT,
-        check=True,
-    ).stdout
-    rows = {name: [] for name in CASES}
-    for name, *numbers in map(str.split, printed.splitlines()):
-        rows[name].append([float(number) for number in numbers])
-    return rows
+    )
+    lines = {}
+    for name, *words in map(str.split, printed.splitlines()):
+        lines.setdefault(name, []).append(words)
+    return lines
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_values_and_gradients_are_stans(case, stan_model, our_rows, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)  # CmdStan writes profile.csv where it runs
-    size = len(our_rows[case]) // len(POINTS)
-    assert size > 0
-    tolerance = TOLERANCES.get(case, 1e-11)
-    for p, (x, n) in enumerate(POINTS):
+def assert_agrees(words, rows, tolerance, where):
+    assert words[0] != "fails", f"{' '.join(words)} {where}"
+    numbers = [float(word) for word in words]
+    for i, row in enumerate(rows):
+        expected = pytest.approx(row, rel=tolerance, abs=tolerance)
+        assert numbers[6 + 7 * i : 13 + 7 * i] == expected, f"result {i + 1} {where}"
+    # The weights are those of tests/lang/support.h.
+    total = [sum((1 + i % 7 / 8) * row[k] for i, row in enumerate(rows)) for k in range(1, 7)]
+    expected = pytest.approx(total, rel=tolerance, abs=tolerance * len(rows))
+    assert numbers[:6] == expected, f"reverse mode {where}"
+
+
+class Comparison:
+    """The cases of one source, compiled by Stan, and by offgrad for small and large systems."""
+
+    def __init__(self, source, build_model, prefix, folder):
+        self.cases, self.folder = cases_of(source), folder
+        calls = (
+            f"if (which == {k}) target += case_{c}(x, n)[i];" for k, c in enumerate(self.cases)
+        )
+        model = folder / f"language_{source}.stan"
+        model.write_text(f"functions {{{SOURCES[source]}}}" + MODEL.format(calls="\n".join(calls)))
+        self.small = evaluate(prefix, model)
+        self.large = evaluate(prefix, model, "large")
+        assert len(self.large) >= len(self.small) / 2
+        self.executable = build_model(model, make_variables=["CPPFLAGS_OPTIM=-O0"])
+
+    def stans(self, case, x, n, size):
+        """A row for each result: its value and its gradient."""
         choices = {"params_r": [[*x, i + 1] for i in range(size)]}
-        parameters = stan_runs.write_json(tmp_path / "parameters.json", choices)
+        parameters = stan_runs.write_json(self.folder / "parameters.json", choices)
         arguments = ["log_prob", f"unconstrained_params={parameters}"]
-        stan_runs.run(stan_model, arguments, {"which": CASES.index(case), "n": n}, tmp_path)
-        stan_rows = list(zip(*stan_runs.read_csv(tmp_path / "output.csv").values()))
-        assert len(stan_rows) == size
-        for i, stans in enumerate(stan_rows):
-            expected = pytest.approx(stans[:-1], rel=tolerance, abs=tolerance)
-            assert our_rows[case][p * size + i] == expected, f"result {i + 1} at x = {x}, n = {n}"
+        data = {"which": self.cases.index(case), "n": n}
+        stan_runs.run(self.executable, arguments, data, self.folder)
+        columns = stan_runs.read_csv(self.folder / "output.csv").values()
+        return [row[:-1] for row in zip(*columns)]
+
+    def check(self, case, tolerance):
+        """Returns the number of points at which the case has results."""
+        compared = 0
+        for p, (x, n) in enumerate(POINTS):
+            small, large = self.small[case][p], self.large.get(case, self.small[case])[p]
+            if small[0] == "fails":
+                assert large[0] == "fails"
+                line = re.search(r":(\d+):\d+: ", " ".join(small))[1]
+                with pytest.raises(cmdstan.CmdStanError, match=f"line {line}, column"):
+                    self.stans(case, x, n, 1)
+                continue
+            rows = self.stans(case, x, n, len(small) // 7)
+            assert len(rows) == len(small) // 7 > 0
+            assert_agrees(small, rows, tolerance, f"at x = {x}, n = {n}")
+            assert_agrees(large, rows, tolerance, f"as a large system, at x = {x}, n = {n}")
+            compared += 1
+        return compared
+
+
+@pytest.fixture(scope="module")
+def comparison(request, build_model, prefix, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)  # CmdStan writes profile.csv where it runs
+        yield Comparison(request.param, build_model, prefix, folder)
+
+
+@pytest.mark.parametrize("comparison", ["corpus"], indirect=True)
+@pytest.mark.parametrize("case", cases_of("corpus"))
+def test_corpus_agrees_with_stan(comparison, case):
+    assert comparison.check(case, TOLERANCES.get(case, 1e-11)) == len(POINTS)
+
+
+@pytest.mark.parametrize("comparison", [f"random_{seed}" for seed in SEEDS], indirect=True)
+@pytest.mark.parametrize("case", [str(number) for number in range(PROGRAMS)])
+def test_random_program_agrees_with_stan(comparison, case):
+    assert comparison.check(case, 1e-7) >= len(POINTS) / 2  # only where n[3] is 1 may it fail
