@@ -55,10 +55,8 @@ static ofg_status find_dose_model(const lang_program *program, binding *out) {
   TRY(find_definition(program, out->name, "_dose", &out->dose_model));
   const lang_function *model = out->dose_model;
   if (!model) return OFG_OK;
-  if (model->formal_count < FIRST_OWN_ARGUMENT ||
-      !types_equal(model->result, (lang_type){LANG_VECTOR, 0}) ||
-      !types_equal(model->formals[0].type, (lang_type){LANG_INT, 0}) ||
-      !types_equal(model->formals[1].type, (lang_type){LANG_REAL, 0}))
+  if (model->formal_count < FIRST_OWN_ARGUMENT || !type_is(model->result, LANG_VECTOR) ||
+      !type_is(model->formals[0].type, LANG_INT) || !type_is(model->formals[1].type, LANG_REAL))
     return fail_at(model->location,
                    "by its name %s is the dose model of %s, so it must have the form "
                    "vector %s(int cmt, real amt, ...), or another name",

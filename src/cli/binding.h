@@ -4,6 +4,9 @@
 
 #include "cli/forms.h"
 
+/* Each is checked and written with all that it calls, so their number multiplies the work. */
+enum { MOST_BINDINGS = 256 };
+
 typedef struct binding {
   const family *family;
   char *name;

@@ -18,11 +18,10 @@ bool is_from_own_file(const lang_function *function) {
   return strcmp(file, "gp_kernels.stan") == 0 || strcmp(file, "offgrad_tables.stan") == 0;
 }
 
-static bool is_real(lang_type type) { return types_equal(type, (lang_type){LANG_REAL, 0}); }
+static bool is_real(lang_type type) { return type_is(type, LANG_REAL); }
 
 bool is_state(lang_type type) {
-  return types_equal(type, (lang_type){LANG_VECTOR, 0}) ||
-         types_equal(type, (lang_type){LANG_REAL, 1});
+  return type_is(type, LANG_VECTOR) || type_equals(type, (lang_type){LANG_REAL, 1});
 }
 
 static bool is_right_hand_side(const lang_function *function) {
@@ -33,8 +32,8 @@ static bool is_right_hand_side(const lang_function *function) {
 static bool is_kernel(const lang_function *function) {
   if (function->formal_count < FIRST_OWN_ARGUMENT || !is_real(function->result)) return false;
   lang_type point = function->formals[0].type;
-  return types_equal(point, function->formals[1].type) &&
-         (is_real(point) || is_state(point) || types_equal(point, (lang_type){LANG_ROW_VECTOR, 0}));
+  return type_equals(point, function->formals[1].type) &&
+         (is_real(point) || is_state(point) || type_is(point, LANG_ROW_VECTOR));
 }
 
 /* Asks the library for a plan of one point. Only an unknown name is an invalid argument; any

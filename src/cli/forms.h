@@ -2,7 +2,7 @@
 #ifndef OFG_CLI_FORMS_H
 #define OFG_CLI_FORMS_H
 
-#include "lang/lang.h"
+#include "lang/types.h"
 
 /* A primitive, as Stan sees it. */
 typedef struct family {
@@ -91,10 +91,6 @@ static inline bool stands_alone(const form *shape) { return !shape->family->fits
 
 static inline bool formal_is_data(const lang_formal *formal) {
   return formal->is_data || formal->type.base == LANG_INT;
-}
-
-static inline bool types_equal(lang_type a, lang_type b) {
-  return a.base == b.base && a.array_rank == b.array_rank;
 }
 
 /* A vector, or an array of reals. */

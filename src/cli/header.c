@@ -4,8 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../../stan-integration/fingerprint.h"
+#include "cli/fingerprints.h"
 #include "core/error.h"
+#include "core/memory.h"
 
 enum { HEADER_FORMAT = 3 };
 
@@ -61,7 +62,7 @@ static ofg_status write_source(const lang_program *program, const binding *bound
 }
 
 static ofg_status write_fingerprints(const lang_program *program, const binding *bound,
-                                     const text code[STANC_LEVELS], text *out) {
+                                     const uint64_t *fingerprints, text *out) {
   /* A function that the model later defines must not lose to the built-in one, or be left out,
    * unnoticed. */
   if (bound->is_built_in) text_printf(out, "{\"%s\", {0}}", bound->name);
@@ -75,7 +76,7 @@ static ofg_status write_fingerprints(const lang_program *program, const binding 
     const lang_function *function = lang_function_at(program, i);
     text_printf(out, "%s{\"%s\", {", separator, function->name);
     for (int level = 0; level < STANC_LEVELS; level++) {
-      uint64_t fingerprint = ofg_stan_fingerprint(text_string(&code[level]), function->name);
+      uint64_t fingerprint = fingerprints[level * lang_function_count(program) + i];
       if (fingerprint == 0)
         return fail_at(function->location, "stanc's C++ has no definition of %s", function->name);
       text_printf(out, "%s0x%016" PRIx64 "U", level ? ", " : "", fingerprint);
@@ -87,7 +88,7 @@ static ofg_status write_fingerprints(const lang_program *program, const binding 
 }
 
 static ofg_status write_binding(const lang_program *program, const binding *bound,
-                                const text code[STANC_LEVELS], text *out) {
+                                const uint64_t *fingerprints, text *out) {
   const lang_function *observed = bound->observation_model;
   const lang_function *dosed = bound->dose_model;
   const lang_function *initial = bound->initial_state;
@@ -101,12 +102,25 @@ static ofg_status write_binding(const lang_program *program, const binding *boun
   text_printf(out, "    ");
   TRY(write_source(program, bound, out));
   text_printf(out, ",\n    {");
-  TRY(write_fingerprints(program, bound, code, out));
+  TRY(write_fingerprints(program, bound, fingerprints, out));
   text_printf(out, "},\n");
   write_function(dosed ? dosed->name : NULL, dosed, FIRST_OWN_ARGUMENT, out);
   write_function(initial ? initial->name : NULL, initial, FIRST_OWN_INITIAL_ARGUMENT, out);
   text_printf(out, "};\n");
   return OFG_OK;
+}
+
+static ofg_status write_bindings(const model *bound, const text code[STANC_LEVELS], text *out) {
+  size_t count = (size_t)lang_function_count(bound->program);
+  uint64_t *fingerprints = memory_new(STANC_LEVELS * count, sizeof *fingerprints);
+  ofg_status status = fingerprints ? OFG_OK : OFG_ERROR_MEMORY;
+  for (size_t level = 0; level < STANC_LEVELS && status == OFG_OK; level++)
+    status =
+        fingerprints_take(bound->program, text_string(&code[level]), &fingerprints[level * count]);
+  for (int i = 0; i < bound->binding_count && status == OFG_OK; i++)
+    status = write_binding(bound->program, &bound->bindings[i], fingerprints, out);
+  memory_free(fingerprints);
+  return status;
 }
 
 static bool same_name(const declaration *a, const declaration *b) {
@@ -174,8 +188,7 @@ ofg_status header_write(const model *bound, const char *prefix, const text code[
                         text *out) {
   const declaration *end = bound->declarations + bound->declaration_count;
   TRY(write_preamble(prefix, out));
-  for (int i = 0; i < bound->binding_count; i++)
-    TRY(write_binding(bound->program, &bound->bindings[i], code, out));
+  TRY(write_bindings(bound, code, out));
   for (const declaration *at = bound->declarations; at < end; at++)
     if (is_first_overload(bound, at)) write_declaration(bound, at, out);
   text_printf(out, "\n} // namespace offgrad_model\n");

@@ -3,27 +3,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core/error.h"
 #include "core/memory.h"
-
-enum { MOST_MODEL_BYTES = 16 << 20 };
-
-static ofg_status parse(const char *path, const char *const *include_paths, model *out) {
-  text content = {0};
-  int error = text_append_file(&content, path, MOST_MODEL_BYTES);
-  ofg_source source = {text_string(&content), path, include_paths};
-  ofg_status status = OFG_OK;
-  if (error)
-    status = fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", path, strerror(error));
-  else if (strlen(source.text) != content.length)
-    status = fail(OFG_ERROR_MODEL, "%s has a NUL byte, so it is not UTF-8 text", path);
-  else
-    status = lang_parse(&source, &out->program);
-  out->has_include = strstr(source.text, "#include") != NULL;
-  text_free(&content);
-  return status;
-}
+#include "lang/bounds.h"
 
 const form *form_named_by(const char *name) {
   for (const form *shape = forms; shape < forms + form_count; shape++) {
@@ -46,7 +30,11 @@ static ofg_status attach_binding(model *out, declaration *declared) {
   binding *end = at + out->binding_count;
   while (at < end && (at->family != primitive || strcmp(at->name, stem) != 0)) at++;
   ofg_status status = OFG_OK;
-  if (at == end) {
+  if (at == out->bindings + MOST_BINDINGS) {
+    status = fail_at(declared->function->location,
+                     "the declarations name more right-hand sides and kernels than the limit of %d",
+                     MOST_BINDINGS);
+  } else if (at == end) {
     out->binding_count++;
     status = binding_create(out->program, primitive, stem, declared->function->location, at);
   }
@@ -67,7 +55,7 @@ static ofg_status check_overloads(const model *bound, const declaration *latest)
   }
   for (const declaration *earlier = bound->declarations; earlier < latest; earlier++) {
     if (latest->form->result_count > 1 && strcmp(earlier->function->name, function->name) == 0 &&
-        !types_equal(earlier->function->result, function->result))
+        !type_equals(earlier->function->result, function->result))
       return fail_at(function->location, "%s must return the same type as on line %d",
                      function->name, earlier->function->location.line);
   }
@@ -90,9 +78,9 @@ static ofg_status check_has_setup(const model *bound, const declaration *declare
   return status;
 }
 
-ofg_status model_read(const char *path, const char *const *include_paths, model *out) {
-  *out = (model){0};
-  TRY(parse(path, include_paths, out));
+ofg_status model_parse(const ofg_source *source, model *out) {
+  *out = (model){.has_include = strstr(source->text, "#include") != NULL};
+  TRY(lang_parse(source, &out->program));
   int count = lang_function_count(out->program);
   out->bindings = memory_new((size_t)count, sizeof *out->bindings);
   out->declarations = memory_new((size_t)count, sizeof *out->declarations);
@@ -111,6 +99,31 @@ ofg_status model_read(const char *path, const char *const *include_paths, model 
   }
   for (int i = 0; i < out->declaration_count; i++) TRY(check_has_setup(out, &out->declarations[i]));
   return OFG_OK;
+}
+
+/* stanc reads the file again, so a pipe would not serve. */
+static ofg_status read_file(const char *path, text *content) {
+  struct stat file;
+  if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+    return fail(OFG_ERROR_ARGUMENT, "the model %s is not a regular file", path);
+  int error = text_append_file(content, path, LANG_MAX_SOURCE_BYTES);
+  if (error == EFBIG)
+    return fail(OFG_ERROR_LIMIT, "%s is longer than the limit of %d bytes", path,
+                LANG_MAX_SOURCE_BYTES);
+  if (error) return fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", path, strerror(error));
+  if (strlen(text_string(content)) != content->length)
+    return fail(OFG_ERROR_MODEL, "%s has a NUL byte, as UTF-16 has; save it as UTF-8", path);
+  return OFG_OK;
+}
+
+ofg_status model_read(const char *path, const char *const *include_paths, model *out) {
+  *out = (model){0};
+  text content = {0};
+  ofg_status status = read_file(path, &content);
+  if (status == OFG_OK)
+    status = model_parse(&(ofg_source){text_string(&content), path, include_paths}, out);
+  text_free(&content);
+  return status;
 }
 
 void model_free(model *bound) {

@@ -20,7 +20,8 @@ typedef struct model {
   bool has_include; /* in any block, or perhaps only in a comment */
 } model;
 
-/* Reads, binds and checks a model. Free it even after a failure. */
+/* These read, bind and check a model. Free it even after a failure. */
+ofg_status model_parse(const ofg_source *source, model *out);
 ofg_status model_read(const char *path, const char *const *include_paths, model *out);
 void model_free(model *bound);
 

@@ -92,7 +92,7 @@ static ofg_status expand(const form *shape, const binding *bound, const lang_fun
 
 static bool is_vector(lang_base base) { return base == LANG_VECTOR || base == LANG_ROW_VECTOR; }
 
-static bool is_matrix(lang_type type) { return types_equal(type, (lang_type){LANG_MATRIX, 0}); }
+static bool is_matrix(lang_type type) { return type_is(type, LANG_MATRIX); }
 
 /* How many leading dimensions make `declared` a collection of the expected values; -1 if none do.
  * They are array dimensions, or those of a vector or matrix of reals, or a matrix's rows. */
@@ -338,7 +338,7 @@ static void match_result(const form *shape, const lang_function *declared, const
     return;
   }
   for (int i = 0; i < shape->result_count; i++)
-    if (types_equal(declared->result, shape->results[i])) return;
+    if (type_equals(declared->result, shape->results[i])) return;
   for (int i = 0; i < shape->result_count; i++) {
     text_printf(problem, i == 0 ? "must return " : " or ");
     lang_write_type(shape->results[i], problem);

@@ -82,51 +82,79 @@ static void write_output_path(const stan_options *options, text *path) {
 }
 
 /* In full, since make runs stanc in CmdStan's directory. */
-static void append_directory(const char *directory, text *list) {
+static void append_directory(const char *directory, const model *bound, text *list) {
   char full[PATH_MAX];
-  if (realpath(directory, full)) text_printf(list, "%s%s", list->length ? "," : "", full);
+  if (!realpath(directory, full)) return;
+  if (!strchr(full, ','))
+    text_printf(list, "%s%s", list->length ? "," : "", full);
+  else if (bound->has_include)
+    fprintf(stderr, "warning: stanc cannot search %s for #include, since its path has a comma\n",
+            full);
 }
 
 /* stanc searches only the directories that it is given, and not even the model's own. */
-static ofg_status print_include_paths(const stan_options *options) {
-  text beside = {0};
-  text list = {0};
+static ofg_status list_include_paths(const stan_options *options, const model *bound, text *list) {
+  char beside[PATH_MAX];
   const char *slash = strrchr(options->model, '/');
-  text_printf(&beside, "%.*s.", slash ? (int)(slash + 1 - options->model) : 0, options->model);
-  append_directory(text_string(&beside), &list);
-  for (const char *const *at = options->include_paths; *at; at++) append_directory(*at, &list);
-  ofg_status status = text_status(beside.failed ? &beside : &list);
-  const char *quote = strchr(text_string(&list), ' ') ? "'" : "";
-  if (status == OFG_OK)
-    printf("For #include, add --include-paths=%s%s%s to STANCFLAGS.\n", quote, text_string(&list),
-           quote);
-  text_free(&beside);
-  text_free(&list);
-  return status;
+  snprintf(beside, sizeof beside, "%.*s.", slash ? (int)(slash + 1 - options->model) : 0,
+           options->model);
+  append_directory(beside, bound, list);
+  for (const char *const *at = options->include_paths; *at; at++)
+    append_directory(*at, bound, list);
+  return text_status(list);
 }
 
-static ofg_status print_how_to_build(const char *path, const stan_options *options,
-                                     const model *bound) {
+/* One word of a variable that make expands, and then gives to a shell. */
+static void print_make_word(const char *word) {
+  static const char plain[] =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789/.,_+-";
+  const char *quote = word[strspn(word, plain)] ? "'" : "";
+  fputs(quote, stdout);
+  for (; *word; word++) {
+    if (*word == '\'' || *word == '$')
+      fputs(*word == '$' ? "$$" : "'\\''", stdout);
+    else
+      putchar(*word);
+  }
+  fputs(quote, stdout);
+}
+
+static void print_how_to_build(const char *path, const char *include_list, const model *bound) {
   printf("Wrote %s. Build with STANCFLAGS=--allow-undefined and its full path as USER_HEADER.\n",
          path);
-  return bound->has_include ? print_include_paths(options) : OFG_OK;
+  if (!bound->has_include) return;
+  printf("For #include, add --include-paths=");
+  print_make_word(include_list);
+  printf(" to STANCFLAGS.\n");
+}
+
+/* stanc's own message points at a character that cannot be seen. */
+static ofg_status explain_refusal(ofg_status status, const model *bound) {
+  const char *marked = lang_marked_file(bound->program);
+  if (status != OFG_ERROR_MODEL || !marked) return status;
+  return fail(status, "%s: %s starts with a byte-order mark; save it as UTF-8 without one",
+              ofg_last_error(), marked);
 }
 
 static ofg_status write_header(const stan_options *options, const char *prefix,
                                const model *bound) {
   text path = {0};
+  text include_list = {0};
   text code[STANC_LEVELS] = {{0}};
   text header = {0};
   write_output_path(options, &path);
   ofg_status status = text_status(&path);
   if (status == OFG_OK) status = check_output(text_string(&path), options->model);
+  if (status == OFG_OK) status = list_include_paths(options, bound, &include_list);
   if (status == OFG_OK)
-    status = stanc_translate(options->stanc, options->model, options->include_paths, code);
+    status = explain_refusal(
+        stanc_translate(options->stanc, options->model, text_string(&include_list), code), bound);
   if (status == OFG_OK) status = header_write(bound, prefix, code, &header);
   if (status == OFG_OK) status = replace_file(text_string(&path), &header);
-  if (status == OFG_OK) status = print_how_to_build(text_string(&path), options, bound);
+  if (status == OFG_OK) print_how_to_build(text_string(&path), text_string(&include_list), bound);
   for (int level = 0; level < STANC_LEVELS; level++) text_free(&code[level]);
   text_free(&path);
+  text_free(&include_list);
   text_free(&header);
   return status;
 }

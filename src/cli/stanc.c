@@ -70,69 +70,83 @@ static int run(const char *const *arguments, const char *log, bool *succeeded) {
   return error;
 }
 
-/* stanc takes one list, so a directory's name cannot have a comma. The model's own comes first, as
- * it does for the library. */
-static void write_include_option(const char *model_path, const char *const *include_paths,
-                                 text *option) {
-  const char *slash = strrchr(model_path, '/');
-  text_printf(option, "--include-paths=%.*s.", slash ? (int)(slash + 1 - model_path) : 0,
-              model_path);
-  for (const char *const *at = include_paths; *at; at++) text_printf(option, ",%s", *at);
+/* What the runs at both levels share. */
+typedef struct run_texts {
+  text stanc;
+  text model;
+  text include_option;
+  text scratch;
+  text output;
+  text log;
+} run_texts;
+
+/* So that no file's name passes for an option. */
+static void write_path(const char *path, text *out) {
+  text_printf(out, "%s%s", *path == '-' ? "./" : "", path);
 }
 
-static ofg_status translate(const char *stanc, const char *level, const char *model_path,
-                            const char *include_option, const char *scratch, text *code) {
-  text output = {0};
-  text log = {0};
-  text said = {0};
-  text_printf(&output, "%s/model.hpp", scratch);
-  text_printf(&log, "%s/log", scratch);
-  const char *arguments[] = {stanc, "--allow-undefined",  "--name=model", level, include_option,
-                             "--o", text_string(&output), model_path,     NULL};
+static ofg_status translate(const run_texts *with, const char *level, text *code) {
+  const char *stanc = text_string(&with->stanc);
+  const char *output = text_string(&with->output);
+  const char *arguments[] = {stanc,
+                             "--allow-undefined",
+                             "--name=model",
+                             level,
+                             text_string(&with->include_option),
+                             "--o",
+                             output,
+                             text_string(&with->model),
+                             NULL};
   bool succeeded = false;
-  int error = output.failed || log.failed ? ENOMEM : run(arguments, text_string(&log), &succeeded);
-  ofg_status status = OFG_OK;
-  if (error) {
-    status = fail(OFG_ERROR_COMPILER,
-                  "cannot run %s: %s. Set CMDSTAN to CmdStan's directory, or pass --stanc", stanc,
-                  strerror(error));
-  } else if (!succeeded) {
-    text_append_file(&said, text_string(&log), MOST_OUTPUT_BYTES);
-    fputs(text_string(&said), stderr);
-    status = fail(OFG_ERROR_MODEL, "stanc %s does not accept %s", level, model_path);
-  } else {
-    error = text_append_file(code, text_string(&output), MOST_OUTPUT_BYTES);
-    if (error) status = fail(OFG_ERROR_COMPILER, "%s wrote no C++: %s", stanc, strerror(error));
+  int error = run(arguments, text_string(&with->log), &succeeded);
+  if (error)
+    return fail(OFG_ERROR_COMPILER,
+                "cannot run %s: %s. Set CMDSTAN to CmdStan's directory, or pass --stanc", stanc,
+                strerror(error));
+  if (succeeded) {
+    error = text_append_file(code, output, MOST_OUTPUT_BYTES);
+    unlink(output);
+    return error ? fail(OFG_ERROR_COMPILER, "%s wrote no C++: %s", stanc, strerror(error)) : OFG_OK;
   }
-  unlink(text_string(&output));
-  unlink(text_string(&log));
-  text_free(&output);
-  text_free(&log);
+  text said = {0};
+  text_append_file(&said, text_string(&with->log), MOST_OUTPUT_BYTES);
+  fputs(text_string(&said), stderr);
   text_free(&said);
+  return fail(OFG_ERROR_MODEL, "stanc %s does not accept %s", level, text_string(&with->model));
+}
+
+static ofg_status translate_in_scratch(run_texts *with, text code[STANC_LEVELS]) {
+  static const char *const levels[STANC_LEVELS] = {"--O0", "--O1"};
+  const char *temporary = getenv("TMPDIR");
+  write_path(temporary && *temporary ? temporary : "/tmp", &with->scratch);
+  text_printf(&with->scratch, "/offgrad-XXXXXX");
+  TRY(text_status(&with->scratch));
+  char *scratch = with->scratch.bytes;
+  if (!mkdtemp(scratch))
+    return fail(OFG_ERROR_ARGUMENT, "cannot make %s: %s", scratch, strerror(errno));
+  text_printf(&with->output, "%s/model.hpp", scratch);
+  text_printf(&with->log, "%s/log", scratch);
+  ofg_status status = text_status(with->output.failed ? &with->output : &with->log);
+  for (int i = 0; i < STANC_LEVELS && status == OFG_OK; i++)
+    status = translate(with, levels[i], &code[i]);
+  unlink(text_string(&with->output));
+  unlink(text_string(&with->log));
+  rmdir(scratch);
   return status;
 }
 
-ofg_status stanc_translate(const char *stanc, const char *model_path,
-                           const char *const *include_paths, text code[STANC_LEVELS]) {
-  static const char *const levels[STANC_LEVELS] = {"--O0", "--O1"};
-  text located = {0};
-  text include_option = {0};
-  text scratch = {0};
-  const char *temporary = getenv("TMPDIR");
-  text_printf(&scratch, "%s/offgrad-XXXXXX", temporary && *temporary ? temporary : "/tmp");
-  write_include_option(model_path, include_paths, &include_option);
-  ofg_status status = stanc ? OFG_OK : locate(&located);
-  if (status == OFG_OK) status = text_status(scratch.failed ? &scratch : &include_option);
-  if (status == OFG_OK && !mkdtemp(scratch.bytes))
-    status = fail(OFG_ERROR_ARGUMENT, "cannot make %s: %s", scratch.bytes, strerror(errno));
-  if (status == OFG_OK) {
-    for (int i = 0; i < STANC_LEVELS && status == OFG_OK; i++)
-      status = translate(stanc ? stanc : text_string(&located), levels[i], model_path,
-                         text_string(&include_option), scratch.bytes, &code[i]);
-    rmdir(scratch.bytes);
-  }
-  text_free(&located);
-  text_free(&include_option);
-  text_free(&scratch);
+ofg_status stanc_translate(const char *stanc, const char *model_path, const char *include_list,
+                           text code[STANC_LEVELS]) {
+  run_texts with = {0};
+  if (stanc) text_printf(&with.stanc, "%s", stanc);
+  write_path(model_path, &with.model);
+  text_printf(&with.include_option, "--include-paths=%s", include_list);
+  ofg_status status = stanc ? text_status(&with.stanc) : locate(&with.stanc);
+  if (status == OFG_OK)
+    status = text_status(with.model.failed ? &with.model : &with.include_option);
+  if (status == OFG_OK) status = translate_in_scratch(&with, code);
+  text *texts[] = {&with.stanc,   &with.model,  &with.include_option,
+                   &with.scratch, &with.output, &with.log};
+  for (size_t i = 0; i < sizeof texts / sizeof(text *); i++) text_free(texts[i]);
   return status;
 }

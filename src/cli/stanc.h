@@ -8,8 +8,9 @@
 enum { STANC_LEVELS = 2 };
 
 /* Translates a model at each level. With a NULL `stanc`, looks for one where CmdStan is usually
- * kept. stanc's own messages go to standard error. */
-ofg_status stanc_translate(const char *stanc, const char *model_path,
-                           const char *const *include_paths, text code[STANC_LEVELS]);
+ * kept. `include_list` has directories, apart by commas. stanc's own messages go to standard error.
+ */
+ofg_status stanc_translate(const char *stanc, const char *model_path, const char *include_list,
+                           text code[STANC_LEVELS]);
 
 #endif

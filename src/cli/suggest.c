@@ -58,7 +58,7 @@ static ofg_status suggest_for(const lang_program *program, const family *primiti
   } else if (status != OFG_ERROR_MEMORY) {
     const char *reason = ofg_last_error();
     text_printf(out, "\n  // %s cannot serve as a %s:\n  // %.*s\n", name, primitive->noun,
-                (int)strcspn(reason, "\n"), reason);
+                (int)strcspn(reason, "\r\n"), reason);
     status = OFG_OK;
   }
   binding_free(&bound);
@@ -73,18 +73,22 @@ static ofg_status write_standalone_forms(bool with_setup, text *out) {
 }
 
 ofg_status suggest_declarations(const lang_program *program, text *out) {
-  size_t start = out->length;
+  int candidates = 0;
   for (int i = 0; i < lang_function_count(program); i++) {
     const lang_function *function = lang_function_at(program, i);
     if (!function->has_body || has_special_suffix(function->name) || is_from_own_file(function))
       continue;
     for (const form *shape = forms; shape < forms + form_count; shape++) {
-      if (shape->is_setup && !stands_alone(shape) && shape->family->fits(function))
+      if (!shape->is_setup || stands_alone(shape) || !shape->family->fits(function)) continue;
+      if (++candidates <= MOST_BINDINGS)
         TRY(suggest_for(program, shape->family, function->name, function->location, out));
     }
   }
-  for (const form *shape = forms; out->length == start && shape < forms + form_count; shape++) {
-    const char *example = shape->family->built_in_example;
+  if (candidates > MOST_BINDINGS)
+    text_printf(out, "\n  // Only the first %d of the %d functions that might serve are listed.\n",
+                MOST_BINDINGS, candidates);
+  for (const form *shape = forms; candidates == 0 && shape < forms + form_count; shape++) {
+    const char *example = shape->is_setup ? shape->family->built_in_example : NULL;
     if (example) TRY(suggest_for(program, shape->family, example, (lang_location){"", 0, 0}, out));
   }
   text_printf(out, "\n  // Regressions, and products with a matrix of data\n");

@@ -1,0 +1,10 @@
+/* The fingerprints of all of a program's functions, from one pass over stanc's C++. */
+#ifndef OFG_CLI_FINGERPRINTS_H
+#define OFG_CLI_FINGERPRINTS_H
+
+#include "lang/lang.h"
+
+/* Sets sums[i], which starts as 0, to what ofg_stan_fingerprint gives for function i. */
+ofg_status fingerprints_take(const lang_program *program, const char *code, uint64_t *sums);
+
+#endif
