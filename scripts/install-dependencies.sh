@@ -53,6 +53,7 @@ find_missing() {
     need libopenmpi-dev pkg-config --exists mpi-c
     need openmpi-bin command -v mpirun
     need clang command -v clang++
+    need libclang-rt-dev sh -c 'ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*'
   fi
   if [ "$goal" = lint ]; then
     need clang-format command -v clang-format
