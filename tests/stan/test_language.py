@@ -92,7 +92,7 @@ class Comparison:
         self.small = evaluate(prefix, model)
         self.large = evaluate(prefix, model, "large")
         assert len(self.large) >= len(self.small) / 2
-        self.executable = build_model(model, make_variables=["CPPFLAGS_OPTIM=-O0"])
+        self.executable = build_model(model)
 
     def stans(self, case, x, n, size):
         """A row for each result: its value and its gradient."""
