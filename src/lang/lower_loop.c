@@ -46,11 +46,6 @@ static void rejoin(lowering *lower, jump *from) {
 static void iterate(lowering *lower, const statement *loop) {
   lang_node live = lower->at.flow.live;
   int open_jumps = lower->open_jumps;
-  if (loop->element) {
-    value *element = lower_guarded(lower, loop->element, NODE_TRUE);
-    lower->at.flow.slots[loop->slot + 1] = element;
-    if (!element) lower->at.flow.live = NODE_FALSE;
-  }
   lower_statement(lower, loop->body);
   lower->where = loop->location;
   rejoin(lower, &lower->at.jumps->continued);

@@ -323,9 +323,7 @@ bool nest_lower(lowering *lower, const statement *loop) {
   bool has_cells = false;
   for (int slot = 0; slot < loop->slot; slot++) {
     if (!is_assigned[slot]) continue;
-    if (mentions(lower, loop->last, slot) && !loop->container &&
-        lower->at.flow.slots[slot]->size == 1)
-      return false;
+    if (mentions(lower, loop->last, slot) && lower->at.flow.slots[slot]->size == 1) return false;
     has_large |= field_is_large(lower, lower->at.flow.slots[slot]);
     has_cells |= lower->at.flow.slots[slot]->target != NULL;
   }

@@ -126,6 +126,11 @@ static void lower_by_kind(lowering *lower, const statement *node) {
   case STATEMENT_DECLARE:
     lower_declaration(lower, node);
     break;
+  case STATEMENT_BIND: {
+    value *bound = lower_expression(lower, node->value);
+    lower_replace(lower, node->location, node->slot, bound, bound);
+    break;
+  }
   case STATEMENT_ASSIGN:
     lower_assign(lower, node->target, lower_expression(lower, node->value));
     break;
@@ -153,6 +158,7 @@ static void lower_by_kind(lowering *lower, const statement *node) {
   case STATEMENT_FATAL_ERROR:
     lower_message(lower, node);
     break;
+  case STATEMENT_FOR_EACH:
   case STATEMENT_PRINT:
     break;
   }

@@ -322,17 +322,12 @@ static void parse_conditioned(token_reader *reader, statement *made, statement_k
 }
 
 static void parse_for(token_reader *reader, statement *loop) {
-  loop->kind = STATEMENT_LOOP;
   token_expect(reader, "(");
   loop->name = token_expect_name(reader);
   token_expect(reader, "in");
-  expression *first = parse_expression(reader);
-  if (token_accept(reader, ":")) {
-    loop->value = first;
-    loop->last = parse_expression(reader);
-  } else {
-    loop->container = first;
-  }
+  loop->value = parse_expression(reader);
+  if (token_accept(reader, ":")) loop->last = parse_expression(reader);
+  loop->kind = loop->last ? STATEMENT_LOOP : STATEMENT_FOR_EACH;
   token_expect(reader, ")");
   loop->body = parse_statement(reader);
 }

@@ -50,10 +50,12 @@ typedef struct expression {
 typedef enum statement_kind {
   STATEMENT_BLOCK,
   STATEMENT_DECLARE,
+  STATEMENT_BIND, /* names a value of any size, for a for-each loop */
   STATEMENT_ASSIGN,
   STATEMENT_CALL,
   STATEMENT_IF,
   STATEMENT_LOOP,
+  STATEMENT_FOR_EACH, /* over `value`; the type checker makes it a block of plain loops */
   STATEMENT_BREAK,
   STATEMENT_CONTINUE,
   STATEMENT_RETURN,
@@ -62,8 +64,7 @@ typedef enum statement_kind {
   STATEMENT_FATAL_ERROR
 } statement_kind;
 
-/* A while loop has a `condition`. A for loop counts from `value` to `last`; a for-each loop has a
- * `container`, from which the type checker derives those two and the `element`. */
+/* A while loop has a `condition`. A for loop counts from `value` to `last`. */
 typedef struct statement {
   statement_kind kind;
   lang_location location;
@@ -76,8 +77,6 @@ typedef struct statement {
   expression *value;
   expression *condition;
   expression *last;
-  expression *container;
-  expression *element;
   expression **items; /* a declaration's sizes, or the parts of a message */
   int item_count;
 

@@ -336,45 +336,61 @@ static void check_assignment(checker *check, statement *node) {
   check_as(check, node->value, node->target->type, "the assigned value");
 }
 
-static expression *call_builtin(checker *check, const char *name, expression *operand) {
-  expression *call =
-      expression_new(check->job, EXPRESSION_CALL, operand->location, operand, NULL, NULL);
-  call->name = call->symbol = name;
-  return call;
+static statement *new_statement(checker *check, statement made) {
+  return memcpy(job_new(check->job, 1, sizeof made), &made, sizeof made);
 }
 
-/* for (x in c) counts from 1 to size(c), and takes x = c[counter]. CmdStan walks a matrix row by
- * row. */
-static void check_for_each(checker *check, statement *loop) {
-  expression *container = loop->container;
-  check_expression(check, container);
-  if (type_is_scalar(container->type)) WRONG(check, container, "for needs a range or a container");
-  if (type_is(container->type, LANG_MATRIX))
-    container = call_builtin(check, "to_vector", call_builtin(check, "transpose", container));
-  lang_location where = container->location;
-  expression *counter = expression_new(check->job, EXPRESSION_VARIABLE, where, NULL, NULL, NULL);
-  counter->name = job_printf(check->job, "%d", loop->slot);
-  declare(check, where, (variable){.name = counter->name, .type = type_of(LANG_INT)});
-  loop->value = expression_int(check->job, where, 1);
-  loop->last = call_builtin(check, "size", container);
-  loop->element = expression_new(check->job, EXPRESSION_INDEX, where, container, counter, NULL);
-  check_expression(check, loop->last);
-  check_expression(check, loop->element);
+/* A variable of a for-each loop, with a name that no model can spell. */
+static expression *hidden_variable(checker *check, const statement *loop, int which) {
+  expression *made =
+      expression_new(check->job, EXPRESSION_VARIABLE, loop->location, NULL, NULL, NULL);
+  made->name = job_printf(check->job, "%d %d", loop->slot, which);
+  return made;
+}
+
+/* for (counter in 1:measure(container)) body */
+static statement *count_through(checker *check, const expression *counter, const char *measure,
+                                expression *container, statement *body) {
+  lang_location where = counter->location;
+  expression *last = expression_new(check->job, EXPRESSION_CALL, where, container, NULL, NULL);
+  last->name = last->symbol = measure;
+  return new_statement(check,
+                       (statement){STATEMENT_LOOP, where, .body = body, .name = counter->name,
+                                   .last = last, .value = expression_int(check->job, where, 1)});
+}
+
+/* As stanc does: a variable is read as the loop goes, and any other container is evaluated first. A
+ * matrix takes a loop within a loop, so a break ends only its row. */
+static void expand_for_each(checker *check, statement *loop) {
+  lang_location where = loop->location;
+  expression *given = loop->value;
+  check_expression(check, given);
+  if (type_is_scalar(given->type)) WRONG(check, given, "for needs a range or a container");
+  expression *container =
+      given->kind == EXPRESSION_VARIABLE ? given : hidden_variable(check, loop, 0);
+  expression *row = hidden_variable(check, loop, 1);
+  expression *column = type_is(given->type, LANG_MATRIX) ? hidden_variable(check, loop, 2) : NULL;
+  expression *element = expression_new(check->job, EXPRESSION_INDEX, where, container, row, column);
+  statement *body = new_statement(check, (statement){STATEMENT_BIND, where, .next = loop->body,
+                                                     .name = loop->name, .value = element});
+  body = new_statement(check, (statement){STATEMENT_BLOCK, where, .body = body});
+  if (column) body = count_through(check, column, "cols", container, body);
+  body = count_through(check, row, column ? "rows" : "size", container, body);
+  if (container != given)
+    body = new_statement(check, (statement){STATEMENT_BIND, where, .next = body,
+                                            .name = container->name, .value = given});
+  *loop = (statement){STATEMENT_BLOCK, where, .next = loop->next, .body = body, .slot = loop->slot};
 }
 
 static void check_loop(checker *check, statement *loop) {
-  variable each = {.name = loop->name, .type = type_of(LANG_INT), .is_fixed = true};
   if (loop->condition) {
     check_int(check, loop->condition, "a condition");
-  } else if (loop->container) {
-    check_for_each(check, loop);
-    each.type = loop->element->type;
-    each.is_data = loop->element->is_data;
   } else {
     check_int(check, loop->value, "the bound of a loop");
     check_int(check, loop->last, "the bound of a loop");
+    declare(check, loop->location,
+            (variable){.name = loop->name, .type = type_of(LANG_INT), .is_fixed = true});
   }
-  if (loop->name) declare(check, loop->location, each);
   check->loop_depth++;
   check_statement(check, loop->body);
   check->loop_depth--;
@@ -390,9 +406,16 @@ static void check_return(checker *check, statement *node) {
 static void check_statement(checker *check, statement *node) {
   node->slot = free_slot(check);
   switch (node->kind) {
+  case STATEMENT_FOR_EACH:
   case STATEMENT_BLOCK:
+    if (node->kind == STATEMENT_FOR_EACH) expand_for_each(check, node);
     for (statement *each = node->body; each; each = each->next) check_statement(check, each);
     break;
+  case STATEMENT_BIND:
+    check_expression(check, node->value);
+    declare(check, node->location,
+            (variable){node->name, node->value->type, node->value->is_data, .is_fixed = true});
+    return;
   case STATEMENT_DECLARE:
     check_declaration(check, node);
     return;

@@ -149,6 +149,31 @@ vector case_short_loops(vector x, array[] int n) {
   return out;
 }
 
+// A variable is read as the loop goes, and any other container before. A break ends a matrix's row.
+vector case_for_each(vector x, array[] int n) {
+  vector[4] out = zeros_vector(4);
+  vector[3] v = x[1:3];
+  for (each in v) v[3] += each;
+  for (each in 2 * v) v[3] *= sin(each);
+  for (each in v[2:]) v[3] += each;
+  matrix[2, 3] m = to_matrix(x, 2, 3);
+  for (each in m) {
+    m[:, n[1]] *= 0.9;
+    out[1] += each;
+  }
+  for (each in m) {
+    if (each > 1.5) break;
+    out[2] += each;
+  }
+  for (each in x * x') {
+    if (each < -1) continue;
+    if (each > n[2]) break;
+    out[3] += each;
+  }
+  for (each in linspaced_vector(100, 0, 1) * x[1]) out[4] += square(each);
+  return append_row(out, v);
+}
+
 real interpolate(real t, vector knots, vector heights, int count) {
   for (i in 2:count)
     if (t < knots[i]) {

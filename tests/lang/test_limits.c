@@ -178,6 +178,7 @@ static void limits_on_nesting(void **state) {
       {{F, "{", "", "}", END}, 990, 100000, deep},
       {{F, "if (n[1] == @) a = 1; else ", ";" END}, 990, 100000, deep},
       {{F, "for (i@ in 1:1) ", "a = 2;" END}, 990, 100000, deep},
+      {{F, "for (b@ in {a}) ", "a = 2;" END}, 800, 100000, deep},
       {{F, "while (a < x[2]) ", "a += 1;" END}, 16, 17, "loops nest deeper than the limit of 16"},
       {{"real g(int k) { return k ? g(k - 1) : 0; }" F "a = g(@);" END},
        198,

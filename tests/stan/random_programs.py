@@ -277,12 +277,15 @@ class Writer:
         counter = Variable(name, integer)
         bounds = ["2", "3", "n[1]", "n[4]", "`i` % 4", *["66"] * (self.loops == 0)]
         last = self.fill(self.draw.choice(bounds), 0)
+        container, shape, _ = self.draw.choice(self.scope)
+        if self.chance(0.6):
+            container = self.tame(shape, 1)
         kind = self.draw.random()
-        if kind < 0.55:
+        if kind < 0.5:
             start = f"for ({name} in {self.draw.choice(['1', '1', '0', 'n[3]'])}:{last}) "
-        elif kind < 0.75 and ((shape := any_shape(self.draw)).arrays or shape.sizes):
+        elif kind < 0.8 and (shape.arrays or shape.sizes):
             element = shape._replace(arrays=shape.arrays[1:]) if shape.arrays else Shape.parse("r")
-            start, counter = f"for ({name} in {self.tame(shape, 1)}) ", Variable(name, element)
+            start, counter = f"for ({name} in {container}) ", Variable(name, element)
         else:
             goes_on = self.draw.choice(
                 [f"{name} < {last}", f"{name} < 4 && ({self.condition()})", "1"]
