@@ -6,8 +6,8 @@ set -eu
 case "${1:-}" in
   demo) tools="" ;;
   dist) tools="build" ;;
-  test) tools="pytest build" ;;
-  lint) tools="pytest ruff mypy numpy" ;;
+  test) tools="pytest build numpy scipy" ;;
+  lint) tools="pytest ruff mypy numpy cmdstanpy" ;;
   *)
     echo "usage: $0 demo|dist|test|lint" >&2
     exit 2

@@ -1,18 +1,23 @@
 /* The offgrad command: reads its arguments, and runs a subcommand. */
 #include <getopt.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "cli/check.h"
 #include "cli/stan.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "offgrad/context.h"
 
-enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_DISAGREES = 3 };
+enum { MOST_ELEMENTS = 1000000 };
 
 static const char help[] =
     "Usage: offgrad stan [OPTION]... MODEL.stan\n"
+    "       offgrad check [OPTION]... MODEL.stan | EXECUTABLE\n"
     "       offgrad info\n"
     "       offgrad --version | --help\n"
     "\n"
@@ -22,6 +27,13 @@ static const char help[] =
     "        -I, --include-paths DIRS  where else to look for #include, separated by commas\n"
     "            --stanc PROGRAM       the stanc that will compile the model; by default, that of\n"
     "                                  $CMDSTAN, ~/.cmdstan, the conda environment, or PATH\n"
+    "check compares a model's gradient with finite differences, and the GPU with the CPU, and\n"
+    "      times both. Its exit status is 3 if they disagree.\n"
+    "        -d, --data FILE           the model's data, as CmdStan reads it\n"
+    "        -p, --parameters FILE     a value for each parameter; by default, random ones\n"
+    "        -I, --include-paths DIRS  as above\n"
+    "            --tolerance NUMBER    the largest error that agrees; by default 0.001\n"
+    "            --elements COUNT      how many to difference one by one; by default 20\n"
     "info  says which back ends and devices work, and why the others do not. It fails if the one\n"
     "      that OFFGRAD_BACKEND chooses cannot run.\n";
 
@@ -53,8 +65,18 @@ static int info(void) {
   return code;
 }
 
-/* `include_paths` has room for a path per character of the arguments. */
-static int stan_with(int count, char **arguments, const char **include_paths) {
+/* Returns the end of the longer list. */
+static const char **add_paths(char *separated, const char **end) {
+  for (char *path; (path = strsep(&separated, ","));)
+    if (*path) *end++ = path;
+  return end;
+}
+
+static int bad_option(int option, char **arguments) {
+  return misuse(option == ':' ? "a value must follow " : "unknown option ", arguments[optind - 1]);
+}
+
+static int stan(int count, char **arguments, const char **include_paths) {
   static const struct option names[] = {{"output", required_argument, NULL, 'o'},
                                         {"include-paths", required_argument, NULL, 'I'},
                                         {"stanc", required_argument, NULL, 's'},
@@ -62,14 +84,12 @@ static int stan_with(int count, char **arguments, const char **include_paths) {
                                         {0}};
   stan_options options = {.include_paths = include_paths};
   for (int option; (option = getopt_long(count, arguments, ":o:I:h", names, NULL)) != -1;) {
-    char *rest = optarg;
     switch (option) {
     case 'o':
       options.output = optarg;
       break;
     case 'I':
-      for (char *path; (path = strsep(&rest, ","));)
-        if (*path) *include_paths++ = path;
+      include_paths = add_paths(optarg, include_paths);
       break;
     case 's':
       options.stanc = optarg;
@@ -77,8 +97,7 @@ static int stan_with(int count, char **arguments, const char **include_paths) {
     case 'h':
       return print_help();
     default:
-      return misuse(option == ':' ? "a value must follow " : "unknown option ",
-                    arguments[optind - 1]);
+      return bad_option(option, arguments);
     }
   }
   if (optind + 1 != count) return misuse("stan takes one model", "");
@@ -86,11 +105,63 @@ static int stan_with(int count, char **arguments, const char **include_paths) {
   return report(stan_command(&options));
 }
 
-static int stan(int count, char **arguments) {
+/* NaN unless all of the word is a number. */
+static double number_in(const char *word) {
+  char *end = NULL;
+  double number = strtod(word, &end);
+  return end == word || *end ? NAN : number;
+}
+
+static int check(int count, char **arguments, const char **include_paths) {
+  static const struct option names[] = {{"data", required_argument, NULL, 'd'},
+                                        {"parameters", required_argument, NULL, 'p'},
+                                        {"include-paths", required_argument, NULL, 'I'},
+                                        {"tolerance", required_argument, NULL, 't'},
+                                        {"elements", required_argument, NULL, 'e'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+  check_options options = {.include_paths = include_paths, .tolerance = 1e-3, .elements = 20};
+  for (int option; (option = getopt_long(count, arguments, ":d:p:I:h", names, NULL)) != -1;) {
+    double number = optarg ? number_in(optarg) : NAN;
+    switch (option) {
+    case 'd':
+      options.data = optarg;
+      break;
+    case 'p':
+      options.parameters = optarg;
+      break;
+    case 'I':
+      include_paths = add_paths(optarg, include_paths);
+      break;
+    case 't':
+      if (!(number > 0 && isfinite(number)))
+        return misuse("--tolerance takes a positive number, not ", optarg);
+      options.tolerance = number;
+      break;
+    case 'e':
+      if (!(number >= 0 && number <= MOST_ELEMENTS && number == floor(number)))
+        return misuse("--elements takes a count of up to a million, not ", optarg);
+      options.elements = (int)number;
+      break;
+    case 'h':
+      return print_help();
+    default:
+      return bad_option(option, arguments);
+    }
+  }
+  if (optind + 1 != count) return misuse("check takes one model", "");
+  options.model = arguments[optind];
+  bool agrees = false;
+  int code = report(check_command(&options, &agrees));
+  return code == EXIT_DONE && !agrees ? EXIT_DISAGREES : code;
+}
+
+/* Gives a subcommand a list with room for a path per character of the arguments. */
+static int with_paths(int (*subcommand)(int, char **, const char **), int count, char **arguments) {
   size_t characters = 1;
   for (int i = 0; i < count; i++) characters += strlen(arguments[i]);
   const char **include_paths = memory_new(characters, sizeof(const char *));
-  int code = include_paths ? stan_with(count, arguments, include_paths) : report(OFG_ERROR_MEMORY);
+  int code = include_paths ? subcommand(count, arguments, include_paths) : report(OFG_ERROR_MEMORY);
   memory_free(include_paths);
   return code;
 }
@@ -98,7 +169,8 @@ static int stan(int count, char **arguments) {
 static int dispatch(int count, char **arguments) {
   if (count == 0) return misuse("a command is needed", "");
   const char *command = arguments[0];
-  if (strcmp(command, "stan") == 0) return stan(count, arguments);
+  if (strcmp(command, "stan") == 0) return with_paths(stan, count, arguments);
+  if (strcmp(command, "check") == 0) return with_paths(check, count, arguments);
   if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0) return print_help();
   bool wants_info = strcmp(command, "info") == 0;
   if (!wants_info && strcmp(command, "--version") != 0) return misuse("unknown command ", command);

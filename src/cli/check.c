@@ -1,0 +1,183 @@
+/* The steps of `offgrad check`, its verdicts and its report. */
+#include "cli/check.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/check_build.h"
+#include "cli/check_differences.h"
+#include "cli/forms.h"
+#include "core/error.h"
+#include "core/memory.h"
+
+typedef struct result {
+  char backend[32]; /* empty for a GPU that is not compared */
+  double value;
+  double *gradient;
+} result;
+
+typedef struct check {
+  built_model model;
+  result cpu;
+  result gpu;
+  differences taken;
+  bool agrees;
+} check;
+
+static ofg_status require_file(const char *path) {
+  if (!path || access(path, R_OK) == 0) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", path, strerror(errno));
+}
+
+/* The model uses this installation's library, so that what `offgrad info` says holds for it. */
+static ofg_status choose_library(const runner *run) {
+  char own[WORD_BYTES];
+  const char *chosen = getenv("OFFGRAD_LIBRARY");
+  snprintf(own, sizeof own, "%s/lib/liboffgrad.so.0", run->prefix);
+  printf("library: %s\n", chosen && *chosen ? chosen : own);
+  return chosen && *chosen ? OFG_OK : runner_set("OFFGRAD_LIBRARY", own);
+}
+
+/* Another process tries the GPU, so that this one holds none of it while the model runs. */
+static ofg_status choose_gpu(runner *run, result *gpu) {
+  const char *setting = getenv("OFFGRAD_BACKEND");
+  bool is_asked = setting && *setting && strcmp(setting, "auto") != 0;
+  snprintf(gpu->backend, sizeof gpu->backend, "%s", is_asked ? setting : "cuda");
+  TRY(runner_set("OFFGRAD_BACKEND", gpu->backend));
+  TRY(runner_run(run, (const char *[]){run->command, "info", NULL}));
+  if (is_asked && !run->succeeded) {
+    fputs(text_string(&run->printed), stderr);
+    return fail(OFG_ERROR_DEVICE, "OFFGRAD_BACKEND is %s, which does not work", gpu->backend);
+  }
+  for (char *rest = run->printed.bytes, *line; (line = strsep(&rest, "\n"));)
+    if (strncmp(line, "cpu:", 4) == 0 || strncmp(line, "cuda:", 5) == 0) puts(line);
+  if (!run->succeeded || strcmp(gpu->backend, "cpu") == 0) gpu->backend[0] = '\0';
+  return OFG_OK;
+}
+
+static ofg_status evaluate(built_model *model, result *out) {
+  out->gradient = memory_new((size_t)model->size, sizeof(double));
+  if (!out->gradient) return OFG_ERROR_MEMORY;
+  int reached = 0;
+  TRY(built_model_evaluate(model, out->backend, &(displacement){0}, 1, &out->value, out->gradient,
+                           &reached));
+  return reached ? OFG_OK : built_model_failure(model, out->backend);
+}
+
+/* Infinite if either is not finite. */
+static double error_between(double a, double b, double least_scale) {
+  if (!isfinite(a) || !isfinite(b)) return INFINITY;
+  return a == b ? 0 : fabs(a - b) / fmax(fmax(fabs(a), fabs(b)), least_scale);
+}
+
+/* Prints a row, without its line's end. Returns whether it is within the tolerance. */
+static bool judge(check *state, const char *name, double a, double b, double error) {
+  bool agrees = error <= state->model.options->tolerance;
+  printf("  %-24s %18.10g %18.10g %9.1e%s", name, a, b, error, agrees ? "" : "  DISAGREES");
+  state->agrees = state->agrees && agrees;
+  return agrees;
+}
+
+static void print_heading(const char *first, const char *second) {
+  printf("  %-24s %18s %18s %9s\n", "", first, second, "error");
+}
+
+static ofg_status compare_with_differences(check *state) {
+  built_model *model = &state->model;
+  printf("\nThe CPU's gradient against finite differences of its value\n");
+  TRY(differences_take(model, state->cpu.value, &state->taken));
+  print_heading("gradient", "differences");
+  for (int i = 0; i < state->taken.count; i++) {
+    const difference *found = &state->taken.each[i];
+    bool is_all = found->element == ALL_ELEMENTS;
+    double ours = is_all ? 0 : state->cpu.gradient[found->element];
+    for (int j = 0; is_all && j < model->size; j++)
+      ours += state->taken.direction[j] * state->cpu.gradient[j];
+    if (!judge(state, is_all ? "(all at once)" : model->names[found->element], ours, found->slope,
+               error_between(ours, found->slope, found->steepness)) &&
+        !(fabs(ours - found->slope) > 3 * found->uncertainty))
+      printf(", but the differences are uncertain by %.1e", found->uncertainty);
+    printf("\n");
+  }
+  return OFG_OK;
+}
+
+static ofg_status compare_with_gpu(check *state) {
+  const result *cpu = &state->cpu;
+  const result *gpu = &state->gpu;
+  printf("\nThe GPU against the CPU%s\n", *gpu->backend ? "" : ": not compared");
+  if (!*gpu->backend) return OFG_OK;
+  TRY(evaluate(&state->model, &state->gpu));
+  print_heading(gpu->backend, cpu->backend);
+  judge(state, "log density", gpu->value, cpu->value, fabs(gpu->value - cpu->value));
+  int worst = 0;
+  double largest = 0;
+  for (int i = 0; i < state->model.size; i++) {
+    double error = error_between(gpu->gradient[i], cpu->gradient[i], 1);
+    if (error > largest) {
+      largest = error;
+      worst = i;
+    }
+  }
+  printf("\n");
+  judge(state, state->model.names[worst], gpu->gradient[worst], cpu->gradient[worst], largest);
+  printf("  (the worst of %d)\n", state->model.size);
+  return OFG_OK;
+}
+
+static ofg_status compare_times(check *state) {
+  double on_cpu = 0;
+  double on_gpu = 0;
+  printf("\nOne warm gradient of the whole model\n");
+  TRY(built_model_time(&state->model, state->cpu.backend, &on_cpu));
+  printf("  %-8s %10.4g ms\n", state->cpu.backend, 1e3 * on_cpu);
+  if (!*state->gpu.backend) return OFG_OK;
+  TRY(built_model_time(&state->model, state->gpu.backend, &on_gpu));
+  printf("  %-8s %10.4g ms, %.3g times the CPU's speed\n", state->gpu.backend, 1e3 * on_gpu,
+         on_cpu / on_gpu);
+  return OFG_OK;
+}
+
+static ofg_status run_steps(check *state) {
+  built_model *model = &state->model;
+  const check_options *options = model->options;
+  TRY(choose_library(model->run));
+  TRY(choose_gpu(model->run, &state->gpu));
+  if (ends_with(options->model, ".stan"))
+    TRY(check_build(model->run, options, model->executable));
+  else if (!realpath(options->model, model->executable)) /* a bare name is not for PATH */
+    return fail(OFG_ERROR_ARGUMENT, "cannot find %s: %s", options->model, strerror(errno));
+
+  TRY(built_model_start(model));
+  TRY(evaluate(model, &state->cpu));
+  printf("\nThe log density is %.12g at %s. There are %d unconstrained parameters.\n",
+         state->cpu.value, options->parameters ? options->parameters : "a random point",
+         model->size);
+  TRY(compare_with_differences(state));
+  TRY(compare_with_gpu(state));
+  TRY(compare_times(state));
+  printf("\n%s within a tolerance of %g.%s\n",
+         state->agrees ? "All agree" : "FAILED: not all agree", options->tolerance,
+         *state->gpu.backend ? "" : " No GPU was compared.");
+  return OFG_OK;
+}
+
+ofg_status check_command(const check_options *options, bool *agrees) {
+  TRY(require_file(options->model));
+  TRY(require_file(options->data));
+  TRY(require_file(options->parameters));
+  runner run;
+  check state = {.model = {&run, options}, .cpu = {"cpu"}, .agrees = true};
+  ofg_status status = runner_open(&run);
+  if (status == OFG_OK) status = run_steps(&state);
+  *agrees = state.agrees;
+  differences_free(&state.taken);
+  memory_free(state.cpu.gradient);
+  memory_free(state.gpu.gradient);
+  built_model_free(&state.model);
+  runner_close(&run);
+  return status;
+}

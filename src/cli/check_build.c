@@ -1,0 +1,141 @@
+/* Finds CmdStan, and runs `offgrad stan` and its make. */
+#include "cli/check_build.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/error.h"
+
+/* conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
+ * $0 is that environment, and the other arguments are the command. */
+static const char in_conda_environment[] =
+    "export CONDA_PREFIX=\"$0\" PATH=\"$0/bin:$PATH\"\n"
+    "for script in \"$0\"/etc/conda/activate.d/*.sh; do . \"$script\" >/dev/null; done\n"
+    "exec \"$@\"";
+
+static bool is_cmdstan(const char *directory, const char *rest, char home[PATH_MAX]) {
+  char path[WORD_BYTES];
+  if (!directory || !*directory) return false;
+  snprintf(path, sizeof path, "%s/%s/makefile", directory, rest);
+  if (access(path, R_OK) != 0) return false;
+  snprintf(path, sizeof path, "%s/%s", directory, rest);
+  return realpath(path, home) != NULL;
+}
+
+/* The newest of those that cmdstanpy and cmdstanr install. */
+static bool is_in_home(char home[PATH_MAX]) {
+  glob_t matches;
+  if (glob("~/.cmdstan/cmdstan-*/", GLOB_TILDE, NULL, &matches) != 0) return false;
+  const char *newest = matches.gl_pathv[0];
+  for (size_t i = 1; i < matches.gl_pathc; i++)
+    if (strverscmp(matches.gl_pathv[i], newest) > 0) newest = matches.gl_pathv[i];
+  bool found = is_cmdstan(newest, "", home);
+  globfree(&matches);
+  return found;
+}
+
+/* In the order in which `offgrad stan` looks for stanc. */
+static ofg_status find_cmdstan(char home[PATH_MAX]) {
+  const char *chosen = getenv("CMDSTAN");
+  if (is_cmdstan(chosen, "", home)) return OFG_OK;
+  if (chosen && *chosen)
+    return fail(OFG_ERROR_ARGUMENT, "CMDSTAN is %s, which has no makefile", chosen);
+  if (is_in_home(home) || is_cmdstan(getenv("CONDA_PREFIX"), "bin/cmdstan", home) ||
+      is_cmdstan(getenv("XDG_CACHE_HOME"), "offgrad/conda/bin/cmdstan", home) ||
+      is_cmdstan(getenv("XDG_CACHE_HOME"), "offgrad/cmdstan", home) ||
+      is_cmdstan(getenv("HOME"), ".cache/offgrad/conda/bin/cmdstan", home) ||
+      is_cmdstan(getenv("HOME"), ".cache/offgrad/cmdstan", home))
+    return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "there is no CmdStan to build the model. Set CMDSTAN to its "
+                                  "directory, or give the model's executable");
+}
+
+/* make and its shell take few characters in a path, so they see only links with plain names. */
+static ofg_status link_to(const runner *run, const char *target, const char *name) {
+  char full[PATH_MAX];
+  char link[WORD_BYTES];
+  if (realpath(target, full) && symlink(full, runner_path(run, "", name, link)) == 0) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "cannot use %s: %s", target, strerror(errno));
+}
+
+static ofg_status add_include_path(const runner *run, const char *directory, text *list) {
+  char name[32];
+  snprintf(name, sizeof name, "include%zu", list->length);
+  TRY(link_to(run, directory, name));
+  text_printf(list, "%s%s/%s", list->length ? "," : "--include-paths=", run->scratch, name);
+  return text_status(list);
+}
+
+static ofg_status write_include_option(const runner *run, const check_options *options,
+                                       text *option) {
+  char directory[WORD_BYTES];
+  const char *slash = strrchr(options->model, '/');
+  snprintf(directory, sizeof directory, "%.*s.", slash ? (int)(slash + 1 - options->model) : 0,
+           options->model);
+  TRY(add_include_path(run, directory, option));
+  for (const char *const *at = options->include_paths; *at; at++)
+    TRY(add_include_path(run, *at, option));
+  snprintf(directory, sizeof directory, "%s/include/offgrad/stan", run->prefix);
+  return add_include_path(run, directory, option);
+}
+
+static ofg_status write_header(runner *run, const char *model, const char *home,
+                               const char *include_option) {
+  char stanc[WORD_BYTES];
+  char header[WORD_BYTES];
+  snprintf(stanc, sizeof stanc, "--stanc=%s/bin/stanc", home);
+  runner_path(run, "", "header.hpp", header);
+  TRY(runner_run(run, (const char *[]){run->command, "stan", stanc, include_option, "--output",
+                                       header, "--", model, NULL}));
+  if (run->succeeded && access(header, R_OK) == 0) return OFG_OK;
+  fputs(text_string(&run->printed), stderr);
+  return fail(OFG_ERROR_MODEL, "`offgrad stan` wrote no header for %s", model);
+}
+
+static ofg_status make(runner *run, const char *home, const char *stanc_flags,
+                       const char *executable) {
+  char header[WORD_BYTES];
+  char marker[WORD_BYTES];
+  char environment[PATH_MAX] = "";
+  snprintf(marker, sizeof marker, "%s/../../conda-meta/..", home);
+  bool is_conda = realpath(marker, environment) != NULL;
+  runner_path(run, "USER_HEADER=", "header.hpp", header);
+  enum { CONDA_WORDS = 4 };
+  const char *command[] = {"bash", "-c", in_conda_environment, environment, "make", "-s",
+                           "-C",   home, executable,           stanc_flags, header, NULL};
+  TRY(runner_run(run, command + (is_conda ? 0 : CONDA_WORDS)));
+  if (run->succeeded) return OFG_OK;
+  fputs(text_string(&run->printed), stderr);
+  return fail(OFG_ERROR_COMPILER, "the CmdStan in %s did not build the model", home);
+}
+
+ofg_status check_build(runner *run, const check_options *options, char executable[WORD_BYTES]) {
+  char home[PATH_MAX];
+  TRY(find_cmdstan(home));
+  const char *scratch = run->scratch;
+  if (scratch[strcspn(scratch, " \t\n\"#$%&'()*,:;<=>?[\\]`|")])
+    return fail(OFG_ERROR_ARGUMENT, "make cannot work in %s; set TMPDIR to a plainer path",
+                scratch);
+  TRY(link_to(run, options->model, "model.stan"));
+  runner_path(run, "", "model", executable);
+
+  text includes = {0};
+  text flags = {0};
+  ofg_status status = write_include_option(run, options, &includes);
+  if (status == OFG_OK) status = write_header(run, options->model, home, text_string(&includes));
+  if (status == OFG_OK) {
+    text_printf(&flags, "STANCFLAGS=--allow-undefined %s", text_string(&includes));
+    status = text_status(&flags);
+  }
+  if (status == OFG_OK) {
+    printf("Building %s with %s. Give an executable to skip this.\n", options->model, home);
+    status = make(run, home, text_string(&flags), executable);
+  }
+  text_free(&includes);
+  text_free(&flags);
+  return status;
+}

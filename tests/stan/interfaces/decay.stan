@@ -1,0 +1,1 @@
+vector decay(real t, vector y, real rate) { return -rate * y; }
