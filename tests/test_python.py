@@ -1,14 +1,19 @@
 """Installs the Python package in each way, outside the checkout, and runs its tests there."""
 
+import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+
+import cmdstan
 
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "ffi/python"
@@ -33,8 +38,11 @@ class Environment:
     def __init__(self, folder):
         self.folder, self.python = folder, folder / "venv/bin/python"
         run(sys.executable, "-m", "venv", folder / "venv")
-        self.pip("install", "--no-compile", "pytest", "scipy", "pandas")
+        self.pip("install", "--no-compile", "pytest", "scipy", "pandas", "cmdstanpy")
         shutil.copytree(PACKAGE / "tests", folder / "tests")
+        shutil.copytree(ROOT / "tests/stan/interfaces", folder / "stan/interfaces")
+        shutil.copy(ROOT / "tests/stan/gaussian.py", folder / "stan")
+        shutil.copy(ROOT / "docs/interfaces.md", folder / "stan/interfaces")
 
     def pip(self, *arguments, **environment):
         run(self.python, "-m", "pip", "--no-input", *arguments, cwd=self.folder, **environment)
@@ -46,6 +54,20 @@ class Environment:
     def test(self, *arguments):
         command = (self.python, "-m", "pytest", "-q", "tests", *arguments)
         run(*command, cwd=self.folder, OFFGRAD_CACHE_DIR=CODE_CACHE)
+
+    def run_with_cmdstan(self, *arguments, cwd):
+        home = cmdstan.locate()
+        with tempfile.TemporaryDirectory() as scratch:
+            draft = dict(
+                each.split("=", 1) for each in cmdstan.draft_variables(home, Path(scratch))
+            )
+            settings = {"CMDSTAN": str(home), "DRAFT_OPTIONS": json.dumps(draft)}
+            command = cmdstan.activated(home, [self.python, *arguments])
+            return run(*command, cwd=cwd, OFFGRAD_CACHE_DIR=CODE_CACHE, **settings)
+
+    def test_stan(self, selection):
+        arguments = ("-m", "pytest", "-q", "interfaces/cmdstanpy_cases.py", "-k", selection)
+        self.run_with_cmdstan(*arguments, cwd=self.folder / "stan")
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +89,12 @@ def wheel(tmp_path_factory):
 def test_the_wheel_passes_the_package_s_tests(clean, wheel):
     clean.install(wheel)
     clean.test()
+
+
+def test_the_wheel_serves_cmdstanpy(clean, wheel):
+    clean.install(wheel)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(clean.test_stan, ["TestMethods", "not TestMethods"]))
 
 
 def test_the_manual_s_examples_run(clean, wheel):
@@ -96,6 +124,7 @@ def test_the_wheel_serves_the_command_stan_and_c(clean, wheel, tmp_path):
 def test_the_sdist_builds_by_itself(clean, tmp_path):
     clean.install(build("--sdist", tmp_path), CFLAGS="-O0")
     clean.test(*FITS)
+    clean.test_stan("a_draft_fits")
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
@@ -108,3 +137,4 @@ def test_a_git_url_builds_even_without_cuda(clean, tmp_path):
     run(*git, "commit", "--quiet", "--no-gpg-sign", "--message=Snapshot", cwd=ROOT)
     clean.install(f"git+{tmp_path.as_uri()}#subdirectory=ffi/python", CFLAGS="-O0", CUDA_HOME="")
     clean.test(*FITS)
+    clean.test_stan("a_draft_fits")
