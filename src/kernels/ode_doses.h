@@ -62,6 +62,11 @@ OFG_INLINE void ode_infuse(const ode_dose *dose, const ode_dose_terms *terms, do
   }
 }
 
+/* The next dose to scan. It passes over those that have come and gone during a long infusion. */
+OFG_INLINE ofg_index ode_dose_after(const ode_dosing *dosing, ofg_index d) {
+  return ODE_INLETS && d < dosing->resume ? dosing->resume : d + 1;
+}
+
 /* Finds the first dosing event after the last one, and the rates of infusion until then. Returns
  * whether the solve goes on. */
 OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *system, int slot) {
@@ -70,7 +75,7 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
   const ofg_index last_order = dosing->order;
   dosing->next.time = OFG_INFINITY;
   ODE_EACH(k, ODE_RATES) system->segment[slot].rates[k] = 0;
-  for (ofg_index d = dosing->open; d < dosing->end; d++) {
+  for (ofg_index d = dosing->open; d < dosing->end; d = ode_dose_after(dosing, d)) {
     const ode_dose *dose = &job->doses[d];
     double nominal = dose->time - system->t0[slot];
     if (nominal > dosing->next.time || nominal > at->span + ode_slack(system->t0[slot], at->span))
@@ -89,7 +94,12 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     bool has_started = start < last_time || (start == last_time && ODE_DOSE_START(d) <= last_order);
     bool has_ended = end < last_time || (end == last_time && ODE_DOSE_END(d) <= last_order);
     if (is_infusion ? has_ended : has_started) {
-      dosing->open += d == dosing->open;
+      if (!ODE_INLETS)
+        dosing->open += d == dosing->open;
+      else if (d == dosing->open)
+        dosing->open = ode_dose_after(dosing, d);
+      else if (d == ode_dose_after(dosing, dosing->open))
+        dosing->resume = (int)d + 1;
       continue;
     }
     if (ODE_INLETS && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);

@@ -20,6 +20,7 @@ typedef struct ode_dosing {
   ofg_index end;
   ode_event next;
   ofg_index order; /* of the next, or of the last until the next is sought */
+  int resume;      /* with inlets: those between `open` and this one are over too */
   int cmt;
   bool is_before_records;
   real bolus[1 + ODE_COLUMNS]; /* the next event's, with its derivatives */

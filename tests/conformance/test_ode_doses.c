@@ -36,6 +36,16 @@ static void infusions_overlap_and_outlast_the_records(UNUSED_STATE) {
   assert_regimen_right(REGIMEN(doses));
 }
 
+/* The search for the next event passes over those that are over. */
+static void many_doses_come_and_go_during_long_infusions(UNUSED_STATE) {
+  const dosing_record doses[] = {
+      {0, 0.05, 1, 3, 1, .rate = 1},  {0, 0.11, 1, 1, 2, .ii = 0.13, .addl = 40},
+      {0, 0.93, 1, 8, 2, .rate = 2},  {0, 1.01, 1, 2, 1, .delay = 1.5},
+      {1, 0.05, 1, 50, 1, .rate = 1}, {1, 0.11, 1, 0.1, 2, .rate = 2, .ii = 0.13, .addl = 40},
+      {1, 2.3, 4, 9, 2, .rate = 1},   {1, 2.41, 1, 1, 1, .ii = 0.13, .addl = 20}};
+  assert_regimen_right(REGIMEN(doses));
+}
+
 static void a_modelled_duration_sets_the_rate(UNUSED_STATE) {
   const dosing_record doses[] = {{0, 0.2, 1, 6, 1, .rate = -2},
                                  {0, 0.3, 1, 2, 2, .rate = -2, .delay = 1},
@@ -297,6 +307,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(boluses_into_either_compartment),
       TEST(infusions_overlap_and_outlast_the_records),
+      TEST(many_doses_come_and_go_during_long_infusions),
       TEST(a_modelled_duration_sets_the_rate),
       TEST(repeats_interleave_with_each_other_and_with_later_records),
       TEST(lags_reorder_doses),
