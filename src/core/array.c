@@ -135,7 +135,7 @@ void array_fill(const ofg_array *array, double value) {
 
 bool array_find_not_finite(const ofg_array *array, int64_t *item, int64_t *element) {
   const double *doubles = array->type == OFG_FLOAT64 ? array->data : NULL;
-  for (int64_t i = 0; i < array->count; i++)
+  for (int64_t i = 0; array->size > 0 && i < array->count; i++)
     for (int64_t e = 0; e < array->size; e++)
       if (!isfinite(doubles ? doubles[i * array->item_stride + e * array->stride]
                             : array_get(array, i, e))) {

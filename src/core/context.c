@@ -38,6 +38,7 @@ void ofg_context_destroy(ofg_context *context) {
   for (int i = 0; i < MAX_GPUS; i++) device_close(context->gpus[i]);
   pthread_mutex_destroy(&context->lock);
   pthread_mutex_destroy(&context->device_lock);
+  memory_free(context->buckets);
   memory_free(context);
   gate_leave(OFG_OK);
 }

@@ -27,8 +27,6 @@
   X(host_bytes)                                                                                    \
   X(device_bytes)
 
-enum { DATA_BUCKETS = 1024 };
-
 /* Asking how much memory is free takes longer than an allocation of less than this does. */
 enum { CHECKED_BYTES = 64000000 };
 
@@ -45,7 +43,9 @@ struct ofg_context {
 
   pthread_mutex_t lock; /* guards the settings and the data cache */
   settings settings;
-  ofg_data *buckets[DATA_BUCKETS];
+  ofg_data **buckets;
+  size_t bucket_count; /* a power of two, or 0 before the first put */
+  size_t data_count;
   uint64_t data_serial;
 
   pthread_mutex_t device_lock; /* guards what follows */

@@ -11,7 +11,7 @@
 #include "core/memory.h"
 #include "cpu/machine.h"
 
-enum { SPOT_CHECKS = 64 };
+enum { SPOT_CHECKS = 64, FIRST_BUCKETS = 256 };
 
 typedef struct data_copy {
   struct data_copy *next;
@@ -21,8 +21,41 @@ typedef struct data_copy {
   buffer block; /* empty if the device reads the host's values in place */
 } data_copy;
 
-static int64_t host_bytes(const ofg_data *data) {
-  return data_elements(data) * (array_is_int(&data->values) ? 4 : 8);
+static int64_t cached_bytes(const ofg_array *array) {
+  return array->size * array->count * (array_is_int(array) ? 4 : 8);
+}
+
+static int64_t host_bytes(const ofg_data *data) { return cached_bytes(&data->values); }
+
+/* Callers' own UIDs may differ only in a few high bits, or only in low ones. */
+static ofg_data **bucket_of(const ofg_context *context, uint64_t uid) {
+  return &context->buckets[hash_bytes((digest){0}, &uid, sizeof uid).low &
+                           (context->bucket_count - 1)];
+}
+
+static void link_data(ofg_context *context, ofg_data *data) {
+  ofg_data **bucket = bucket_of(context, data->uid);
+  data->next = *bucket;
+  *bucket = data;
+}
+
+/* Keeps a bucket for each entry, with one more to come. */
+static ofg_status grow_buckets(ofg_context *context) {
+  ofg_data **old = context->buckets;
+  size_t count = context->bucket_count;
+  if (context->data_count < count) return OFG_OK;
+  size_t grown = count ? 2 * count : FIRST_BUCKETS;
+  ofg_data **buckets = memory_new(grown, sizeof(ofg_data *));
+  if (!buckets) return OFG_ERROR_MEMORY;
+  context->buckets = buckets;
+  context->bucket_count = grown;
+  for (size_t i = 0; i < count; i++)
+    for (ofg_data *data = old[i], *next; data; data = next) {
+      next = data->next;
+      link_data(context, data);
+    }
+  memory_free(old);
+  return OFG_OK;
 }
 
 static uint64_t content_uid(const ofg_array *array) {
@@ -55,7 +88,8 @@ static ofg_status compare(const ofg_data *data, const ofg_array *array, bool ver
 }
 
 static ofg_status check_integer_range(const ofg_array *array) {
-  for (int64_t item = 0; array->type == OFG_INT64 && item < array->count; item++)
+  if (array->type != OFG_INT64 || array->size == 0) return OFG_OK;
+  for (int64_t item = 0; item < array->count; item++)
     for (int64_t element = 0; element < array->size; element++) {
       double value = array_get(array, item, element);
       if (value < INT32_MIN || value > INT32_MAX)
@@ -76,7 +110,6 @@ static ofg_status check_host_room(int64_t bytes) {
 }
 
 static ofg_status allocate_values(ofg_context *context, ofg_data *data) {
-  TRY(check_host_room(host_bytes(data)));
   TRY(context_charge(context, false, host_bytes(data), "the data"));
   data->values.data = memory_new_pages((size_t)host_bytes(data));
   if (data->values.data) return OFG_OK;
@@ -86,7 +119,9 @@ static ofg_status allocate_values(ofg_context *context, ofg_data *data) {
 
 static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *array,
                          ofg_data **result) {
+  TRY(check_host_room(cached_bytes(array)));
   TRY(check_integer_range(array));
+  TRY(grow_buckets(context));
   ofg_data *data = memory_new(1, sizeof *data);
   if (!data) return OFG_ERROR_MEMORY;
   data->values = ofg_items(NULL, array->size, array->count);
@@ -104,8 +139,8 @@ static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *ar
   data->in_place = context->settings.in_place;
   data->references = 1;
   pthread_mutex_init(&data->lock, NULL);
-  data->next = context->buckets[uid % DATA_BUCKETS];
-  context->buckets[uid % DATA_BUCKETS] = data;
+  link_data(context, data);
+  context->data_count++;
   context_note_allocation(context);
   context->counters.data_bytes_copied += host_bytes(data);
   *result = data;
@@ -114,7 +149,7 @@ static ofg_status insert(ofg_context *context, uint64_t uid, const ofg_array *ar
 
 static ofg_status find_or_insert(ofg_context *context, uint64_t uid, const ofg_array *array,
                                  ofg_data **result) {
-  ofg_data *data = context->buckets[uid % DATA_BUCKETS];
+  ofg_data *data = context->bucket_count ? *bucket_of(context, uid) : NULL;
   while (data && data->uid != uid) data = data->next;
   if (!data) return insert(context, uid, array, result);
   TRY(compare(data, array, context->settings.verify));
@@ -131,6 +166,10 @@ ofg_status ofg_data_put(ofg_context *context, uint64_t uid, const ofg_array *arr
   REQUIRE(context);
   REQUIRE(array);
   TRY(array_check(array, "the data"));
+  /* A view that repeats its items may be far larger than memory, and would take days to hash. */
+  if (uid == OFG_UID_FROM_CONTENT && cached_bytes(array) > CHECKED_BYTES &&
+      cached_bytes(array) > machine_total_bytes())
+    TRY(check_host_room(cached_bytes(array)));
   if (uid == OFG_UID_FROM_CONTENT) uid = content_uid(array);
   TRY(gate_enter());
   pthread_mutex_lock(&context->lock);
@@ -155,9 +194,10 @@ static void release(ofg_data *data) {
   pthread_mutex_lock(&context->lock);
   bool is_last = --data->references == 0;
   if (is_last) {
-    ofg_data **link = &context->buckets[data->uid % DATA_BUCKETS];
+    ofg_data **link = bucket_of(context, data->uid);
     while (*link != data) link = &(*link)->next;
     *link = data->next;
+    context->data_count--;
   }
   pthread_mutex_unlock(&context->lock);
   if (!is_last) return;

@@ -11,6 +11,13 @@ void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Sets the message and yields `status`. The arguments may include ofg_last_error(). */
 #define fail(status, ...) (error_set(__VA_ARGS__), (ofg_status)(status))
 
+/* Refuses a count above `most`. `counted` is a plural, such as "rows". */
+static inline ofg_status check_limit(int64_t count, int64_t most, const char *counted) {
+  if (count <= most) return OFG_OK;
+  return fail(OFG_ERROR_LIMIT, "there are %lld %s, and the limit is %lld", (long long)count,
+              counted, (long long)most);
+}
+
 /* Returns from the enclosing function if `call` fails. */
 #define TRY(call)                                                                                  \
   do {                                                                                             \

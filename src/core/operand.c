@@ -21,9 +21,11 @@ int64_t operand_elements(const ofg_array *array) {
 /* Gives the array `count` items of `size` elements, if it has that shape or is such a flat run. */
 static bool reshape(ofg_array *array, int64_t size, int64_t count) {
   if (array->size == size && array->count == count) return true;
-  if (array->size * array->count != size * count) return false;
+  int64_t elements = 0;
+  if (__builtin_mul_overflow(size, count, &elements) || array->size * array->count != elements)
+    return false;
   if (array->size == 1) *array = array_transpose(array);
-  if (array->count != 1 && size * count != 0) return false;
+  if (array->count != 1 && elements != 0) return false;
   array->size = size;
   array->count = count;
   array->item_stride = size * array->stride;

@@ -72,10 +72,11 @@ static const char *old_memory_group(char *line) {
   return own;
 }
 
+int64_t machine_total_bytes(void) { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
 int64_t machine_free_bytes(void) {
   int64_t kilobytes = read_number("/proc", "meminfo", "MemAvailable:");
-  int64_t bytes =
-      kilobytes < 0 ? sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) : kilobytes * 1024;
+  int64_t bytes = kilobytes < 0 ? machine_total_bytes() : kilobytes * 1024;
   char line[LINE_BYTES];
   bytes =
       smaller(bytes, room_in_groups("/sys/fs/cgroup", find_line("/proc/self/cgroup", "0::", line),

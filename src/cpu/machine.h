@@ -10,4 +10,6 @@ void machine_identify(text *identity);
 /* The memory that this process can still take, within its control group's limit. */
 int64_t machine_free_bytes(void);
 
+int64_t machine_total_bytes(void);
+
 #endif

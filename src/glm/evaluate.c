@@ -57,6 +57,7 @@ static ofg_status read_product(glm_evaluation *e, const ofg_glm_call *call) {
   const ofg_array *right = &call->right;
   if (right->location == OFG_CACHED && right->data) right = &((ofg_data *)right->data)->values;
   int64_t vectors = right->size == inner ? right->count : 1;
+  TRY(check_limit(vectors, GLM_MOST_COLUMNS, "columns of right"));
   TRY(operand_input(plan->base.device, &call->right, "right",
                     (operand_shape){inner, vectors, "column"}, &e->right));
   return operand_output(&call->product, "product", (operand_shape){outer, vectors, "column"},

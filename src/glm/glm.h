@@ -8,6 +8,10 @@
 #include "kernels/glm_job.h"
 #include "offgrad/glm.h"
 
+/* Within these, no count of bytes overflows. The second is for X and for a product's matrices. */
+#define GLM_MOST_ROWS (INT64_C(1) << 34)
+enum { GLM_MOST_COLUMNS = 1 << 24 };
+
 typedef struct glm_family {
   const char *name;
   glm_term (*term)(glm_row row); /* kernels call it by its name, glm_NAME */

@@ -16,6 +16,8 @@ static ofg_status read_matrix(glm_plan *plan, ofg_data *x) {
   plan->x = x;
   plan->rows = x->values.count;
   plan->columns = x->values.size;
+  TRY(check_limit(plan->rows, GLM_MOST_ROWS, "rows"));
+  TRY(check_limit(plan->columns, GLM_MOST_COLUMNS, "columns"));
   int64_t row = 0;
   int64_t column = 0;
   if (!array_find_not_finite(&x->values, &row, &column)) return OFG_OK;

@@ -111,6 +111,7 @@ static ofg_status read_prediction(const gp_plan *plan, const ofg_gp_call *call, 
   int64_t k = x_new->size == plan->dimensions || x_new->count != 1 || plan->dimensions > 1
                   ? x_new->count
                   : x_new->size;
+  TRY(check_limit(k, GP_MOST_POINTS, "new points"));
   TRY(operand_input(NULL, &call->x_new, "x_new",
                     (operand_shape){plan->dimensions, k, "new point", false}, &in->x_new));
   if (!operand_is_omitted(&call->new_noise_variance))
@@ -121,6 +122,7 @@ static ofg_status read_prediction(const gp_plan *plan, const ofg_gp_call *call, 
   TRY(operand_output(&call->covariance, "covariance", matrix_shape(k, k), &in->square));
   if (!call->draws.data) return OFG_OK;
   operand_shape draws = matrix_shape(k, count_columns(&call->draws, k));
+  TRY(check_limit(draws.count, GP_MOST_COLUMNS, "draws"));
   if (draws.count % in->columns)
     return fail(OFG_ERROR_SHAPE, "there are %lld draws, which is no multiple of y's %lld columns",
                 (long long)draws.count, (long long)in->columns);
@@ -138,6 +140,7 @@ static ofg_status read_form(const gp_plan *plan, const ofg_gp_call *call, gp_arg
   bool is_latent = in->form == GP_LATENT || in->form == GP_LATENT_PULLBACK;
   const ofg_input *rows = is_latent ? &call->z : &call->y;
   in->columns = count_columns(&rows->value, plan->n);
+  TRY(check_limit(in->columns, GP_MOST_COLUMNS, is_latent ? "columns of z" : "columns of y"));
   operand_shape shape = matrix_shape(plan->n, in->columns);
   TRY(operand_input(on, &rows->value, is_latent ? "z" : "y", shape, &in->rows));
   switch (in->form) {

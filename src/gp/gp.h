@@ -8,6 +8,9 @@
 #include "kernels/gp_verdict_job.h"
 #include "offgrad/gp.h"
 
+/* Points, groups and new points have the first limit, and columns and draws the second. */
+enum { GP_MOST_POINTS = 1 << 30, GP_MOST_COLUMNS = 1 << 24 };
+
 /* Plans */
 
 /* Groups of up to 32, 64 or 128 points can run in a single block of a GPU. */

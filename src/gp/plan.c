@@ -6,7 +6,7 @@
 #include "core/memory.h"
 #include "gp/gp.h"
 
-enum { MAX_HYPERPARAMETERS = 256, MAX_POINTS = 1 << 30 };
+enum { MAX_HYPERPARAMETERS = 256, MAX_DIMENSIONS = 4096 };
 
 /* The `auto` rule (bench/tools/sweep.c), in operations of the dense algebra. On the CPU an entry of
  * K costs about ENTRY_WORK, and a group GROUP_WORK. A GPU gains sooner on a marginal likelihood,
@@ -24,10 +24,13 @@ static ofg_status read_points(gp_plan *plan, const ofg_gp_spec *spec) {
   plan->dimensions = spec->x->values.size;
   if (plan->dimensions == 0 && plan->n > 0)
     return fail(OFG_ERROR_SHAPE, "the points of x have no dimensions");
+  TRY(check_limit(plan->n, GP_MOST_POINTS, "points"));
+  TRY(check_limit(plan->dimensions, MAX_DIMENSIONS, "dimensions"));
   plan->dimensions = larger(plan->dimensions, 1);
   if (!spec->counts) return OFG_OK;
   TRY(plan_hold(&plan->base, spec->counts, "counts"));
   plan->model.members = data_elements(spec->counts);
+  TRY(check_limit(plan->model.members, GP_MOST_POINTS, "groups"));
   return plan_offsets(spec->counts, "group", plan->n, "points", &plan->offsets);
 }
 
@@ -112,10 +115,6 @@ static ofg_status bind_kernel(gp_plan *plan, const ofg_gp_spec *spec) {
 }
 
 static ofg_status choose_device(gp_plan *plan) {
-  if (plan->n > MAX_POINTS || plan->model.members > MAX_POINTS)
-    return fail(OFG_ERROR_LIMIT,
-                "there are %lld points in %lld groups, and the limit of each is %d",
-                (long long)plan->n, (long long)plan->model.members, MAX_POINTS);
   double work = 0;
   int64_t largest = 0;
   for (int64_t group = 0; group < plan->model.members; group++) {
@@ -129,8 +128,13 @@ static ofg_status choose_device(gp_plan *plan) {
            plan->offsets ? "a GP of %lld points in %lld groups" : "a GP of %lld points",
            (long long)plan->n, (long long)plan->model.members);
   gp_choose_tiles(plan, largest);
-  /* A gradient needs twice this, but a value does not. */
-  return device_check_room(plan->base.device, (double)largest * (double)largest * sizeof(double));
+  /* A gradient needs twice this, but a value does not. Groups that run in one block need none. */
+  double entries = 0;
+  for (int64_t group = 0; group < plan->model.members; group++) {
+    int64_t n = gp_group_size(plan, group);
+    if (n > plan->small_limit) entries += (double)n * (double)n;
+  }
+  return device_check_room(plan->base.device, entries * sizeof(double));
 }
 
 static ofg_status start(gp_plan *plan) {
@@ -158,6 +162,7 @@ static ofg_status build_matrix(ofg_plan *base, const void *n) {
   plan->is_matrix = true;
   plan->n = *(const int64_t *)n;
   if (plan->n < 0) return fail(OFG_ERROR_SHAPE, "n is %lld, which is negative", (long long)plan->n);
+  TRY(check_limit(plan->n, GP_MOST_POINTS, "points"));
   TRY(write_code(plan, lang_real(plan->graph, 0), &(lang_actual){0}));
   return choose_device(plan);
 }

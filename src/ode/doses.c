@@ -21,9 +21,8 @@ typedef struct schedule {
   const ofg_doses *given;
   int64_t *rows; /* each member's first dosing record; NULL if members share them */
   int64_t *offsets;
-  ode_dose *doses;
+  ode_dose *doses; /* NULL in the first pass, which only checks and counts */
   int64_t count;
-  int64_t capacity;
   bool is_inlet[ODE_MOST_STATES];
 } schedule;
 
@@ -127,20 +126,11 @@ static ofg_status check_record(const ode_plan *plan, const dosing_record *r,
   return gives(r) ? check_dose(plan, r) : OFG_OK;
 }
 
-static ofg_status refuse_count(void) {
-  return fail(OFG_ERROR_LIMIT, "with their repeats, the doses pass the limit of %d", MOST_DOSES);
-}
-
 static ofg_status append(schedule *s, ode_dose dose) {
-  if (s->count == MOST_DOSES) return refuse_count();
-  if (s->count == s->capacity) {
-    int64_t capacity = s->capacity ? 2 * s->capacity : 64;
-    ode_dose *grown = memory_resize(s->doses, (size_t)capacity, sizeof dose);
-    if (!grown) return OFG_ERROR_MEMORY;
-    s->doses = grown;
-    s->capacity = capacity;
-  }
-  s->doses[s->count++] = dose;
+  if (s->count == MOST_DOSES)
+    return fail(OFG_ERROR_LIMIT, "with their repeats, the doses pass the limit of %d", MOST_DOSES);
+  if (s->doses) s->doses[s->count] = dose;
+  s->count++;
   return OFG_OK;
 }
 
@@ -159,8 +149,6 @@ static ofg_status expand(schedule *s, const dosing_record *r, ode_dose dose, dou
   s->is_inlet[dose.cmt - 1] |= r->rate != 0;
   double cancelled =
       next_reset * (1 - copysign(1e-15, next_reset)); /* a repeat's time is rounded */
-  if (r->addl > MOST_DOSES && (fmin(horizon, next_reset) - r->time) / r->ii > MOST_DOSES)
-    return refuse_count();
   TRY(append(s, dose));
   dose.is_repeat = true;
   dose.is_before_records = false;
@@ -193,7 +181,7 @@ static ofg_status add_member(schedule *s, int64_t member, int64_t first, int64_t
                              double horizon) {
   horizon += 1e-15 * (fabs(horizon) + fabs(t0)); /* a time may have been rounded past it */
   dosing_record last = {0};
-  for (int64_t row = first; row < end; row++) {
+  for (int64_t row = first; !s->doses && row < end; row++) {
     dosing_record r = record_at(s->given, row);
     TRY(blame(check_record(s->plan, &r, &last, t0), member, row - first + 1));
     if (gives(&r) || resets(&r)) last = r;
@@ -206,7 +194,7 @@ static ofg_status add_member(schedule *s, int64_t member, int64_t first, int64_t
     TRY(blame(expand(s, &r, dose, horizon, next_reset), member, dose.number));
     if (resets(&r)) next_reset = r.time;
   }
-  if (s->count > start)
+  if (s->doses)
     qsort(s->doses + start, (size_t)(s->count - start), sizeof *s->doses, compare_doses);
   return OFG_OK;
 }
@@ -221,7 +209,8 @@ static double last_time(const ode_plan *plan, int64_t member) {
 static ofg_status add_members(schedule *s) {
   ode_plan *plan = s->plan;
   int64_t members = plan->model.members;
-  if (!s->given->counts) {
+  s->count = 0;
+  if (!s->rows) {
     double t0 = -INFINITY;
     double horizon = -INFINITY;
     for (int64_t member = 0; member < members; member++) {
@@ -230,9 +219,6 @@ static ofg_status add_members(schedule *s) {
     }
     return add_member(s, members == 1 ? 0 : -1, 0, plan->model.doses, t0, horizon);
   }
-  TRY(plan_offsets(s->given->counts, "member", plan->model.doses, "dosing records", &s->rows));
-  s->offsets = memory_new((size_t)members + 1, sizeof *s->offsets);
-  if (!s->offsets) return OFG_ERROR_MEMORY;
   for (int64_t member = 0; member < members; member++) {
     TRY(add_member(s, member, s->rows[member], s->rows[member + 1], ode_start_time(plan, member),
                    last_time(plan, member)));
@@ -259,11 +245,24 @@ static ofg_status upload(schedule *s) {
   return OFG_OK;
 }
 
+static ofg_status write_schedule(schedule *s) {
+  const model *bound = &s->plan->model;
+  if (s->given->counts) {
+    TRY(plan_offsets(s->given->counts, "member", bound->doses, "dosing records", &s->rows));
+    s->offsets = memory_new((size_t)bound->members + 1, sizeof *s->offsets);
+    if (!s->offsets) return OFG_ERROR_MEMORY;
+  }
+  TRY(add_members(s));
+  s->doses = memory_new((size_t)s->count, sizeof *s->doses);
+  if (!s->doses) return OFG_ERROR_MEMORY;
+  TRY(add_members(s));
+  return upload(s);
+}
+
 ofg_status ode_schedule_doses(ode_plan *plan, const ofg_doses *given) {
   if (!given->time) return OFG_OK;
   schedule s = {plan, given};
-  ofg_status status = add_members(&s);
-  if (status == OFG_OK) status = upload(&s);
+  ofg_status status = write_schedule(&s);
   memory_free(s.rows);
   memory_free(s.offsets);
   memory_free(s.doses);

@@ -10,6 +10,8 @@
 #include "ode/rollback.h"
 
 enum { MAX_MEMBERS = 1 << 30, DEFAULT_MAX_STEPS = 100000 };
+/* In all members together. */
+static const int64_t MAX_RECORDS = INT64_C(1) << 40;
 static const double DEFAULT_TOLERANCE = 1e-6;
 /* Below these, rounding would pass for error. The first of each pair is for doubles. */
 static const double LEAST_RELATIVE_TOLERANCE[] = {1e-14, 1e-6};
@@ -96,8 +98,9 @@ static ofg_status read_records(ode_plan *plan, const ofg_ode_spec *spec) {
                 (long long)times->count, (long long)spec->members);
   plan->job.shares_times = times->count == 1;
   plan->job.records_each = times->size;
+  TRY(check_limit(times->size, INT32_MAX, "records in each member"));
   plan->model.records = times->size * spec->members;
-  return OFG_OK;
+  return check_limit(plan->model.records, MAX_RECORDS, "records");
 }
 
 static double element(const ofg_data *data, int64_t index) {
@@ -125,6 +128,7 @@ static ofg_status read_outputs(ode_plan *plan, const ofg_ode_spec *spec) {
   if (!plan->is_large && plan->output_count > ODE_MOST_STATES)
     return fail(OFG_ERROR_LIMIT, "outputs has %lld elements, but an ensemble's limit is %d",
                 (long long)plan->output_count, ODE_MOST_STATES);
+  TRY(check_limit(plan->output_count, LARGE_MOST_STATES, "outputs"));
   for (int64_t i = 0; i < plan->output_count; i++) {
     int64_t state = ode_output_state(plan, i);
     if (state < 0 || state >= plan->states)
