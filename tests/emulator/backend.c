@@ -69,8 +69,9 @@ static ofg_status upload(backend_device *device, void *to, const void *from, siz
 static ofg_status identify(backend_device *device, const char *cc, text *identity) {
   (void)device;
   (void)cc;
-  if (!text_append_file(identity, PRELUDE, MEMORY_BYTES)) return OFG_OK;
-  return fail(OFG_ERROR_COMPILER, "cannot read %s", PRELUDE);
+  int error = text_append_file(identity, PRELUDE, MEMORY_BYTES);
+  TRY(text_status(identity));
+  return error ? fail(OFG_ERROR_COMPILER, "cannot read %s", PRELUDE) : OFG_OK;
 }
 
 static ofg_status compile_for_cards(const char *source) {
