@@ -49,6 +49,7 @@ find_missing() {
   fi
   if [ "$goal" = test ] || [ "$goal" = lint ]; then
     need git command -v git
+    need abigail-tools command -v abidiff
     need libcmocka-dev pkg-config --exists cmocka
     need libopenmpi-dev pkg-config --exists mpi-c
     need openmpi-bin command -v mpirun
