@@ -1,0 +1,103 @@
+/* Writes the source of each kernel that a GPU would compile for the specimens, to the directory
+ * that its argument names. The linker hands it the library's compilations and launches, so nothing
+ * is run but the emulator's probe. */
+#include <stdio.h>
+#include <string.h>
+
+#include "../conformance/support_ode_large.h"
+#include "../faults/specimen.h"
+#include "core/code.h"
+#include "core/embedded.h"
+#include "core/workspace.h"
+
+static const char *directory;
+static char no_kernel;
+
+/* The assembler's names are those that the linker's --wrap gives. */
+__typeof__(code_kernel) real_code_kernel __asm__("__real_code_kernel");
+__typeof__(code_kernel) collect __asm__("__wrap_code_kernel");
+__typeof__(code_plain_kernel) collect_plain __asm__("__wrap_code_plain_kernel");
+__typeof__(channel_launch) real_launch __asm__("__real_channel_launch");
+__typeof__(channel_launch) launch_probe __asm__("__wrap_channel_launch");
+
+ofg_status collect(device *on, const settings *chosen, const char *root, const char *model,
+                   const char *name, backend_kernel **kernel) {
+  text source = {0};
+  char path[4096];
+  embedded_expand(model, root, &source);
+  snprintf(path, sizeof path, "%s/%s-%08x.cu", directory, strrchr(root, '/') + 1,
+           (unsigned)hash_bytes((digest){0}, source.bytes, source.length).low);
+  FILE *file = fopen(path, "w");
+  assert_non_null(file);
+  fputs(text_string(&source), file);
+  assert_int_equal(fclose(file), 0);
+  text_free(&source);
+  *kernel = (backend_kernel *)&no_kernel;
+  return strcmp(name, "probe") ? OFG_OK : real_code_kernel(on, chosen, root, model, name, kernel);
+}
+
+ofg_status collect_plain(device *on, const settings *chosen, const char *root, const char *name,
+                         backend_kernel *_Atomic *slot, backend_kernel **kernel) {
+  (void)slot;
+  return collect(on, chosen, root, "", name, kernel);
+}
+
+ofg_status launch_probe(channel *on, backend_kernel *kernel, const void *job, launch_shape shape) {
+  return kernel == (backend_kernel *)&no_kernel ? OFG_OK : real_launch(on, kernel, job, shape);
+}
+
+/* With device arrays the host reads no result, so it enqueues every kernel of a call. */
+static void enqueue(specimen *s, ofg_context *context) {
+  specimen_to_device(s);
+  assert_ok(specimen_run(s, new_specimen_plan(s, context), false));
+}
+
+static void the_specimens(UNUSED_STATE) {
+#define SPECIMEN_MAKER(name) new_##name##_specimen,
+  specimen_maker *const makers[] = {SPECIMEN_LIST(SPECIMEN_MAKER)};
+  ofg_context *context = new_context();
+  for (int i = 0; i < COUNT(makers); i++) {
+    specimen *s = makers[i](context);
+    /* This takes only host arrays. It compiles, and then rejects the totals that it reads. */
+    if (makers[i] == new_ode_large_stiff_specimen)
+      assert_false(ofg_is_fatal(specimen_run(s, new_specimen_plan(s, context), false)));
+    else
+      enqueue(s, context);
+  }
+}
+
+static void algebraic_equations_and_a_table_in_single_precision(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  specimen *s = new_ode_ensemble_specimen(context);
+  s->ode_spec.source.text = "#include offgrad_tables.stan\n"
+                            "vector rhs(real t, vector y, vector p, vector table) {\n"
+                            "  return p * offgrad_linear(t, table, table) - y;\n"
+                            "}\n" NORMAL_OBSERVATIONS;
+  add_reals(context, &s->ode_spec.rhs, (reals){(double[]){0, 1, 2}, 3});
+  s->ode_spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
+  s->ode_spec.precision = OFG_FLOAT32;
+  s->ode_spec.relative_tolerance = 1e-5;
+  enqueue(s, context);
+}
+
+/* 96 KB is what a card of compute capability 7.0 has. */
+static void the_other_shapes_of_tiles(UNUSED_STATE) {
+  static const char *const shared_bytes[] = {"49152", "98304", "166912", "232448"};
+  gp_problem problem = new_gp_batch((int32_t[]){50, 100, 4100}, 3);
+  for (int i = 0; i < COUNT(shared_bytes); i++) {
+    ofg_context *context = new_context();
+    assert_ok(ofg_context_set(context, "shared_memory", shared_bytes[i]));
+    specimen s = {gp_spec(context, &problem), .gp = new_gp_evaluation(&problem, GP_VALUE)};
+    enqueue(&s, context);
+  }
+}
+
+int main(int count, char **arguments) {
+  directory = count > 1 ? arguments[1] : ".";
+  const struct CMUnitTest tests[] = {
+      TEST(the_specimens),
+      TEST(algebraic_equations_and_a_table_in_single_precision),
+      TEST(the_other_shapes_of_tiles),
+  };
+  return cmocka_run_group_tests_name("collect", tests, NULL, NULL);
+}
