@@ -66,7 +66,7 @@ static bool is_dense(const ofg_array *array) {
          (array->count == 1 || array->item_stride == array->size);
 }
 
-void *array_address(const ofg_array *array, int64_t index) {
+static void *array_address(const ofg_array *array, int64_t index) {
   int64_t at = index / array->size * array->item_stride + index % array->size * array->stride;
   return (char *)array->data + at * element_bytes(array);
 }

@@ -43,7 +43,6 @@ ofg_status array_on_host(const ofg_array *given, const char *label, ofg_array *v
 ofg_array array_transpose(ofg_array array);
 
 /* These count elements item after item. */
-void *array_address(const ofg_array *array, int64_t index);
 void array_read(const ofg_array *array, int64_t first, int64_t count, double *to);
 void array_write(const ofg_array *array, int64_t first, int64_t count, const double *from);
 

@@ -57,11 +57,10 @@ static ofg_status describe(ofg_context *context, char *report, int64_t capacity)
     text_printf(&out, "  not used, so each run compiles again: %s\n", ofg_last_error());
   try_device(context, &chosen, -1, &out);
 
-  const backend_table *cuda = NULL;
   int gpus = 0;
-  if (device_cuda_table(&cuda) != OFG_OK || cuda->count_devices(&gpus) != OFG_OK)
+  if (device_count_gpus(&gpus) != OFG_OK)
     text_printf(&out, "cuda: does not work: %s\n", ofg_last_error());
-  for (int gpu = 0; gpu < gpus && gpu < MAX_GPUS; gpu++) try_device(context, &chosen, gpu, &out);
+  for (int gpu = 0; gpu < gpus; gpu++) try_device(context, &chosen, gpu, &out);
   snprintf(report, (size_t)capacity, "%s", text_string(&out));
 
   /* Trying the chosen device last leaves its message. `auto` needs the CPU for small problems. */

@@ -31,7 +31,8 @@ __attribute__((constructor)) static void find_library_directory(void) {
            is_library ? "" : "/../lib");
 }
 
-ofg_status device_cuda_table(const backend_table **table) {
+/* Loads the module from beside the library, if need be. */
+static ofg_status cuda_table(const backend_table **table) {
   char path[PATH_MAX + 32];
   snprintf(path, sizeof path, "%s/offgrad/cuda.so", library_directory);
   if (access(path, F_OK))
@@ -57,7 +58,7 @@ ofg_status device_cuda_table(const backend_table **table) {
 
 static ofg_status open_device(ofg_context *context, int gpu, device **result) {
   const backend_table *table = &cpu_backend;
-  if (gpu >= 0) TRY(device_cuda_table(&table));
+  if (gpu >= 0) TRY(cuda_table(&table));
   device *made = memory_new(1, sizeof *made);
   if (!made) return OFG_ERROR_MEMORY;
   ofg_status status = table->open(gpu, &made->handle, &made->traits);
@@ -101,7 +102,7 @@ void device_close(device *open) {
 
 ofg_status device_count_gpus(int *count) {
   const backend_table *table = NULL;
-  TRY(device_cuda_table(&table));
+  TRY(cuda_table(&table));
   TRY(table->count_devices(count));
   if (*count > MAX_GPUS) *count = MAX_GPUS;
   return *count > 0 ? OFG_OK : fail(OFG_ERROR_BACKEND, "the CUDA driver finds no GPU");

@@ -17,9 +17,6 @@ typedef struct device {
   backend_kernel *_Atomic transfer_kernel; /* see core/transfer.c */
 } device;
 
-/* The CUDA module's table, loading the module from beside the library if need be. */
-ofg_status device_cuda_table(const backend_table **table);
-
 ofg_status device_cpu(ofg_context *context, device **cpu);
 ofg_status device_gpu(ofg_context *context, int index, device **gpu);
 void device_close(device *open);

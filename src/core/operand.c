@@ -18,6 +18,16 @@ int64_t operand_elements(const ofg_array *array) {
   return __builtin_mul_overflow(array->size, array->count, &elements) ? -1 : elements;
 }
 
+ofg_status operand_refuse(const ofg_array *array, const char *field, const char *owner) {
+  if (!array->data) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which is only for %s", field, owner);
+}
+
+const ofg_array *operand_peek(const ofg_array *array) {
+  return array->location == OFG_CACHED && array->data ? &((const ofg_data *)array->data)->values
+                                                      : array;
+}
+
 /* Gives the array `count` items of `size` elements, if it has that shape or is such a flat run. */
 static bool reshape(ofg_array *array, int64_t size, int64_t count) {
   if (array->size == size && array->count == count) return true;

@@ -32,6 +32,12 @@ bool operand_is_omitted(const ofg_array *array);
  * nonsense. */
 int64_t operand_elements(const ofg_array *array);
 
+/* Refuses an array that the call has set, though it is only for `owner`. */
+ofg_status operand_refuse(const ofg_array *array, const char *field, const char *owner);
+
+/* The array as it is on the host, which for cached data is the cache's. It has not been checked. */
+const ofg_array *operand_peek(const ofg_array *array);
+
 /* `on` is NULL if the input, should it be cached, is wanted only on the host. */
 ofg_status operand_input(device *on, const ofg_array *array, const char *label, operand_shape shape,
                          operand *input);

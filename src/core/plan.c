@@ -40,6 +40,12 @@ static ofg_status create_all(ofg_context *context, const plan_kind *kind, plan_b
   return OFG_OK;
 }
 
+ofg_status plan_check_call(const char *function, const ofg_context *context, ofg_plan **plan) {
+  if (plan) *plan = NULL;
+  if (plan && context) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "%s: %s is NULL", function, plan ? "context" : "plan");
+}
+
 ofg_status plan_create(ofg_context *context, const plan_kind *kind, plan_builder *build,
                        const void *spec, ofg_plan **plan) {
   TRY(gate_enter());

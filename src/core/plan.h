@@ -35,6 +35,10 @@ struct ofg_plan {
   workspace *idle;
 };
 
+/* The first step of a public `function` that makes a plan: it checks both, and clears the handle.
+ */
+ofg_status plan_check_call(const char *function, const ofg_context *context, ofg_plan **plan);
+
 typedef ofg_status plan_builder(ofg_plan *plan, const void *spec);
 
 /* Makes a zeroed plan of the kind's size, and has `build` fill it from the spec and choose its

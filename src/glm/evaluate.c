@@ -3,14 +3,9 @@
 #include "core/request.h"
 #include "glm/glm.h"
 
-static ofg_status refuse(const ofg_array *array, const char *field, const char *owner) {
-  if (!array->data) return OFG_OK;
-  return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which is only for %s", field, owner);
-}
-
 static ofg_status refuse_input(const ofg_input *input, const char *field, const char *owner) {
-  TRY(refuse(&input->value, field, owner));
-  return refuse(&input->derivative, field, owner);
+  TRY(operand_refuse(&input->value, field, owner));
+  return operand_refuse(&input->derivative, field, owner);
 }
 
 static ofg_status read_auxiliary(glm_evaluation *e, const ofg_input *given, operand_shape shape) {
@@ -28,8 +23,8 @@ static ofg_status read_likelihood(glm_evaluation *e, const ofg_glm_call *call) {
   device *on = plan->base.device;
   if (!plan->family)
     return fail(OFG_ERROR_ARGUMENT, "this plan has no family, so no log likelihood");
-  TRY(refuse(&call->right, "right", "the products"));
-  TRY(refuse(&call->product, "product", "the products"));
+  TRY(operand_refuse(&call->right, "right", "the products"));
+  TRY(operand_refuse(&call->product, "product", "the products"));
   operand_shape per_row = {1, plan->rows, "row", false};
   operand_shape shareable = {1, plan->rows, "row", true};
   operand_shape per_column = {plan->columns, 1};
@@ -49,13 +44,12 @@ static ofg_status read_product(glm_evaluation *e, const ofg_glm_call *call) {
   TRY(refuse_input(&call->alpha, "alpha", owner));
   TRY(refuse_input(&call->beta, "beta", owner));
   TRY(refuse_input(&call->auxiliary, "auxiliary", owner));
-  TRY(refuse(&call->value, "value", owner));
-  TRY(refuse(&call->pointwise, "pointwise", owner));
+  TRY(operand_refuse(&call->value, "value", owner));
+  TRY(operand_refuse(&call->pointwise, "pointwise", owner));
   const glm_plan *plan = e->plan;
   int64_t inner = e->form == GLM_MULTIPLY ? plan->columns : plan->rows;
   int64_t outer = e->form == GLM_MULTIPLY ? plan->rows : plan->columns;
-  const ofg_array *right = &call->right;
-  if (right->location == OFG_CACHED && right->data) right = &((ofg_data *)right->data)->values;
+  const ofg_array *right = operand_peek(&call->right);
   int64_t vectors = right->size == inner ? right->count : 1;
   TRY(check_limit(vectors, GLM_MOST_COLUMNS, "columns of right"));
   TRY(operand_input(plan->base.device, &call->right, "right",

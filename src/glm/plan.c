@@ -49,9 +49,7 @@ static void clear(ofg_plan *base) {
 const plan_kind glm_kind = {"a GLM", sizeof(glm_plan), clear, NULL};
 
 ofg_status ofg_glm_create(ofg_context *context, const ofg_glm_spec *spec, ofg_plan **plan) {
-  REQUIRE(plan);
-  *plan = NULL;
-  REQUIRE(context);
+  TRY(plan_check_call(__func__, context, plan));
   ofg_glm_spec known;
   TRY(plan_read_struct(&known, sizeof known, spec, "ofg_glm_spec"));
   return plan_create(context, &glm_kind, build, &known, plan);

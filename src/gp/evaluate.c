@@ -59,15 +59,10 @@ static operand_shape matrix_shape(int64_t rows, int64_t columns) {
   return (operand_shape){rows, columns, "column", false};
 }
 
-/* The array as it is on the host, before it has been checked. */
-static const ofg_array *peek(const ofg_array *array) {
-  return array->location == OFG_CACHED && array->data ? &((const ofg_data *)array->data)->values
-                                                      : array;
-}
-
 /* A matrix of `rows` rows has an item for each column. Anything else can only be one column. */
 static int64_t count_columns(const ofg_array *array, int64_t rows) {
-  return peek(array)->size == rows && peek(array)->count > 0 ? peek(array)->count : 1;
+  array = operand_peek(array);
+  return array->size == rows && array->count > 0 ? array->count : 1;
 }
 
 static ofg_status read_covariance(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
@@ -107,7 +102,7 @@ static ofg_status read_covariance(const gp_plan *plan, const ofg_gp_call *call, 
 }
 
 static ofg_status read_prediction(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
-  const ofg_array *x_new = peek(&call->x_new);
+  const ofg_array *x_new = operand_peek(&call->x_new);
   int64_t k = x_new->size == plan->dimensions || x_new->count != 1 || plan->dimensions > 1
                   ? x_new->count
                   : x_new->size;

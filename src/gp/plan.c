@@ -178,17 +178,13 @@ static void clear(ofg_plan *base) {
 const plan_kind gp_kind = {"a GP", sizeof(gp_plan), clear, gp_schedules_free};
 
 ofg_status ofg_gp_create(ofg_context *context, const ofg_gp_spec *spec, ofg_plan **plan) {
-  REQUIRE(plan);
-  *plan = NULL;
-  REQUIRE(context);
+  TRY(plan_check_call(__func__, context, plan));
   ofg_gp_spec known;
   TRY(plan_read_struct(&known, sizeof known, spec, "ofg_gp_spec"));
   return plan_create(context, &gp_kind, build, &known, plan);
 }
 
 ofg_status ofg_gp_create_matrix(ofg_context *context, int64_t n, ofg_plan **plan) {
-  REQUIRE(plan);
-  *plan = NULL;
-  REQUIRE(context);
+  TRY(plan_check_call(__func__, context, plan));
   return plan_create(context, &gp_kind, build_matrix, &n, plan);
 }

@@ -3,11 +3,6 @@
 #include "core/request.h"
 #include "ode/ode.h"
 
-static ofg_status refuse(const ofg_array *array, const char *field, const char *owner) {
-  if (!array->data) return OFG_OK;
-  return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which only %s uses", field, owner);
-}
-
 static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
   const model *bound = &e->plan->model;
   device *on = e->plan->base.device;
@@ -25,9 +20,11 @@ static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
   TRY(model_read_input(bound, on, 0, &call->y0, derivative, &e->arguments));
   TRY(model_read_inputs(bound, on, 1, call->parameters, call->parameter_count, derivative,
                         &e->arguments));
-  if (e->form != ODE_SOLVE) TRY(refuse(&call->y, "y", "ofg_ode_solve"));
-  if (e->form != ODE_PULLBACK) TRY(refuse(&call->y_adjoint, "y_adjoint", "ofg_ode_pullback"));
-  if (e->form != ODE_LOG_LIKELIHOOD) TRY(refuse(&call->value, "value", "ofg_ode_log_likelihood"));
+  if (e->form != ODE_SOLVE) TRY(operand_refuse(&call->y, "y", "ofg_ode_solve"));
+  if (e->form != ODE_PULLBACK)
+    TRY(operand_refuse(&call->y_adjoint, "y_adjoint", "ofg_ode_pullback"));
+  if (e->form != ODE_LOG_LIKELIHOOD)
+    TRY(operand_refuse(&call->value, "value", "ofg_ode_log_likelihood"));
   if (e->form == ODE_PULLBACK)
     TRY(operand_input(on, &call->y_adjoint, "y_adjoint", per_record, &e->y));
   else

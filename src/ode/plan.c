@@ -226,9 +226,7 @@ static void clear(ofg_plan *base) {
 const plan_kind ode_kind = {"an ODE ensemble", sizeof(ode_plan), clear, NULL};
 
 ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_plan **plan) {
-  REQUIRE(plan);
-  *plan = NULL;
-  REQUIRE(context);
+  TRY(plan_check_call(__func__, context, plan));
   ofg_ode_spec known;
   TRY(plan_read_struct(&known, sizeof known, spec, "ofg_ode_spec"));
   return plan_create(context, &ode_kind, build, &known, plan);

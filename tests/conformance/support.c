@@ -217,6 +217,11 @@ reals slice(reals whole, int64_t first, int64_t count) {
   return (reals){whole.at + first, count};
 }
 
+ofg_array new_output(reals *output, int64_t size, int64_t count) {
+  *output = new_reals(size * count);
+  return ofg_items(output->at, size, count);
+}
+
 int32_t *new_ints(int64_t count) { return new_guarded(count * (int64_t)sizeof(int32_t)); }
 
 /* Inputs and instruments */

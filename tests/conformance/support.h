@@ -73,6 +73,9 @@ reals copy_reals(reals original);
 reals slice(reals whole, int64_t first, int64_t count);
 int32_t *new_ints(int64_t count);
 
+/* Sets `output` to new reals, and gives them as `count` items. */
+ofg_array new_output(reals *output, int64_t size, int64_t count);
+
 /* Inputs and instruments */
 
 /* The fractional part of (i + 1) * sqrt(prime): irregular, and the same on every machine. */

@@ -147,11 +147,6 @@ ofg_plan *new_ode_plan(ofg_context *context, ofg_ode_spec spec) {
   return keep_plan(plan);
 }
 
-static ofg_array new_output(reals *output, int64_t size, int64_t count) {
-  *output = new_reals(size * count);
-  return ofg_items(output->at, size, count);
-}
-
 static ofg_array new_int_output(int32_t **output, int64_t count) {
   *output = new_ints(count);
   return ofg_int_items(*output, 1, count);

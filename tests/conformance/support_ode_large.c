@@ -76,11 +76,6 @@ void add_reals(ofg_context *context, ofg_function *function, reals values) {
   add_argument(function, (ofg_argument){put(context, ofg_vector(values.at, values.count))});
 }
 
-static ofg_array new_output(reals *output, int64_t size, int64_t count) {
-  *output = new_reals(size * count);
-  return ofg_items(output->at, size, count);
-}
-
 static ofg_array part_of_items(ofg_array whole, int64_t first, int64_t size) {
   whole.data = (double *)whole.data + first;
   whole.size = size;
