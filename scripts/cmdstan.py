@@ -122,7 +122,9 @@ def install_release() -> Path:
 
 def locate() -> Path:
     """An existing CmdStan, else conda-forge's, else the official release."""
-    return find() or install_from_conda_forge("conda", f"cmdstan={VERSION}") or install_release()
+    with exclusively(cache_directory() / "cmdstan"):
+        home = find() or install_from_conda_forge("conda", f"cmdstan={VERSION}")
+        return home or install_release()
 
 
 def activated(home: Path, command: Sequence[str | Path]) -> list[str | Path]:
@@ -227,7 +229,8 @@ def draft_compiler() -> str | None:
 def precompiled_header(home: Path, variables: Sequence[str]) -> Path:
     """Stan's headers with their templates instantiated, which Clang can store and GCC cannot."""
     version = check_output([str(draft_compiler()), "--version"], "running Clang")
-    key = hashlib.sha256("\0".join([str(home), version, *variables]).encode()).hexdigest()
+    parts = [str(home), (home / "makefile").read_text(), version, *variables]
+    key = hashlib.sha256("\0".join(parts).encode()).hexdigest()
     path = default_prefix() / f"stan/model_header_{key[:12]}.pch"
     with exclusively(path), tempfile.TemporaryDirectory() as scratch:
         if not path.exists():
