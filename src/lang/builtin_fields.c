@@ -5,10 +5,6 @@
 #include "lang/builtins.h"
 #include "lang/field.h"
 
-static lang_node with_int(lowering *lower, graph_op op, lang_node node, int number) {
-  return graph_binary(lower->graph, op, node, graph_int(lower->graph, number));
-}
-
 static value *matrix_shape(lowering *lower, lang_type type, int rows, int columns) {
   return field_shape(lower, type, (int[]){type.base == LANG_ROW_VECTOR ? columns : rows, columns});
 }

@@ -48,10 +48,6 @@ static void index_seeds(derivation *pass, lang_job *job) {
   }
 }
 
-static lang_node index_is(lang_graph *graph, lang_node index, int64_t position) {
-  return graph_binary(graph, OP_EQUAL, index, graph_int(graph, (int32_t)position));
-}
-
 /* The elements that a load may read: one, or with an index that only the run knows, all. */
 typedef struct span {
   int64_t first;
@@ -99,7 +95,7 @@ static lang_node load_tangent(derivation *pass, const graph_node *load) {
   lang_node tangent = NODE_ZERO;
   for (int64_t i = 0; i < read.end; i++)
     if (!lang_is_zero(graph, seed[i]))
-      tangent = graph_select(graph, index_is(graph, index, i), seed[i], tangent);
+      tangent = graph_select(graph, graph_with_int(graph, OP_EQUAL, index, i), seed[i], tangent);
   return tangent;
 }
 
@@ -232,7 +228,8 @@ static void pull_into_seed(derivation *pass, const graph_node *load, adjoint ter
   if (!gradient) return;
   span read = span_of(pass, load);
   for (int64_t i = read.first; i < read.end; i++) {
-    lang_node is_read = graph_and(graph, term.condition, index_is(graph, load->operands[0], i));
+    lang_node is_read =
+        graph_and(graph, term.condition, graph_with_int(graph, OP_EQUAL, load->operands[0], i));
     gradient[i] = lang_add(graph, gradient[i], masked(graph, (adjoint){term.value, is_read}));
   }
 }

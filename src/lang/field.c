@@ -3,10 +3,6 @@
 
 #include <string.h>
 
-static lang_node with_int(lowering *lower, graph_op op, lang_node node, int number) {
-  return graph_binary(lower->graph, op, node, graph_int(lower->graph, number));
-}
-
 static lang_node at_position(lowering *lower, lang_node element, lang_node position) {
   graph_substitute(lower->job, lower->graph, &element, 1, lower->fields->position, position);
   lower_spend(lower, 1);

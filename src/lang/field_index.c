@@ -3,9 +3,7 @@
 #include "lang/selection.h"
 
 static lang_node plus_times(lowering *lower, lang_node sum, lang_node node, int factor) {
-  lang_graph *graph = lower->graph;
-  return graph_binary(graph, OP_ADD, sum,
-                      graph_binary(graph, OP_MULTIPLY, node, graph_int(graph, factor)));
+  return graph_binary(lower->graph, OP_ADD, sum, with_int(lower, OP_MULTIPLY, node, factor));
 }
 
 /* The position in the whole of the element at a position in the part. */

@@ -202,7 +202,8 @@ node_list graph_reach_loops(lang_job *job, lang_graph *graph, const lang_node *r
 /* A node's operation on other operands. Not for constants, or for the two kinds of a loop. */
 lang_node graph_apply(lang_graph *graph, const graph_node *node, const lang_node *operands);
 
-bool graph_depends(lang_job *job, lang_graph *graph, lang_node root, lang_node leaf);
+bool graph_depends(lang_job *job, lang_graph *graph, const lang_node *roots, int count,
+                   lang_node leaf);
 
 /* Replaces each root by what it would be with `replacement` for `leaf`. */
 void graph_substitute(lang_job *job, lang_graph *graph, lang_node *roots, int count, lang_node leaf,
@@ -217,6 +218,11 @@ lang_node graph_select(lang_graph *graph, lang_node condition, lang_node if_true
 
 /* 1 if an integer is not 0. The operands of selects and logical operations must be such values. */
 lang_node graph_truth(lang_graph *graph, lang_node integer);
+
+static inline lang_node graph_with_int(lang_graph *graph, graph_op op, lang_node node,
+                                       int64_t number) {
+  return graph_binary(graph, op, node, graph_int(graph, (int32_t)number));
+}
 
 static inline lang_node graph_not(lang_graph *graph, lang_node truth) {
   return graph_unary(graph, OP_NOT, truth);

@@ -88,6 +88,10 @@ typedef struct lowering {
   struct field_state *fields; /* NULL unless values may be large */
 } lowering;
 
+static inline lang_node with_int(lowering *lower, graph_op op, lang_node node, int64_t number) {
+  return graph_with_int(lower->graph, op, node, number);
+}
+
 /* lower.c */
 
 void lower_spend(lowering *lower, int64_t steps);

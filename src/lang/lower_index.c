@@ -5,10 +5,6 @@
  * unless that has many iterations for each element. */
 enum { MOST_CHOICES = 16, MOST_VISITS = 16 };
 
-static lang_node shifted(lowering *lower, lang_node integer, int shift) {
-  return graph_binary(lower->graph, OP_ADD, integer, graph_int(lower->graph, shift));
-}
-
 static lang_node checked_position(lowering *lower, lang_location where, lang_node index, int size) {
   lang_graph *graph = lower->graph;
   lang_node is_outside = graph_or(graph, graph_binary(graph, OP_LESS, index, NODE_TRUE),
@@ -19,7 +15,7 @@ static lang_node checked_position(lowering *lower, lang_location where, lang_nod
   if (size == 0) lower_fault(lower, where, "a dimension of size 0 cannot be indexed");
   lower_check(lower, (check_site){where, is_outside, index, " is out of range", true},
               "in a dimension of size %d, the index ", size);
-  return shifted(lower, index, -1);
+  return with_int(lower, OP_ADD, index, -1);
 }
 
 static axis_choice choose_range(lowering *lower, const expression *range, int size) {
@@ -86,7 +82,7 @@ static void find_positions(lowering *lower, const selection *chosen, const value
     const axis_choice *choice = &chosen->axes[axis];
     int k = choice->is_single ? 0 : coordinates[kept++];
     positions[axis] = choice->positions ? value_nodes(lower, choice->positions)[k]
-                                        : shifted(lower, choice->start, k);
+                                        : with_int(lower, OP_ADD, choice->start, k);
   }
 }
 
@@ -99,10 +95,6 @@ static int candidates(lowering *lower, lang_node position, int size, int *first)
   lower_spend(lower, is_known ? 1 : size);
   *first = is_known ? (int)node->number : 0;
   return is_known ? *first + 1 : size;
-}
-
-static lang_node is_at(lowering *lower, lang_node position, int candidate) {
-  return graph_binary(lower->graph, OP_EQUAL, position, graph_int(lower->graph, candidate));
 }
 
 /* Gathers the indices of x[i][j, k], and returns the variable x. */
@@ -128,9 +120,9 @@ static lang_node pick(lowering *lower, const value *whole, const lang_node *posi
   lang_node picked = NO_NODE;
   for (int k = first; k < end; k++) {
     lang_node each = pick(lower, whole, positions, axis + 1, offset + k * whole->strides[axis]);
-    picked = k == first
-                 ? each
-                 : graph_select(lower->graph, is_at(lower, positions[axis], k), each, picked);
+    picked = k == first ? each
+                        : graph_select(lower->graph, with_int(lower, OP_EQUAL, positions[axis], k),
+                                       each, picked);
   }
   return picked;
 }
@@ -222,7 +214,7 @@ static void put(lowering *lower, value *whole, const lang_node *positions, int a
   int end = candidates(lower, positions[axis], whole->dims[axis], &first);
   for (int k = first; k < end; k++)
     put(lower, whole, positions, axis + 1, offset + k * whole->strides[axis],
-        graph_and(graph, condition, is_at(lower, positions[axis], k)), element);
+        graph_and(graph, condition, with_int(lower, OP_EQUAL, positions[axis], k)), element);
 }
 
 static void require_shape(lowering *lower, lang_location where, const value *shape,

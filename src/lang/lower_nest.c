@@ -11,10 +11,6 @@ enum {
   MOST_ATTEMPTS = 1024
 };
 
-static lang_node with_int(lowering *lower, graph_op op, lang_node node, int number) {
-  return graph_binary(lower->graph, op, node, graph_int(lower->graph, number));
-}
-
 static nest_level *open_level(lowering *lower, nest *loops, int count) {
   nest_level *level = loops->levels;
   while (level && (level->outer != loops->level || level->count != count)) level = level->next;
@@ -106,7 +102,7 @@ static value *end_variable(lowering *lower, nest *loops, const statement *loop, 
     lang_node term = NO_NODE;
     if (stride) {
       *last = after_steps(lower, first, stride, graph_int(graph, level->count));
-    } else if (!graph_depends(lower->job, graph, *last, before->nodes[i])) {
+    } else if (!graph_depends(lower->job, graph, last, 1, before->nodes[i])) {
       graph_substitute(lower->job, graph, last, 1, level->counter,
                        graph_int(graph, level->count - 1));
     } else if ((term = nest_increment(lower, *last, before->nodes[i])) != NO_NODE) {

@@ -63,9 +63,6 @@ typedef struct nest {
   lang_location refused_at;
 } nest;
 
-/* Whether an integer is a form in the counters of the nest's open levels. */
-bool nest_find_form(lowering *lower, const nest *loops, lang_node node, nest_form *form);
-
 /* Readies the variable's cells for a lowering of the body, and returns them as a value. */
 value *nest_begin_cells(lowering *lower, nest_target *target);
 

@@ -4,10 +4,6 @@
 
 #include "lang/nest.h"
 
-static lang_node with_int(lowering *lower, graph_op op, lang_node node, int64_t number) {
-  return graph_binary(lower->graph, op, node, graph_int(lower->graph, (int32_t)number));
-}
-
 void nest_give_up(nest *loops, lang_location where, const char *construct) {
   loops->refusal = construct;
   loops->refused_at = where;
@@ -51,7 +47,8 @@ static bool find_form(lowering *lower, const nest *loops, lang_node id, nest_for
   return add_form(form, &left, 1) && add_form(form, &right, node->op == OP_ADD ? 1 : -1);
 }
 
-bool nest_find_form(lowering *lower, const nest *loops, lang_node node, nest_form *form) {
+/* Whether an integer is a form in the counters of the nest's open levels. */
+static bool find_int_form(lowering *lower, const nest *loops, lang_node node, nest_form *form) {
   return lower->graph->nodes[node].is_int && find_form(lower, loops, node, form, 0);
 }
 
@@ -76,8 +73,8 @@ static void assume(lowering *lower, const nest *loops, lang_node condition, nest
   lower_spend(lower, 1);
   for (int k = 0; k < 2 && node.op == OP_AND && depth < LANG_MAX_NESTING; k++)
     assume(lower, loops, node.operands[k], form, depth + 1);
-  if (node.op != OP_EQUAL || !nest_find_form(lower, loops, node.operands[0], &left) ||
-      !nest_find_form(lower, loops, node.operands[1], &right) || !add_form(&left, &right, -1))
+  if (node.op != OP_EQUAL || !find_int_form(lower, loops, node.operands[0], &left) ||
+      !find_int_form(lower, loops, node.operands[1], &right) || !add_form(&left, &right, -1))
     return;
   int varying = 0;
   int fixed = 0;
@@ -98,7 +95,7 @@ int nest_place(lowering *lower, const value *variable, lang_node position, bool 
   nest_target *target = variable->target;
   nest *loops = target->nest;
   nest_form wanted;
-  if (!nest_find_form(lower, loops, position, &wanted))
+  if (!find_int_form(lower, loops, position, &wanted))
     nest_refuse(lower, variable,
                 "an assignment at an index that is not a sum of multiples of the loops' counters");
   int found = -1;
@@ -217,15 +214,16 @@ lang_node nest_increment(lowering *lower, lang_node after, lang_node before) {
   lang_graph *graph = lower->graph;
   if (graph->nodes[before].is_int) return NO_NODE;
   node_list reached = graph_reach(lower->job, graph, &after, 1, 0, false);
+  node_list others = {0};
   for (int i = 0; i < reached.count; i++) {
     graph_node node = graph->nodes[reached.nodes[i]];
     bool passes_on =
         !node.is_int && (node.op == OP_ADD || node.op == OP_SUBTRACT || node.op == OP_SELECT ||
                          node.op == OP_CARRIED || node.op == OP_RESULT);
-    if (!passes_on && reached.nodes[i] != before &&
-        graph_depends(lower->job, graph, reached.nodes[i], before))
-      return NO_NODE;
+    if (!passes_on && reached.nodes[i] != before)
+      JOB_APPEND(lower->job, lang_node, others.nodes, others.count, reached.nodes[i]);
   }
+  if (graph_depends(lower->job, graph, others.nodes, others.count, before)) return NO_NODE;
   lang_node one = NODE_ONE;
   lang_node slope = NODE_ZERO;
   ofg_status status = lang_forward(

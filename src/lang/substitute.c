@@ -78,8 +78,9 @@ static substitution trace(lang_job *job, lang_graph *graph, const lang_node *roo
   return s;
 }
 
-bool graph_depends(lang_job *job, lang_graph *graph, lang_node root, lang_node leaf) {
-  substitution s = {graph, graph_reach(job, graph, &root, 1, 0, false)};
+bool graph_depends(lang_job *job, lang_graph *graph, const lang_node *roots, int count,
+                   lang_node leaf) {
+  substitution s = {graph, graph_reach(job, graph, roots, count, 0, false)};
   return place_of(&s, leaf) >= 0;
 }
 

@@ -14,6 +14,7 @@ from random import Random
 from typing import NamedTuple
 
 from random_rules import DOMAINS, Shape, any_shape, functions, literal, operators, size
+from random_stencils import stencil_body
 
 VARIABLES = 4
 
@@ -348,13 +349,15 @@ class Writer:
         yield f"return [{', '.join(map(digest, self.scope[2:]))}]';"
 
     def program(self, number: int) -> str:
+        results = Shape.parse(f"v {VARIABLES}")
+        if number % 4 == 3:
+            return self.function(f"case_{number}", results, [], stencil_body(self.draw))
         name = self.new_name("helper")
         result = self.draw.choice([Shape.parse("r"), Shape.parse("i"), any_shape(self.draw)])
         formals = [Variable(self.new_name("b"), any_shape(self.draw)) for _ in range(2)]
         self.helpers = []
         helper = self.function(name, result, formals, self.helper_body())
         self.helpers = [(result, f"{name}(x, n, `{formals[0].shape}`, `{formals[1].shape}`)")]
-        results = Shape.parse(f"v {VARIABLES}")
         return helper + self.function(f"case_{number}", results, [], self.case_body())
 
 
