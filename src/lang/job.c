@@ -6,7 +6,8 @@
 
 #include "core/memory.h"
 
-enum { BLOCK_BYTES = 32 << 10, FIRST_CAPACITY = 4 };
+/* For the fuzzer each allocation is a block of its own, whose ends AddressSanitizer can watch. */
+enum { BLOCK_BYTES = LANG_WORK_DIVISOR > 1 ? 1 : 32 << 10, FIRST_CAPACITY = 4 };
 
 typedef struct arena_block {
   struct arena_block *older;

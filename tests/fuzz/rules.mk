@@ -1,16 +1,22 @@
-# The fuzzer: all that it reaches is built again by clang, with sanitizers, in a folder of its own.
+# The fuzzer. clang builds the language and the command again, with sanitizers.
 
 FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 15
-FUZZ_CFLAGS := -O1 -g -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
-    -DLANG_WORK_DIVISOR=64
+FUZZED := $(wildcard src/lang/*.c) tests/fuzz/fuzz_model.c \
+    $(patsubst %,src/cli/%.c,binding fingerprints forms header model signature suggest)
 
-$(BUILD)/fuzz_model: $(call objects,tests/fuzz/fuzz_model.c) $(LIBRARY_OBJECTS) \
-    $(call objects,$(patsubst %,src/cli/%.c,binding fingerprints forms header model signature suggest))
-	$(LINK) -fsanitize=fuzzer $^ $(BLAS_LIBS) -ldl -lm -o $@
+$(BUILD)/obj/fuzz/%.o: %.c
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -MMD -MP -O1 -g -fsanitize=fuzzer-no-link,address,undefined \
+	  -fno-sanitize-recover=all -DLANG_WORK_DIVISOR=64 -c $< -o $@
+
+$(FUZZ)/fuzz_model: $(FUZZED:%.c=$(BUILD)/obj/fuzz/%.o) \
+    $(filter-out $(call objects,$(FUZZED)),$(LIBRARY_OBJECTS))
+	@mkdir -p $(@D)
+	clang -pthread -fsanitize=fuzzer,address,undefined $^ $(BLAS_LIBS) -ldl -lm -o $@
 
 .PHONY: check-fuzz
 CHECKS += check-fuzz
 check-fuzz: ## fuzz the compiler and `offgrad stan` for FUZZ_SECONDS (15)
-	@$(MAKE) -s -j$(JOBS) BUILD=$(FUZZ) CC=clang CFLAGS="$(FUZZ_CFLAGS)" $(FUZZ)/fuzz_model
+	@$(MAKE) -s -j$(JOBS) $(FUZZ)/fuzz_model
 	@tests/fuzz/run.sh $(FUZZ) $(FUZZ_SECONDS)
