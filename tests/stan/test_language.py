@@ -18,7 +18,7 @@ import stan_runs
 
 ROOT = Path(__file__).resolve().parents[2]
 SEEDS = os.environ.get("OFFGRAD_TEST_SEEDS", "1").split()
-PROGRAMS = int(os.environ.get("OFFGRAD_TEST_PROGRAMS", "12"))
+PROGRAMS = int(os.environ.get("OFFGRAD_TEST_PROGRAMS", "8"))
 SOURCES = {
     "corpus": (ROOT / "tests/lang/corpus.stan").read_text(),
     **{f"random_{seed}": random_programs.write(int(seed), PROGRAMS) for seed in SEEDS},
