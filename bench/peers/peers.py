@@ -13,6 +13,7 @@ import json
 import math
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -21,11 +22,9 @@ from typing import Any, TypeAlias
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import diffrax
-import gpytorch
 import jax
 import jax.numpy as jnp
 import numpy as np
-import torch
 
 jax.config.update("jax_enable_x64", True)
 
@@ -35,6 +34,8 @@ Call: TypeAlias = Callable[..., tuple[Array, Any]]  # one timed call: the value 
 Peers: TypeAlias = Iterator[tuple[str, Call]]
 
 GP_THETA = np.array([1.3, 0.7, 0.3])  # magnitude, length scale, noise sd
+LV_CENTRE = [1.5, 1.0, 3.0, 1.0]
+LV_TIMES = 0.5 * np.arange(1, 21)
 LOG_2PI = math.log(2 * math.pi)
 
 
@@ -65,10 +66,6 @@ def resident(function: Function, theta: Array, *rest: Array, repeats: int = 20) 
 
     call.repeats = repeats  # type: ignore[attr-defined]
     return call
-
-
-def cuda(array: Array) -> Array:
-    return torch.as_tensor(array, device="cuda")
 
 
 # Gaussian processes
@@ -114,6 +111,11 @@ def jax_marginal_by_hand(theta: Array, x: Array, y: Array) -> tuple[Array, Array
 
 
 def gpytorch_marginal(x: Array, y: Array) -> Call:
+    import gpytorch
+    import torch
+
+    x, y = torch.as_tensor(x, device="cuda"), torch.as_tensor(y, device="cuda")
+
     class Model(gpytorch.models.ExactGP):  # type: ignore[misc]
         def __init__(self) -> None:
             super().__init__(x, y, gpytorch.likelihoods.GaussianLikelihood())
@@ -146,7 +148,7 @@ def gp_marginal(n: int) -> Peers:
     yield "jax-by-hand", lambda: by_hand(GP_THETA, xd, yd)
     if n <= 2048:
         yield "jax-resident", resident(jax_marginal_by_hand, GP_THETA, xd, yd)
-    yield "gpytorch", gpytorch_marginal(cuda(x), cuda(y))
+    yield "gpytorch", gpytorch_marginal(x, y)
 
 
 def gp_latent(n: int) -> Peers:
@@ -205,12 +207,11 @@ def spread(centre: Sequence[float], count: int) -> Array:
     return np.array(centre) * np.stack(columns, axis=1)
 
 
-def ode_gradient(
+def member_gradients(
     rhs: Function,
     solver: Any,
     y0: Array,
     times: Array,
-    theta: Array,
     rtol: float,
     atol: float,
     scale: Array = 1.0,
@@ -241,16 +242,23 @@ def ode_gradient(
         return value, gradient
 
     reverse = jax.value_and_grad(lambda p: objective(p, diffrax.RecursiveCheckpointAdjoint()))
-    for name, function in (("diffrax-forward", forward), ("diffrax-reverse", reverse)):
-        yield name, partial(on_host(jax.vmap(function)), theta)
+    yield "diffrax-forward", jax.vmap(forward)
+    yield "diffrax-reverse", jax.vmap(reverse)
 
 
-def ode_lv(count: int) -> Peers:
+def from_host(functions: Peers, theta: Array) -> Peers:
+    return ((name, partial(on_host(function), theta)) for name, function in functions)
+
+
+def lv_gradients() -> Peers:
     def rhs(t: Array, y: Array, p: Array) -> Array:
         return jnp.array([(p[0] - p[1] * y[1]) * y[0], (p[3] * y[0] - p[2]) * y[1]])
 
-    theta = spread([1.5, 1.0, 3.0, 1.0], count)
-    return ode_gradient(rhs, diffrax.Tsit5(), [1.0, 1.0], 0.5 * np.arange(1, 21), theta, 1e-6, 1e-6)
+    return member_gradients(rhs, diffrax.Tsit5(), [1.0, 1.0], LV_TIMES, 1e-6, 1e-6)
+
+
+def ode_lv(count: int) -> Peers:
+    return from_host(lv_gradients(), spread(LV_CENTRE, count))
 
 
 def ode_robertson(count: int) -> Peers:
@@ -258,17 +266,16 @@ def ode_robertson(count: int) -> Peers:
         a, b, c = p[0] * y[0], p[1] * y[1] ** 2, p[2] * y[1] * y[2]
         return jnp.array([c - a, a - b - c, b])
 
-    theta = spread([0.04, 3e7, 1e4], count)
-    return ode_gradient(
+    gradients = member_gradients(
         rhs,
         diffrax.Kvaerno5(),
         [1.0, 0.0, 0.0],
         10.0 ** np.arange(-1, 6),
-        theta,
         1e-6,
         1e-10,
         scale=np.array([1.0, 1e4, 1.0]),
     )
+    return from_host(gradients, spread([0.04, 3e7, 1e4], count))
 
 
 def ode_thermal(count: int) -> Peers:
@@ -426,7 +433,8 @@ def main() -> None:
                     flush=True,
                 )
                 print(json.dumps({"workload": name, "peer": peer, **row}), file=log, flush=True)
-            torch.cuda.empty_cache()
+            if "torch" in sys.modules:
+                sys.modules["torch"].cuda.empty_cache()
 
 
 if __name__ == "__main__":

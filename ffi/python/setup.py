@@ -66,7 +66,9 @@ setup(
     ext_modules=[
         Extension(
             "offgrad._native",
-            ["offgrad/_native.c"],
+            [f"offgrad/_{name}.c" for name in ("native", "call", "xla")],
+            depends=[f"offgrad/_{name}.h" for name in ("call", "xla", "xla_abi")],
+            extra_compile_args=["-fvisibility=hidden"],
             include_dirs=[str(ROOT / "include")],
             define_macros=[("Py_LIMITED_API", "0x030B0000")] if IS_STABLE else [],
             py_limited_api=IS_STABLE,

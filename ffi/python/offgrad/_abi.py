@@ -120,10 +120,14 @@ def _load() -> ctypes.CDLL:
 library = _load()
 
 
+def address(name: str) -> int:
+    """Where the function ofg_NAME is."""
+    return ctypes.cast(getattr(library, f"ofg_{name}"), c_void_p).value or 0
+
+
 def form(primitive: str, name: str) -> tuple[int, int]:
     """How `_native.evaluate` names the function ofg_PRIMITIVE_NAME."""
-    address = ctypes.cast(getattr(library, f"ofg_{primitive}_{name}"), c_void_p).value
-    return ("gp", "ode", "glm").index(primitive), address or 0
+    return ("gp", "ode", "glm").index(primitive), address(f"{primitive}_{name}")
 
 
 def last_error() -> str:

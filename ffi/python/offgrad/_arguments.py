@@ -153,13 +153,17 @@ class Parameters:
             return [reals(theta, self._only)]
         if type(theta) is tuple and len(theta) == self._tuple_length:
             return list(map(reals, theta, self.slots))
-        named = theta if type(theta) is dict else self._by_name(theta)
-        if not self._known.issuperset(named):
-            raise self._refuse(f"has {', '.join(repr(n) for n in named if n not in self._known)}")
-        values = [reals(named.get(name), name) for name in self.slots]
+        values = list(map(reals, self.listed(theta), self.slots))
         for i in self._matrices:
             values[i] = np.require(swap(values[i], self.formals[i]), requirements="C")
         return values
+
+    def listed(self, theta: Any) -> list[Any]:
+        """What `theta` gives for each argument, or None."""
+        named = theta if type(theta) is dict else self._by_name(theta)
+        if not self._known.issuperset(named):
+            raise self._refuse(f"has {', '.join(repr(n) for n in named if n not in self._known)}")
+        return [named.get(name) for name in self.slots]
 
     def _is_named(self, theta: Any) -> bool:
         """Whether it is a mapping, or a pandas Series with several parameters' names."""

@@ -3,6 +3,7 @@
 FIRST_FATAL = ARGUMENT = 100
 SHAPE = 101
 MODEL = 103
+FORK = 110
 
 
 class Error(Exception):

@@ -68,6 +68,16 @@ class GLM:
         )
         return Plan(self.context, _abi.library.ofg_glm_create, spec)
 
+    def _read(
+        self, alpha: ArrayLike, beta: ArrayLike, auxiliary: ArrayLike | None = None
+    ) -> tuple[Reals, Reals, Reals | None]:
+        alpha, beta = one_or_each(alpha, "alpha", self.n), reals(beta, "beta")
+        if beta.shape != (self.k,):
+            raise wrong_shape("beta", beta.shape, f"({self.k},), an element for each column of x")
+        if auxiliary is None:
+            return alpha, beta, None
+        return alpha, beta, one_or_each(auxiliary, "auxiliary", self.n)
+
     def log_likelihood(
         self,
         alpha: ArrayLike,
@@ -81,15 +91,12 @@ class GLM:
         `auxiliary` is sigma or phi. It and `alpha` are numbers, or have one for each row.
         """
         wanted = names_wanted(gradient, _INPUTS)
-        alpha, beta = one_or_each(alpha, "alpha", self.n), reals(beta, "beta")
-        if beta.shape != (self.k,):
-            raise wrong_shape("beta", beta.shape, f"({self.k},), an element for each column of x")
+        alpha, beta, auxiliary = self._read(alpha, beta, auxiliary)
         d_alpha = np.empty(alpha.shape) if "alpha" in wanted else None
         d_beta = np.empty(self.k) if "beta" in wanted else None
         d_auxiliary = None
-        if auxiliary is not None:
-            auxiliary = one_or_each(auxiliary, "auxiliary", self.n)
-            d_auxiliary = np.empty(auxiliary.shape) if "auxiliary" in wanted else None
+        if auxiliary is not None and "auxiliary" in wanted:
+            d_auxiliary = np.empty(auxiliary.shape)
         value, terms = np.empty(()), np.empty(self.n) if pointwise else None
         arrays = {
             "alpha": alpha,

@@ -112,6 +112,9 @@ class ODE:
         name, formals = self._source.signature(name, role, supplied)
         return Signature(name, formals[supplied:])
 
+    def _steps_on_host(self, states: int) -> bool:
+        return self._settings["method"] == _METHODS["stiff"] and states > self._most_states
+
     def bind(
         self,
         t0: ArrayLike,
@@ -257,6 +260,10 @@ class Ensemble:
             spec.observations = self._observations.struct()
         return Plan(self.context, _abi.library.ofg_ode_create, spec)
 
+    def _y_shape(self, members: Any, states: Any) -> Shape:
+        records = self._ts.shape if self._counts else (members, self._ts.shape[-1])
+        return (*records, self._ode._outputs.shape[0] if self._ode._outputs else states)
+
     def _make_layout(self, parameters: Parameters, y0: Reals, values: list[Reals]) -> _Layout:
         if y0.ndim not in (1, 2):
             raise wrong_shape("y0", y0.shape, "(states,) or (members, states)")
@@ -265,8 +272,7 @@ class Ensemble:
         lengths += [("y0", len(y0))] if y0.ndim == 2 else []
         members = agree(self._lengths + lengths, "member")
         plan = self._make_plan(states, members, dims, parameters is self._all)
-        records = self._ts.shape if self._counts else (members, self._ts.shape[-1])
-        outputs = self._ode._outputs.shape[0] if self._ode._outputs else states
+        *records, outputs = self._y_shape(members, states)
         stored = [v.shape[v.ndim - f.rank :] for f, v in zip(parameters.formals, values)]
         sensitivities = []
         for own in [(states,), *stored]:
@@ -276,15 +282,21 @@ class Ensemble:
         inputs = parameters.names + (["y0"] if states <= self._ode._most_states else [])
         return _Layout(plan, members, (*records, outputs), inputs, sensitivities)
 
+    def _layout(self, parameters: Parameters, y0: Reals, values: list[Reals]) -> _Layout:
+        key = (parameters is self._all, y0.shape, *[value.shape for value in values])
+        layout = self._layouts.get(key)
+        return layout or self._layouts.keep(key, self._make_layout(parameters, y0, values))
+
     def _read(
         self, parameters: Parameters, y0: ArrayLike, theta: Theta
     ) -> tuple[_Layout, Reals, list[Reals]]:
         y0, values = reals(y0, "y0"), parameters.read(theta)
-        key = (parameters is self._all, y0.shape, *[value.shape for value in values])
-        layout = self._layouts.get(key)
-        if layout is None:
-            layout = self._layouts.keep(key, self._make_layout(parameters, y0, values))
-        return layout, y0, values
+        return self._layout(parameters, y0, values), y0, values
+
+    def _fitting(self) -> Parameters:
+        if not self._observations:
+            raise Error("a log likelihood needs an observation_model, and bind(observations=...)")
+        return self._all
 
     def plan(self, y0: ArrayLike, theta: Theta = None, log_likelihood: bool = False) -> Plan:
         """The plan that serves inputs of these shapes, for trajectories or the log likelihood."""
@@ -355,9 +367,7 @@ class Ensemble:
         self, y0: ArrayLike, theta: Theta = None, gradient: Wanted = True, statistics: bool = False
     ) -> _results.ODELikelihood:
         """The sum of the observation model over the records, and its gradient."""
-        if not self._observations:
-            raise Error("a log likelihood needs an observation_model, and bind(observations=...)")
-        layout, y0, values = self._read(self._all, y0, theta)
+        layout, y0, values = self._read(self._fitting(), y0, theta)
         wanted = names_wanted(gradient, layout.inputs)
         derivatives = self._all.gradients(values, wanted)
         d_y0 = np.empty(y0.shape) if "y0" in wanted else None

@@ -1,0 +1,66 @@
+"""The functions of offgrad.jax and offgrad.pymc, which differ only in how they apply a term."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ._errors import Error
+from ._glm import GLM
+from ._gp import GP, MatrixGP
+from ._ode import Ensemble
+from ._terms import GLMDensity, GLMProduct, GPTerm, ODETerm, Term
+
+
+class Functions:
+    """A rejected log density is -inf. Any other rejected result is NaN."""
+
+    def __init__(
+        self, convert: Callable[[Any, str], Any], apply: Callable[[Term, list[Any]], Any]
+    ) -> None:
+        self._convert, self._apply = convert, apply
+
+    def _call(self, term: Term, *inputs: Any) -> Any:
+        converted = []
+        for value, each in zip(inputs, term.inputs):
+            if value is None:
+                raise Error(f"{each.name} is missing")
+            converted.append(self._convert(value, each.name))
+        return self._apply(term, converted)
+
+    def gp_marginal(self, gp: GP | MatrixGP, y: Any, theta: Any, noise_variance: Any = 0.0) -> Any:
+        """log N(y | 0, C), constants included, summed over groups and over the columns of y."""
+        term = GPTerm(gp, "marginal")
+        return self._call(term, *term.parameters.listed(theta), noise_variance, y)
+
+    def gp_latent(self, gp: GP | MatrixGP, z: Any, theta: Any, noise_variance: Any = 0.0) -> Any:
+        """f = L z, where L is the lower Cholesky factor of C."""
+        term = GPTerm(gp, "latent")
+        return self._call(term, *term.parameters.listed(theta), noise_variance, z)
+
+    def gp_cholesky(self, gp: GP | MatrixGP, theta: Any, noise_variance: Any = 0.0) -> Any:
+        """L, with zeros above the diagonal."""
+        term = GPTerm(gp, "cholesky")
+        return self._call(term, *term.parameters.listed(theta), noise_variance)
+
+    def ode_solve(self, ensemble: Ensemble, y0: Any, theta: Any = None) -> Any:
+        """y[member, time, state], or with counts y[record, state]."""
+        term = ODETerm(ensemble, "solve")
+        return self._call(term, *term.parameters.listed(theta), y0)
+
+    def ode_log_likelihood(self, ensemble: Ensemble, y0: Any, theta: Any = None) -> Any:
+        """The sum of the observation model over all records."""
+        term = ODETerm(ensemble, "log_likelihood")
+        return self._call(term, *term.parameters.listed(theta), y0)
+
+    def glm_log_likelihood(self, glm: GLM, alpha: Any, beta: Any, auxiliary: Any = None) -> Any:
+        """The log likelihood at alpha + x @ beta, constants included."""
+        return self._call(GLMDensity(glm, auxiliary is not None), alpha, beta, auxiliary)
+
+    def glm_multiply(self, glm: GLM, right: Any) -> Any:
+        """x @ right."""
+        return self._call(GLMProduct(glm, False), right)
+
+    def glm_multiply_transposed(self, glm: GLM, right: Any) -> Any:
+        """x.T @ right."""
+        return self._call(GLMProduct(glm, True), right)

@@ -1,0 +1,119 @@
+"""A JAX primitive for one call of the library, lowered to the handlers of _xla.c."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from . import _abi, _native
+from ._errors import FIRST_FATAL, Error
+from ._handles import Plan
+from ._terms import Call
+
+_TARGET = "offgrad_evaluate"
+for _platform in ("cpu", "CUDA"):
+    _handler = _native.xla_handler(_platform == "CUDA", _abi.address("last_error"))
+    jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
+
+_keys: weakref.WeakKeyDictionary[Call, int] = weakref.WeakKeyDictionary()
+# JAX drops a program without waiting for its last run, so a plan outlasts its call for a while.
+_retired: dict[int, Plan] = {}
+
+
+def _release_retired() -> None:
+    keys = list(_retired)
+    if keys and all(array.is_ready() for array in jax.live_arrays()):
+        for key in filter(_native.xla_forget, keys):
+            _retired.pop(key, None)
+
+
+def _key(call: Call) -> np.int64:
+    if call not in _keys:
+        _release_retired()
+        plan = call.layout.plan
+        key = _keys[call] = _native.xla_enrol(
+            call.form, plan.handle, call.fields, call.parameters, call.derivatives
+        )
+        weakref.finalize(call, _retired.__setitem__, key, plan)
+    return np.int64(_keys[call])
+
+
+def _result_types(call: Call) -> list[Any]:
+    status = jax.core.ShapedArray((call.layout.members,), np.int32)
+    return [status, *[jax.core.ShapedArray(shape, np.float64) for shape in call.outputs]]
+
+
+def _through_handler(*inputs: Any, call: Call) -> Any:
+    return jax.ffi.ffi_call(_TARGET, _result_types(call))(*inputs, key=_key(call))
+
+
+def _through_numpy(*inputs: Any, call: Call) -> Any:
+    def run(*arrays: Any) -> list[Any]:
+        return call.run(arrays)
+
+    return jax.pure_callback(run, _result_types(call), *inputs)
+
+
+def _on_gpu(*inputs: Any, call: Call) -> Any:
+    if call.layout.needs_host or call.layout.plan.backend == "cpu":
+        return _through_numpy(*inputs, call=call)
+    status, *outputs = _through_handler(*inputs, call=call)
+    if not call.runs_user_code:
+        return [status, *outputs]
+    # A model's fatal error reaches only the status. The same call from the host raises it.
+    is_fatal = jax.lax.cond(
+        (status >= FIRST_FATAL).any(),
+        lambda: _through_numpy(*inputs, call=call)[0].any(),
+        lambda: False,
+    )
+    return [status, *[jnp.where(is_fatal, np.nan, each) for each in outputs]]
+
+
+def _lowering(function: Any) -> Any:
+    def lower(context: Any, *inputs: Any, call: Call) -> Any:
+        context.module_context.add_keepalive(call)
+        return mlir.lower_fun(functools.partial(function, call=call))(context, *inputs)
+
+    return lower
+
+
+def _batch(inputs: Sequence[Any], axes: Sequence[int | None], call: Call) -> Any:
+    def one(slices: dict[int, Any]) -> Any:
+        return bind(call, [slices.get(i, each) for i, each in enumerate(inputs)])
+
+    mapped = {i: jnp.moveaxis(inputs[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
+    results = jax.lax.map(one, mapped)
+    return results, [0] * len(results)
+
+
+def _eagerly(*inputs: Any, call: Call) -> Any:
+    """Through NumPy, since compiling a program would cost more than the copies."""
+    device = next((each.sharding for each in inputs if getattr(each, "committed", False)), None)
+    return jax.device_put(call.run(inputs), device)
+
+
+def _refuse_derivative(*_: Any, **__: Any) -> Any:
+    raise Error("offgrad has no second derivatives; for a Hessian, difference its gradients")
+
+
+_primitive = Primitive("offgrad")
+_primitive.multiple_results = True
+_primitive.def_impl(_eagerly)
+_primitive.def_abstract_eval(lambda *_, call: _result_types(call))
+mlir.register_lowering(_primitive, _lowering(_through_handler), platform="cpu")
+mlir.register_lowering(_primitive, _lowering(_on_gpu), platform="cuda")
+batching.primitive_batchers[_primitive] = _batch
+ad.primitive_jvps[_primitive] = _refuse_derivative
+
+
+def bind(call: Call, inputs: Sequence[Any]) -> Any:
+    """`call.run`, for JAX's arrays and tracers."""
+    return _primitive.bind(*inputs, call=call)

@@ -1,0 +1,127 @@
+"""A PyTensor Op for one call of the library, its rewrite, and its forms for Numba and JAX."""
+
+from __future__ import annotations
+
+import importlib.util
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.gradient import grad_undefined
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.graph.rewriting.basic import in2out, node_rewriter
+
+from ._errors import FORK, Error
+from ._terms import GLMProduct, Term
+
+
+class Evaluate(Op):  # type: ignore[misc]
+    """Has the inputs and outputs of `term.call(shapes, wanted)`."""
+
+    __props__ = ("term", "wanted")
+
+    def __init__(self, term: Term, wanted: tuple[int, ...] = ()) -> None:
+        self.term, self.wanted = term, wanted
+        self.has_result = not (term.result and wanted)
+
+    def __str__(self) -> str:
+        names = ", ".join(self.term.inputs[i].name for i in self.wanted)
+        return f"offgrad.{self.term.name}" + (f"{{d: {names}}}" if names else "")
+
+    def make_node(self, *inputs: Any) -> Any:
+        outputs = [inputs[i].type() for i in self.wanted]
+        if self.has_result:
+            shape = self.term.result_shape([each.type.shape for each in inputs])
+            outputs.insert(0, pt.tensor(dtype="float64", shape=shape))
+        return Apply(self, list(inputs), outputs)
+
+    def perform(self, node: Any, inputs: Sequence[Any], storage: Sequence[list[Any]]) -> None:
+        try:
+            call = self.term.call(tuple(map(np.shape, inputs)), self.wanted)
+            outputs = call.apply(np, call.run, inputs)
+        except Error as error:
+            if error.code != FORK:
+                raise
+            raise Error(f'{error}. In PyMC: pm.sample(mp_ctx="spawn")', FORK) from None
+        for cell, output in zip(storage, outputs):
+            cell[0] = output
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        """Asks for every derivative, and leaves it to `share_and_prune` to drop the unused."""
+        if self.wanted:
+            reason = "offgrad has no second derivatives"
+            return [grad_undefined(self, i, each, reason) for i, each in enumerate(inputs)]
+        adjoint = pt.cast(cotangents[0], "float64")
+        if isinstance(self.term, GLMProduct):
+            return [Evaluate(self.term.transposed())(adjoint)]
+        op = Evaluate(self.term, tuple(range(len(inputs))))
+        if self.term.result:
+            return list(op(*inputs, adjoint, return_list=True))
+        return [adjoint * each for each in op(*inputs)[1:]]
+
+    if not hasattr(Op, "pullback"):  # its name before PyTensor 3
+        L_op = pullback
+
+    def by_input(self, node: Any) -> dict[int, Any]:
+        """The node's outputs, by the input that each is the derivative for; the result by -1."""
+        return dict(zip([-1] * self.has_result + list(self.wanted), node.outputs))
+
+
+def _same_call(one: Any, other: Any) -> bool:
+    is_ours = isinstance(other.op, Evaluate) and other.op.term is one.op.term
+    return is_ours and other.inputs == one.inputs
+
+
+@node_rewriter([Evaluate])  # type: ignore[untyped-decorator]
+def share_and_prune(graph: Any, node: Any) -> dict[Any, Any] | None:
+    """Has one call give a density and its gradient, and only the derivatives that are used."""
+    twins = {other for other, _ in graph.clients[node.inputs[0]] if _same_call(node, other)}
+    used = [
+        (i, output)
+        for twin in twins
+        for i, output in twin.op.by_input(twin).items()
+        if graph.clients[output]
+    ]
+    op = Evaluate(node.op.term, tuple(sorted({i for i, _ in used} - {-1})))
+    if not used or (len(twins) == 1 and op == node.op):
+        return None
+    outputs = op.by_input(op.make_node(*node.inputs))
+    return {old: outputs[i] for i, old in used}
+
+
+# Equal inputs are merged at 0, and constants are folded from 1.
+optdb.register(
+    "offgrad_share_and_prune", in2out(share_and_prune), "fast_run", "fast_compile", position=0.05
+)
+
+
+def _for_numba(op: Evaluate, node: Any = None, **_: Any) -> Any:
+    from pytensor.link.numba.dispatch.basic import generate_fallback_impl
+
+    with warnings.catch_warnings():  # of the step into Python, which is small beside such a term
+        warnings.filterwarnings("ignore", "Numba will use object mode")
+        return generate_fallback_impl(op, node)
+
+
+def _for_jax(op: Evaluate, **_: Any) -> Any:
+    from .jax import _apply, _run
+
+    def evaluate(*inputs: Any) -> Any:
+        if not op.wanted:  # the sampler may differentiate this
+            return _apply(op.term, list(inputs))
+        outputs = _run(op.term, inputs, op.wanted)
+        return outputs if len(outputs) > 1 else outputs[0]
+
+    return evaluate
+
+
+if importlib.util.find_spec("numba"):
+    importlib.import_module("pytensor.link.numba.dispatch").numba_funcify.register(
+        Evaluate, _for_numba
+    )
+if importlib.util.find_spec("jax"):
+    importlib.import_module("pytensor.link.jax.dispatch").jax_funcify.register(Evaluate, _for_jax)

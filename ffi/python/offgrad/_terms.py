@@ -1,0 +1,259 @@
+"""The differentiable forms as functions of a flat list of arrays, for JAX and PyTensor.
+
+A term is a log density, which gives its gradient in the same call, or a map with a pullback.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _abi
+from ._arguments import Parameters, swap
+from ._arrays import Reals, Shape, columns, one_or_each, reals
+from ._errors import FIRST_FATAL, Error
+from ._glm import GLM
+from ._gp import GP, MatrixGP
+from ._handles import Plan, Recent
+from ._native import evaluate
+from ._ode import Ensemble
+
+
+class Input(NamedTuple):
+    """A field of the call struct, or else a Stan function's parameter."""
+
+    name: str
+    is_parameter: bool = False
+    is_matrix: bool = False  # so that the library has its last two axes swapped
+
+
+class Layout(NamedTuple):
+    """What follows from the shapes of a term's inputs."""
+
+    plan: Plan
+    members: int
+    result: Shape = ()
+    needs_host: bool = False
+
+
+@dataclass(eq=False)
+class Call:
+    """One evaluation. Its arrays are numbered: the inputs, each member's status, the outputs.
+
+    All are in the library's order, and `swapped` says which inputs and outputs differ from it.
+    """
+
+    form: tuple[int, int]
+    layout: Layout
+    is_density: bool
+    runs_user_code: bool
+    swapped: list[bool]
+    outputs: list[Shape] = field(default_factory=list)
+    fields: dict[str, int] = field(default_factory=dict)
+    parameters: list[int] = field(default_factory=list)
+    derivatives: list[int | None] = field(default_factory=list)
+
+    def add_output(self, shape: Shape, is_matrix: bool) -> int:
+        is_swapped = is_matrix and len(shape) > 1
+        self.outputs.append((*shape[:-2], shape[-1], shape[-2]) if is_swapped else shape)
+        self.swapped.append(is_swapped)
+        return len(self.swapped)
+
+    def run(self, inputs: Sequence[Any]) -> list[Any]:
+        """The statuses and the outputs, through NumPy. What a reject leaves unwritten is NaN."""
+        status = np.zeros(self.layout.members, np.int32)
+        results = [status, *[np.full(shape, np.nan) for shape in self.outputs]]
+        arrays = [*[reals(each, "an input") for each in inputs], *results]
+        code = evaluate(
+            self.form,
+            self.layout.plan.handle,
+            {name: arrays[number] for name, number in self.fields.items()},
+            [arrays[number] for number in self.parameters],
+            [None if number is None else arrays[number] for number in self.derivatives],
+        )
+        if code >= FIRST_FATAL or (code and not len(status)):
+            raise _abi.failure(code)
+        if code:
+            status[0] = code  # a sum that overflows is no one member's failure
+        return results
+
+    def apply(self, xp: Any, run: Callable[[list[Any]], Any], inputs: Sequence[Any]) -> list[Any]:
+        """The outputs in the user's order, where `run` is like the method of that name, for `xp`.
+
+        A rejected density is -inf, with a gradient of zeros.
+        """
+        status, *outputs = run(_swap(inputs, self.swapped))
+        if self.is_density:
+            failed = status.any()
+            fills = [-np.inf] + [0.0] * (len(outputs) - 1)
+            if xp is not np or failed:
+                outputs = [xp.where(failed, fill, each) for fill, each in zip(fills, outputs)]
+        return _swap(outputs, self.swapped[len(inputs) :])
+
+
+def _swap(arrays: Sequence[Any], swapped: Sequence[bool]) -> list[Any]:
+    return [each.swapaxes(-1, -2) if flag else each for each, flag in zip(arrays, swapped)]
+
+
+class Term:
+    """One of the library's functions, on one object. `result` is None for a log density."""
+
+    runs_user_code = False
+
+    def __init__(
+        self, primitive: str, form: str, inputs: list[Input], result: Input | None = None
+    ) -> None:
+        self.name = f"{primitive}_{form}"
+        self._primitive, self._form = primitive, form
+        self.inputs, self.result = inputs, result
+        self._calls: Recent[Call] = Recent()
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        """Checks the shapes of these inputs, whose elements mean nothing."""
+        raise NotImplementedError
+
+    def result_shape(self, shapes: Sequence[Any]) -> tuple[int | None, ...]:
+        """As much of the result's shape as is known without a plan."""
+        raise NotImplementedError
+
+    def call(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...] = ()) -> Call:
+        """A density and then its `wanted` derivatives; or a map's result; or else its pullback,
+        which takes the adjoint as a last input, and gives the `wanted` derivatives."""
+        key = (shapes, wanted)
+        return self._calls.get(key) or self._calls.keep(key, self._make_call(shapes, wanted))
+
+    def _make_call(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> Call:
+        layout = self._lay_out([np.empty(shape) for shape in shapes[: len(self.inputs)]])
+        inputs, form = self.inputs, self._form
+        if self.result and wanted:
+            inputs = [*inputs, self.result._replace(name=f"{self.result.name}_adjoint")]
+            form = "pullback" if self._primitive == "ode" else f"{form}_pullback"
+        swapped = [each.is_matrix and len(shape) > 1 for each, shape in zip(inputs, shapes)]
+        address = _abi.form(self._primitive, form)
+        call = Call(address, layout, not self.result, self.runs_user_code, swapped)
+        call.fields["status"] = len(inputs)
+        if not (self.result and wanted):
+            result = self.result or Input("value")
+            call.fields[result.name] = call.add_output(layout.result, result.is_matrix)
+        for i, each in enumerate(inputs):
+            derivative = call.add_output(shapes[i], each.is_matrix) if i in wanted else None
+            if each.is_parameter:
+                call.parameters.append(i)
+                call.derivatives.append(derivative)
+                continue
+            call.fields[each.name] = i
+            if derivative is not None:
+                call.fields[f"d_{each.name}"] = derivative
+        return call
+
+
+def _check_kind(owner: object, name: str, wanted: str, *kinds: type) -> None:
+    if not isinstance(owner, kinds):
+        raise Error(f"{name} needs {wanted} as its first argument, but got {owner!r:.60}")
+
+
+def _parameter_inputs(parameters: Parameters) -> list[Input]:
+    return [Input(formal.name, True, formal.base == "matrix") for formal in parameters.formals]
+
+
+def _in_library_order(parameters: Parameters, blanks: list[Reals]) -> list[Reals]:
+    return [swap(blank, formal) for blank, formal in zip(blanks, parameters.formals)]
+
+
+class GPTerm(Term):
+    """Its inputs are the kernel's parameters, the noise variance, and then y or z if it has one."""
+
+    def __init__(self, gp: GP | MatrixGP, form: str) -> None:
+        _check_kind(gp, f"gp_{form}", "an offgrad.GP or MatrixGP", GP, MatrixGP)
+        rows, result = {
+            "marginal": (["y"], None),
+            "latent": (["z"], Input("f", is_matrix=True)),
+            "cholesky": ([], Input("factor", is_matrix=True)),
+        }[form]
+        self.gp, self.parameters = gp, gp._parameters
+        self.runs_user_code = isinstance(gp, GP) and gp._source is not None
+        inputs = [Input("noise_variance"), *[Input(name, is_matrix=True) for name in rows]]
+        super().__init__("gp", form, _parameter_inputs(self.parameters) + inputs, result)
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        gp, count = self.gp, len(self.parameters.formals)
+        one_or_each(blanks[count], "noise_variance", gp.n, gp._groups)
+        for blank in blanks[count + 1 :]:
+            columns(blank, self.inputs[-1].name, gp.n)
+        plan = gp._plan(_in_library_order(self.parameters, blanks))
+        return Layout(plan, gp._groups, self.result_shape([blank.shape for blank in blanks]))
+
+    def result_shape(self, shapes: Sequence[Any]) -> Shape:
+        if not self.result:
+            return ()
+        return (self.gp.n, *(shapes[-1][1:] if self.result.name == "f" else [self.gp.n]))
+
+
+class ODETerm(Term):
+    """Its inputs are the parameters, and then y0."""
+
+    runs_user_code = True
+
+    def __init__(self, ensemble: Ensemble, form: str) -> None:
+        _check_kind(ensemble, f"ode_{form}", "an Ensemble from ODE.bind(t0, ts)", Ensemble)
+        self.ensemble = ensemble
+        self.parameters = ensemble._solving if form == "solve" else ensemble._fitting()
+        inputs = [*_parameter_inputs(self.parameters), Input("y0")]
+        super().__init__("ode", form, inputs, Input("y") if form == "solve" else None)
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        values, y0 = _in_library_order(self.parameters, blanks), blanks[-1]
+        layout = self.ensemble._layout(self.parameters, y0, values)
+        needs_host = self.ensemble._ode._steps_on_host(y0.shape[-1])
+        return Layout(layout.plan, layout.members, layout.y if self.result else (), needs_host)
+
+    def result_shape(self, shapes: Sequence[Any]) -> tuple[int | None, ...]:
+        if not self.result:
+            return ()
+        ensemble, ranks = self.ensemble, [formal.rank for formal in self.parameters.formals] + [1]
+        lengths = [length for _, length in ensemble._lengths]
+        lengths += [shape[0] for shape, rank in zip(shapes, ranks) if len(shape) > rank]
+        members = next((each for each in lengths if each is not None), None if lengths else 1)
+        return ensemble._y_shape(members, shapes[-1][-1] if len(shapes[-1]) else None)
+
+
+class GLMDensity(Term):
+    """Its inputs are alpha, beta, and the auxiliary parameter if there is one."""
+
+    def __init__(self, glm: GLM, has_auxiliary: bool) -> None:
+        _check_kind(glm, "glm_log_likelihood", "an offgrad.GLM", GLM)
+        self.glm = glm
+        names = ["alpha", "beta", "auxiliary"][: 2 + has_auxiliary]
+        super().__init__("glm", "log_likelihood", [Input(name) for name in names])
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        self.glm._read(*blanks)
+        return Layout(self.glm.plan(), 1)
+
+    def result_shape(self, shapes: Sequence[Any]) -> Shape:
+        return ()
+
+
+class GLMProduct(Term):
+    """It is linear, so its pullback is the `transposed` term."""
+
+    def __init__(self, glm: GLM, is_transposed: bool) -> None:
+        form = "multiply_transposed" if is_transposed else "multiply"
+        _check_kind(glm, f"glm_{form}", "an offgrad.GLM", GLM)
+        self.glm, self._is_transposed = glm, is_transposed
+        self._inner, self._outer = (glm.n, glm.k) if is_transposed else (glm.k, glm.n)
+        right, product = Input("right", is_matrix=True), Input("product", is_matrix=True)
+        super().__init__("glm", form, [right], product)
+
+    def transposed(self) -> GLMProduct:
+        return GLMProduct(self.glm, not self._is_transposed)
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        columns(blanks[0], "right", self._inner)
+        return Layout(self.glm.plan(), 1, self.result_shape([blanks[0].shape]))
+
+    def result_shape(self, shapes: Sequence[Any]) -> Shape:
+        return (self._outer, *shapes[0][1:])

@@ -1,0 +1,79 @@
+"""offgrad's terms as JAX functions, for NumPyro and BlackJAX. They work under jit, grad and vmap."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+
+from ._errors import Error
+from ._functions import Functions
+from ._jax_primitive import bind
+from ._terms import GLMProduct, Term
+
+
+def _convert(value: Any, name: str) -> jax.Array:
+    if jax.dtypes.canonicalize_dtype(float) != jnp.float64:
+        raise Error(
+            "JAX is in single precision, but offgrad needs double. Before making any array, call "
+            'jax.config.update("jax_enable_x64", True) or numpyro.enable_x64()'
+        )
+    try:
+        array = jnp.asarray(value.to_numpy() if hasattr(value, "to_numpy") else value)
+        if jnp.iscomplexobj(array):
+            raise TypeError(f"its type is {array.dtype}")
+        return array.astype(jnp.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Error(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def _run(term: Term, inputs: Sequence[Any], wanted: tuple[int, ...] = ()) -> list[Any]:
+    inputs = [jnp.asarray(each) for each in inputs]
+    call = term.call(tuple(each.shape for each in inputs), wanted)
+    return call.apply(jnp, functools.partial(bind, call), inputs)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _apply(term: Term, inputs: list[Any]) -> Any:
+    return _run(term, inputs)[0]
+
+
+def _forward(term: Term, primals: list[Any]) -> Any:
+    """Keeps a density's gradient, or a map's inputs. The keys of a dict stay known under jit."""
+    inputs = [each.value for each in primals]
+    wanted = tuple(i for i, each in enumerate(primals) if each.perturbed)
+    if term.result:
+        return _run(term, inputs)[0], (dict.fromkeys(wanted), inputs)
+    value, *gradient = _run(term, inputs, wanted)
+    return value, (dict.fromkeys(wanted), gradient)
+
+
+def _backward(term: Term, kept: Any, adjoint: Any) -> Any:
+    wanted, arrays = tuple(sorted(kept[0])), kept[1]
+    if isinstance(adjoint, SymbolicZero) or not wanted:
+        gradient = []
+    elif isinstance(term, GLMProduct):
+        gradient = [_apply(term.transposed(), [adjoint])]
+    elif term.result:
+        gradient = _run(term, [*arrays, adjoint], wanted)
+    else:
+        gradient = [adjoint * each for each in arrays]
+    by_input = dict(zip(wanted, gradient))
+    return ([by_input.get(i) for i in range(len(term.inputs))],)
+
+
+_apply.defvjp(_forward, _backward, symbolic_zeros=True)
+
+_functions = Functions(_convert, _apply)
+gp_marginal = _functions.gp_marginal
+gp_latent = _functions.gp_latent
+gp_cholesky = _functions.gp_cholesky
+ode_solve = _functions.ode_solve
+ode_log_likelihood = _functions.ode_log_likelihood
+glm_log_likelihood = _functions.glm_log_likelihood
+glm_multiply = _functions.glm_multiply
+glm_multiply_transposed = _functions.glm_multiply_transposed

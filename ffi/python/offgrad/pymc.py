@@ -1,0 +1,47 @@
+"""offgrad's terms as PyTensor expressions with gradients, for PyMC."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from ._arrays import reals
+from ._errors import Error
+from ._functions import Functions
+from ._ops import Evaluate
+from ._terms import Term
+
+
+def _is_symbolic(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(map(_is_symbolic, value))
+    return isinstance(value, Variable)
+
+
+def _convert(value: Any, name: str) -> Any:
+    if not _is_symbolic(value):
+        return pt.constant(reals(value, name).copy())
+    try:
+        return pt.cast(pt.as_tensor_variable(value), "float64")
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise Error(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def _apply(term: Term, inputs: list[Any]) -> Any:
+    shapes = tuple(each.type.shape for each in inputs)
+    if not any(None in shape for shape in shapes):
+        term.call(shapes)  # so that a mistake is refused at the line that makes it
+    return Evaluate(term)(*inputs)
+
+
+_functions = Functions(_convert, _apply)
+gp_marginal = _functions.gp_marginal
+gp_latent = _functions.gp_latent
+gp_cholesky = _functions.gp_cholesky
+ode_solve = _functions.ode_solve
+ode_log_likelihood = _functions.ode_log_likelihood
+glm_log_likelihood = _functions.glm_log_likelihood
+glm_multiply = _functions.glm_multiply
+glm_multiply_transposed = _functions.glm_multiply_transposed

@@ -1,0 +1,183 @@
+"""Each function of offgrad.jax and offgrad.pymc, beside the same mathematics in plain JAX.
+
+A case has `ours(host, *inputs)` and `plain(*inputs)`. The systems have closed forms.
+"""
+
+from collections import namedtuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy import stats
+
+import offgrad
+
+jax.config.update("jax_enable_x64", True)
+
+Case = namedtuple("Case", "ours plain inputs")
+CASES = {}
+rng = np.random.default_rng(1)
+X = rng.uniform(0, 5, (12, 2))
+TIMES = np.array([0.5, 1.0, 2.0])
+TIGHT = {"rtol": 1e-10, "atol": 1e-10}
+
+DECAY = """
+real seen_lpdf(real seen, vector y, real sigma, real k) {
+  return normal_lpdf(seen | y[1] + k * y[2], sigma);
+}
+vector decay(real t, vector y, real k) { return -k * y; }
+"""
+
+
+def case(make):
+    CASES[make.__name__] = make
+
+
+def covariance(theta, noise, x=X):
+    squares = ((x[:, None] - x[None]) ** 2).sum(-1)
+    return theta[0] ** 2 * jnp.exp(-0.5 * squares / theta[1] ** 2) + noise * jnp.eye(len(x))
+
+
+def density(y, matrix):
+    return stats.multivariate_normal.logpdf(y.T, jnp.zeros(len(y)), matrix).sum()
+
+
+@case
+def marginal_of_two_columns():
+    gp = offgrad.GP(X, "exp_quad")
+    return Case(
+        lambda host, y, theta, noise: host.gp_marginal(gp, y, theta, noise),
+        lambda y, theta, noise: density(y, covariance(theta, noise)),
+        [rng.normal(size=(12, 2)), np.array([1.3, 0.7]), np.array(0.2)],
+    )
+
+
+@case
+def marginal_of_groups():
+    gp = offgrad.GP(X, "exp_quad", counts=[5, 7])
+    return Case(
+        lambda host, y, theta, noise: host.gp_marginal(gp, y, theta, noise),
+        lambda y, theta, noise: (
+            density(y[:5], covariance(theta[0], noise[0], X[:5]))
+            + density(y[5:], covariance(theta[1], noise[1], X[5:]))
+        ),
+        [rng.normal(size=12), np.array([[1.3, 0.7], [0.8, 1.1]]), np.array([0.2, 0.3])],
+    )
+
+
+@case
+def latent_with_a_matrix_parameter():
+    source = """real k(vector a, vector b, real scale, matrix W) {
+      return square(scale) * exp(-0.5 * dot_self(W * (a - b)));
+    }"""
+    gp = offgrad.GP(X, source)
+    return Case(
+        lambda host, z, scale, W: host.gp_latent(gp, z, {"W": W, "scale": scale}, 0.1),
+        lambda z, scale, W: jnp.linalg.cholesky(covariance([scale, 1], 0.1, X @ W.T)) @ z,
+        [rng.normal(size=(12, 3)), np.array(1.2), rng.normal(size=(3, 2))],
+    )
+
+
+@case
+def cholesky_of_a_matrix():
+    gp = offgrad.MatrixGP(4)
+    return Case(
+        lambda host, root, noise: host.gp_cholesky(gp, root @ root.T, noise),
+        lambda root, noise: jnp.linalg.cholesky(root @ root.T + jnp.diag(noise)),
+        [rng.normal(size=(4, 4)), rng.uniform(1, 2, 4)],
+    )
+
+
+def decayed(y0, k):
+    return y0 * jnp.exp(-k[:, None, None] * TIMES[:, None])
+
+
+@case
+def trajectories():
+    ensemble = offgrad.ODE(DECAY, **TIGHT).bind(0, TIMES)
+    return Case(
+        lambda host, y0, k: host.ode_solve(ensemble, y0, k),
+        decayed,
+        [np.array([1.0, 2.0]), rng.uniform(0.5, 1, 4)],
+    )
+
+
+@case
+def likelihood_with_one_parameter_in_two_functions():
+    seen = rng.normal(size=(4, 3))
+    ode = offgrad.ODE(DECAY, "stiff", observation_model="seen_lpdf", **TIGHT)
+    ensemble = ode.bind(0, TIMES, observations=seen)
+
+    def plain(y0, k, sigma):
+        y = decayed(y0[:, None], k)
+        return stats.norm.logpdf(seen, y[..., 0] + k[:, None] * y[..., 1], sigma).sum()
+
+    return Case(
+        lambda host, y0, k, sigma: host.ode_log_likelihood(ensemble, y0, (k, sigma)),
+        plain,
+        [rng.uniform(1, 2, (4, 2)), rng.uniform(0.5, 1, 4), np.array(0.7)],
+    )
+
+
+def large(method, states):
+    """Such a system has no derivative for y0, so none may be asked for."""
+    ensemble = offgrad.ODE(DECAY, method, **TIGHT).bind(0, TIMES)
+    y0 = rng.uniform(1, 2, states)
+    return Case(
+        lambda host, k: host.ode_solve(ensemble, y0, k),
+        lambda k: decayed(y0, k[None]),
+        [np.array(0.8)],
+    )
+
+
+@case
+def a_large_system():
+    return large("rk45", 150)
+
+
+@case
+def a_large_stiff_system():
+    return large("stiff", 70)
+
+
+@case
+def regression():
+    y = rng.normal(size=12)
+    glm = offgrad.GLM(X, y, "normal_id")
+    return Case(
+        lambda host, *inputs: host.glm_log_likelihood(glm, *inputs),
+        lambda alpha, beta, sigma: stats.norm.logpdf(y, alpha + X @ beta, sigma).sum(),
+        [rng.normal(size=12), rng.normal(size=2), np.array(1.5)],
+    )
+
+
+@case
+def products():
+    glm = offgrad.GLM(X)
+    return Case(
+        lambda host, right: host.glm_multiply_transposed(glm, host.glm_multiply(glm, right) ** 2),
+        lambda right: X.T @ (X @ right) ** 2,
+        [rng.normal(size=(2, 3))],
+    )
+
+
+def weights(result):
+    """Unequal weights, which turn a result into a number that every element counts in."""
+    return np.cos(np.arange(1, result.size + 1)).reshape(result.shape)
+
+
+def expected(made, inputs):
+    """The plain result, and the gradient of its weighted sum."""
+
+    def both(*inputs):
+        result, pullback = jax.vjp(made.plain, *inputs)
+        return result, pullback(jnp.asarray(weights(result)))
+
+    return jax.device_get(jax.jit(both)(*inputs))
+
+
+def assert_close(ours, plain):
+    ours, plain = jax.tree.leaves(ours), jax.tree.leaves(plain)
+    assert [np.shape(each) for each in ours] == [np.shape(each) for each in plain]
+    for one, other in zip(ours, plain):
+        np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-7)

@@ -1,0 +1,164 @@
+"""offgrad.jax under JAX's transformations, on whichever devices JAX and offgrad choose."""
+
+import gc
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from cases import CASES, DECAY, TIMES, X, assert_close, expected, weights
+
+import offgrad
+import offgrad.jax as host
+
+Y = np.sin(X[:, 0])
+ON_GPU = jax.default_backend() == "gpu"
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_results_and_gradients_eager_compiled_and_mapped(name):
+    made = CASES[name]()
+    wanted = expected(made, made.inputs)
+
+    def both(*inputs):
+        result, pullback = jax.vjp(lambda *inputs: made.ours(host, *inputs), *inputs)
+        return result, pullback(jnp.asarray(weights(result)))
+
+    assert_close(made.ours(host, *made.inputs), wanted[0])
+    assert_close(both(*made.inputs), wanted)
+    assert_close(jax.jit(both)(*made.inputs), wanted)
+
+    first, *rest = made.inputs
+    axes = (-1, *[None] * len(rest))
+    mapped = jax.jit(jax.vmap(both, axes))(np.stack([first, 1.1 * first], -1), *rest)
+    assert_close(jax.tree.map(lambda each: each[0], mapped), wanted)
+    assert_close(jax.tree.map(lambda each: each[1], mapped), expected(made, [1.1 * first, *rest]))
+
+
+def test_a_gradient_passes_through_jit_scan_and_vmap():
+    made = CASES["marginal_of_two_columns"]()
+    y, theta, noise = made.inputs
+
+    def objective(density):
+        def step(scale, _):
+            each = jax.vmap(jax.jit(lambda noise: density(y, scale * theta, noise)))
+            return 1.1 * scale, each(noise * jnp.arange(1, 3) * scale).sum()
+
+        return jax.value_and_grad(lambda scale: jax.lax.scan(step, scale, length=3)[1].sum())(0.9)
+
+    assert_close(objective(lambda *inputs: made.ours(host, *inputs)), objective(made.plain))
+
+
+def test_a_density_and_its_gradient_take_one_evaluation():
+    context = offgrad.Context()
+    gp = offgrad.GP(X, context=context)
+    both = jax.jit(jax.value_and_grad(lambda theta: host.gp_marginal(gp, Y, theta, 0.1)))
+    jax.block_until_ready(both(jnp.ones(2)))
+    assert context.counter("evaluations") == 1
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_a_reject_is_minus_infinity_and_spares_other_chains(transform):
+    gp = offgrad.GP([0.0, 0.0], "exp_quad")
+    both = jax.value_and_grad(lambda noise: host.gp_marginal(gp, [0, 0], [1, 1], noise))
+    values, slopes = transform(jax.vmap(both))(jnp.array([0.0, 1.0, np.nan]))
+    assert_close(values, np.array([-np.inf, -np.log(2 * np.pi) - np.log(3) / 2, -np.inf]))
+    assert_close(slopes, np.array([0, -2 / 3, 0]))
+    assert np.isnan(transform(lambda v: host.gp_latent(gp, [1, 1], [1, 1], v))(0.0)).all()
+
+    glm = offgrad.GLM(X, Y, "normal_id")
+    assert transform(lambda sd: host.glm_log_likelihood(glm, 0, [0, 0], sd))(-1.0) == -np.inf
+
+
+def test_a_member_that_fails_leaves_the_others():
+    source = """real seen(real v, vector y) { return -square(v - y[1]); }
+                vector f(real t, vector y, real p) { return p * y .* y; }"""
+    ensemble = offgrad.ODE(source, observation_model="seen").bind(0, [2], observations=[[0], [0]])
+    p = jnp.array([0.25, 1])
+    y = jax.jit(lambda p: host.ode_solve(ensemble, [1], p))(p)
+    np.testing.assert_allclose(y.ravel(), [2, np.nan], rtol=1e-5)
+    assert jax.jit(lambda p: host.ode_log_likelihood(ensemble, [1], p))(p) == -np.inf
+
+
+def test_a_fatal_error_in_the_model_is_raised():
+    source = """vector f(real t, vector y, real k) {
+                  if (k > 1) fatal_error("k is past one");
+                  return -k * y; }"""
+    ensemble = offgrad.ODE(source).bind(0, [1])
+    solve = jax.jit(lambda k: host.ode_solve(ensemble, [1], k))
+    with pytest.raises(Exception, match="k is past one"):
+        solve(2.0).block_until_ready()
+    np.testing.assert_allclose(solve(1.0).ravel(), np.exp(-1), rtol=1e-5)
+
+
+def test_inputs_may_be_lists_of_tracers_columns_and_other_types():
+    gp = offgrad.GP(X)
+    ours = jax.jit(lambda a, b: host.gp_marginal(gp, pd.Series(Y), [a, b], np.float32(0.5)))(1, 2.0)
+    assert_close(ours, gp.marginal(Y, [1, 2], 0.5).value)
+
+
+def test_no_points_have_a_density_of_zero():
+    gp = offgrad.GP(np.zeros(0))
+    assert jax.jit(lambda theta: host.gp_marginal(gp, np.zeros(0), theta))(jnp.ones(2)) == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda gp: host.gp_marginal(gp, Y[1:], [1, 1]), r"y has the shape \(11,\), but needs \(12"),
+        (lambda gp: host.gp_latent(gp, Y, [1, 1], [1, 2]), "noise_variance has the shape"),
+        (lambda gp: host.gp_marginal(gp, Y, [1, 1, 1, 1]), "4"),
+        (lambda gp: host.gp_marginal(gp, Y * 1j, [1, 1]), "y must be .* real numbers"),
+        (lambda gp: host.gp_marginal(gp, "y", [1, 1]), "y must be .* real numbers"),
+        (lambda gp: host.gp_marginal(gp, Y, None), "theta is missing"),
+        (lambda gp: host.gp_marginal(X, Y, [1, 1]), "needs an offgrad.GP"),
+        (lambda gp: host.ode_solve(offgrad.ODE(DECAY), [1], 1), "ODE.bind"),
+        (lambda gp: host.ode_log_likelihood(offgrad.ODE(DECAY).bind(0, TIMES), [1], 1), "observ"),
+        (lambda gp: jax.hessian(lambda v: host.gp_marginal(gp, Y, [1, 1], v))(1.0), "second"),
+    ],
+)
+def test_a_mistake_is_named_while_tracing(call, message):
+    with pytest.raises(offgrad.Error, match=message):
+        jax.eval_shape(lambda: call(offgrad.GP(X)))
+
+
+def test_single_precision_is_refused_with_the_remedy():
+    with jax.enable_x64(False), pytest.raises(offgrad.Error, match="jax_enable_x64"):
+        host.gp_marginal(offgrad.GP(X), Y, [1, 1], 0.1)
+
+
+def test_a_program_keeps_its_plan_and_memory_stays_flat():
+    context = offgrad.Context()
+    right = offgrad.GP(X).marginal(Y, [1, 1], 0.1).value
+    held = []
+    for _ in range(12):
+        traced = jax.jit(lambda v: host.gp_marginal(offgrad.GP(X, context=context), Y, [1, 1], v))
+        compiled = traced.lower(0.1).compile()
+        del traced
+        jax.clear_caches()
+        gc.collect()
+        assert_close(compiled(0.1), right)
+        held.append(context.counter("host_bytes") + context.counter("device_bytes"))
+    assert max(held[6:]) <= max(held[:6])
+
+
+def test_a_program_whose_plan_is_gone_fails_cleanly():
+    gp = offgrad.GP(X)
+    traced = jax.jit(lambda v: host.gp_marginal(gp, Y, [1, 1], v))
+    assert np.isfinite(traced(0.1))
+    for key in list(offgrad._jax_primitive._keys.values()):
+        offgrad._native.xla_forget(key)
+    with pytest.raises(Exception, match="trace the function again"):
+        traced(0.1).block_until_ready()
+    jax.clear_caches()
+
+
+@pytest.mark.skipif(not ON_GPU, reason="JAX has no GPU")
+@pytest.mark.parametrize("backend", ["cuda", "cpu"])
+def test_a_plan_on_the_gpu_moves_nothing_and_one_on_the_cpu_still_serves(backend):
+    context = offgrad.Context(backend=backend)
+    ensemble = offgrad.ODE(DECAY, context=context).bind(0, TIMES)
+    slope = jax.jit(jax.grad(lambda k: host.ode_solve(ensemble, [1], k).sum()))(1.0)
+    np.testing.assert_allclose(slope, -TIMES @ np.exp(-TIMES), rtol=1e-5)
+    assert context.counter("bytes_to_device") == context.counter("bytes_from_device") == 0
