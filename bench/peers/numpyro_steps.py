@@ -73,7 +73,9 @@ def measure(term: Function, start: Array, seconds: float) -> dict[str, float]:
         numpyro.factor("term", term(theta))
 
     values = {"theta": start, "centre": np.zeros(start.shape[-1])}
-    kernel = NUTS(model, 1e-6, max_tree_depth=6, init_strategy=init_to_value(values=values))
+    kernel = NUTS(
+        model, step_size=1e-6, max_tree_depth=6, init_strategy=init_to_value(values=values)
+    )
     state = jax.jit(lambda key: kernel.init(key, 0, None, (), {}))(jax.random.key(1))
     energy = float(state.potential_energy)
     draw = jax.jit(lambda state: kernel.sample(state, (), {}))

@@ -106,7 +106,10 @@ def test_no_points_have_a_density_of_zero():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda gp: host.gp_marginal(gp, Y[1:], [1, 1]), r"y has the shape \(11,\), but needs \(12"),
+        (
+            lambda gp: host.gp_marginal(gp, Y[1:], [1, 1]),
+            r"y has the shape \(11,\), but needs \(12",
+        ),
         (lambda gp: host.gp_latent(gp, Y, [1, 1], [1, 2]), "noise_variance has the shape"),
         (lambda gp: host.gp_marginal(gp, Y, [1, 1, 1, 1]), "4"),
         (lambda gp: host.gp_marginal(gp, Y * 1j, [1, 1]), "y must be .* real numbers"),

@@ -1,6 +1,6 @@
 """The expensive term of a Bayesian model, and its gradient, on a GPU or the CPU."""
 
-from . import _abi
+from . import _abi, stan
 from ._abi import PREFIX
 from ._arguments import PerDose, PerRecord
 from ._dosing import Doses, Study, read_study
@@ -28,5 +28,5 @@ __all__ = [
     "GLM", "GP", "ODE", "PREFIX", "Context", "Doses", "Ensemble", "Error", "GLMLikelihood",
     "GPPullback", "Kernel", "Latent", "LeaveOneOut", "Marginal", "MatrixGP", "ODELikelihood",
     "ODEPullback", "PerDose", "PerRecord", "Plan", "Prediction", "Rejected", "Solution",
-    "Statistics", "Study", "default_context", "read_study",
+    "Statistics", "Study", "default_context", "read_study", "stan",
 ]  # fmt: skip

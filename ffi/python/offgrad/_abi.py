@@ -6,6 +6,7 @@ import ctypes
 from ctypes import POINTER, Structure, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
+from . import _native
 from ._errors import FIRST_FATAL, Error, Rejected
 
 PREFIX = Path(__file__).resolve().parent / "prefix"
@@ -123,6 +124,9 @@ library = _load()
 def address(name: str) -> int:
     """Where the function ofg_NAME is."""
     return ctypes.cast(getattr(library, f"ofg_{name}"), c_void_p).value or 0
+
+
+_native.link_to(address("last_error"), address("context_interrupt"))
 
 
 def form(primitive: str, name: str) -> tuple[int, int]:

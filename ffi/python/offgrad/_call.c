@@ -36,6 +36,8 @@ static const field glm_fields[] = {
 enum { GP, ODE, GLM, PRIMITIVES };
 static const field *const fields_of[PRIMITIVES] = {gp_fields, ode_fields, glm_fields};
 
+struct library_functions library;
+
 bool call_refuse(const char *message) {
   PyErr_SetString(PyExc_ValueError, message);
   return false;
@@ -75,13 +77,14 @@ static bool read_parameters(any_call *call, PyObject *values, PyObject *derivati
 }
 
 bool call_read(any_call *call, PyObject *arguments, array_reader *read, void *reader) {
-  PyObject *function, *handle, *arrays, *values, *derivatives;
-  if (!PyArg_ParseTuple(arguments, "(iO)OO!O!O!", &call->primitive, &function, &handle,
+  PyObject *function, *plan, *context, *arrays, *values, *derivatives;
+  if (!PyArg_ParseTuple(arguments, "(iO)(OO)O!O!O!", &call->primitive, &function, &plan, &context,
                         &PyDict_Type, &arrays, &PyList_Type, &values, &PyList_Type, &derivatives))
     return false;
   call->form.address = PyLong_AsVoidPtr(function);
-  call->plan = call->form.address ? PyLong_AsVoidPtr(handle) : NULL;
-  if (!call->plan || call->primitive < 0 || call->primitive >= PRIMITIVES)
+  call->plan = call->form.address ? PyLong_AsVoidPtr(plan) : NULL;
+  call->context = call->plan ? PyLong_AsVoidPtr(context) : NULL;
+  if (!call->context || call->primitive < 0 || call->primitive >= PRIMITIVES)
     return call_refuse("the call names no function or no plan");
   return read_fields(call, arrays, read, reader) &&
          read_parameters(call, values, derivatives, read, reader);

@@ -10,6 +10,12 @@
 
 enum { MOST_PARAMETERS = 64, MOST_ARRAYS = 2 * MOST_PARAMETERS + 32 };
 
+/* The module does not link to the library, and is given the addresses of these. */
+extern struct library_functions {
+  const char *(*last_error)(void);
+  void (*context_interrupt)(ofg_context *);
+} library;
+
 typedef struct any_call {
   int primitive;
   union {
@@ -19,6 +25,7 @@ typedef struct any_call {
     ofg_status (*glm)(ofg_plan *, const ofg_glm_call *);
   } form;
   ofg_plan *plan;
+  ofg_context *context;
   union {
     ofg_gp_call gp;
     ofg_ode_call ode;
@@ -32,7 +39,7 @@ typedef struct any_call {
  * two axes has an item for each row; any other is one flat item. */
 typedef bool array_reader(void *reader, PyObject *object, bool has_rows, ofg_array *array);
 
-/* Reads (form, plan, fields, parameters, derivatives), and hands `read` each entry that is not
+/* Reads (form, handles, fields, parameters, derivatives), and hands `read` each entry that is not
  * None. False means that an exception is set. */
 bool call_read(any_call *call, PyObject *arguments, array_reader *read, void *reader);
 

@@ -109,14 +109,14 @@ class GLM:
             "pointwise": terms,
         }
         plan = self.plan()
-        _abi.check(evaluate(_LOG_LIKELIHOOD, plan.handle, arrays, [], []))
+        _abi.check(evaluate(_LOG_LIKELIHOOD, plan._handles, arrays, [], []))
         return GLMLikelihood(float(value), d_alpha, d_beta, d_auxiliary, terms)
 
     def _product(self, form: tuple[int, int], right: ArrayLike, inner: int, outer: int) -> Reals:
         right = columns(right, "right", inner)
         product = np.empty((*right.shape[:-1], outer))
         plan = self.plan()
-        _abi.check(evaluate(form, plan.handle, {"right": right, "product": product}, [], []))
+        _abi.check(evaluate(form, plan._handles, {"right": right, "product": product}, [], []))
         return product.T
 
     def multiply(self, right: ArrayLike) -> Reals:

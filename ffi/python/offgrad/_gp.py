@@ -77,7 +77,7 @@ class _Covariance:
         d_noise = np.empty(noise.shape) if "noise_variance" in wanted else None
         arrays["d_noise_variance"] = d_noise
         status = arrays["status"] = np.zeros(self._groups, np.int32)
-        code = evaluate(form, plan.handle, arrays, values, derivatives)
+        code = evaluate(form, plan._handles, arrays, values, derivatives)
         if code and not self._is_grouped:
             raise _abi.failure(code)
         message = _results.verdict(code, status) if code else ""

@@ -102,6 +102,7 @@ class Plan:
             spec.struct_size = ctypes.sizeof(spec)
             spec = ctypes.byref(spec)
         self.handle = _own(self, create, library.ofg_plan_destroy, context.handle, spec)
+        self._handles = (self.handle, context.handle)
 
     @property
     def backend(self) -> str:

@@ -13,15 +13,14 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from . import _abi, _native
+from . import _native
 from ._errors import FIRST_FATAL, Error
 from ._handles import Plan
 from ._terms import Call
 
 _TARGET = "offgrad_evaluate"
-for _platform in ("cpu", "CUDA"):
-    _handler = _native.xla_handler(_platform == "CUDA", _abi.address("last_error"))
-    jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
+jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(False), platform="cpu")
+jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(True), platform="CUDA")
 
 _keys: weakref.WeakKeyDictionary[Call, int] = weakref.WeakKeyDictionary()
 # JAX drops a program without waiting for its last run, so a plan outlasts its call for a while.
@@ -40,7 +39,7 @@ def _key(call: Call) -> np.int64:
         _release_retired()
         plan = call.layout.plan
         key = _keys[call] = _native.xla_enrol(
-            call.form, plan.handle, call.fields, call.parameters, call.derivatives
+            call.form, plan._handles, call.fields, call.parameters, call.derivatives
         )
         weakref.finalize(call, _retired.__setitem__, key, plan)
     return np.int64(_keys[call])
@@ -89,7 +88,9 @@ def _batch(inputs: Sequence[Any], axes: Sequence[int | None], call: Call) -> Any
     def one(slices: dict[int, Any]) -> Any:
         return bind(call, [slices.get(i, each) for i, each in enumerate(inputs)])
 
-    mapped = {i: jnp.moveaxis(inputs[i], axis, 0) for i, axis in enumerate(axes) if axis is not None}
+    mapped = {
+        i: jnp.moveaxis(inputs[i], axis, 0) for i, axis in enumerate(axes) if axis is not None
+    }
     results = jax.lax.map(one, mapped)
     return results, [0] * len(results)
 

@@ -1,19 +1,20 @@
 from typing import Any
 
+def link_to(last_error: int, context_interrupt: int, /) -> None: ...
 def evaluate(
     form: tuple[int, int],
-    plan: int,
+    handles: tuple[int, int],
     arrays: dict[str, Any],
     parameters: list[Any],
     derivatives: list[Any],
     /,
 ) -> int: ...
-def xla_handler(on_device: bool, last_error: int, /) -> object:
-    """A capsule of the handler for XLA's host or CUDA platform, given ofg_last_error."""
+def xla_handler(on_device: bool, /) -> object:
+    """A capsule of the handler for XLA's host or CUDA platform."""
 
 def xla_enrol(
     form: tuple[int, int],
-    plan: int,
+    handles: tuple[int, int],
     fields: dict[str, int],
     parameters: list[int],
     derivatives: list[int | None],

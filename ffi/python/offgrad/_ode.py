@@ -317,7 +317,7 @@ class Ensemble:
             accepted, rejected, evaluations = np.zeros((3, layout.members), np.int32)
             counted = _results.Statistics(accepted, rejected, evaluations, np.empty(layout.members))
             arrays.update(vars(counted))
-        code = evaluate(form, layout.plan.handle, arrays, values, derivatives)
+        code = evaluate(form, layout.plan._handles, arrays, values, derivatives)
         return status, _results.verdict(code, status) if code else "", counted
 
     def solve(

@@ -69,7 +69,7 @@ class Call:
         arrays = [*[reals(each, "an input") for each in inputs], *results]
         code = evaluate(
             self.form,
-            self.layout.plan.handle,
+            self.layout.plan._handles,
             {name: arrays[number] for name, number in self.fields.items()},
             [arrays[number] for number in self.parameters],
             [None if number is None else arrays[number] for number in self.derivatives],

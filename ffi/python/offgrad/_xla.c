@@ -27,8 +27,6 @@ typedef struct enrolment {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enrolment *enrolments;
-/* The module does not link to the library, so that it is given addresses. */
-static const char *(*last_error)(void);
 
 static enrolment **find(int64_t key) {
   enrolment **link = &enrolments;
@@ -41,7 +39,8 @@ static bool add_route(void *reader, PyObject *object, bool has_rows, ofg_array *
   long buffer = PyLong_AsLong(object);
   if (buffer < 0 || made->route_count == MOST_ARRAYS)
     return call_refuse("the call has too many arrays, or one has no number");
-  made->routes[made->route_count++] = (route){(char *)array - (char *)&made->call, buffer, has_rows};
+  made->routes[made->route_count++] =
+      (route){(char *)array - (char *)&made->call, buffer, has_rows};
   return true;
 }
 
@@ -114,13 +113,16 @@ static xla_error *run(const enrolment *enrolled, const xla_frame *frame, bool on
   xla_error *error = on_device ? frame->functions->get_stream(&stream) : NULL;
   if (error) return error;
   any_call call;
-  if (!fill(&call, enrolled, frame, on_device))
-    return refuse(frame, "offgrad: the program's arrays are not those of the call");
-  ofg_status status = call_run(&call, stream.stream);
+  ofg_status status = OFG_OK;
+  do { /* an interruption was meant for another thread's call */
+    if (!fill(&call, enrolled, frame, on_device))
+      return refuse(frame, "offgrad: the program's arrays are not those of the call");
+    status = call_run(&call, stream.stream);
+  } while (status == OFG_ERROR_INTERRUPTED);
   if (status == OFG_OK) return NULL;
   const xla_buffer *statuses = frame->results.each[0];
   if (on_device || ofg_is_fatal(status) || statuses->dims[0] == 0)
-    return refuse(frame, last_error());
+    return refuse(frame, library.last_error());
   *(int32_t *)statuses->data = status; /* a sum that overflows is no one member's failure */
   return NULL;
 }
@@ -154,11 +156,7 @@ static xla_error *handle_on_host(xla_frame *frame) { return handle(frame, false)
 
 static xla_error *handle_on_device(xla_frame *frame) { return handle(frame, true); }
 
-PyObject *xla_handler(PyObject *Py_UNUSED(module), PyObject *arguments) {
-  int on_device = 0;
-  PyObject *address = NULL;
-  if (!PyArg_ParseTuple(arguments, "pO", &on_device, &address)) return NULL;
-  last_error = (const char *(*)(void))PyLong_AsVoidPtr(address);
-  if (PyErr_Occurred()) return NULL;
-  return PyCapsule_New((void *)(on_device ? handle_on_device : handle_on_host), NULL, NULL);
+PyObject *xla_handler(PyObject *Py_UNUSED(module), PyObject *on_device) {
+  return PyCapsule_New((void *)(on_device == Py_True ? handle_on_device : handle_on_host), NULL,
+                       NULL);
 }

@@ -4,7 +4,7 @@
 
 #include "_call.h"
 
-PyObject *xla_handler(PyObject *module, PyObject *arguments);
+PyObject *xla_handler(PyObject *module, PyObject *on_device);
 PyObject *xla_enrol(PyObject *module, PyObject *arguments);
 PyObject *xla_forget(PyObject *module, PyObject *key);
 

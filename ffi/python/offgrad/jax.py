@@ -1,4 +1,4 @@
-"""offgrad's terms as JAX functions, for NumPyro and BlackJAX. They work under jit, grad and vmap."""
+"""offgrad's terms as JAX functions for jit, grad and vmap, and so for NumPyro and BlackJAX."""
 
 from __future__ import annotations
 

@@ -2,12 +2,16 @@
 
 import contextlib
 import gc
+import os
 import pickle
+import re
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -149,3 +153,44 @@ def test_warm_calls_allocate_nothing_and_objects_give_their_memory_back():
     del gp
     gc.collect()
     assert context.counter("host_bytes") == 0
+
+
+CTRL_C = """
+import os, signal, threading, time
+import offgrad
+
+source = "vector f(real t, vector y, real w) { return [y[2], -w * y[1]]'; }"
+ode = offgrad.ODE(source, max_steps=2**31 - 1, context=offgrad.Context(backend="cpu"))
+ode.solve([1, 0], 0, [1], 1.0)
+threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+began = time.monotonic()
+try:
+    ode.solve([1, 0], 0, [1e8], [1.0] * 64)
+except KeyboardInterrupt:
+    print(time.monotonic() - began, ode.solve([1, 0], 0, [1], 1.0).y[0, 0, 0])
+"""
+
+
+def test_ctrl_c_stops_a_solve_that_would_take_minutes():
+    done = subprocess.run([sys.executable, "-c", CTRL_C], capture_output=True, timeout=60)
+    seconds, position = map(float, done.stdout.split())
+    assert seconds < 10
+    assert position == pytest.approx(np.cos(1), rel=1e-5)
+
+
+def test_a_missing_cuda_library_is_named_with_the_remedy(tmp_path):
+    """In a copy of the package, the CUDA module needs a library that is then removed."""
+    shutil.copytree(Path(offgrad.__file__).parent, tmp_path / "offgrad")
+    module, needed = tmp_path / "offgrad/prefix/lib/offgrad/cuda.so", tmp_path / "libnvrtc.so.99"
+    module.parent.mkdir(exist_ok=True)
+    empty = ["cc", "-shared", "-x", "c", "/dev/null", "-x", "none", "-Wl,--no-as-needed"]
+    subprocess.run([*empty, "-o", needed], check=True)
+    subprocess.run([*empty, needed, "-o", module], check=True)
+    needed.unlink()
+    program = """import offgrad
+print(offgrad.GP(range(500), context=offgrad.Context(backend="auto")).plan([1, 1]).backend)
+offgrad.GLM([[1]], context=offgrad.Context(backend="cuda"))"""
+    command, copy = [sys.executable, "-c", program], {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(command, env=os.environ | copy, capture_output=True, text=True)
+    assert done.stdout == "cpu\n"
+    assert re.search(r"Error: .*LD_LIBRARY_PATH.*libnvrtc\.so\.99", done.stderr)
