@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "core/counts.h"
 #include "core/error.h"
 #include "core/interrupt.h"
 #include "core/memory.h"
@@ -120,8 +119,9 @@ static ofg_status cpu_launch(backend_queue *queue, backend_kernel *kernel, const
     pool_run(queue->workers, threads, run, job, shape->blocks);
     return interrupt_status();
   }
+  TRY(tiles_limit_threads(&threads));
   tiles_enter();
-  pool_run(queue->workers, (int)smaller(threads, tiles_most_threads()), run, job, shape->blocks);
+  pool_run(queue->workers, threads, run, job, shape->blocks);
   tiles_leave();
   return interrupt_status();
 }
@@ -138,7 +138,9 @@ static ofg_status cpu_lu_bytes(backend_queue *queue, int n, int64_t *bytes) {
 }
 
 static ofg_status cpu_lu_factor(backend_queue *queue, int n, double *matrix, void *work) {
-  lu_decompose(queue->workers, queue->threads, n, matrix, work);
+  int threads = queue->threads;
+  TRY(tiles_limit_threads(&threads));
+  lu_decompose(queue->workers, threads, n, matrix, work);
   return interrupt_status();
 }
 

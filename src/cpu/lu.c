@@ -56,8 +56,7 @@ void lu_decompose(pool *workers, int threads, int n, double *matrix, void *pivot
     dgetrf_(&(blasint){n - job.first}, &job.width, matrix + (ofg_index)job.first * (n + 1), &job.n,
             rows + job.first, &zero_pivot);
     for (blasint i = 0; i < job.width; i++) rows[job.first + i] += job.first;
-    pool_run(workers, (int)smaller(threads, tiles_most_threads()), update_panel, &job,
-             (n + PANEL - 1) / PANEL);
+    pool_run(workers, threads, update_panel, &job, (n + PANEL - 1) / PANEL);
   }
   tiles_leave();
 }

@@ -5,14 +5,17 @@
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
 
+#include "core/error.h"
 #include "kernels/tile_task.h"
 
 /* OpenBLAS exports LAPACK, but declares it only through the separate LAPACKE package. */
@@ -53,7 +56,28 @@ void tiles_leave(void) {
   pthread_mutex_unlock(&threads_lock);
 }
 
-int tiles_most_threads(void) { return most_threads; }
+/* OpenBLAS maps a buffer of up to this size for each thread that is in it, and keeps it. Under a
+ * cap on addresses, such as a batch system's, it tries for ever. */
+enum { BUFFER_BYTES = 129 << 20 };
+
+static bool has_room_for(int buffers) {
+  size_t bytes = (size_t)buffers * BUFFER_BYTES;
+  void *trial = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return trial != MAP_FAILED && !munmap(trial, bytes);
+}
+
+ofg_status tiles_limit_threads(int *threads) {
+  static atomic_int most_so_far;
+  if (*threads > most_threads) *threads = most_threads; /* past that, it complains on stderr */
+  int known = most_so_far;
+  /* A further thread also needs a stack and a heap, which take less than a second buffer would. */
+  while (*threads > known && !has_room_for(2 * (*threads - known) - (known == 0))) --*threads;
+  if (*threads > known) most_so_far = *threads;
+  if (*threads > 0) return OFG_OK;
+  return fail(OFG_ERROR_MEMORY,
+              "OpenBLAS needs %d bytes of memory, which is past the limit on addresses (ulimit -v)",
+              BUFFER_BYTES);
+}
 
 const char *tiles_library(void) { return configuration; }
 

@@ -3,6 +3,7 @@
 #define OFG_CPU_TILES_H
 
 #include "kernels/view.h"
+#include "offgrad/status.h"
 
 /* Runs task number `block` of a tile_job. */
 void tiles_run_task(const void *job, ofg_index block);
@@ -12,8 +13,8 @@ void tiles_run_task(const void *job, ofg_index block);
 void tiles_enter(void);
 void tiles_leave(void);
 
-/* How many threads may be in OpenBLAS at once, before it complains on stderr. */
-int tiles_most_threads(void);
+/* Lowers `threads` to as many as may be in OpenBLAS at once, and fails if that is none. */
+ofg_status tiles_limit_threads(int *threads);
 
 /* OpenBLAS's version and the kernels that it has chosen. */
 const char *tiles_library(void);

@@ -1,9 +1,11 @@
 /* Past each limit of docs/limits.md comes a refusal that names it, under a cap on memory and time.
  */
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "../faults/files.h"
 #include "jobs.h"
 
 enum { CAP_BYTES = 512 << 20, CAP_SECONDS = 3 };
@@ -17,7 +19,7 @@ static void lift_caps(void *unused) {
 }
 
 /* Until the test ends. SIGXCPU ends the program. */
-static void set_caps(void) {
+static void set_caps(int64_t bytes) {
   long long pages = 0;
   FILE *memory = fopen("/proc/self/statm", "r");
   assert_int_equal(fscanf(memory, "%lld", &pages), 1);
@@ -26,7 +28,7 @@ static void set_caps(void) {
   assert_int_equal(getrusage(RUSAGE_SELF, &used) || getrlimit(RLIMIT_AS, &memory_before) ||
                        getrlimit(RLIMIT_CPU, &time_before),
                    0);
-  struct rlimit space = {pages * sysconf(_SC_PAGESIZE) + CAP_BYTES, memory_before.rlim_max};
+  struct rlimit space = {pages * sysconf(_SC_PAGESIZE) + bytes, memory_before.rlim_max};
   struct rlimit time = {used.ru_utime.tv_sec + used.ru_stime.tv_sec + 2 + CAP_SECONDS,
                         time_before.rlim_max};
   hold(NULL, lift_caps);
@@ -88,7 +90,7 @@ static const excess excesses[] = {
 static void is_refused(void **state) {
   const excess *past = *state;
   job made = {new_context()};
-  set_caps();
+  set_caps(CAP_BYTES);
   past->make(&made, past->size);
   if (made.status == OFG_OK) {
     assert_non_null(made.evaluate);
@@ -100,17 +102,36 @@ static void is_refused(void **state) {
 
 static void the_cache_holds_many_data_sets(UNUSED_STATE) {
   job made = {new_context()};
-  set_caps();
+  set_caps(CAP_BYTES);
   with_data_sets(&made, 50000);
   assert_ok(made.status);
   assert_ok(made.evaluate(&made));
   assert_int_equal(counter(made.context, "data_hits"), 50000);
 }
 
+/* OpenBLAS itself would try for ever. This must be the program's first use of it. */
+static void too_few_addresses_for_openblas_are_an_error(UNUSED_STATE) {
+  if (on_gpu()) skip();
+  job made = {new_context()};
+  /* The compiler would inherit the cap. */
+  set_environment("PLAIN_CC", getenv("OFFGRAD_CC") ? getenv("OFFGRAD_CC") : "cc");
+  const char *cc = new_file(new_directory(), "cc",
+                            "#!/bin/sh\nulimit -Sv \"$(ulimit -Hv)\"\nexec \"$PLAIN_CC\" \"$@\"\n");
+  assert_ok(ofg_context_set(made.context, "cc", cc));
+  assert_ok(ofg_context_set(made.context, "cache_dir", new_directory()));
+  with_points(&made, 200);
+  assert_ok(made.status);
+  set_caps(64 << 20);
+  assert_fails(made.evaluate(&made), OFG_ERROR_MEMORY, "OpenBLAS", "ulimit");
+  lift_caps(NULL);
+  assert_ok(made.evaluate(&made));
+}
+
 int main(void) {
-  struct CMUnitTest tests[COUNT(excesses) + 1] = {TEST(the_cache_holds_many_data_sets)};
+  struct CMUnitTest tests[COUNT(excesses) + 2] = {TEST(too_few_addresses_for_openblas_are_an_error),
+                                                  TEST(the_cache_holds_many_data_sets)};
   for (int i = 0; i < COUNT(excesses); i++)
-    tests[i + 1] =
+    tests[i + 2] =
         (struct CMUnitTest){excesses[i].name, is_refused, NULL, tear_down, (void *)&excesses[i]};
   return cmocka_run_group_tests_name("limits", tests, NULL, NULL);
 }
