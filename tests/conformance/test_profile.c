@@ -50,7 +50,9 @@ static int fit_and_fork(void) {
 static const char *output_of(const char *mode) {
   static char output[4096];
   char command[4096];
-  snprintf(command, sizeof command, "'%s' %s 2>&1", program, mode);
+  /* The other modes leave objects behind on purpose. */
+  snprintf(command, sizeof command, "LSAN_OPTIONS=detect_leaks=%d '%s' %s 2>&1",
+           !strcmp(mode, "clean"), program, mode);
   FILE *pipe = popen(command, "r");
   assert_non_null(pipe);
   output[fread(output, 1, sizeof output - 1, pipe)] = '\0';
