@@ -6,11 +6,12 @@
 #include "../conformance/support_gp.h"
 #include "../conformance/support_ode.h"
 
-#define SPECIMEN_LIST(X)                                                                           \
-  X(gp_batch)                                                                                      \
-  X(gp_latent)                                                                                     \
-  X(gp_prediction) X(gp_matrix) X(ode_ensemble) X(ode_dosed) X(ode_stiff) X(ode_large)             \
-      X(ode_large_stiff) X(glm_likelihood) X(glm_product)
+/* clang-format off */
+#define SPECIMEN_LIST(X) \
+  X(gp_batch) X(gp_latent) X(gp_prediction) X(gp_matrix) \
+  X(ode_ensemble) X(ode_dosed) X(ode_stiff) X(ode_large) X(ode_large_stiff) \
+  X(glm_likelihood) X(glm_product)
+/* clang-format on */
 
 enum { MOST_SPECIMEN_DATA = 24 };
 
