@@ -47,7 +47,7 @@ HEADERS := $(addprefix $(BUILD)/,$(wildcard include/*.h include/offgrad/*.h)) \
     $(patsubst stan-integration/%,$(BUILD)/include/offgrad/stan/%,$(wildcard stan-integration/*)) \
     $(patsubst src/kernels/%,$(BUILD)/include/offgrad/stan/%,$(wildcard src/kernels/*.stan))
 
-.PHONY: all help install dist clean demo test check bench lint format
+.PHONY: all help install dist clean demo test check bench scoreboard lint format
 all: $(LIBRARY) $(MODULE) $(BUILD)/bin/offgrad $(HEADERS) ## the library, the CUDA module and the command
 
 help: ## this list
@@ -102,6 +102,9 @@ $(BENCH_TOOLS): $(BUILD)/bench/offgrad-%: $(BUILD)/obj/bench/tools/%.o \
 
 bench: all $(BUILD)/bench/offgrad-bench $(BENCH_TOOLS) ## time the workloads (or WORKLOADS="name ...") into build/bench.jsonl
 	$(BUILD)/bench/offgrad-bench $(WORKLOADS) > $(BUILD)/bench.jsonl
+
+scoreboard: all $(BUILD)/bench/offgrad-bench ## time offgrad and its peers (or PARTS="name ...") into build/scoreboard
+	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 bench/scoreboard.py $(if $(PARTS),--parts $(PARTS))
 
 demo: ## install what is missing, then fit three examples (or MODELS="name ...") with CmdStan
 	BUILD=$(BUILD) scripts/install-dependencies.sh demo

@@ -394,18 +394,22 @@ WORKLOADS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def measure(call: Call, seconds: float = 0.5) -> dict[str, Any]:
-    start = time.perf_counter()
-    value, gradient = call()
-    first = time.perf_counter() - start
+def median_seconds(call: Function, seconds: float = 0.5) -> float:
     samples: list[float] = []
     while len(samples) < 3 or (sum(samples) < seconds and len(samples) < 200):
         start = time.perf_counter()
         call()
         samples.append(time.perf_counter() - start)
+    return statistics.median(samples)
+
+
+def measure(call: Call) -> dict[str, Any]:
+    start = time.perf_counter()
+    value, gradient = call()
+    first = time.perf_counter() - start
     leading = np.ravel(jax.tree.leaves(gradient)[0])[:3]
     return {
-        "ms": 1e3 * statistics.median(samples) / getattr(call, "repeats", 1),
+        "ms": 1e3 * median_seconds(call) / getattr(call, "repeats", 1),
         "first_call_s": first,
         "value_sum": float(np.sum(value, dtype=float)),
         "gradient_head": leading.tolist(),

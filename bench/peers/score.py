@@ -12,7 +12,7 @@ import json
 import math
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Row = dict[str, Any]
 
@@ -32,40 +32,58 @@ def is_right(row: Row, expected: Row) -> bool:
     )
 
 
+class Score(NamedTuple):
+    workload: str
+    ms: float
+    peer: str
+    peer_ms: float
+    ratio: float
+    bar: float
+    is_right: bool
+
+
+def read_rows(files: list[Path]) -> list[Row]:
+    return [json.loads(line) for path in files for line in path.read_text().splitlines()]
+
+
+def scores(rows: list[Row], backend: str) -> dict[str, Score | None]:
+    """For each workload that has a bar on this back end; None if it was not measured."""
+    found: dict[str, Score | None] = {}
+    for name, expected in json.loads(Path(__file__).with_name("bars.json").read_text()).items():
+        if backend not in expected["bar"]:
+            continue
+        timed = [row for row in rows if row["workload"] == name]
+        ours = [row for row in timed if (row["peer"], row.get("backend")) == ("offgrad", backend)]
+        peers = [(row["ms"], row["peer"]) for row in timed if row["peer"] != "offgrad"]
+        found[name] = None
+        if ours and peers:
+            ms, (peer_ms, peer), bar = ours[-1]["ms"], min(peers), expected["bar"][backend]
+            found[name] = Score(
+                name, ms, peer, peer_ms, peer_ms / ms, bar, is_right(ours[-1], expected)
+            )
+    return found
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--cpu", action="store_true")
     parser.add_argument("--only", nargs="+", default=[""])
     options = parser.parse_args()
-    rows = [json.loads(line) for path in options.files for line in path.read_text().splitlines()]
-    backend = "cpu" if options.cpu else "cuda"
-    expected = json.loads(Path(__file__).with_name("bars.json").read_text())
-    bars = {name: row["bar"][backend] for name, row in expected.items() if backend in row["bar"]}
-    names = [name for name in bars if name.startswith(tuple(options.only))]
+    found = scores(read_rows(options.files), "cpu" if options.cpu else "cuda")
+    names = [name for name in found if name.startswith(tuple(options.only))]
     met = 0
     for name in names:
-        ours = [
-            r
-            for r in rows
-            if (r["workload"], r["peer"], r.get("backend")) == (name, "offgrad", backend)
-        ]
-        peers = [r for r in rows if r["workload"] == name and r["peer"] != "offgrad"]
-        if not ours or not peers:
+        if not (score := found[name]):
             print(f"{name:24} not measured")
             continue
-        best = min(peers, key=lambda r: r["ms"])
-        ratio, bar = best["ms"] / ours[-1]["ms"], bars[name]
         verdict = (
-            "WRONG RESULT"
-            if not is_right(ours[-1], expected[name])
-            else "met"
-            if ratio >= bar
-            else "short"
+            "WRONG RESULT" if not score.is_right else "met" if score.ratio >= score.bar else "short"
         )
         met += verdict == "met"
         print(
-            f"{name:24} {ours[-1]['ms']:10.3f} ms {ratio:8.1f}x {best['peer']:18} bar {bar:<5g} {verdict}"
+            f"{name:24} {score.ms:10.3f} ms {score.ratio:8.2f}x {score.peer:18}"
+            f" {score.peer_ms:10.3f} ms  bar {score.bar:<5g} {verdict}"
         )
     print(f"{met} of {len(names)} bars met")
     return int(not names or met < len(names))

@@ -11,4 +11,4 @@ check-hosts: all ## the Python package inside JAX, NumPyro, BlackJAX and PyMC, b
 	@$(HOSTS_PIP) --no-compile pytest pandas jax numpyro blackjax pymc
 	@MAKEFLAGS= OFFGRAD_BUILD=$(BUILD) $(HOSTS_PIP) --force-reinstall --no-deps ./ffi/python
 	@OFFGRAD_PREFIX="$(abspath $(BUILD))" OFFGRAD_CACHE_DIR="$(abspath $(BUILD))/tests/code" \
-	  $(HOSTS)/pytest tests/hosts
+	  PYTHONDONTWRITEBYTECODE= $(HOSTS)/pytest tests/hosts
