@@ -221,14 +221,14 @@ def ours(system: System, looseness: float) -> Array:
         return ode.solve(system.y0, 0, system.times, system.theta).y[:, -1]
     scales = np.tile(system.scale, (len(system.theta), len(system.times), 1))
     fit = ode.bind(0, system.times, observations=scales).log_likelihood(
-        system.y0, system.theta, "p"
+        system.y0, system.theta, gradient="p"
     )
     return np.column_stack([fit.values, fit.d_theta])
 
 
 def our_points(name: str, system: System, bench: str) -> Iterator[dict[str, Any]]:
     error = error_against_scipy(system)
-    for looseness in (10, 3, 1, 0.3, 0.1, 0.03, 0.01):
+    for looseness in (10, 3, 1, 0.5, 0.3, 0.1):
         command = [bench, f"{name}@{system.rtol * looseness:g}"]
         row = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         yield {"peer": "offgrad", "ms": row["ms"], "error": error(ours(system, looseness))}

@@ -13,7 +13,7 @@ static const double GPU_RECORD = 5.5;
 static const double CPU_SOLVE = 1.5;
 static const double CPU_RECORD = 0.004;
 static const double ENTRY_COST = 0.125;
-static const double GPU_STIFF_STATES = 400;
+static const double GPU_STIFF_STATES = 250;
 static const double WEAK_GPU_FACTOR = 4;
 
 ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {

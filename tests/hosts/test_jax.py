@@ -50,6 +50,24 @@ def test_a_gradient_passes_through_jit_scan_and_vmap():
     assert_close(objective(lambda *inputs: made.ours(host, *inputs)), objective(made.plain))
 
 
+def test_shards_add_up_the_gradient_of_what_they_share():
+    made = CASES["latent_with_a_matrix_parameter"]()
+    z, scale, W = made.inputs
+    mesh = jax.make_mesh((jax.device_count(),), ("shard",), (jax.sharding.AxisType.Auto,))
+    columns = np.tile(z, mesh.size) * np.arange(1, 3 * mesh.size + 1)
+
+    def total(z, scale):
+        return jax.lax.psum((made.ours(host, z, scale, W) ** 2).sum(), "shard")
+
+    sharded = jax.shard_map(
+        total, mesh=mesh, in_specs=(jax.P(None, "shard"), jax.P()), out_specs=jax.P()
+    )
+    plain = jax.value_and_grad(lambda z, scale: (made.plain(z, scale, W) ** 2).sum(), (0, 1))
+    assert_close(
+        jax.jit(jax.value_and_grad(sharded, (0, 1)))(columns, scale), plain(columns, scale)
+    )
+
+
 def test_a_density_and_its_gradient_take_one_evaluation():
     context = offgrad.Context()
     gp = offgrad.GP(X, context=context)
@@ -94,7 +112,9 @@ def test_a_fatal_error_in_the_model_is_raised():
 
 def test_inputs_may_be_lists_of_tracers_columns_and_other_types():
     gp = offgrad.GP(X)
-    ours = jax.jit(lambda a, b: host.gp_marginal(gp, pd.Series(Y), [a, b], np.float32(0.5)))(1, 2.0)
+    ours = jax.jit(
+        lambda a, b: host.gp_marginal(gp, pd.Series(Y, dtype=object), [a, b], np.float32(0.5))
+    )(1, 2.0)
     assert_close(ours, gp.marginal(Y, [1, 2], 0.5).value)
 
 
@@ -114,6 +134,8 @@ def test_no_points_have_a_density_of_zero():
         (lambda gp: host.gp_marginal(gp, Y, [1, 1, 1, 1]), "4"),
         (lambda gp: host.gp_marginal(gp, Y * 1j, [1, 1]), "y must be .* real numbers"),
         (lambda gp: host.gp_marginal(gp, "y", [1, 1]), "y must be .* real numbers"),
+        (lambda gp: host.gp_marginal(gp, [0, np.nan] * 6, [1, 1]), r"y\[1\] is nan"),
+        (lambda gp: jax.jit(offgrad.GP)(X), "x is symbolic"),
         (lambda gp: host.gp_marginal(gp, Y, None), "theta is missing"),
         (lambda gp: host.gp_marginal(X, Y, [1, 1]), "needs an offgrad.GP"),
         (lambda gp: host.ode_solve(offgrad.ODE(DECAY), [1], 1), "ODE.bind"),
@@ -139,7 +161,6 @@ def test_a_program_keeps_its_plan_and_memory_stays_flat():
         traced = jax.jit(lambda v: host.gp_marginal(offgrad.GP(X, context=context), Y, [1, 1], v))
         compiled = traced.lower(0.1).compile()
         del traced
-        jax.clear_caches()
         gc.collect()
         assert_close(compiled(0.1), right)
         held.append(context.counter("host_bytes") + context.counter("device_bytes"))

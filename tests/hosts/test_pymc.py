@@ -1,6 +1,8 @@
 """offgrad.pymc's Ops in PyTensor graphs."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytensor
@@ -50,6 +52,11 @@ def test_a_density_and_its_gradient_take_one_evaluation():
     assert context.counter("evaluations") == 1
 
 
+def test_importing_it_leaves_jax_alone():
+    program = "import sys, offgrad.pymc; assert 'jax' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_a_reject_is_minus_infinity():
     noise = pt.scalar()
     value = host.gp_marginal(offgrad.GP([0, 0], "exp_quad"), [0, 0], [1, 1], noise)
@@ -64,5 +71,7 @@ def test_a_wrong_shape_is_named_as_soon_as_it_is_known():
         host.gp_marginal(gp, Y[1:], [pt.scalar(), 1])
     with pytest.raises(offgrad.Error, match=r"y has the shape \(11,\)"):
         host.gp_marginal(gp, y, [1, 1]).eval({y: Y[1:]}, mode=QUICK)
+    with pytest.raises(offgrad.Error, match="x is symbolic"):
+        offgrad.GP(pytensor.shared(X))
     with pytest.raises(offgrad.Error, match="theta must be a rectangular array"):
         host.gp_marginal(gp, y, [y, 1])

@@ -34,6 +34,11 @@ def reals(value: Any, name: str) -> Reals:
             raise TypeError("it has a complex element")
         array = np.require(array, _DOUBLE, ["C", "A"])
     except (TypeError, ValueError, OverflowError) as error:
+        if kind.__module__.startswith(("pytensor", "jax")):
+            raise Error(
+                f"{name} is symbolic, but needs numbers. Points, times and data are fixed when an "
+                "object is made; to differentiate, use offgrad.jax or offgrad.pymc"
+            ) from None
         raise Error(f"{name} must be a rectangular array of real numbers: {error}") from None
     if kind is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         return np.require(np.where(np.ma.getmaskarray(value), np.nan, array), _DOUBLE, "C")

@@ -5,11 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from ._arrays import Reals, reals
 from ._errors import Error
 from ._glm import GLM
 from ._gp import GP, MatrixGP
 from ._ode import Ensemble
 from ._terms import GLMDensity, GLMProduct, GPTerm, ODETerm, Term
+
+
+def constant(value: Any, name: str) -> Reals:
+    """An input that no sampler moves. A missing observation would else reject every proposal."""
+    array = reals(value, name).copy()
+    if name == "y" and not np.isfinite(array).all():
+        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        raise Error(f"y{list(index)} is {array[index]}; leave missing observations out of x and y")
+    return array
 
 
 class Functions:

@@ -83,6 +83,7 @@ class GLM:
         alpha: ArrayLike,
         beta: ArrayLike,
         auxiliary: ArrayLike | None = None,
+        *,
         gradient: Wanted = True,
         pointwise: bool = False,
     ) -> GLMLikelihood:

@@ -85,7 +85,12 @@ class _Covariance:
         return status, message, d_theta, d_noise
 
     def marginal(
-        self, y: ArrayLike, theta: Theta, noise_variance: ArrayLike = 0.0, gradient: Wanted = True
+        self,
+        y: ArrayLike,
+        theta: Theta,
+        noise_variance: ArrayLike = 0.0,
+        *,
+        gradient: Wanted = True,
     ) -> _results.Marginal:
         """log N(y | 0, C), constants included, and its gradient. Columns of y are independent."""
         wanted = names_wanted(gradient, self._inputs["y"])
@@ -114,6 +119,7 @@ class _Covariance:
         z: ArrayLike,
         theta: Theta,
         noise_variance: ArrayLike = 0.0,
+        *,
         gradient: Wanted = True,
     ) -> _results.GPPullback:
         """The gradient of the sum of f_adjoint * f."""
@@ -137,6 +143,7 @@ class _Covariance:
         factor_adjoint: ArrayLike,
         theta: Theta,
         noise_variance: ArrayLike = 0.0,
+        *,
         gradient: Wanted = True,
     ) -> _results.GPPullback:
         """The gradient of the sum of factor_adjoint * L."""

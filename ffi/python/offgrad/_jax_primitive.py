@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -21,6 +22,10 @@ from ._terms import Call
 _TARGET = "offgrad_evaluate"
 jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(False), platform="cpu")
 jax.ffi.register_ffi_target(_TARGET, _native.xla_handler(True), platform="CUDA")
+
+# JAX's cache of abstract evaluations would hold each plan. Without this private hook, it does so
+# until jax.clear_caches().
+getattr(sys.modules.get("jax._src.util"), "weakref_cache_key_types", set[type]()).add(Call)
 
 _keys: weakref.WeakKeyDictionary[Call, int] = weakref.WeakKeyDictionary()
 # JAX drops a program without waiting for its last run, so a plan outlasts its call for a while.
@@ -70,8 +75,9 @@ def _on_gpu(*inputs: Any, call: Call) -> Any:
     # A model's fatal error reaches only the status. The same call from the host raises it.
     is_fatal = jax.lax.cond(
         (status >= FIRST_FATAL).any(),
-        lambda: _through_numpy(*inputs, call=call)[0].any(),
-        lambda: False,
+        lambda flag: flag & _through_numpy(*inputs, call=call)[0].any(),
+        lambda flag: flag,
+        (status >= FIRST_FATAL).any(),
     )
     return [status, *[jnp.where(is_fatal, np.nan, each) for each in outputs]]
 
@@ -101,6 +107,15 @@ def _eagerly(*inputs: Any, call: Call) -> Any:
     return jax.device_put(call.run(inputs), device)
 
 
+def _abstractly(*inputs: Any, call: Call) -> list[Any]:
+    """Under shard_map, the results vary over the same axes as the inputs."""
+    axes, mesh = inputs[0].mat, inputs[0].sharding.mesh
+    return [
+        each.update(manual_axis_type=axes, sharding=each.sharding.update(mesh=mesh))
+        for each in _result_types(call)
+    ]
+
+
 def _refuse_derivative(*_: Any, **__: Any) -> Any:
     raise Error("offgrad has no second derivatives; for a Hessian, difference its gradients")
 
@@ -108,7 +123,7 @@ def _refuse_derivative(*_: Any, **__: Any) -> Any:
 _primitive = Primitive("offgrad")
 _primitive.multiple_results = True
 _primitive.def_impl(_eagerly)
-_primitive.def_abstract_eval(lambda *_, call: _result_types(call))
+_primitive.def_abstract_eval(_abstractly)
 mlir.register_lowering(_primitive, _lowering(_through_handler), platform="cpu")
 mlir.register_lowering(_primitive, _lowering(_on_gpu), platform="cuda")
 batching.primitive_batchers[_primitive] = _batch

@@ -48,9 +48,17 @@ def _positive(value: float, name: str) -> float:
     return float(number)
 
 
+def _is_singular(mass: Reals | None) -> bool:
+    """False for a matrix that the plan will refuse."""
+    if mass is None or mass.ndim > 2 or not np.isfinite(mass).all():
+        return False
+    return not mass.all() if mass.ndim < 2 else np.linalg.matrix_rank(mass) < len(mass)
+
+
 class ODE:
     """The system mass * y' = f(t, y, ...), where f is the last function of `source`, or `rhs`.
 
+    `method` is "rk45" or "stiff"; by default the first, unless the mass matrix is singular.
     `observation_model`, `dose_model` and `initial_state` name further functions of the source.
     `outputs` lists the states that a record shows, counted from 1 as in the Stan source.
     """
@@ -58,7 +66,7 @@ class ODE:
     def __init__(
         self,
         source: Text,
-        method: str = "rk45",
+        method: str | None = None,
         rtol: float = 1e-6,
         atol: float = 1e-6,
         mass: ArrayLike | None = None,
@@ -73,6 +81,9 @@ class ODE:
         include_paths: Iterable[Text] = (),
         context: Context | None = None,
     ) -> None:
+        mass = None if mass is None else reals(mass, "mass")
+        if method is None:
+            method = "stiff" if _is_singular(mass) else "rk45"
         if str(method) not in _METHODS:
             raise Error(f"method is {method!r:.60}, but must be 'rk45' or 'stiff'")
         if str(precision) not in _PRECISIONS:
@@ -103,7 +114,7 @@ class ODE:
             self._observation = first._replace(name="observations")
         self._mass = self._outputs = None
         if mass is not None:
-            self._mass = Data(context, np.require(reals(mass, "mass").T, requirements="C"))
+            self._mass = Data(context, np.require(mass.T, requirements="C"))
         if outputs is not None:
             self._outputs = Data(context, vector_of_integers(outputs, "outputs"))
         self._ensembles: Recent[Ensemble] = Recent()
@@ -138,6 +149,7 @@ class ODE:
         t0: ArrayLike,
         ts: ArrayLike,
         theta: Theta = None,
+        *,
         sensitivities: Wanted = False,
         statistics: bool = False,
     ) -> _results.Solution:
@@ -145,7 +157,7 @@ class ODE:
         t0, ts = reals(t0, "t0"), reals(ts, "ts")
         key = (t0.shape, ts.shape, t0.tobytes(), ts.tobytes())
         ensemble = self._ensembles.get(key) or self._ensembles.keep(key, self.bind(t0, ts))
-        return ensemble.solve(y0, theta, sensitivities, statistics)
+        return ensemble.solve(y0, theta, sensitivities=sensitivities, statistics=statistics)
 
 
 class _Layout(NamedTuple):
@@ -298,7 +310,7 @@ class Ensemble:
             raise Error("a log likelihood needs an observation_model, and bind(observations=...)")
         return self._all
 
-    def plan(self, y0: ArrayLike, theta: Theta = None, log_likelihood: bool = False) -> Plan:
+    def plan(self, y0: ArrayLike, theta: Theta = None, *, log_likelihood: bool = False) -> Plan:
         """The plan that serves inputs of these shapes, for trajectories or the log likelihood."""
         return self._read(self._all if log_likelihood else self._solving, y0, theta)[0].plan
 
@@ -324,6 +336,7 @@ class Ensemble:
         self,
         y0: ArrayLike,
         theta: Theta = None,
+        *,
         sensitivities: Wanted = False,
         statistics: bool = False,
     ) -> _results.Solution:
@@ -347,6 +360,7 @@ class Ensemble:
         y_adjoint: ArrayLike,
         y0: ArrayLike,
         theta: Theta = None,
+        *,
         gradient: Wanted = True,
         statistics: bool = False,
     ) -> _results.ODEPullback:
@@ -364,7 +378,12 @@ class Ensemble:
         return _results.ODEPullback(*verdicts, d_theta, d_y0)
 
     def log_likelihood(
-        self, y0: ArrayLike, theta: Theta = None, gradient: Wanted = True, statistics: bool = False
+        self,
+        y0: ArrayLike,
+        theta: Theta = None,
+        *,
+        gradient: Wanted = True,
+        statistics: bool = False,
     ) -> _results.ODELikelihood:
         """The sum of the observation model over the records, and its gradient."""
         layout, y0, values = self._read(self._fitting(), y0, theta)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from pytensor.compile import optdb
 from pytensor.gradient import grad_undefined
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
-from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.rewriting.basic import GraphRewriter, in2out, node_rewriter
 
 from ._errors import FORK, Error
 from ._terms import GLMProduct, Term
@@ -119,9 +119,19 @@ def _for_jax(op: Evaluate, **_: Any) -> Any:
     return evaluate
 
 
-if importlib.util.find_spec("numba"):
-    importlib.import_module("pytensor.link.numba.dispatch").numba_funcify.register(
-        Evaluate, _for_numba
-    )
-if importlib.util.find_spec("jax"):
-    importlib.import_module("pytensor.link.jax.dispatch").jax_funcify.register(Evaluate, _for_jax)
+class Teach(GraphRewriter):  # type: ignore[misc]
+    """Registers the Op with a back end when a graph is first compiled for it.
+
+    Importing those sooner would cost seconds, and that of JAX would set JAX's precision.
+    """
+
+    def __init__(self, back_end: str, form: Any) -> None:
+        self._back_end, self._form = back_end, form
+
+    def apply(self, graph: Any) -> None:
+        dispatch = importlib.import_module(f"pytensor.link.{self._back_end}.dispatch")
+        getattr(dispatch, f"{self._back_end}_funcify").register(Evaluate, self._form)
+
+
+for _back_end, _form in (("numba", _for_numba), ("jax", _for_jax)):
+    optdb.register(f"offgrad_for_{_back_end}", Teach(_back_end, _form), _back_end, position=0.05)

@@ -11,9 +11,13 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from ._errors import Error
-from ._functions import Functions
+from ._functions import Functions, constant
 from ._jax_primitive import bind
 from ._terms import GLMProduct, Term
+
+
+def _leaves(value: Any) -> list[Any]:
+    return jax.tree.leaves(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _convert(value: Any, name: str) -> jax.Array:
@@ -22,8 +26,10 @@ def _convert(value: Any, name: str) -> jax.Array:
             "JAX is in single precision, but offgrad needs double. Before making any array, call "
             'jax.config.update("jax_enable_x64", True) or numpyro.enable_x64()'
         )
+    if not any(isinstance(leaf, jax.Array) for leaf in _leaves(value)):
+        return jnp.asarray(constant(value, name))
     try:
-        array = jnp.asarray(value.to_numpy() if hasattr(value, "to_numpy") else value)
+        array = jnp.asarray(value)
         if jnp.iscomplexobj(array):
             raise TypeError(f"its type is {array.dtype}")
         return array.astype(jnp.float64)
@@ -38,7 +44,7 @@ def _run(term: Term, inputs: Sequence[Any], wanted: tuple[int, ...] = ()) -> lis
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _apply(term: Term, inputs: list[Any]) -> Any:
+def _differentiable(term: Term, inputs: list[Any]) -> Any:
     return _run(term, inputs)[0]
 
 
@@ -57,7 +63,7 @@ def _backward(term: Term, kept: Any, adjoint: Any) -> Any:
     if isinstance(adjoint, SymbolicZero) or not wanted:
         gradient = []
     elif isinstance(term, GLMProduct):
-        gradient = [_apply(term.transposed(), [adjoint])]
+        gradient = [_differentiable(term.transposed(), [adjoint])]
     elif term.result:
         gradient = _run(term, [*arrays, adjoint], wanted)
     else:
@@ -66,7 +72,19 @@ def _backward(term: Term, kept: Any, adjoint: Any) -> Any:
     return ([by_input.get(i) for i in range(len(term.inputs))],)
 
 
-_apply.defvjp(_forward, _backward, symbolic_zeros=True)
+_differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
+
+
+def _apply(term: Term, inputs: list[Any]) -> Any:
+    """Under shard_map, an input that the shards share needs the sum of their derivatives."""
+    own = [jax.typeof(each).mat.varying for each in inputs]
+    missing = [tuple(frozenset().union(*own) - axes) for axes in own]
+    alike = [
+        jax.lax.pcast(each, axes, to="varying") if axes else each
+        for each, axes in zip(inputs, missing)
+    ]
+    return _differentiable(term, alike)
+
 
 _functions = Functions(_convert, _apply)
 gp_marginal = _functions.gp_marginal

@@ -7,9 +7,8 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from ._arrays import reals
 from ._errors import Error
-from ._functions import Functions
+from ._functions import Functions, constant
 from ._ops import Evaluate
 from ._terms import Term
 
@@ -22,7 +21,7 @@ def _is_symbolic(value: Any) -> bool:
 
 def _convert(value: Any, name: str) -> Any:
     if not _is_symbolic(value):
-        return pt.constant(reals(value, name).copy())
+        return pt.constant(constant(value, name))
     try:
         return pt.cast(pt.as_tensor_variable(value), "float64")
     except (TypeError, ValueError, NotImplementedError) as error:

@@ -116,7 +116,7 @@ def test_a_member_that_blows_up_fails_alone():
 
 def test_an_algebraic_equation():
     source = "vector f(real t, vector y) { return [-y[2], y[2] - 2 * y[1]]'; }"
-    s = offgrad.ODE(source, "stiff", mass=[1, 0], **TIGHT).solve([1, 0], 0, TS)
+    s = offgrad.ODE(source, mass=[1, 0], **TIGHT).solve([1, 0], 0, TS)
     close(s.y[0], np.outer(np.exp(-2 * TS), [1, 2]))
 
 
