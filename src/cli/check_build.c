@@ -1,8 +1,7 @@
-/* Finds CmdStan, and runs `offgrad stan` and its make. */
+/* Runs `offgrad stan`, and then CmdStan's make. */
 #include "cli/check_build.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,43 +15,6 @@ static const char in_conda_environment[] =
     "export CONDA_PREFIX=\"$0\" PATH=\"$0/bin:$PATH\"\n"
     "for script in \"$0\"/etc/conda/activate.d/*.sh; do . \"$script\" >/dev/null; done\n"
     "exec \"$@\"";
-
-static bool is_cmdstan(const char *directory, const char *rest, char home[PATH_MAX]) {
-  char path[WORD_BYTES];
-  if (!directory || !*directory) return false;
-  snprintf(path, sizeof path, "%s/%s/makefile", directory, rest);
-  if (access(path, R_OK) != 0) return false;
-  snprintf(path, sizeof path, "%s/%s", directory, rest);
-  return realpath(path, home) != NULL;
-}
-
-/* The newest of those that cmdstanpy and cmdstanr install. */
-static bool is_in_home(char home[PATH_MAX]) {
-  glob_t matches;
-  if (glob("~/.cmdstan/cmdstan-*/", GLOB_TILDE, NULL, &matches) != 0) return false;
-  const char *newest = matches.gl_pathv[0];
-  for (size_t i = 1; i < matches.gl_pathc; i++)
-    if (strverscmp(matches.gl_pathv[i], newest) > 0) newest = matches.gl_pathv[i];
-  bool found = is_cmdstan(newest, "", home);
-  globfree(&matches);
-  return found;
-}
-
-/* In the order in which `offgrad stan` looks for stanc. */
-static ofg_status find_cmdstan(char home[PATH_MAX]) {
-  const char *chosen = getenv("CMDSTAN");
-  if (is_cmdstan(chosen, "", home)) return OFG_OK;
-  if (chosen && *chosen)
-    return fail(OFG_ERROR_ARGUMENT, "CMDSTAN is %s, which has no makefile", chosen);
-  if (is_in_home(home) || is_cmdstan(getenv("CONDA_PREFIX"), "bin/cmdstan", home) ||
-      is_cmdstan(getenv("XDG_CACHE_HOME"), "offgrad/conda/bin/cmdstan", home) ||
-      is_cmdstan(getenv("XDG_CACHE_HOME"), "offgrad/cmdstan", home) ||
-      is_cmdstan(getenv("HOME"), ".cache/offgrad/conda/bin/cmdstan", home) ||
-      is_cmdstan(getenv("HOME"), ".cache/offgrad/cmdstan", home))
-    return OFG_OK;
-  return fail(OFG_ERROR_ARGUMENT, "there is no CmdStan to build the model. Set CMDSTAN to its "
-                                  "directory, or give the model's executable");
-}
 
 /* make and its shell take few characters in a path, so they see only links with plain names. */
 static ofg_status link_to(const runner *run, const char *target, const char *name) {
@@ -73,13 +35,10 @@ static ofg_status add_include_path(const runner *run, const char *directory, tex
 static ofg_status write_include_option(const runner *run, const check_options *options,
                                        text *option) {
   char directory[WORD_BYTES];
-  const char *slash = strrchr(options->model, '/');
-  snprintf(directory, sizeof directory, "%.*s.", slash ? (int)(slash + 1 - options->model) : 0,
-           options->model);
-  TRY(add_include_path(run, directory, option));
+  TRY(add_include_path(run, directory_of(options->model, directory), option));
   for (const char *const *at = options->include_paths; *at; at++)
     TRY(add_include_path(run, *at, option));
-  snprintf(directory, sizeof directory, "%s/include/offgrad/stan", run->prefix);
+  snprintf(directory, sizeof directory, "%s" STAN_DIRECTORY, run->prefix);
   return add_include_path(run, directory, option);
 }
 
@@ -115,7 +74,10 @@ static ofg_status make(runner *run, const char *home, const char *stanc_flags,
 
 ofg_status check_build(runner *run, const check_options *options, char executable[WORD_BYTES]) {
   char home[PATH_MAX];
-  TRY(find_cmdstan(home));
+  TRY(find_cmdstan("makefile", R_OK, home));
+  if (!*home)
+    return fail(OFG_ERROR_ARGUMENT, "there is no CmdStan to build the model. Set CMDSTAN to its "
+                                    "directory, or give the model's executable");
   const char *scratch = run->scratch;
   if (scratch[strcspn(scratch, " \t\n\"#$%&'()*,:;<=>?[\\]`|")])
     return fail(OFG_ERROR_ARGUMENT, "make cannot work in %s; set TMPDIR to a plainer path",

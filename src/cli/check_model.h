@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "cli/check.h"
-#include "cli/check_process.h"
+#include "cli/process.h"
 
 typedef struct built_model {
   runner *run;

@@ -10,21 +10,14 @@
 #include <unistd.h>
 
 #include "cli/header.h"
+#include "cli/places.h"
 #include "cli/suggest.h"
 #include "core/error.h"
 #include "core/memory.h"
 
-/* Under the prefix: the glue, and the Stan files that a model may include. */
-#define STAN_DIRECTORY "/include/offgrad/stan"
-
-/* The directory above the one that holds this program. */
 static ofg_status find_prefix(char prefix[PATH_MAX]) {
-  if (!realpath("/proc/self/exe", prefix))
-    return fail(OFG_ERROR_ARGUMENT, "cannot tell where offgrad is installed: %s", strerror(errno));
-  for (int level = 0; level < 2; level++) {
-    char *slash = strrchr(prefix, '/');
-    if (slash) *slash = '\0';
-  }
+  char command[PATH_MAX];
+  TRY(find_installation(command, prefix));
   char glue[PATH_MAX + 64];
   snprintf(glue, sizeof glue, "%s" STAN_DIRECTORY "/glue.hpp", prefix);
   if (access(glue, R_OK) != 0)
@@ -94,11 +87,8 @@ static void append_directory(const char *directory, const model *bound, text *li
 
 /* stanc searches only the directories that it is given, and not even the model's own. */
 static ofg_status list_include_paths(const stan_options *options, const model *bound, text *list) {
-  char beside[PATH_MAX];
-  const char *slash = strrchr(options->model, '/');
-  snprintf(beside, sizeof beside, "%.*s.", slash ? (int)(slash + 1 - options->model) : 0,
-           options->model);
-  append_directory(beside, bound, list);
+  char beside[WORD_BYTES];
+  append_directory(directory_of(options->model, beside), bound, list);
   for (const char *const *at = options->include_paths; *at; at++)
     append_directory(*at, bound, list);
   return text_status(list);

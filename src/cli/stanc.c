@@ -1,51 +1,20 @@
 /* Finds and runs stanc. */
 #include "cli/stanc.h"
 
-#include <glob.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/check_process.h"
+#include "cli/process.h"
 #include "core/error.h"
 
 enum { MOST_OUTPUT_BYTES = 1 << 28 };
 
-/* Whether $variable, followed by `rest`, is a program. If so, `path` is set to it. */
-static bool found_under(const char *variable, const char *rest, text *path) {
-  const char *directory = getenv(variable);
-  if (!directory || !*directory) return false;
-  text_printf(path, "%s/%s", directory, rest);
-  if (access(text_string(path), X_OK) == 0) return true;
-  text_free(path);
-  return false;
-}
-
-/* The newest of those that cmdstanpy and cmdstanr install. */
-static bool found_in_home(text *path) {
-  glob_t matches;
-  if (glob("~/.cmdstan/cmdstan-*/bin/stanc", GLOB_TILDE, NULL, &matches) != 0) return false;
-  const char *newest = matches.gl_pathv[0];
-  for (size_t i = 1; i < matches.gl_pathc; i++)
-    if (strverscmp(matches.gl_pathv[i], newest) > 0) newest = matches.gl_pathv[i];
-  text_printf(path, "%s", newest);
-  globfree(&matches);
-  return true;
-}
-
-/* The order is that of scripts/cmdstan.py, and then PATH. */
+/* CmdStan's, or else the one on PATH. */
 static ofg_status locate(text *path) {
-  if (found_under("CMDSTAN", "bin/stanc", path)) return text_status(path);
-  const char *chosen = getenv("CMDSTAN");
-  if (chosen && *chosen)
-    return fail(OFG_ERROR_ARGUMENT, "CMDSTAN is %s, which has no bin/stanc", chosen);
-  bool found = found_in_home(path) || found_under("CONDA_PREFIX", "bin/cmdstan/bin/stanc", path) ||
-               found_under("XDG_CACHE_HOME", "offgrad/conda/bin/cmdstan/bin/stanc", path) ||
-               found_under("XDG_CACHE_HOME", "offgrad/cmdstan/bin/stanc", path) ||
-               found_under("HOME", ".cache/offgrad/conda/bin/cmdstan/bin/stanc", path) ||
-               found_under("HOME", ".cache/offgrad/cmdstan/bin/stanc", path);
-  if (!found) text_printf(path, "stanc");
+  char home[PATH_MAX];
+  TRY(find_cmdstan("bin/stanc", X_OK, home));
+  text_printf(path, "%s%s", home, *home ? "/bin/stanc" : "stanc");
   return text_status(path);
 }
 

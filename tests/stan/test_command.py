@@ -353,5 +353,15 @@ def test_bad_option_is_named(stan, options, message):
     assert re.search(message, done.stderr)
 
 
+def test_newest_cmdstan_that_has_a_stanc_is_used(stan, tmp_path):
+    for version in ["2.9.0", "2.38.0", "2.40.0"]:
+        (tmp_path / f".cmdstan/cmdstan-{version}/bin").mkdir(parents=True)
+    for version in ["2.9.0", "2.38.0"]:
+        stanc = tmp_path / f".cmdstan/cmdstan-{version}/bin/stanc"
+        stanc.write_text(f"#!/bin/sh\necho this is {version}\nexit 1\n")
+        stanc.chmod(0o755)
+    assert "this is 2.38.0" in stan(WHOLE, CMDSTAN="", HOME=str(tmp_path)).stderr
+
+
 def test_missing_model_is_named(offgrad):
     assert "cannot read absent.stan" in offgrad("stan", "absent.stan").stderr

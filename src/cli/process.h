@@ -1,13 +1,9 @@
-/* The programs that `offgrad check` runs, and the temporary directory in which they work. */
-#ifndef OFG_CLI_CHECK_PROCESS_H
-#define OFG_CLI_CHECK_PROCESS_H
+/* The programs that the commands run, and the temporary directory in which they work. */
+#ifndef OFG_CLI_PROCESS_H
+#define OFG_CLI_PROCESS_H
 
-#include <limits.h>
-
+#include "cli/places.h"
 #include "core/text.h"
-
-/* Room for an option's name, a path, and a file's name under that. */
-enum { WORD_BYTES = PATH_MAX + 256 };
 
 typedef struct runner {
   char command[PATH_MAX]; /* this program */

@@ -1,5 +1,5 @@
-/* Runs programs for `offgrad check`, without a shell, and keeps what they print. */
-#include "cli/check_process.h"
+/* Runs programs without a shell, and keeps what they print. */
+#include "cli/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -22,13 +22,7 @@ static void note_signal(int number) { ending_signal = number; }
 
 ofg_status runner_open(runner *run) {
   *run = (runner){0};
-  if (!realpath("/proc/self/exe", run->command))
-    return fail(OFG_ERROR_ARGUMENT, "cannot tell where offgrad is installed: %s", strerror(errno));
-  memcpy(run->prefix, run->command, sizeof run->prefix);
-  for (int level = 0; level < 2; level++) {
-    char *slash = strrchr(run->prefix, '/');
-    if (slash) *slash = '\0';
-  }
+  TRY(find_installation(run->command, run->prefix));
   struct sigaction action = {.sa_handler = note_signal};
   sigaction(SIGINT, &action, NULL);
   sigaction(SIGTERM, &action, NULL);
