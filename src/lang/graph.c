@@ -135,6 +135,21 @@ bool lang_is_zero(const lang_graph *graph, lang_node node) {
   return graph_is_constant(graph, node) && graph_number(graph, node) == 0;
 }
 
+ofg_status lang_set_mark(const lang_graph *graph, lang_mark *mark) {
+  *mark = (lang_mark){graph->node_count, graph->array_count, graph->loop_count};
+  return graph_status(graph);
+}
+
+/* Derivatives only append to a graph, so it is enough to shorten its lists. */
+void lang_roll_back(lang_graph *graph, lang_mark mark) {
+  graph->node_count = mark.nodes;
+  graph->array_count = mark.arrays;
+  graph->loop_count = mark.loops;
+  graph->status = OFG_OK;
+  /* A table that seems half full is built again before its next use. */
+  while (graph->table_size > 2 * (size_t)graph->node_count) graph->table_size /= 2;
+}
+
 ofg_status lang_graph_create(lang_graph **graph) {
   lang_graph *made = *graph = memory_new(1, sizeof *made);
   if (!made) return OFG_ERROR_MEMORY;

@@ -89,6 +89,20 @@ typedef int32_t lang_node;
 ofg_status lang_graph_create(lang_graph **graph);
 void lang_graph_free(lang_graph *graph);
 
+/* How far a graph has come. */
+typedef struct lang_mark {
+  int nodes;
+  int arrays;
+  int loops;
+} lang_mark;
+
+/* It fails if the graph has. */
+ofg_status lang_set_mark(const lang_graph *graph, lang_mark *mark);
+
+/* Drops what was added since the mark, and any failure. Only derivatives and emission may have come
+ * in between. */
+void lang_roll_back(lang_graph *graph, lang_mark mark);
+
 /* An array that emitted code reads: element i is `expression[offset + i]`. */
 typedef struct lang_array {
   const char *expression; /* C, written by the caller and never taken from a model; copied */

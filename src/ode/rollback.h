@@ -8,12 +8,8 @@
 enum { ODE_GRAPHS = 4 };
 
 typedef struct ode_mark {
-  struct {
-    lang_graph *graph;
-    int nodes;
-    int arrays;
-    int loops;
-  } each[ODE_GRAPHS];
+  lang_graph *graphs[ODE_GRAPHS]; /* NULL for a function that the plan lacks */
+  lang_mark marks[ODE_GRAPHS];
 } ode_mark;
 
 /* Notes how far the graphs have come. It fails if one of them has. */
