@@ -149,7 +149,18 @@ static ofg_status write_header(const stan_options *options, const char *prefix,
   return status;
 }
 
+/* offgrad reads only the functions block, and a syntax error may hide even that. */
+static ofg_status check_syntax(const stan_options *options, const model *bound) {
+  text include_list = {0};
+  ofg_status status = list_include_paths(options, bound, &include_list);
+  if (status == OFG_OK)
+    status = stanc_check_syntax(options->stanc, options->model, text_string(&include_list));
+  text_free(&include_list);
+  return explain_refusal(status, bound);
+}
+
 static ofg_status print_suggestions(const stan_options *options, const model *bound) {
+  TRY(check_syntax(options, bound));
   text suggestions = {0};
   ofg_status status = suggest_declarations(bound->program, &suggestions);
   if (status == OFG_OK) {

@@ -10,6 +10,8 @@
 
 enum { MOST_OUTPUT_BYTES = 1 << 28 };
 
+static const char *const levels[STANC_LEVELS] = {"--O0", "--O1"};
+
 /* CmdStan's, or else the one on PATH. */
 static ofg_status locate(text *path) {
   char home[PATH_MAX];
@@ -18,43 +20,79 @@ static ofg_status locate(text *path) {
   return text_status(path);
 }
 
-static ofg_status translate(runner *run, const char *stanc, const char *level, const char *model,
-                            const char *include_option, text *code) {
-  char output[WORD_BYTES];
-  runner_path(run, "", level, output);
-  const char *arguments[] = {
-      stanc, "--allow-undefined", "--name=model", level, include_option, "--o", output, model,
-      NULL};
-  ofg_status status = runner_run(run, arguments);
-  if (status != OFG_OK && strstr(ofg_last_error(), stanc))
-    return fail(status, "%s. Set CMDSTAN to CmdStan's directory, or pass --stanc",
-                ofg_last_error());
-  TRY(status);
-  if (!run->succeeded) {
-    fputs(text_string(&run->printed), stderr);
-    return fail(OFG_ERROR_MODEL, "stanc %s does not accept %s", level, model);
-  }
-  int error = text_append_file(code, output, MOST_OUTPUT_BYTES);
-  return error ? fail(OFG_ERROR_COMPILER, "%s wrote no C++: %s", stanc, strerror(error)) : OFG_OK;
+/* One model's runs of stanc. */
+typedef struct compiler {
+  runner run;
+  text program;
+  text include_option;
+  char model[WORD_BYTES]; /* which must not pass for an option */
+} compiler;
+
+/* Close it even after a failure. */
+static ofg_status compiler_open(compiler *stanc, const char *program, const char *model,
+                                const char *include_list) {
+  *stanc = (compiler){0};
+  TRY(runner_open(&stanc->run));
+  snprintf(stanc->model, sizeof stanc->model, "%s%s", *model == '-' ? "./" : "", model);
+  text_printf(&stanc->include_option, "--include-paths=%s", include_list);
+  TRY(text_status(&stanc->include_option));
+  if (!program) return locate(&stanc->program);
+  text_printf(&stanc->program, "%s", program);
+  return text_status(&stanc->program);
 }
 
-ofg_status stanc_translate(const char *stanc, const char *model_path, const char *include_list,
+static void compiler_close(compiler *stanc) {
+  runner_close(&stanc->run);
+  text_free(&stanc->program);
+  text_free(&stanc->include_option);
+}
+
+static ofg_status compiler_run(compiler *stanc, const char *level, char output[WORD_BYTES]) {
+  const char *program = text_string(&stanc->program);
+  const char *includes = text_string(&stanc->include_option);
+  runner_path(&stanc->run, "", level, output);
+  const char *arguments[] = {
+      program, "--allow-undefined", "--name=model", level, includes, "--o", output, stanc->model,
+      NULL};
+  ofg_status status = runner_run(&stanc->run, arguments);
+  if (status != OFG_OK && strstr(ofg_last_error(), program))
+    return fail(status, "%s. Set CMDSTAN to CmdStan's directory, or pass --stanc",
+                ofg_last_error());
+  return status;
+}
+
+static ofg_status report_refusal(const compiler *stanc, const char *level) {
+  fputs(text_string(&stanc->run.printed), stderr);
+  return fail(OFG_ERROR_MODEL, "stanc %s does not accept %s", level, stanc->model);
+}
+
+static ofg_status translate(compiler *stanc, const char *level, text *code) {
+  char output[WORD_BYTES];
+  TRY(compiler_run(stanc, level, output));
+  if (!stanc->run.succeeded) return report_refusal(stanc, level);
+  int error = text_append_file(code, output, MOST_OUTPUT_BYTES);
+  if (!error) return OFG_OK;
+  return fail(OFG_ERROR_COMPILER, "%s wrote no C++: %s", text_string(&stanc->program),
+              strerror(error));
+}
+
+ofg_status stanc_translate(const char *program, const char *model, const char *include_list,
                            text code[STANC_LEVELS]) {
-  static const char *const levels[STANC_LEVELS] = {"--O0", "--O1"};
-  char model[WORD_BYTES]; /* which must not pass for an option */
-  snprintf(model, sizeof model, "%s%s", *model_path == '-' ? "./" : "", model_path);
-  text located = {0};
-  text include_option = {0};
-  text_printf(&include_option, "--include-paths=%s", include_list);
-  runner run;
-  ofg_status status = runner_open(&run);
-  if (status == OFG_OK) status = text_status(&include_option);
-  if (status == OFG_OK && !stanc) status = locate(&located);
+  compiler stanc;
+  ofg_status status = compiler_open(&stanc, program, model, include_list);
   for (int i = 0; i < STANC_LEVELS && status == OFG_OK; i++)
-    status = translate(&run, stanc ? stanc : text_string(&located), levels[i], model,
-                       text_string(&include_option), &code[i]);
-  runner_close(&run);
-  text_free(&located);
-  text_free(&include_option);
+    status = translate(&stanc, levels[i], &code[i]);
+  compiler_close(&stanc);
+  return status;
+}
+
+ofg_status stanc_check_syntax(const char *program, const char *model, const char *include_list) {
+  compiler stanc;
+  char output[WORD_BYTES];
+  bool is_refused = compiler_open(&stanc, program, model, include_list) == OFG_OK &&
+                    compiler_run(&stanc, levels[0], output) == OFG_OK && !stanc.run.succeeded &&
+                    strstr(text_string(&stanc.run.printed), "Syntax error");
+  ofg_status status = is_refused ? report_refusal(&stanc, levels[0]) : OFG_OK;
+  compiler_close(&stanc);
   return status;
 }

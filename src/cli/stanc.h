@@ -7,10 +7,13 @@
 /* stanc writes other C++ for the same function with --O1 than without. */
 enum { STANC_LEVELS = 2 };
 
-/* Translates a model at each level. With a NULL `stanc`, looks for one where CmdStan is usually
- * kept. `include_list` has directories, apart by commas. stanc's own messages go to standard error.
- */
-ofg_status stanc_translate(const char *stanc, const char *model_path, const char *include_list,
+/* Translates a model at each level. With a NULL `program`, looks for stanc where CmdStan is usually
+ * kept. `include_list` has directories, apart by commas. stanc's messages go to standard error. */
+ofg_status stanc_translate(const char *program, const char *model, const char *include_list,
                            text code[STANC_LEVELS]);
+
+/* Fails only if stanc runs and cannot parse the model. One that is being ported may well call
+ * functions that it has yet to declare. */
+ofg_status stanc_check_syntax(const char *program, const char *model, const char *include_list);
 
 #endif

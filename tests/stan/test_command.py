@@ -99,6 +99,21 @@ def test_suggestions_can_be_pasted(stan, tmp_path):
     assert (tmp_path / "m_offgrad.hpp").exists()
 
 
+def test_syntax_error_is_reported_in_place_of_suggestions(offgrad, tmp_path):
+    (tmp_path / "m.stan").write_text("parameters{real a} model{}")
+    done = offgrad("stan", "m.stan")
+    assert done.returncode == 1
+    assert "Syntax error" in done.stderr
+    assert "declares none" not in done.stderr
+
+
+def test_suggestions_need_neither_stanc_nor_declared_calls(offgrad, stan, tmp_path):
+    assert SOLVE in stan(RHS, "--stanc", "no-such-stanc").stdout
+    calls = "transformed data { int plan = f_ode_setup(0, {1.0}, 2); }"
+    (tmp_path / "m.stan").write_text(f"functions {{ {RHS} }} {calls}")
+    assert SOLVE in offgrad("stan", "m.stan").stdout
+
+
 def test_suggestions_cover_the_dose_model_and_every_option(stan, tmp_path):
     functions = RHS + DOSE + OBSERVED
     suggested = stan(functions).stdout
