@@ -16,7 +16,7 @@ end
 
 "A view of `array` as items of `size` elements. The caller keeps the array alive."
 function items(array::Array{T}, size::Int = Base.size(array, 1))::CArray where {T<:Union{Float64,Int32}}
-    count = size == 0 ? 0 : length(array) ÷ size
+    count = size == 0 ? prod(Base.size(array)[2:end]) : length(array) ÷ size
     CArray(pointer(array), T === Int32 ? INT32 : FLOAT64, 0, size, count, 1, size)
 end
 items(::Nothing, size::Int = 0)::CArray = CArray()

@@ -1,5 +1,5 @@
 """
-    GP(x; kernel = "exp_quad", backend = nothing)
+    GP(x; kernel = "matern52", backend = nothing)
 
 A Gaussian process on the points `x`: a vector, or a matrix with a point in each column. `kernel` is
 a built-in's name, or Stan source whose last function is `real k(vector a, vector b, vector theta)`.
@@ -15,7 +15,7 @@ end
 points(x::AbstractVector)::Matrix{Float64} = reshape(doubles(x), 1, :)
 points(x::AbstractMatrix)::Matrix{Float64} = doubles(x)
 
-function GP(x::AbstractVecOrMat; kernel::AbstractString = "exp_quad",
+function GP(x::AbstractVecOrMat; kernel::AbstractString = "matern52",
     backend::Union{AbstractString,Nothing} = nothing)
     context, x = new_context(backend), points(x)
     GP(context, put(context, x, size(x, 1)), c_text(kernel), Dict(), ReentrantLock())

@@ -45,9 +45,16 @@ mutable struct Handle
     pointer::Ptr{Cvoid}
 end
 
-Base.unsafe_convert(::Type{Ptr{Cvoid}}, handle::Handle) = handle.pointer
-address(handle::Handle)::Ptr{Cvoid} = handle.pointer
+# A second Handle would not keep the pointer alive. What it points to never changes, so copies share it.
+Base.deepcopy_internal(handle::Handle, ::IdDict) = handle
+
+function address(handle::Handle)::Ptr{Cvoid}
+    handle.pointer == C_NULL &&  # as `serialize` writes every pointer
+        wrong_argument("a GP or an ODE does not survive serialization; construct it in the process that uses it")
+    handle.pointer
+end
 address(::Nothing)::Ptr{Cvoid} = C_NULL
+Base.unsafe_convert(::Type{Ptr{Cvoid}}, handle::Handle) = address(handle)
 
 "Owns what `create` writes to its argument, and gives it to the C function `destroy` at the end."
 function owned(create::Function, destroy::Symbol)::Handle

@@ -55,7 +55,7 @@ const Start = Union{Real,AbstractVector}
 function prepare(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
     theta::AbstractVecOrMat)::Tuple
     counts = (y0 = size(y0, 2), t0 = length(t0), ts = size(ts, 2), theta = size(theta, 2))
-    members = maximum(counts)
+    members = 0 in counts ? 0 : maximum(counts)
     all(in((1, members)), counts) || wrong_shape("the numbers of members disagree: $counts")
     plan = plan_for(ode, size(y0, 1), size(theta, 1), members, doubles(t0), doubles(ts))
     plan, doubles(y0), doubles(theta), (size(y0, 1), size(ts, 1), members)

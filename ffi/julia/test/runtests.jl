@@ -1,6 +1,6 @@
 # Expected values come from closed forms, and from dense formulas on Julia's own linear algebra.
 
-using LinearAlgebra, Offgrad, Test
+using LinearAlgebra, Offgrad, Serialization, Test
 
 const DECAY = "vector f(real t, vector y, vector theta) { return [theta[2] - theta[1] * y[1], -y[2]]'; }"
 
@@ -24,7 +24,7 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
     end
 
     @testset "columns, views, other types and a noise for each point" begin
-        gp = GP(permutedims(x)')
+        gp = GP(permutedims(x)'; kernel = "exp_quad")
         r = marginal(gp, [y y], view([1.3, 7, 0.9], 1:2:3), fill(1 // 5, 5))
         @test r.value ≈ -(y' * (C \ y) + logdet(2π * C))
         @test r.d_noise_variance ≈ 2diag(adjoint)
@@ -32,10 +32,16 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         @test marginal(GP(1:1), [2], [1, 1], 3).value ≈ -(1 + log(8π)) / 2
     end
 
+    @testset "the default kernel is Matérn 5/2" begin
+        r = sqrt.(5squared_distances(x, x)) / theta[2]
+        matern = theta[1]^2 * (1 .+ r + r .^ 2 / 3) .* exp.(-r) + noise * I
+        @test marginal(GP(x), y, theta, noise).d_y ≈ -(matern \ y)
+    end
+
     @testset "prediction" begin
         x_new = [0.2 1.3 2.0; 0.5 0.5 1.0]
         cross = covariance(x_new, x, theta)
-        r = predict(GP(x), x_new, y, theta, noise)
+        r = predict(GP(x; kernel = "exp_quad"), x_new, y, theta, noise)
         @test r.mean ≈ cross * (C \ y)
         @test r.variance ≈ theta[1]^2 .- diag(cross * (C \ cross'))
     end
@@ -77,6 +83,38 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         @test s.y[1, :, 1] ≈ exp.(-ts / 2) rtol = 1e-5
         @test all(isnan, s.y[:, :, 2])
         @test_throws Offgrad.Rejected pullback(ode, y0, 0, ts, bad, ones(2, 4, 2))
+    end
+
+    @testset "no times, no members and no parameters" begin
+        ode = ODE(DECAY)
+        for (times, theta) in ((Float64[], rates), (zeros(0, 3), rates), (ts, zeros(2, 0)))
+            shape = (size(times, 1), size(theta, 2))
+            s = solve(ode, y0, 0, times, theta; sensitivities = true)
+            @test size(s.y) == (2, shape...)
+            @test size(s.dy_dtheta) == (2, 2, shape...)
+            @test s.ok == trues(shape[2])
+            @test pullback(ode, y0, 0, times, theta, s.y) == (d_theta = zero(theta), d_y0 = zero(y0))
+        end
+        @test size(solve(ode, zeros(2, 0), Float64[], zeros(4, 0), [1, 2]).y) == (2, 4, 0)
+        @test_throws "members disagree" solve(ode, zeros(2, 0), 0, ts, rates)
+        fixed = ODE("vector f(real t, vector y, vector theta) { return -y; }")
+        @test solve(fixed, [1], 0, ts, Float64[]; sensitivities = true).y[:] ≈ exp.(-ts) rtol = 1e-5
+        @test pullback(fixed, [1], 0, ts, Float64[], ones(1, 4)).d_y0 ≈ [sum(exp, -ts)] rtol = 1e-5
+    end
+
+    models = (() -> GP(x)) => (gp -> marginal(gp, y, theta, noise)),
+        (() -> ODE(DECAY; mass = [1, 2])) => (ode -> solve(ode, y0, 0, ts, rates))
+
+    @testset "copies, before and after a first use" for (make, use) in models, is_used in (false, true)
+        original() = (model = make(); is_used && use(model); model)
+        copied = deepcopy(original())
+        GC.gc()
+        @test use(copied) == use(make())
+        model = original()
+        @test deepcopy(model).context === model.context
+        stream = IOBuffer()
+        serialize(stream, model)
+        @test_throws "does not survive serialization" use(deserialize(seekstart(stream)))
     end
 
     @testset "errors" begin
