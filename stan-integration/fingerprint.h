@@ -41,11 +41,17 @@ static inline ofg_stan_token ofg_stan_next(ofg_stan_token token) {
   return token;
 }
 
-/* Whether the token is `prefix` followed by `word`. */
-static inline bool ofg_stan_spells(ofg_stan_token token, const char *prefix, const char *word) {
-  size_t split = strlen(prefix);
-  return token.length == split + strlen(word) && memcmp(token.start, prefix, split) == 0 &&
-         memcmp(token.start + split, word, token.length - split) == 0;
+static inline bool ofg_stan_spells(ofg_stan_token token, const char *word) {
+  return token.length == strlen(word) && memcmp(token.start, word, token.length) == 0;
+}
+
+/* stanc puts _stan_ before a name that C++ reserves. */
+static inline ofg_stan_token ofg_stan_unescaped(ofg_stan_token word) {
+  const char escape[] = "_stan_";
+  size_t skipped = strncmp(word.start, escape, strlen(escape)) == 0 ? strlen(escape) : 0;
+  word.start += skipped;
+  word.length -= skipped;
+  return word;
 }
 
 /* FNV-1a, with a zero byte after each token. */
@@ -55,32 +61,34 @@ static inline uint64_t ofg_stan_mix(uint64_t hash, ofg_stan_token token) {
   return hash * prime;
 }
 
-/* The sum of the hashes of all definitions of `name` in the model's namespace; 0 if there is none.
- * Layout, comments and statement numbers are left out, as edits elsewhere in a model move them. */
-static inline uint64_t ofg_stan_fingerprint(const char *code, const char *name) {
+/* A function's fingerprint is the sum of the hashes of all its definitions in the model's
+ * namespace; 0 if there is none. Layout, comments and statement numbers are left out, as edits
+ * elsewhere in a model move them.
+ *
+ * This reads the code once. In each definition or declaration, `note_name` gets every name that
+ * comes before a parenthesis, outside the body. Then `finish` gets the hash to add once for each
+ * distinct name, which for a declaration is 0. */
+static inline void ofg_stan_hash_definitions(const char *code, void *state,
+                                             void (*note_name)(void *state, ofg_stan_token name),
+                                             void (*finish)(void *state, uint64_t hash)) {
   const uint64_t basis = 0xcbf29ce484222325U;
-  uint64_t sum = 0;
   uint64_t hash = basis;
   int depth = 0;
-  bool wanted = false;
   ofg_stan_token token = {code, 0};
   while ((token = ofg_stan_next(token)).length > 0) {
     char first = *token.start;
     hash = ofg_stan_mix(hash, token);
     depth += (first == '{') - (first == '}');
-    if (ofg_stan_spells(token, "", "current_statement__") && *ofg_stan_next(token).start == '=')
+    if (ofg_stan_spells(token, "current_statement__") && *ofg_stan_next(token).start == '=')
       token = ofg_stan_next(ofg_stan_next(token));
     if (depth > 1) continue;
-    /* stanc puts _stan_ before a name that C++ reserves. */
-    if (ofg_stan_spells(token, "", name) || ofg_stan_spells(token, "_stan_", name))
-      wanted = wanted || *ofg_stan_next(token).start == '(';
-    if (first == '}' && wanted) sum += hash;
+    if (ofg_stan_in_word(first) && *ofg_stan_next(token).start == '(')
+      note_name(state, ofg_stan_unescaped(token));
     if (first == '}' || first == ';') {
+      finish(state, first == '}' ? hash : 0);
       hash = basis;
-      wanted = false;
     }
   }
-  return sum;
 }
 
 #endif

@@ -3,11 +3,30 @@
 #define OFFGRAD_STAN_REGISTRY_HPP
 
 #include <set>
+#include <string_view>
 
 #include "fingerprint.h"
 #include "setup.hpp"
 
 namespace offgrad {
+
+// Those of all functions in a model's C++, by name.
+inline std::map<std::string_view, uint64_t> fingerprints_of(const char *code) {
+  struct Tally {
+    std::map<std::string_view, uint64_t> sums;
+    std::set<std::string_view> named; // by the current definition
+  } tally;
+  auto note_name = [](void *state, ofg_stan_token name) {
+    static_cast<Tally *>(state)->named.emplace(name.start, name.length);
+  };
+  auto finish = [](void *state, uint64_t hash) {
+    Tally &all = *static_cast<Tally *>(state);
+    for (std::string_view name : all.named) all.sums[name] += hash;
+    all.named.clear();
+  };
+  ofg_stan_hash_definitions(code, &tally, note_name, finish);
+  return std::move(tally.sums);
+}
 
 class Registry {
 public:
@@ -63,8 +82,9 @@ private:
     const Binding &binding = *caller.binding;
     std::lock_guard<std::mutex> lock(mutex_);
     if (fresh_.count(&binding)) return;
+    auto compiled = fingerprints_of(binding.compiled_model);
     for (const Fingerprint &stored : binding.fingerprints) {
-      uint64_t now = ofg_stan_fingerprint(binding.compiled_model, stored.function);
+      uint64_t now = compiled[stored.function];
       if (std::count(stored.accepted.begin(), stored.accepted.end(), now) == 0)
         fatal(caller, "the header is stale: the function ", stored.function,
               " has changed since it was written; ", how_to_renew);

@@ -4,7 +4,7 @@
 
 #include "lang/lang.h"
 
-/* Sets sums[i], which starts as 0, to what ofg_stan_fingerprint gives for function i. */
-ofg_status fingerprints_take(const lang_program *program, const char *code, uint64_t *sums);
+/* Sets sums[i], which starts as 0, to the fingerprint of function i. */
+void fingerprints_take(const lang_program *program, const char *code, uint64_t *sums);
 
 #endif

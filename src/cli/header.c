@@ -115,8 +115,7 @@ static ofg_status write_bindings(const model *bound, const text code[STANC_LEVEL
   uint64_t *fingerprints = memory_new(STANC_LEVELS * count, sizeof *fingerprints);
   ofg_status status = fingerprints ? OFG_OK : OFG_ERROR_MEMORY;
   for (size_t level = 0; level < STANC_LEVELS && status == OFG_OK; level++)
-    status =
-        fingerprints_take(bound->program, text_string(&code[level]), &fingerprints[level * count]);
+    fingerprints_take(bound->program, text_string(&code[level]), &fingerprints[level * count]);
   for (int i = 0; i < bound->binding_count && status == OFG_OK; i++)
     status = write_binding(bound->program, &bound->bindings[i], fingerprints, out);
   memory_free(fingerprints);
