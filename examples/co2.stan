@@ -37,7 +37,8 @@ model {
 generated quantities {
   vector[N_new] forecast; // a possible future of the measurements, noise included
   {
-    vector[N_new] normals = to_vector(normal_rng(zeros_vector(N_new), 1));
+    vector[N_new] normals; // one by one, since Stan's normal_rng crashes on an empty vector
+    for (i in 1 : N_new) normals[i] = std_normal_rng();
     forecast = mean(concentration)
                + co2_gp_predict_draws(plan, y, x_new, normals, theta, square(sigma), square(sigma));
   }

@@ -36,7 +36,8 @@ model {
 generated quantities {
   vector[N_new] forecast; // a possible future of the measurements, noise included
   {
-    vector[N_new] normals = to_vector(normal_rng(zeros_vector(N_new), 1));
+    vector[N_new] normals; // one by one, since Stan's normal_rng crashes on an empty vector
+    for (i in 1 : N_new) normals[i] = std_normal_rng();
     // The last rows of the joint factor give the distribution of the new points, given the old.
     array[N + N_new] real times = append_array(x, x_new);
     matrix[N + N_new, N + N_new] K;

@@ -58,7 +58,7 @@ def main() -> None:
     options = parser.parse_args()
     prefix = cmdstan.default_prefix()
     fits = {
-        "co2": (options.months, problems.co2(options.months), problems.CO2_LABELS),
+        "co2": (options.months, problems.co2(options.months, 1), problems.CO2_LABELS),
         "theophylline": (
             12 * options.copies,
             population(options.copies),

@@ -45,6 +45,16 @@ def test_other_back_ends(name, mode):
     assert_close(compile_case(made, wanted, mode)(*made.inputs), wanted)
 
 
+@pytest.mark.parametrize("mode", ["JAX", "NUMBA"])
+def test_a_compiled_function_serves_a_new_process(mode):
+    gp, noise = offgrad.GP(X), pt.scalar()
+    compiled = pytensor.function([noise], host.gp_marginal(gp, Y, [1, 1], noise), mode=mode)
+    program = "import pickle, sys; print(pickle.load(sys.stdin.buffer)(0.1))"
+    command = [sys.executable, "-W", "error:Numba will", "-c", program]
+    printed = subprocess.check_output(command, input=pickle.dumps(compiled))
+    assert_close(float(printed), gp.marginal(Y, [1, 1], 0.1).value)
+
+
 def test_a_density_and_its_gradient_take_one_evaluation():
     context, theta = offgrad.Context(), pt.vector()
     value = host.gp_marginal(offgrad.GP(X, context=context), Y, theta, 0.1)

@@ -32,6 +32,9 @@ class Evaluate(Op):  # type: ignore[misc]
         names = ", ".join(self.term.inputs[i].name for i in self.wanted)
         return f"offgrad.{self.term.name}" + (f"{{d: {names}}}" if names else "")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.term, self.wanted, _taught)
+
     def make_node(self, *inputs: Any) -> Any:
         outputs = [inputs[i].type() for i in self.wanted]
         if self.has_result:
@@ -119,19 +122,35 @@ def _for_jax(op: Evaluate, **_: Any) -> Any:
     return evaluate
 
 
+_FORMS = {"numba": _for_numba, "jax": _for_jax}
+_taught: set[str] = set()
+
+
+def _teach(back_end: str) -> None:
+    dispatch = importlib.import_module(f"pytensor.link.{back_end}.dispatch")
+    getattr(dispatch, f"{back_end}_funcify").register(Evaluate, _FORMS[back_end])
+    _taught.add(back_end)
+
+
+def _restore(term: Term, wanted: tuple[int, ...], back_ends: set[str]) -> Evaluate:
+    """A spawned worker links its graph without rewriting it, so it learns from its parent."""
+    for back_end in back_ends - _taught:
+        _teach(back_end)
+    return Evaluate(term, wanted)
+
+
 class Teach(GraphRewriter):  # type: ignore[misc]
     """Registers the Op with a back end when a graph is first compiled for it.
 
     Importing those sooner would cost seconds, and that of JAX would set JAX's precision.
     """
 
-    def __init__(self, back_end: str, form: Any) -> None:
-        self._back_end, self._form = back_end, form
+    def __init__(self, back_end: str) -> None:
+        self._back_end = back_end
 
     def apply(self, graph: Any) -> None:
-        dispatch = importlib.import_module(f"pytensor.link.{self._back_end}.dispatch")
-        getattr(dispatch, f"{self._back_end}_funcify").register(Evaluate, self._form)
+        _teach(self._back_end)
 
 
-for _back_end, _form in (("numba", _for_numba), ("jax", _for_jax)):
-    optdb.register(f"offgrad_for_{_back_end}", Teach(_back_end, _form), _back_end, position=0.05)
+for _back_end in _FORMS:
+    optdb.register(f"offgrad_for_{_back_end}", Teach(_back_end), _back_end, position=0.05)
