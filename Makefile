@@ -18,8 +18,8 @@ HAS_CUDA := $(and $(CUDA_INCLUDE),$(CUDA_LIB))
 CUDA_CFLAGS := $(if $(filter-out /usr,$(CUDA_HOME)),-isystem $(CUDA_HOME)/include)
 NVRTC_LIBS := -L$(dir $(CUDA_LIB)) -Wl,-rpath,$(dir $(CUDA_LIB)) -lnvrtc
 
-BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags openblas))
-BLAS_LIBS ?= $(or $(shell pkg-config --silence-errors --libs openblas),-lopenblas)
+BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2> /dev/null))
+BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2> /dev/null),-lopenblas)
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     -Wno-missing-field-initializers $(WERROR)

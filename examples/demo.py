@@ -51,9 +51,7 @@ def build(name: str, prefix: Path) -> None:
 def build_all(models: Sequence[str], prefix: Path) -> None:
     home = cmdstan.locate()
     print(f"Compiling {', '.join(models)} with {home}. The first time takes a few minutes.\n")
-    # The first threaded model also builds parts of CmdStan, which two makes must not race for.
-    ready = (home / "src/cmdstan/main_threads.o").exists()
-    with ThreadPoolExecutor(len(models) if ready else 1) as pool:
+    with ThreadPoolExecutor(len(models)) as pool:
         list(pool.map(build, models, [prefix] * len(models)))
 
 

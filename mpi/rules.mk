@@ -2,7 +2,7 @@
 # includes this. MPI_LIBS= (empty) leaves them out.
 
 MPI_PACKAGE ?= $(firstword $(foreach name,mpi-c ompi-c mpich, \
-    $(shell pkg-config --exists $(name) && echo $(name))))
+    $(shell pkg-config --exists $(name) 2> /dev/null && echo $(name))))
 MPI_CFLAGS ?= $(if $(MPI_PACKAGE),$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(MPI_PACKAGE))))
 MPI_LIBS ?= $(if $(MPI_PACKAGE),$(shell pkg-config --libs $(MPI_PACKAGE)))
 MPI_SONAME := liboffgrad-mpi.so.0

@@ -212,13 +212,27 @@ def mpi_variables(folder: Path) -> list[str]:
     ]
 
 
+@contextmanager
+def alone_if_first(home: Path, options: Sequence[str]) -> Iterator[None]:
+    """The first build with these options runs alone, as it writes shared files in CmdStan."""
+    installation = f"{home} {(home / 'makefile').stat().st_ctime_ns} {home.stat().st_ino}"
+    key = hashlib.sha256("\0".join([installation, *options]).encode()).hexdigest()
+    done = cache_directory() / "first-builds" / key[:16]
+    if not done.exists():
+        with exclusively(done.parent / "any"):
+            if not done.exists():
+                yield
+                done.touch()
+                return
+    yield
+
+
 def make_threaded_main(home: Path) -> None:
-    """Build the part of CmdStan that threaded models share, which two makes must not race for."""
+    """Build the part of CmdStan that threaded models share, with CmdStan's own compiler."""
     main = "src/cmdstan/main_threads.o"
-    with exclusively(cache_directory() / "main_threads"):
-        if not (home / main).exists():
-            command = ["make", "-s", "-C", str(home), main, "STAN_THREADS=true"]
-            check_output(activated(home, command), f"building {main}")
+    if not (home / main).exists():
+        command = ["make", "-s", "-C", str(home), main, "STAN_THREADS=true"]
+        check_output(activated(home, command), f"building {main}")
 
 
 def draft_compiler() -> str | None:
@@ -280,7 +294,8 @@ def build(
         return executable
 
     # make cannot take a path with a space, and leaves files beside the model.
-    with tempfile.TemporaryDirectory() as scratch:
+    options = [*make_variables, *["draft"] * bool(draft)]
+    with alone_if_first(home, options), tempfile.TemporaryDirectory() as scratch:
         target = Path(scratch, re.sub(r"\W", "_", model.stem, flags=re.ASCII))
         shutil.copy(model, target.with_suffix(".stan"))
         Path(scratch, "include.d").symlink_to(model.resolve().parent)
