@@ -111,12 +111,10 @@ static ofg_status cuda_find_kernel(backend_device *gpu, backend_code *code, cons
 }
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
+#define HAS_NVTX
 #include <nvtx3/nvToolsExt.h>
 static void push_range(const char *name) { nvtxRangePushA(name); }
 static void pop_range(void) { nvtxRangePop(); }
-#else
-#define push_range NULL
-#define pop_range NULL
 #endif
 
 static const backend_table table = {
@@ -151,8 +149,10 @@ static const backend_table table = {
     .leave_stream = queue_leave_stream,
     .hold = queue_hold,
     .submit = queue_submit,
+#ifdef HAS_NVTX
     .push_range = push_range,
     .pop_range = pop_range,
+#endif
 };
 
 backend_entry ofg_backend_entry;
