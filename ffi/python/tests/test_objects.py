@@ -159,6 +159,7 @@ CTRL_C = """
 import os, signal, threading, time
 import offgrad
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 source = "vector f(real t, vector y, real w) { return [y[2], -w * y[1]]'; }"
 ode = offgrad.ODE(source, max_steps=2**31 - 1, context=offgrad.Context(backend="cpu"))
 ode.solve([1, 0], 0, [1], 1.0)
