@@ -17,6 +17,10 @@ Shape = tuple[int, ...]
 _DOUBLE = np.dtype(np.float64)
 
 
+def not_reals(name: str, cause: Exception) -> Error:
+    return Error(f"{name} must be a rectangular array of real numbers: {cause}")
+
+
 def reals(value: Any, name: str) -> Reals:
     """`value` as aligned, C-contiguous doubles. It is copied only if it is not that already."""
     kind = type(value)
@@ -39,7 +43,7 @@ def reals(value: Any, name: str) -> Reals:
                 f"{name} is symbolic, but needs numbers. Points, times and data are fixed when an "
                 "object is made; to differentiate, use offgrad.jax or offgrad.pymc"
             ) from None
-        raise Error(f"{name} must be a rectangular array of real numbers: {error}") from None
+        raise not_reals(name, error) from None
     if kind is not np.ndarray and isinstance(value, np.ma.MaskedArray):
         return np.require(np.where(np.ma.getmaskarray(value), np.nan, array), _DOUBLE, "C")
     return array

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
+from ._arrays import not_reals
 from ._errors import Error
 from ._functions import Functions, constant
 from ._jax_primitive import bind
@@ -34,7 +35,7 @@ def _convert(value: Any, name: str) -> jax.Array:
             raise TypeError(f"its type is {array.dtype}")
         return array.astype(jnp.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise Error(f"{name} must be a rectangular array of real numbers: {error}") from None
+        raise not_reals(name, error) from None
 
 
 def _run(term: Term, inputs: Sequence[Any], wanted: tuple[int, ...] = ()) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from ._errors import Error
+from ._arrays import not_reals
 from ._functions import Functions, constant
 from ._ops import Evaluate
 from ._terms import Term
@@ -25,7 +25,7 @@ def _convert(value: Any, name: str) -> Any:
     try:
         return pt.cast(pt.as_tensor_variable(value), "float64")
     except (TypeError, ValueError, NotImplementedError) as error:
-        raise Error(f"{name} must be a rectangular array of real numbers: {error}") from None
+        raise not_reals(name, error) from None
 
 
 def _apply(term: Term, inputs: list[Any]) -> Any:
