@@ -2,6 +2,7 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -127,7 +128,19 @@ static void too_few_addresses_for_openblas_are_an_error(UNUSED_STATE) {
   assert_ok(made.evaluate(&made));
 }
 
-int main(void) {
+/* OpenBLAS starts its threads before main, and each maps 128 MB when it first runs. That can fall
+ * between the measure and the cap of set_caps, so the program starts again without them. */
+static void restart_without_openblas_threads(char **arguments) {
+  const char *threads = getenv("OPENBLAS_NUM_THREADS");
+  if (threads && strcmp(threads, "1") == 0) return;
+  if (setenv("OPENBLAS_NUM_THREADS", "1", 1) == 0) execv("/proc/self/exe", arguments);
+  perror("could not start again");
+  exit(EXIT_FAILURE);
+}
+
+int main(int count, char **arguments) {
+  (void)count;
+  restart_without_openblas_threads(arguments);
   struct CMUnitTest tests[COUNT(excesses) + 2] = {TEST(too_few_addresses_for_openblas_are_an_error),
                                                   TEST(the_cache_holds_many_data_sets)};
   for (int i = 0; i < COUNT(excesses); i++)
