@@ -25,19 +25,19 @@ static ofg_status create_plan(ofg_context *context, const ode_system *system, be
                               ofg_ode_spec spec, ofg_data *table, ofg_plan **plan) {
   const ofg_argument arguments[] = {{.dims = {system->parameters}},
                                     {.data = table, .scope = OFG_PER_MEMBER}};
-  double tightening = size.tolerance > 0 ? size.tolerance / system->relative_tolerance : 1;
+  double tightening = size.tolerance > 0 ? size.tolerance / system->rtol : 1;
   spec.struct_size = sizeof spec;
   spec.source.text = system->source;
   spec.rhs = (ofg_function){"rhs", arguments, table ? 2 : 1};
   spec.states = system->states;
   spec.members = size.count;
-  spec.relative_tolerance = size.tolerance > 0 ? size.tolerance : system->relative_tolerance;
-  spec.absolute_tolerance = tightening * system->absolute_tolerance;
+  spec.rtol = size.tolerance > 0 ? size.tolerance : system->rtol;
+  spec.atol = tightening * system->atol;
   spec.method = system->method;
   spec.precision = system->precision;
-  ofg_status status = put(context, ofg_vector(system->times, system->time_count), &spec.times);
+  ofg_status status = put(context, ofg_vector(system->times, system->time_count), &spec.ts);
   if (status == OFG_OK) status = ofg_ode_create(context, &spec, plan);
-  ofg_data_release(spec.times);
+  ofg_data_release(spec.ts);
   return status;
 }
 

@@ -12,8 +12,8 @@ typedef struct ode_system {
   const double *y0;
   const double *times;
   int time_count;
-  double relative_tolerance;
-  double absolute_tolerance;
+  double rtol;
+  double atol;
   int64_t method;
   /* OFG_FLOAT64 or OFG_FLOAT32: the type of the solve, the parameters and the trajectories. */
   int32_t precision;

@@ -150,7 +150,7 @@ static void *create_any_chain(ofg_context *context, const char *source, int64_t 
 
 static void *create_chain(ofg_context *context, bench_size size, ofg_plan **plan,
                           ofg_status *status) {
-  return create_any_chain(context, CHAIN("1.0"), OFG_ODE_EXPLICIT, size, plan, status);
+  return create_any_chain(context, CHAIN("1.0"), OFG_ODE_RK45, size, plan, status);
 }
 
 static void *create_stiff_chain(ofg_context *context, bench_size size, ofg_plan **plan,

@@ -23,11 +23,11 @@ static ofg_status create_plan(ofg_context *context, ofg_ode_spec spec, double *y
   spec.rhs.name = "rhs";
   spec.states = size.count;
   spec.members = 1;
-  spec.relative_tolerance = spec.absolute_tolerance = size.tolerance > 0 ? size.tolerance : 1e-6;
+  spec.rtol = spec.atol = size.tolerance > 0 ? size.tolerance : 1e-6;
   ofg_status status = put(context, ofg_vector(y0, size.count), &problem->y0);
-  if (status == OFG_OK) status = put(context, times, &spec.times);
+  if (status == OFG_OK) status = put(context, times, &spec.ts);
   if (status == OFG_OK) status = ofg_ode_create(context, &spec, plan);
-  ofg_data_release(spec.times);
+  ofg_data_release(spec.ts);
   free(y0);
   return status;
 }

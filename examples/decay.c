@@ -32,7 +32,7 @@ int main(void) {
                        .states = 1,
                        .members = MEMBERS};
   ofg_array array = ofg_vector(times, TIMES);
-  check(ofg_data_put(context, OFG_UID_FROM_CONTENT, &array, &spec.times));
+  check(ofg_data_put(context, OFG_UID_FROM_CONTENT, &array, &spec.ts));
   array = ofg_items(measurements, TIMES, MEMBERS);
   check(ofg_data_put(context, OFG_UID_FROM_CONTENT, &array, &spec.observations.data));
   ofg_plan *plan = NULL;
@@ -53,7 +53,7 @@ int main(void) {
          value, d_rates[0], d_rates[1], d_rates[2], d_sigma);
 
   ofg_plan_destroy(plan);
-  ofg_data_release(spec.times);
+  ofg_data_release(spec.ts);
   ofg_data_release(spec.observations.data);
   ofg_context_destroy(context);
   return EXIT_SUCCESS;

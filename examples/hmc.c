@@ -32,12 +32,12 @@ static ofg_plan *make_plan(ofg_context *context) {
                        .states = 1,
                        .members = 1};
   ofg_array array = ofg_vector(times, TIMES);
-  check(ofg_data_put(context, OFG_UID_FROM_CONTENT, &array, &spec.times));
+  check(ofg_data_put(context, OFG_UID_FROM_CONTENT, &array, &spec.ts));
   array = ofg_vector(measurements, TIMES);
   check(ofg_data_put(context, OFG_UID_FROM_CONTENT, &array, &spec.observations.data));
   ofg_plan *plan = NULL;
   check(ofg_ode_create(context, &spec, &plan));
-  ofg_data_release(spec.times); /* the plan holds them now */
+  ofg_data_release(spec.ts); /* the plan holds them now */
   ofg_data_release(spec.observations.data);
   return plan;
 }

@@ -20,15 +20,15 @@ static ofg_status measure(ofg_mpi_plan *plan, const void *given, problem *whole)
   if (spec->members < 0 || spec->members > MAX_MEMBERS)
     return fail(OFG_ERROR_SHAPE, "members is %lld, but must be from 0 to %d",
                 (long long)spec->members, MAX_MEMBERS);
-  if (!spec->times) return fail(OFG_ERROR_ARGUMENT, "times is NULL");
+  if (!spec->ts) return fail(OFG_ERROR_ARGUMENT, "ts is NULL");
   if (!spec->observation_model.name)
     return fail(OFG_ERROR_ARGUMENT,
                 "shards give a log likelihood, so they need an observation model");
-  ofg_array times = ofg_data_view(spec->times);
+  ofg_array times = ofg_data_view(spec->ts);
   if (spec->counts)
     TRY(shard_check_counts(spec->counts, "counts", spec->members, elements(&times)));
   else if (times.count != 1 && times.count != spec->members)
-    return fail(OFG_ERROR_SHAPE, "times has %lld items, but without counts it needs one, or %lld",
+    return fail(OFG_ERROR_SHAPE, "ts has %lld items, but without counts it needs one, or %lld",
                 (long long)times.count, (long long)spec->members);
   if (spec->doses.counts)
     TRY(shard_check_counts(spec->doses.counts, "the doses' counts", spec->members,
@@ -59,14 +59,14 @@ static ofg_status walk_spec(walk *w, const void *given, ofg_plan **made) {
   walk_bytes(w, &spec, sizeof spec);
   const int64_t axes[] = {AXIS_NONE, MEMBERS, RECORDS, spec.doses.counts ? DOSES : AXIS_NONE};
   bool shares_t0 = given && data_elements(spec.t0) == 1;
-  bool shares_times = given && ofg_data_view(spec.times).count == 1;
+  bool shares_times = given && ofg_data_view(spec.ts).count == 1;
   walk_source(w, &spec.source);
   walk_function(w, &spec.rhs, axes);
   walk_function(w, &spec.observation_model, axes);
   walk_function(w, &spec.initial_state, axes);
   walk_argument(w, &spec.observations, "observations", axes);
   walk_data(w, &spec.t0, "t0", shares_t0 ? AXIS_NONE : MEMBERS);
-  walk_data(w, &spec.times, "times", spec.counts ? RECORDS : shares_times ? AXIS_NONE : MEMBERS);
+  walk_data(w, &spec.ts, "ts", spec.counts ? RECORDS : shares_times ? AXIS_NONE : MEMBERS);
   walk_data(w, &spec.counts, "counts", MEMBERS);
   walk_data(w, &spec.mass, "mass", AXIS_NONE);
   walk_data(w, &spec.outputs, "outputs", AXIS_NONE);

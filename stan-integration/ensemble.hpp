@@ -84,12 +84,12 @@ private:
   }
 
   void read_solver(const Call &call) {
-    if (find("rel_tol")) {
-      solver_.relative_tolerance = positive(call, "rel_tol");
-      solver_.absolute_tolerance = positive(call, "abs_tol");
-      solver_.max_steps = static_cast<int64_t>(positive(call, "max_num_steps"));
+    if (find("rtol")) {
+      solver_.rtol = positive(call, "rtol");
+      solver_.atol = positive(call, "atol");
+      solver_.max_steps = static_cast<int64_t>(positive(call, "max_steps"));
     }
-    if (find("stiff")) solver_.method = is_on(call, "stiff") ? OFG_ODE_STIFF : OFG_ODE_EXPLICIT;
+    if (find("stiff")) solver_.method = is_on(call, "stiff") ? OFG_ODE_STIFF : OFG_ODE_RK45;
     if (find("single_precision") && is_on(call, "single_precision"))
       solver_.precision = OFG_FLOAT32;
   }
@@ -106,7 +106,7 @@ private:
   }
 
   void read_times(const Call &call) {
-    const Datum &times = *find("times");
+    const Datum &times = *find("ts");
     times_.agree(call, times.argument->name, times.dims.back());
     if (times.argument->leading == 2) {
       refuse_rectangle(call, *times.argument);
@@ -241,7 +241,7 @@ private:
     spec.states = states;
     spec.members = members;
     spec.t0 = handle("t0");
-    spec.times = handle("times");
+    spec.ts = handle("ts");
     spec.counts = handle("counts");
     spec.mass = handle("mass");
     spec.outputs = handle("outputs");

@@ -26,7 +26,7 @@ struct Datum {
       integers.assign(value.numbers.begin(), value.numbers.end());
       array = ofg_int_items(integers.data(), array.size, array.count);
     }
-    if (value.has_role("times") && !dims.empty()) { // an item is a list of times, not one of them
+    if (value.has_role("ts") && !dims.empty()) { // an item is a list of times, not one of them
       array = ofg_items(value.numbers.data(), dims.back(), dims.size() > 1 ? dims[0] : 1);
     }
     ofg_data *data = nullptr;

@@ -91,7 +91,7 @@ static void set_up(ensemble *e, ofg_context *context, int64_t first, int64_t mem
                            .observations = {.scope = OFG_PER_RECORD},
                            .states = STATES,
                            .members = members,
-                           .absolute_tolerance = 1e-10,
+                           .atol = 1e-10,
                            .method = OFG_ODE_STIFF};
   e->call = (ofg_ode_call){.struct_size = sizeof e->call,
                            .y0 = {ofg_vector(y0, STATES)},
@@ -101,13 +101,13 @@ static void set_up(ensemble *e, ofg_context *context, int64_t first, int64_t mem
   double *observed = allocate(members * TIMES * STATES, sizeof *observed);
   for (int64_t i = 0; i < members * TIMES * STATES; i++) observed[i] = 1;
   require(put(context, ofg_items(observed, STATES, members * TIMES), &e->spec.observations.data));
-  require(put(context, ofg_vector(times, TIMES), &e->spec.times));
+  require(put(context, ofg_vector(times, TIMES), &e->spec.ts));
   free(observed);
 }
 
 static void tear_down(ensemble *e) {
   ofg_data_release(e->spec.observations.data);
-  ofg_data_release(e->spec.times);
+  ofg_data_release(e->spec.ts);
   free(e->rates.value.data);
 }
 

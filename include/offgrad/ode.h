@@ -17,8 +17,9 @@
 extern "C" {
 #endif
 
-/* Methods. The default is explicit, unless the mass matrix is singular. */
-enum { OFG_ODE_DEFAULT = 0, OFG_ODE_EXPLICIT = 1, OFG_ODE_STIFF = 2 };
+/* Methods. RK45 is Tsitouras's explicit 5(4) pair, and the default unless the mass matrix is
+ * singular. */
+enum { OFG_ODE_DEFAULT = 0, OFG_ODE_RK45 = 1, OFG_ODE_STIFF = 2 };
 
 /* Dosing records, as NONMEM's columns of the same names. Each column has an element for each dosing
  * record, member after member. Within a member times never decrease, and no dose is before t0.
@@ -67,12 +68,13 @@ typedef struct ofg_ode_spec {
   ofg_data *t0;
   /* The output times. Within a member they never decrease, and none is before t0. Without `counts`:
    * one item that all members share, or an item for each. With `counts`: an element per record. */
-  ofg_data *times;
+  ofg_data *ts;
   /* Integers: how many records each member has. May be NULL. */
   ofg_data *counts;
-  /* They bound the local error of states and sensitivities alike. The default of each is 1e-6. */
-  double relative_tolerance;
-  double absolute_tolerance;
+  /* The relative and absolute tolerance, which bound the local error of states and sensitivities
+   * alike. The default of each is 1e-6. */
+  double rtol;
+  double atol;
   /* The most steps that a member may try, over all its records. The default is 100,000. */
   int64_t max_steps;
   int64_t method;

@@ -18,9 +18,9 @@ OFG_INLINE bool large_is_algebraic(const large_job *job, ofg_index i) {
 /* The square of an error, in units of the tolerance at the mean size of two values. */
 OFG_INLINE double large_scaled_square(const large_job *job, ode_real error, ode_real a,
                                       ode_real b) {
-  double ratio = ode_rough_ratio(error, (ode_real)job->common.absolute_tolerance +
-                                            (ode_real)(0.5 * job->common.relative_tolerance) *
-                                                (ODE_ABS(a) + ODE_ABS(b)));
+  double ratio =
+      ode_rough_ratio(error, (ode_real)job->common.atol +
+                                 (ode_real)(0.5 * job->common.rtol) * (ODE_ABS(a) + ODE_ABS(b)));
   return ratio * ratio;
 }
 

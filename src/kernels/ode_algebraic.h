@@ -62,8 +62,7 @@ OFG_INLINE ode_outcome ode_settle(ode_system *system, int slot, double elapsed, 
                                      : ODE_ALGEBRAIC_SINGULAR;
       last_size = size;
       ODE_EACH(i, ODE_STATES) {
-        scales[i] = system->absolute_tolerance +
-                    system->relative_tolerance * (ODE_ABS(at[i]) + ODE_ABS(x[i]));
+        scales[i] = system->atol + system->rtol * (ODE_ABS(at[i]) + ODE_ABS(x[i]));
       }
       distance = ode_weigh(x, scales);
       ODE_EACH(i, ODE_SIZE) base[i][slot] = z[i][slot];

@@ -18,8 +18,7 @@ OFG_INLINE ode_real ode_squared_norm(const ode_system *system, int slot, ode_vec
       int i = column * ODE_STATES + state;
       ode_real twice = ODE_ABS(before[i][slot]) + ODE_ABS(after[i][slot]);
       ode_real ratio =
-          ode_rough_ratio(error[i][slot], system->absolute_tolerance +
-                                              ((ode_real)0.5 * system->relative_tolerance) * twice);
+          ode_rough_ratio(error[i][slot], system->atol + ((ode_real)0.5 * system->rtol) * twice);
       sum += ratio * ratio;
     }
     worst = sum > worst ? sum : worst;

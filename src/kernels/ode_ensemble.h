@@ -12,8 +12,8 @@ OFG_INLINE ode_outcome ode_load(const ode_job *job, const ode_results *results, 
   ODE_EACH(k, OFG_PARAMETERS) system->p[k][slot] = p[k];
   system->data[slot] = model_data_at(job->views, job->first + results->member, 0);
   system->t0[slot] = job->t0.data ? OFG_AT(job->t0, job->first + results->member, 0) : 0;
-  system->relative_tolerance = (ode_real)job->relative_tolerance;
-  system->absolute_tolerance = (ode_real)job->absolute_tolerance;
+  system->rtol = (ode_real)job->rtol;
+  system->atol = (ode_real)job->atol;
   system->check[slot] = system->culprit[slot] = system->seed[0][slot] = 0;
 #if ODE_PARTS > 1
   ODE_EACH(column, ODE_COLUMNS) {

@@ -76,8 +76,8 @@ typedef struct ode_job {
   const ofg_index *dose_offsets; /* each member's first dose; NULL if all share `doses_each` */
   ofg_index doses_each;
   view t0;
-  double relative_tolerance;
-  double absolute_tolerance;
+  double rtol;
+  double atol;
   int max_steps;
   int shares_times;
   int solves_per_block;

@@ -67,8 +67,8 @@ typedef struct ODE_ALIGNED ode_system {
   ode_real seed[ODE_SEEDS][ODE_WIDTH];
   model_data data[ODE_WIDTH];
   ode_segment segment[ODE_WIDTH];
-  ode_real relative_tolerance;
-  ode_real absolute_tolerance;
+  ode_real rtol;
+  ode_real atol;
 } ode_system;
 
 /* Sets `*to` if the condition holds. GCC would vectorise a plain `if` as a masked store, which is

@@ -24,7 +24,7 @@ ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
                 "with %lld states the system is large, and takes no doses; write them as switches "
                 "in the right-hand side",
                 states);
-  if (spec->mass && spec->method == OFG_ODE_EXPLICIT)
+  if (spec->mass && spec->method == OFG_ODE_RK45)
     return fail(OFG_ERROR_ARGUMENT,
                 "with %lld states the system is large, so its mass matrix needs the stiff method, "
                 "and not the explicit one",
@@ -121,7 +121,7 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
   TRY(freeze(plan));
   device *host = NULL;
   TRY(device_cpu(plan->base.context, &host));
-  TRY(data_address(spec->times, host, false, (void **)&plan->large.times));
+  TRY(data_address(spec->ts, host, false, (void **)&plan->large.times));
   if (spec->outputs)
     TRY(data_address(spec->outputs, plan->base.device, true, &plan->large.outputs));
   if (!plan->is_stiff) return OFG_OK;

@@ -28,23 +28,20 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->states > LARGE_MOST_STATES || spec->members > MAX_MEMBERS)
     return fail(OFG_ERROR_LIMIT, "states is %lld and members is %lld, but the limits are %d and %d",
                 (long long)spec->states, (long long)spec->members, LARGE_MOST_STATES, MAX_MEMBERS);
-  double relative = spec->relative_tolerance ? spec->relative_tolerance : DEFAULT_TOLERANCE;
-  double absolute = spec->absolute_tolerance ? spec->absolute_tolerance : DEFAULT_TOLERANCE;
+  double relative = spec->rtol ? spec->rtol : DEFAULT_TOLERANCE;
+  double absolute = spec->atol ? spec->atol : DEFAULT_TOLERANCE;
   if (spec->precision != OFG_FLOAT64 && spec->precision != OFG_FLOAT32)
     return fail(OFG_ERROR_ARGUMENT, "precision is %lld, but must be OFG_FLOAT64 or OFG_FLOAT32",
                 (long long)spec->precision);
   plan->is_single = spec->precision == OFG_FLOAT32;
   const char *precision = plan->is_single ? "single" : "double";
   if (!(relative >= LEAST_RELATIVE_TOLERANCE[plan->is_single] && relative < 1))
-    return fail(OFG_ERROR_ARGUMENT,
-                "relative_tolerance is %g, but must be from %g and below 1 in %s precision",
+    return fail(OFG_ERROR_ARGUMENT, "rtol is %g, but must be from %g and below 1 in %s precision",
                 relative, LEAST_RELATIVE_TOLERANCE[plan->is_single], precision);
   if (!(absolute > 0 && isnormal(absolute)))
-    return fail(OFG_ERROR_ARGUMENT, "absolute_tolerance is %g, but must be positive and finite",
-                absolute);
+    return fail(OFG_ERROR_ARGUMENT, "atol is %g, but must be positive and finite", absolute);
   if (absolute < LEAST_ABSOLUTE_TOLERANCE[plan->is_single])
-    return fail(OFG_ERROR_ARGUMENT,
-                "absolute_tolerance is %g, but must be at least %g in %s precision", absolute,
+    return fail(OFG_ERROR_ARGUMENT, "atol is %g, but must be at least %g in %s precision", absolute,
                 LEAST_ABSOLUTE_TOLERANCE[plan->is_single], precision);
   if (spec->max_steps < 0 || spec->max_steps > INT32_MAX)
     return fail(OFG_ERROR_ARGUMENT, "max_steps is %lld, but must be from 1 to %d",
@@ -54,23 +51,22 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   plan->states = spec->states;
   plan->model.members = spec->members;
   plan->model.member_name = "member";
-  plan->job.relative_tolerance = relative;
-  plan->job.absolute_tolerance = absolute;
+  plan->job.rtol = relative;
+  plan->job.atol = absolute;
   plan->job.max_steps = spec->max_steps ? (int)spec->max_steps : DEFAULT_MAX_STEPS;
   return OFG_OK;
 }
 
 static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->method < OFG_ODE_DEFAULT || spec->method > OFG_ODE_STIFF)
-    return fail(
-        OFG_ERROR_ARGUMENT,
-        "method is %lld, which is none of OFG_ODE_DEFAULT, OFG_ODE_EXPLICIT and OFG_ODE_STIFF",
-        (long long)spec->method);
+    return fail(OFG_ERROR_ARGUMENT,
+                "method is %lld, which is none of OFG_ODE_DEFAULT, OFG_ODE_RK45 and OFG_ODE_STIFF",
+                (long long)spec->method);
   if (spec->mass && plan->states <= ODE_MOST_STATES) {
     TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
     TRY(mass_reduce(spec->mass, plan->states, &plan->mass));
   }
-  if (plan->mass.algebraic_count && spec->method == OFG_ODE_EXPLICIT)
+  if (plan->mass.algebraic_count && spec->method == OFG_ODE_RK45)
     return fail(OFG_ERROR_ARGUMENT, "the mass matrix is singular, so the system needs the stiff "
                                     "method, and not the explicit one");
   plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
@@ -80,20 +76,20 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
 }
 
 static ofg_status read_records(ode_plan *plan, const ofg_ode_spec *spec) {
-  TRY(plan_hold_finite(&plan->base, spec->times, "times"));
-  plan->times = spec->times;
-  const ofg_array *times = &spec->times->values;
+  TRY(plan_hold_finite(&plan->base, spec->ts, "ts"));
+  plan->times = spec->ts;
+  const ofg_array *times = &spec->ts->values;
   if (spec->counts) {
     TRY(plan_hold(&plan->base, spec->counts, "counts"));
     if (data_elements(spec->counts) != spec->members)
       return fail(OFG_ERROR_SHAPE, "counts has %lld elements, but there are %lld members",
                   (long long)data_elements(spec->counts), (long long)spec->members);
-    plan->model.records = data_elements(spec->times);
-    return plan_offsets(spec->counts, "member", plan->model.records, "times", &plan->offsets);
+    plan->model.records = data_elements(spec->ts);
+    return plan_offsets(spec->counts, "member", plan->model.records, "ts", &plan->offsets);
   }
   if (times->count != 1 && times->count != spec->members)
     return fail(OFG_ERROR_SHAPE,
-                "times has %lld items, but without counts it needs one, or one for each of %lld "
+                "ts has %lld items, but without counts it needs one, or one for each of %lld "
                 "members",
                 (long long)times->count, (long long)spec->members);
   plan->job.shares_times = times->count == 1;
@@ -154,8 +150,8 @@ static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
     if (plan->job.shares_times && member > 0 && count > 1) count = 1;
     double t0 = ode_start_time(plan, member);
     for (int64_t i = 0; i < count; i++) {
-      double time = element(spec->times, first + i);
-      double before = i ? element(spec->times, first + i - 1) : t0;
+      double time = element(spec->ts, first + i);
+      double before = i ? element(spec->ts, first + i - 1) : t0;
       if (time < before)
         return fail(
             OFG_ERROR_ARGUMENT,
@@ -172,7 +168,7 @@ static ofg_status check_times(ode_plan *plan, const ofg_ode_spec *spec) {
 static ofg_status upload(ode_plan *plan, const ofg_ode_spec *spec) {
   device *on = plan->base.device;
   TRY(model_upload(&plan->model, on));
-  TRY(data_address(spec->times, on, false, (void **)&plan->job.times));
+  TRY(data_address(spec->ts, on, false, (void **)&plan->job.times));
   if (spec->t0) TRY(data_address(spec->t0, on, false, (void **)&plan->job.t0.data));
   if (plan->offsets)
     TRY(buffer_upload(on, &plan->device_offsets, plan->offsets,

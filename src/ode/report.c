@@ -100,8 +100,7 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
     break;
   case ODE_TOO_STIFF:
   case ODE_TOO_MANY_STEPS:
-    error_set("the solver reached its limit of %d steps (max_steps, or Stan's max_num_steps)%s",
-              e->plan->job.max_steps,
+    error_set("the solver reached its limit of %d steps (max_steps)%s", e->plan->job.max_steps,
               report->outcome == ODE_TOO_STIFF
                   ? " because the system is stiff here; choose the stiff method"
                   : "");

@@ -113,10 +113,10 @@ ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem) {
                        .states = model->states,
                        .members = problem->members,
                        .t0 = put(context, ofg_items(problem->t0.at, 1, problem->members)),
-                       .times = put(context, ofg_items(problem->times.at, 1, problem->records)),
+                       .ts = put(context, ofg_items(problem->times.at, 1, problem->records)),
                        .counts = put(context, ofg_int_items(problem->counts, 1, problem->members)),
-                       .relative_tolerance = SOLVER_TOLERANCE,
-                       .absolute_tolerance = SOLVER_TOLERANCE};
+                       .rtol = SOLVER_TOLERANCE,
+                       .atol = SOLVER_TOLERANCE};
   if (strstr(model->source, NORMAL_OBSERVATIONS)) {
     spec.observation_model = (ofg_function){"noisy_lpdf", &sigma, 1};
     spec.observations.scope = OFG_PER_RECORD;
@@ -243,7 +243,7 @@ void assert_every_form_right(ofg_plan *plan, const ensemble *problem, double tol
 }
 
 void assert_both_methods_right(ofg_context *context, ofg_ode_spec spec, const ensemble *problem) {
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_every_form_right(new_ode_plan(context, spec), problem, SOLUTION_ERROR);
 }
 

@@ -48,7 +48,7 @@ ofg_ode_spec large_spec(ofg_context *context, const large_system *system) {
   int64_t outputs = shown->model.states, initial_size = system->initial_theta_size;
   ofg_ode_spec spec = ode_spec(context, shown);
   spec.states = system->states;
-  spec.relative_tolerance = spec.absolute_tolerance = LARGE_TOLERANCE;
+  spec.rtol = spec.atol = LARGE_TOLERANCE;
   spec.rhs.argument_count = 0;
   add_argument(&spec.rhs, (ofg_argument){.dims = {shown->model.theta_size - initial_size}});
   if (system->outputs) spec.outputs = put(context, ofg_int_items(system->outputs, outputs, 1));

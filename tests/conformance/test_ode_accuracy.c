@@ -103,7 +103,7 @@ static void the_pullback_is_the_transpose_of_the_sensitivities(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, 9, 6);
   ofg_ode_spec spec = ode_spec(context, &problem);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-4;
+  spec.rtol = spec.atol = 1e-4;
   ofg_plan *plan = new_ode_plan(context, spec);
   reals v_y0 = new_spread(18, -1, 1, 23), v_theta = new_spread(18, -1, 1, 29);
   ode_result pulled = ode_evaluate(plan, &problem, PULLBACK);
@@ -130,7 +130,7 @@ static void error_falls_as_the_tolerance_does(UNUSED_STATE) {
   double last_errors[3] = {INFINITY, INFINITY, INFINITY};
   int32_t last_steps = 0;
   for (int digits = 4; digits <= 12; digits += 2) {
-    double tolerance = spec.relative_tolerance = spec.absolute_tolerance = pow(10, -digits);
+    double tolerance = spec.rtol = spec.atol = pow(10, -digits);
     ode_evaluation *evaluation = new_ode_evaluation(&problem, SOLVE);
     assert_ok(ode_run(new_ode_plan(context, spec), evaluation));
     ode_result actual = evaluation->result;

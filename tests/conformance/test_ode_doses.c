@@ -212,7 +212,7 @@ static void a_population_that_goes_to_a_gpu_in_chunks(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_population(40000);
   ofg_ode_spec spec = dosed_spec(context, &problem);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   assert_ode_close(ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE),
                    ode_exact(&problem, SOLVE), 1e-3);
 }

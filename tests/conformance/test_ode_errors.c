@@ -116,7 +116,7 @@ static void wrong_times_name_the_member_and_the_value(UNUSED_STATE) {
   assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT,
                "member 5", "record", "0.875", "sorted");
   problem.times.at[3 * 4 + 2] = NAN;
-  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "times",
+  assert_fails(ode_create_status(context, ode_spec(context, &problem)), OFG_ERROR_ARGUMENT, "ts",
                "nan");
   problem.times.at[3 * 4 + 2] = 2;
   problem.t0.at[5] = 0.625;
@@ -146,17 +146,17 @@ static void wrong_specs_are_refused(UNUSED_STATE) {
   ensemble problem = new_regular_ensemble(ORAL, 7, (double[]){0.5, 1, 2}, 3);
   const ofg_ode_spec right = ode_spec(context, &problem);
   ofg_ode_spec spec = right;
-  spec.relative_tolerance = -0.5;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "relative_tolerance", "-0.5");
+  spec.rtol = -0.5;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "rtol", "-0.5");
   spec = right;
-  spec.absolute_tolerance = NAN;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "absolute_tolerance", "nan");
+  spec.atol = NAN;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "atol", "nan");
   spec = right;
   spec.max_steps = -9;
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "max_steps", "-9");
   spec = right;
-  spec.times = NULL;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "times");
+  spec.ts = NULL;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "ts");
   spec = right;
   spec.t0 = put(context, ofg_vector(problem.t0.at, 5));
   assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "t0", "5", "7");

@@ -47,20 +47,20 @@ static void assert_large_right(const ensemble *problem, int64_t method, ode_form
   ofg_context *context = new_context();
   ofg_ode_spec spec = ode_spec(context, problem);
   spec.method = method;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-9;
+  spec.rtol = spec.atol = 1e-9;
   assert_ode_close(ode_evaluate(new_ode_plan(context, spec), problem, form),
                    ode_exact(problem, form), 1e-6);
 }
 
 static void a_sparse_system_by_each_method(UNUSED_STATE) {
   ensemble problem = new_ragged_ensemble((ode_model){SPARSE, N, N, sparse_solution}, 4, 2);
-  assert_large_right(&problem, OFG_ODE_EXPLICIT, LOG_LIKELIHOOD);
+  assert_large_right(&problem, OFG_ODE_RK45, LOG_LIKELIHOOD);
   assert_large_right(&problem, OFG_ODE_STIFF, SOLVE);
 }
 
 static void a_dense_system_by_each_method(UNUSED_STATE) {
   ensemble problem = new_ragged_ensemble((ode_model){DENSE, N, N, dense_solution}, 4, 2);
-  assert_large_right(&problem, OFG_ODE_EXPLICIT, PULLBACK);
+  assert_large_right(&problem, OFG_ODE_RK45, PULLBACK);
   /* One species dies out a million times faster than the others change. */
   problem.theta.at[17] = -1e6;
   assert_large_right(&problem, OFG_ODE_STIFF, LOG_LIKELIHOOD);

@@ -19,7 +19,7 @@ static cost cost_of(int records, double tolerance) {
       new_plate(WIDE_GRID, new_regular_ensemble(PLATE(SENSORS), 1, times.at, records));
   ofg_context *context = new_context();
   ofg_ode_spec spec = plate_spec(context, &plate);
-  spec.relative_tolerance = spec.absolute_tolerance = tolerance;
+  spec.rtol = spec.atol = tolerance;
   ofg_plan *plan = new_ode_plan(context, spec);
   ode_evaluation *e = new_large_evaluation(&plate, LOG_LIKELIHOOD);
   assert_ok(ode_run(plan, e));

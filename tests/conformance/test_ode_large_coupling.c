@@ -103,13 +103,13 @@ static void assert_layers_right(int64_t hidden, int64_t n, int64_t method, doubl
   ofg_ode_spec spec = large_spec(context, &system);
   add_matrix(context, &spec.rhs, &b);
   spec.method = method;
-  spec.relative_tolerance = spec.absolute_tolerance = tolerance;
+  spec.rtol = spec.atol = tolerance;
   assert_large_right(new_ode_plan(context, spec), &system, LOG_LIKELIHOOD,
                      fmax(100 * tolerance, SOLUTION_ERROR));
 }
 
 static void a_product_of_a_product_with_a_wide_matrix(UNUSED_STATE) {
-  assert_layers_right(37, size_for(9001, 150), OFG_ODE_EXPLICIT, LARGE_TOLERANCE);
+  assert_layers_right(37, size_for(9001, 150), OFG_ODE_RK45, LARGE_TOLERANCE);
 }
 
 static void products_and_sums_by_the_stiff_method(UNUSED_STATE) {
@@ -204,12 +204,12 @@ static void assert_forced_right(int64_t n, int64_t method) {
   add_reals(context, &spec.rhs, (reals){(double *)KNOTS, COUNT(KNOTS)});
   add_reals(context, &spec.rhs, (reals){(double *)VALUES, COUNT(VALUES)});
   spec.method = method;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-7;
+  spec.rtol = spec.atol = 1e-7;
   assert_large_right(new_ode_plan(context, spec), &system, SOLVE, 1e-5);
 }
 
 static void switches_and_tables_are_stopped_at(UNUSED_STATE) {
-  assert_forced_right(size_for(20011, 129), OFG_ODE_EXPLICIT);
+  assert_forced_right(size_for(20011, 129), OFG_ODE_RK45);
 }
 
 static void the_stiff_method_stops_at_them_too(UNUSED_STATE) {

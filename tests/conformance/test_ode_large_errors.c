@@ -76,7 +76,7 @@ static void a_mass_matrix_needs_the_stiff_method(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system system = new_decays(STATES, 2);
   ofg_ode_spec spec = large_spec(context, &system);
-  spec.method = OFG_ODE_EXPLICIT;
+  spec.method = OFG_ODE_RK45;
   spec.mass = put(context, ofg_vector(new_spread(STATES, 1, 2, 2).at, STATES));
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "mass", "stiff");
 }
@@ -210,7 +210,7 @@ static double assert_second_member_fails(double start, ofg_status status, const 
   ode_result exact = large_exact(&system, SOLVE);
   ofg_context *context = new_context();
   ofg_ode_spec spec = large_spec(context, &system);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-7;
+  spec.rtol = spec.atol = 1e-7;
   ofg_plan *plan = new_ode_plan(context, spec);
 
   double *changed = &system.y0.at[STATES + 177], usual = *changed;

@@ -50,12 +50,12 @@ static void the_error_follows_the_tolerance(UNUSED_STATE) {
   ofg_ode_spec spec = plate_spec(context, &plate);
   int32_t looser_steps = 0;
   for (int digits = 3; digits <= (runs_many_states() ? 11 : 7); digits += 4) {
-    spec.relative_tolerance = spec.absolute_tolerance = pow(10, -digits);
+    spec.rtol = spec.atol = pow(10, -digits);
     ode_evaluation *e = new_large_evaluation(&plate, SOLVE);
     int32_t *evaluations = new_ints(1);
     e->call.evaluations = ofg_int_items(evaluations, 1, 1);
     assert_ok(large_status(context, spec, e));
-    assert_ode_close(e->result, exact, 20 * spec.relative_tolerance);
+    assert_ode_close(e->result, exact, 20 * spec.rtol);
     /* A fifth-order method needs about 6 times the steps for 4 more digits. */
     int32_t steps = e->accepted_steps[0] + e->rejected_steps[0];
     assert_in_range(steps, looser_steps + 1, looser_steps ? 10 * looser_steps : 20);
@@ -89,7 +89,7 @@ static void single_precision_shows_every_state(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = plate_spec(context, &plate);
   spec.precision = OFG_FLOAT32;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   ode_result result = large_evaluate(new_ode_plan(context, spec), &plate, SOLVE);
   assert_ode_close(result, large_exact(&plate, SOLVE), 1e-4);
   for (int64_t i = 0; i < result.y.count; i++) assert_true(result.y.at[i] == (float)result.y.at[i]);
@@ -105,7 +105,7 @@ static void a_thousand_records_go_into_floats(UNUSED_STATE) {
                        .source.text = "vector rhs(real t, vector y) { return y; }",
                        .states = states,
                        .members = 1,
-                       .times = put(context, ofg_vector(times.at, RECORDS)),
+                       .ts = put(context, ofg_vector(times.at, RECORDS)),
                        .precision = OFG_FLOAT32};
   float *y = new_guarded(RECORDS * states * (int64_t)sizeof *y);
   ofg_ode_call call = {.struct_size = sizeof call,

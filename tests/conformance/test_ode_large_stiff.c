@@ -77,7 +77,7 @@ static void a_brusselator_of_a_thousand_states(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = large_spec(context, &system);
   spec.method = OFG_ODE_STIFF;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   ode_evaluation *e = new_large_evaluation(&system, SOLVE);
   assert_ok(large_status(context, spec, e));
   assert_ode_close(e->result, large_exact(&system, SOLVE), 1e-4);
@@ -128,7 +128,7 @@ static void algebraic_ends_from_an_inconsistent_start(UNUSED_STATE) {
   ofg_ode_spec spec = large_spec(context, &system);
   add_reals(context, &spec.rhs, capacity);
   spec.mass = put(context, ofg_vector(capacity.at, n));
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-7;
+  spec.rtol = spec.atol = 1e-7;
   ofg_plan *plan = new_ode_plan(context, spec);
   assert_large_right(plan, &system, SOLVE, 1e-5);
   assert_large_right(plan, &system, LOG_LIKELIHOOD, 1e-5);
@@ -169,10 +169,10 @@ static void a_tridiagonal_mass_matrix(UNUSED_STATE) {
   add_reals(context, &spec.rhs, rates);
   spec.mass = put(context, ofg_vector(mass.at, n * n));
   spec.method = OFG_ODE_STIFF;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-7;
+  spec.rtol = spec.atol = 1e-7;
   assert_large_right(new_ode_plan(context, spec), &system, PULLBACK, 1e-5);
   spec.precision = OFG_FLOAT32;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-5;
+  spec.rtol = spec.atol = 1e-5;
   assert_large_right(new_ode_plan(context, spec), &system, PULLBACK, 1e-3);
 }
 
@@ -201,7 +201,7 @@ static void failed_members_leave_the_next_alone(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = large_spec(context, &system);
   spec.mass = put(context, ofg_vector(mass.at, STATES));
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-5;
+  spec.rtol = spec.atol = 1e-5;
   spec.max_steps = 1000;
   ode_evaluation *e = new_large_evaluation(&system, SOLVE);
   assert_fails(large_status(context, spec, e), OFG_REJECT_INCONSISTENT, "member 1");

@@ -32,7 +32,7 @@ static void a_diagonal_mass_may_be_given_as_a_vector(UNUSED_STATE) {
   /* Small is not singular. */
   ofg_ode_spec spec = mixed_spec(context, &problem, (double[]){-3e6, 0, 0, 2e-12});
   spec.mass = put(context, ofg_vector((double[]){-3e6, 2e-12}, 2));
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_ode_right(new_ode_plan(context, spec), &problem, LOG_LIKELIHOOD);
 }
 
@@ -40,7 +40,7 @@ static void a_regular_mass_need_not_be_symmetric_or_have_a_diagonal(UNUSED_STATE
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, 9, 5);
   ofg_ode_spec spec = mixed_spec(context, &problem, (double[]){0, 2, -0.5, 3});
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_ode_right(new_ode_plan(context, spec), &problem, PULLBACK);
 }
 
@@ -62,7 +62,7 @@ static void doses_go_to_equations_and_not_to_states(UNUSED_STATE) {
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.mass = put_matrix(context, (double[]){0, 2, -0.5, 3}, 2);
   spec.doses = put_doses(context, REGIMEN(doses), 1);
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_ode_right(new_ode_plan(context, spec), &problem, SOLVE);
 }
 
@@ -325,7 +325,7 @@ static void wrong_mass_matrices_are_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_squared_ensemble();
   ofg_ode_spec spec = squared_spec(context, &problem);
-  spec.method = OFG_ODE_EXPLICIT;
+  spec.method = OFG_ODE_RK45;
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "singular", "stiff");
   spec.mass = put_matrix(context, (double[]){1, 2, 3, 6}, 2);
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "singular", "stiff");

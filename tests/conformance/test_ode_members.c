@@ -94,7 +94,7 @@ static void times_and_starts_may_be_shared_or_an_item_each(UNUSED_STATE) {
   ensemble problem = new_regular_ensemble(ORAL, 5, (double[]){0.5, 1, 2.5}, 3);
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.counts = spec.t0 = NULL;
-  spec.times = put(context, ofg_vector(problem.times.at, 3));
+  spec.ts = put(context, ofg_vector(problem.times.at, 3));
   assert_ode_right(new_ode_plan(context, spec), &problem, LOG_LIKELIHOOD);
 
   problem.t0 = new_spread(5, -0.75, -0.75, 2);
@@ -102,7 +102,7 @@ static void times_and_starts_may_be_shared_or_an_item_each(UNUSED_STATE) {
   assert_ode_right(new_ode_plan(context, spec), &problem, SOLVE);
 
   for (int64_t i = 0; i < problem.records; i++) problem.times.at[i] += 0.1 * (double)i;
-  spec.times = put(context, ofg_items(problem.times.at, 3, 5));
+  spec.ts = put(context, ofg_items(problem.times.at, 3, 5));
   assert_ode_right(new_ode_plan(context, spec), &problem, PULLBACK);
 }
 
@@ -136,7 +136,7 @@ static void many_members_equal_the_same_members_among_fewer(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, MANY, 2);
   ofg_ode_spec spec = ode_spec(context, &problem);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   ofg_plan *plan = new_ode_plan(context, spec);
   for (ode_form form = 0; form < FORM_COUNT; form++) {
     ode_result all = ode_evaluate(plan, &problem, form);
@@ -149,7 +149,7 @@ static void many_members_equal_the_same_members_among_fewer(UNUSED_STATE) {
     for (int k = 0; k < (on_gpu() ? 2 : COUNT(firsts)); k++) {
       ensemble few = part_of(&problem, firsts[k], members);
       spec = ode_spec(context, &few);
-      spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+      spec.rtol = spec.atol = 1e-6;
       assert_ode_same_bits(result_part(&problem, all, firsts[k], members),
                            ode_evaluate(new_ode_plan(context, spec), &few, form));
     }

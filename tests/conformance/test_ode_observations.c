@@ -94,7 +94,7 @@ static void covariates_kinds_and_gaps(UNUSED_STATE) {
   spec.observation_model = (ofg_function){"assay", arguments, COUNT(arguments)};
   spec.observations = (ofg_argument){
       put(context, ofg_items(problem.observations.at, 2, problem.records)), OFG_PER_RECORD};
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_ode_close(ode_evaluate(new_ode_plan(context, spec), &problem, LOG_LIKELIHOOD),
                      exact_result(&data), SOLUTION_ERROR);
 }

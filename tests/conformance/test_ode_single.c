@@ -7,7 +7,7 @@
 
 static ofg_ode_spec in_single(ofg_ode_spec spec) {
   spec.precision = OFG_FLOAT32;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   return spec;
 }
 
@@ -116,15 +116,14 @@ static void a_tolerance_that_the_precision_cannot_meet_is_refused(UNUSED_STATE) 
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, 3, 2);
   ofg_ode_spec spec = in_single(ode_spec(context, &problem));
-  spec.relative_tolerance = 9e-7;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "relative_tolerance", "9e-07",
-               "single");
-  spec.relative_tolerance = 0;
+  spec.rtol = 9e-7;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "rtol", "9e-07", "single");
+  spec.rtol = 0;
   assert_ok(ode_create_status(context, spec));
   spec.precision = OFG_FLOAT64;
-  spec.relative_tolerance = 1e-17;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "relative_tolerance", "1e-17");
-  spec.relative_tolerance = 0;
+  spec.rtol = 1e-17;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "rtol", "1e-17");
+  spec.rtol = 0;
   spec.precision = OFG_INT32;
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "precision");
 }

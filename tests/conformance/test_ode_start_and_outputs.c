@@ -79,7 +79,7 @@ static void single_precision_and_a_fixed_y0(UNUSED_STATE) {
   ensemble problem = new_problem();
   ofg_ode_spec spec = new_spec(context, &problem);
   spec.precision = OFG_FLOAT32;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   ode_evaluation *made = new_evaluation(&problem, PULLBACK);
   made->call.y0.derivative = (ofg_array){0};
   assert_ok(ode_run(new_ode_plan(context, spec), made));

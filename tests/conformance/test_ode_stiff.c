@@ -130,7 +130,7 @@ static void assert_order(ode_model model, int64_t method, const double *mass) {
   if (mass) spec.mass = put(context, ofg_vector(mass, model.states));
   double steps[2] = {0, 0}, errors[2][3];
   for (int k = 0; k < 2; k++) {
-    spec.relative_tolerance = spec.absolute_tolerance = k ? 1e-11 : 1e-6;
+    spec.rtol = spec.atol = k ? 1e-11 : 1e-6;
     ode_evaluation *evaluation = new_ode_evaluation(&problem, SOLVE);
     assert_ok(ode_run(new_ode_plan(context, spec), evaluation));
     for (int member = 0; member < problem.members; member++)
@@ -138,7 +138,7 @@ static void assert_order(ode_model model, int64_t method, const double *mass) {
     errors[k][0] = distance(evaluation->result.y, exact.y);
     errors[k][1] = distance(evaluation->result.d_y0, exact.d_y0);
     errors[k][2] = distance(evaluation->result.d_theta, exact.d_theta);
-    assert_ode_close(evaluation->result, exact, 1000 * spec.relative_tolerance);
+    assert_ode_close(evaluation->result, exact, 1000 * spec.rtol);
   }
   double state_order = log(errors[0][0] / errors[1][0]) / log(steps[1] / steps[0]);
   for (int j = 0; j < 3; j++) {
@@ -149,7 +149,7 @@ static void assert_order(ode_model model, int64_t method, const double *mass) {
 }
 
 static void sensitivities_keep_the_order_of_each_method(UNUSED_STATE) {
-  assert_order(LOGISTIC, OFG_ODE_EXPLICIT, NULL);
+  assert_order(LOGISTIC, OFG_ODE_RK45, NULL);
   assert_order(LOGISTIC, OFG_ODE_STIFF, NULL);
 }
 
@@ -176,7 +176,7 @@ static statistics new_statistics(const ensemble *problem, ode_form form) {
 static void every_form_counts_steps_and_evaluations(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_ragged_ensemble(ORAL, 9, 6);
-  for (int64_t method = OFG_ODE_EXPLICIT; method <= OFG_ODE_STIFF; method++)
+  for (int64_t method = OFG_ODE_RK45; method <= OFG_ODE_STIFF; method++)
     for (ode_form form = 0; form < FORM_COUNT; form++) {
       statistics made = new_statistics(&problem, form);
       assert_ok(
@@ -206,7 +206,7 @@ static void a_failure_has_a_reason_and_a_time(UNUSED_STATE) {
   problem.t0 = new_spread(2, 10, 10, 2);
   problem.y0 = new_spread(2, 1, 1, 2);
   problem.theta = (reals){(double[]){0.25, 1}, 2};
-  for (int64_t method = OFG_ODE_EXPLICIT; method <= OFG_ODE_STIFF; method++) {
+  for (int64_t method = OFG_ODE_RK45; method <= OFG_ODE_STIFF; method++) {
     statistics made = new_statistics(&problem, SOLVE);
     assert_fails(
         ode_run(new_ode_plan(context, spec_with(context, &problem, method)), made.evaluation),
@@ -244,7 +244,7 @@ static void the_fused_form_takes_no_memory_for_its_steps(UNUSED_STATE) {
   for (int k = 0; k < 2; k++) {
     ofg_context *context = new_context();
     ofg_ode_spec spec = spec_with(context, &problem, OFG_ODE_STIFF);
-    spec.relative_tolerance = spec.absolute_tolerance = k ? 1e-13 : 1e-3;
+    spec.rtol = spec.atol = k ? 1e-13 : 1e-3;
     spec.max_steps = k ? 10000000 : 100;
     ode_evaluation *evaluation = new_ode_evaluation(&problem, LOG_LIKELIHOOD);
     assert_ok(ode_run(new_ode_plan(context, spec), evaluation));
@@ -260,7 +260,7 @@ static void other_members_and_tolerances_reuse_the_code_on_disk(UNUSED_STATE) {
     ofg_context *context = new_context();
     ensemble problem = new_ragged_ensemble(ORAL, members, members);
     ofg_ode_spec spec = spec_with(context, &problem, OFG_ODE_STIFF);
-    spec.relative_tolerance /= members;
+    spec.rtol /= members;
     assert_ode_right(new_ode_plan(context, spec), &problem, LOG_LIKELIHOOD);
     if (members == 6) assert_int_equal(counter(context, "compilations"), 0);
   }

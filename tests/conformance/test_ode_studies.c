@@ -11,7 +11,7 @@ static ensemble from_zero(ode_model model, const double *theta, const double *ti
 
 static void assert_solves(ofg_context *context, ofg_ode_spec spec, const ensemble *problem,
                           double error) {
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_ode_close(ode_evaluate(new_ode_plan(context, spec), problem, SOLVE),
                      ode_exact(problem, SOLVE), error);
 }
@@ -55,7 +55,7 @@ static void no_step_passes_over_transit_absorption(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = from_zero(model, (double[]){100}, (double[]){240}, 1);
   ofg_ode_spec spec = ode_spec(context, &problem);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   assert_solves(context, spec, &problem, 1e-5);
 }
 
@@ -75,7 +75,7 @@ static void single_precision_keeps_many_small_steps(UNUSED_STATE) {
   problem.y0.at[0] = 293;
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.precision = OFG_FLOAT32;
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
+  spec.rtol = spec.atol = 1e-6;
   assert_solves(context, spec, &problem, 5e-6);
 }
 
@@ -90,7 +90,7 @@ static void a_dose_before_the_records_is_seen_at_any_tie(UNUSED_STATE) {
                            .amt = put(context, ofg_vector((double[]){3, 100}, 2)),
                            .rate = put(context, ofg_vector((double[]){10, 0}, 2)),
                            .before_records = put(context, ofg_int_items((int32_t[]){0, 1}, 2, 1))};
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_all_close(ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE).y,
                      ((reals){(double[]){103}, 1}), 1e-12);
 }

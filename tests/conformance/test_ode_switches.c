@@ -97,8 +97,8 @@ static void short_pulses_are_found_at_the_default_tolerance(UNUSED_STATE) {
   set_member(&problem, 1, 0, 1, 1, 5);
   ofg_context *context = new_context();
   ofg_ode_spec spec = comparing_spec(context, &problem);
-  spec.relative_tolerance = spec.absolute_tolerance = 0;
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++) {
+  spec.rtol = spec.atol = 0;
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++) {
     ode_result result = ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE);
     assert_close(result.y.at[0], 0.512566928898, 1e-5);
     /* y' = 1 while t < T, and 0 later. */
@@ -117,7 +117,7 @@ static void switches_long_after_the_epoch(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = comparing_spec(context, &problem);
   /* Doubles are 2.4e-7 apart here, and the tallest pulse is 64. */
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_every_form_right(new_ode_plan(context, spec), &problem, 1e-4);
 }
 

@@ -128,8 +128,8 @@ static void tables_long_after_the_epoch(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = forced_spec(context, &problem, OFG_PER_MEMBER);
   /* Doubles are 2.4e-7 apart here, which the right-hand side sees as noise. */
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-6;
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  spec.rtol = spec.atol = 1e-6;
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_every_form_right(new_ode_plan(context, spec), &problem, 2e-4);
 }
 
@@ -141,8 +141,8 @@ static void no_step_crosses_a_knot(UNUSED_STATE) {
   for (int member = 0; member < problem.members; member++) problem.theta.at[2 * member] = 0;
   ofg_context *context = new_context();
   ofg_ode_spec spec = forced_spec(context, &problem, OFG_PER_MEMBER);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-2;
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++)
+  spec.rtol = spec.atol = 1e-2;
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
     assert_all_close(ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE).y,
                      ode_exact(&problem, SOLVE).y, 1e-11);
 }
@@ -158,7 +158,7 @@ static void rows_that_are_never_reached_may_be_nan(UNUSED_STATE) {
   }
   ofg_context *context = new_context();
   ofg_ode_spec spec = forced_spec(context, &problem, OFG_PER_MEMBER);
-  for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++) {
+  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++) {
     reals d_theta = ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE).d_theta;
     assert_all_close(slice(d_theta, STATES, STATES), new_spread(STATES, 1, 1, 2), 1e-12);
   }
@@ -172,7 +172,7 @@ static void a_nan_row_that_is_reached_rejects_its_member(UNUSED_STATE) {
     tables *known = add_tables(&problem);
     (is_regular ? known->regular : known->values).at[ROWS + 8] = NAN;
     ofg_ode_spec spec = forced_spec(context, &problem, OFG_PER_MEMBER);
-    for (spec.method = OFG_ODE_EXPLICIT; spec.method <= OFG_ODE_STIFF; spec.method++) {
+    for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++) {
       ode_evaluation *evaluation = new_ode_evaluation(&problem, LOG_LIKELIHOOD);
       assert_fails(ode_run(new_ode_plan(context, spec), evaluation), OFG_REJECT_DOMAIN, "member 2",
                    "row 9");
@@ -225,7 +225,7 @@ static void a_building_for_thirty_days(UNUSED_STATE) {
   reals outdoors = new_spread(3 * (HOURS + 1), 5, 15, 3);
   ofg_context *context = new_context();
   ofg_ode_spec spec = ode_spec(context, &problem);
-  spec.relative_tolerance = spec.absolute_tolerance = 1e-8;
+  spec.rtol = spec.atol = 1e-8;
   spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
   add_argument(&spec.rhs,
                (ofg_argument){put(context, ofg_items(outdoors.at, HOURS + 1, 3)), OFG_PER_MEMBER});

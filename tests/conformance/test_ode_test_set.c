@@ -55,8 +55,8 @@ static void assert_solves(test_problem test) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.method = test.method;
-  spec.relative_tolerance = test.method == OFG_ODE_EXPLICIT ? 1e-12 : 1e-10;
-  spec.absolute_tolerance = spec.relative_tolerance * test.floor;
+  spec.rtol = test.method == OFG_ODE_RK45 ? 1e-12 : 1e-10;
+  spec.atol = spec.rtol * test.floor;
   if (test.is_dae) {
     reals mass = new_spread(states, 1, 1, 2);
     mass.at[states - 1] = 0;
@@ -217,7 +217,7 @@ static void pleiades(UNUSED_STATE) {
   assert_solves((test_problem){
       {source, 28, 7},
       pleiades_rhs,
-      OFG_ODE_EXPLICIT,
+      OFG_ODE_RK45,
       .end = 3,
       .floor = 0.1,
       .parameters = {1, 2, 3, 4, 5, 6, 7},

@@ -30,7 +30,7 @@ typedef struct ode_workload {
   double centre[4];
   double y0[3];
   /* The relative tolerance is the default. */
-  double absolute_tolerance;
+  double atol;
   int64_t method;
 } ode_workload;
 
@@ -45,8 +45,8 @@ static void assert_ode_1024(ode_workload work, const double *times, int count, d
 
   ofg_context *context = new_context();
   ofg_ode_spec spec = ode_spec(context, &problem);
-  spec.relative_tolerance = 0;
-  spec.absolute_tolerance = work.absolute_tolerance;
+  spec.rtol = 0;
+  spec.atol = work.atol;
   spec.method = work.method;
   spec.observation_model.name = "misfit";
   spec.observations = (ofg_argument){.data = put(context, ofg_vector(ones, states))};

@@ -34,7 +34,7 @@ static void run_round(chain *self, int round) {
   ofg_gp_spec gp = {.struct_size = sizeof gp, .kernel = {.name = "exp_quad"}};
   ofg_ode_spec ode = self->ode_spec;
   gp.x = put_under(self, X_UID, ofg_items(self->gp->x.at, 2, self->gp->n));
-  ode.times = put_under(self, TIMES_UID, ofg_vector(self->ode->times.at, self->ode->records));
+  ode.ts = put_under(self, TIMES_UID, ofg_vector(self->ode->times.at, self->ode->records));
   ofg_data *y = put_under(self, Y_UID, ofg_vector(self->gp->y.at, self->gp->n));
   ofg_plan *own_gp = NULL, *own_ode = NULL;
   if (round % 2) {
@@ -42,7 +42,7 @@ static void run_round(chain *self, int round) {
     note(self, ofg_ode_create(self->context, &ode, &own_ode));
   }
   ofg_data_release(gp.x);
-  ofg_data_release(ode.times);
+  ofg_data_release(ode.ts);
 
   ofg_request *requests[2] = {NULL, NULL};
   if (round % 4 >= 2) {

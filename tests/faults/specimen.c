@@ -75,8 +75,8 @@ static specimen *of_ode(ofg_ode_spec given, ode_evaluation *evaluation, ode_resu
   ofg_ode_spec *spec = &s->ode_spec;
   ofg_doses *d = &spec->doses;
   *spec = given;
-  spec->relative_tolerance = spec->absolute_tolerance = 1e-7;
-  LIST_DATA(s, &spec->observations.data, &spec->t0, &spec->times, &spec->counts, &spec->mass,
+  spec->rtol = spec->atol = 1e-7;
+  LIST_DATA(s, &spec->observations.data, &spec->t0, &spec->ts, &spec->counts, &spec->mass,
             &spec->outputs, &d->counts, &d->time, &d->amt, &d->cmt, &d->rate, &d->evid, &d->ii,
             &d->addl, &d->ss, &d->before_records);
   const ofg_function *functions[] = {&spec->rhs, &spec->initial_state, &d->model};

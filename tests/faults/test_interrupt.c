@@ -80,13 +80,13 @@ static void assert_solver_stops(int64_t states, int64_t members, int method) {
 /* A GPU would finish these in one launch. */
 static void an_ensemble_stops_within_a_member(UNUSED_STATE) {
   if (on_gpu()) skip();
-  assert_solver_stops(2, 1, OFG_ODE_EXPLICIT);
-  assert_solver_stops(2, 100, OFG_ODE_EXPLICIT);
+  assert_solver_stops(2, 1, OFG_ODE_RK45);
+  assert_solver_stops(2, 100, OFG_ODE_RK45);
 }
 
 static void a_large_system_stops(UNUSED_STATE) {
   if (on_gpu()) skip();
-  assert_solver_stops(20000, 1, OFG_ODE_EXPLICIT);
+  assert_solver_stops(20000, 1, OFG_ODE_RK45);
 }
 
 static void a_large_stiff_system_stops(UNUSED_STATE) { assert_solver_stops(130, 1, OFG_ODE_STIFF); }

@@ -159,7 +159,7 @@ static ofg_ode_spec chain(job *made, int64_t states, int64_t parameters) {
                         "}\n"},
                        .states = states,
                        .members = 1,
-                       .times = data_of(made, rising(10, 1))};
+                       .ts = data_of(made, rising(10, 1))};
   add_argument(&spec.rhs, (ofg_argument){.dims = {parameters}});
   return spec;
 }
@@ -175,7 +175,7 @@ static void ode(job *made, ofg_ode_spec spec) {
                      {repeated(spec.states, 1)},
                      &made->parameter,
                      1,
-                     .y_adjoint = repeated(shown, spec.members * ofg_data_view(spec.times).size)};
+                     .y_adjoint = repeated(shown, spec.members * ofg_data_view(spec.ts).size)};
   made->evaluate = pullback;
 }
 
@@ -195,7 +195,7 @@ void with_records(job *made, int64_t size) {
   enum { MOST_EACH = 1 << 20 };
   ofg_ode_spec spec = chain(made, 2, 2);
   spec.members = (size - 1) / MOST_EACH + 1;
-  spec.times = data_of(made, rising(size < MOST_EACH ? size : MOST_EACH, 1));
+  spec.ts = data_of(made, rising(size < MOST_EACH ? size : MOST_EACH, 1));
   ode(made, spec);
 }
 

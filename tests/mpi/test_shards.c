@@ -66,10 +66,10 @@ static void a_dosed_population(void) {
                        .states = 2,
                        .members = MEMBERS,
                        .t0 = put(ofg_vector(t0, MEMBERS)),
-                       .times = put(ofg_vector(times, records)),
+                       .ts = put(ofg_vector(times, records)),
                        .counts = put(ofg_int_items(counts, MEMBERS, 1)),
-                       .relative_tolerance = 1e-9,
-                       .absolute_tolerance = 1e-9,
+                       .rtol = 1e-9,
+                       .atol = 1e-9,
                        .doses = {.counts = put(ofg_int_items(dose_counts, MEMBERS, 1)),
                                  .time = put(ofg_vector(dose_times, doses)),
                                  .amt = put(ofg_vector(seen + 2, doses)),
@@ -115,7 +115,7 @@ static void a_dosed_population(void) {
               "*dosed.stan:1*");
   spec.t0 = put(ofg_vector(t0, MEMBERS - 1));
   CHECK_FAILS(ofg_mpi_ode_create(team, ON_ROOT(&spec), 3, &plan), OFG_ERROR_SHAPE, "*t0 has*");
-  spec.times = put(ofg_vector(times, records - 1));
+  spec.ts = put(ofg_vector(times, records - 1));
   CHECK_FAILS(ofg_mpi_ode_create(team, ON_ROOT(&spec), 3, &plan), OFG_ERROR_SHAPE,
               "*counts adds up*");
   release_data();
@@ -157,8 +157,8 @@ static void the_rest_of_an_ensembles_spec(int64_t precision, bool shares_doses) 
       .observations = {put(ofg_items(seen, 2 * RECORDS, MEMBERS)), OFG_PER_RECORD, {2}},
       .states = 3,
       .members = MEMBERS,
-      .times = put(ofg_vector((const double[]){1, 2, 3}, RECORDS)),
-      .relative_tolerance = 1e-4,
+      .ts = put(ofg_vector((const double[]){1, 2, 3}, RECORDS)),
+      .rtol = 1e-4,
       .precision = precision,
       .mass = put(ofg_vector((const double[]){1, 2, 0}, 3)),
       .doses = {.counts = shares_doses ? NULL : put(ofg_int_items(counts, MEMBERS, 1)),
@@ -210,7 +210,7 @@ static void decays(int members) {
                        .observations = {put(ofg_vector((const double[]){1}, 1))},
                        .states = 1,
                        .members = members,
-                       .times = put(ofg_items(times, 1, members))};
+                       .ts = put(ofg_items(times, 1, members))};
   ofg_mpi_plan *plan = NULL;
   CHECK_OK(ofg_mpi_ode_create(team, ON_ROOT(&spec), 100, &plan));
   release_data();

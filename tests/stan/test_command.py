@@ -277,8 +277,8 @@ def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
         (WHOLE.replace("real f_ode_loglik", "int f_ode_loglik"), "must return real"),
         (WHOLE.replace("data real t0", "real t0"), "must declare t0 as data"),
         (WHOLE.replace("ts, ", "ts, array[] int n, "), "must be named.*counts"),
-        (WHOLE.replace("dose);", "dose, data real rel_tol);"), "rel_tol with abs_tol"),
-        (with_options("int stif"), "or at the end rel_tol .*, stiff, single_precision, mass, time"),
+        (WHOLE.replace("dose);", "dose, data real rtol);"), "rtol with atol"),
+        (with_options("int stif"), "or at the end rtol .*, stiff, single_precision, mass, time"),
         (with_options("data real stiff"), "declares stiff as real, but .* must be int"),
         (with_options("data real mass"), r"mass must be array\[\] real or matrix"),
         (with_options("data vector amt"), "has amt, so it also needs time"),
@@ -286,8 +286,8 @@ def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
         (with_options(f"{COLUMNS}, data vector cmt"), r"cmt must be array\[\] int"),
         (with_options("int stiff, int stiff"), "(?s)stiff.*does not accept m.stan"),
         (
-            with_options("data real rel_tol, data real abs_tol, int stiff"),
-            "the option stiff as argument 7, which is the place of max_num_steps",
+            with_options("data real rtol, data real atol, int stiff"),
+            "the option stiff as argument 7, which is the place of max_steps",
         ),
         (
             WHOLE.replace("ts, data real dose", f"ts, {COLUMNS}"),

@@ -85,7 +85,7 @@ class TestStaleHeader:
     ("fault", "cause"),
     [
         (5, "grow_ode_setup: observed is sized for 40 times, but ts for 39"),
-        (6, "rel_tol is 0, but must be positive"),
+        (6, "rtol is 0, but must be positive"),
         (7, "UID 5 already names other data: observed differs"),
         (9, "UID 5 already names other data: observed differs"),
         (10, "grow_ode_loglik: rate is sized for 1 members, but observed for 2"),

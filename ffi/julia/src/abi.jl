@@ -93,10 +93,10 @@ end
     states::Int64 = 0
     members::Int64 = 0
     t0::Ptr{Cvoid} = C_NULL
-    times::Ptr{Cvoid} = C_NULL
+    ts::Ptr{Cvoid} = C_NULL
     counts::Ptr{Cvoid} = C_NULL
-    relative_tolerance::Float64 = 0
-    absolute_tolerance::Float64 = 0
+    rtol::Float64 = 0
+    atol::Float64 = 0
     max_steps::Int64 = 0
     method::Int64 = 0
     precision::Int64 = 0

@@ -28,7 +28,7 @@ function ODE(source::AbstractString; method::Union{AbstractString,Nothing} = not
         value > 0 || wrong_argument("$name is $value, but must be positive")
     end
     context = new_context(backend)
-    settings = (; method = METHODS[method], relative_tolerance = rtol, absolute_tolerance = atol, max_steps)
+    settings = (; method = METHODS[method], rtol, atol, max_steps)
     mass = mass === nothing ? nothing : put(context, doubles(mass), length(mass))
     ODE(context, c_text(source), settings, mass, ReentrantLock(), nothing, ())
 end
@@ -40,7 +40,7 @@ function plan_for(ode::ODE, states::Int, parameters::Int, members::Int, t0::Arra
             start, times = put(ode.context, t0, 1), put(ode.context, ts, size(ts, 1))
             arguments = [vector_parameter(parameters)]
             spec = CODESpec(; ode.settings..., states, members, mass = address(ode.mass),
-                source = CSource(text = pointer(ode.source)), t0 = address(start), times = address(times),
+                source = CSource(text = pointer(ode.source)), t0 = address(start), ts = address(times),
                 rhs = CFunction(arguments = pointer(arguments), argument_count = 1))
             ode.plan = GC.@preserve ode start times arguments new_plan(:ofg_ode_create, ode.context, spec)
             ode.problem = (states, parameters, members, copy(t0), copy(ts))

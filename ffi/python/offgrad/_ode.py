@@ -95,8 +95,8 @@ class ODE:
         self._settings = {
             "method": _METHODS[method],
             "precision": _PRECISIONS[precision],
-            "relative_tolerance": _positive(rtol, "rtol"),
-            "absolute_tolerance": _positive(atol, "atol"),
+            "rtol": _positive(rtol, "rtol"),
+            "atol": _positive(atol, "atol"),
             "max_steps": int(max_steps),
         }
         self._source = Source(source, include_paths)
@@ -261,7 +261,7 @@ class Ensemble:
             states=states,
             members=members,
             t0=self._t0.handle,
-            times=self._ts.handle,
+            ts=self._ts.handle,
             counts=handle_of(self._counts),
             mass=handle_of(ode._mass),
             outputs=handle_of(ode._outputs),

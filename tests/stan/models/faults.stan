@@ -9,7 +9,7 @@ functions {
   }
   int grow_ode_setup(data array[,] real observed, data real t0, data array[] real ts);
   int grow_ode_setup(int uid, data array[,] real observed, data real t0, data array[] real ts,
-                     data real rel_tol, data real abs_tol, int max_num_steps);
+                     data real rtol, data real atol, int max_steps);
   int grow_ode_setup(data real t0, data array[] real ts);
   real grow_ode_loglik(int plan, vector y0, vector rate);
 

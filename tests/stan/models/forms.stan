@@ -7,12 +7,12 @@ functions {
     return lognormal_lpdf(y | log(u), sigma);
   }
   int lv_ode_setup(data array[,] vector y, data real t0, data array[] real ts);
-  int lv_ode_setup(data array[,] vector y, data vector t0, data matrix ts, data real rel_tol,
-                   data real abs_tol, int max_num_steps);
+  int lv_ode_setup(data array[,] vector y, data vector t0, data matrix ts, data real rtol,
+                   data real atol, int max_steps);
   int lv_ode_setup(int uid, data array[] vector y, data real t0, data array[] real ts,
-                   data real rel_tol, data real abs_tol, int max_num_steps);
-  int lv_ode_setup(data real t0, data array[] real ts, data real rel_tol, data real abs_tol,
-                   int max_num_steps);
+                   data real rtol, data real atol, int max_steps);
+  int lv_ode_setup(data real t0, data array[] real ts, data real rtol, data real atol,
+                   int max_steps);
   real lv_ode_loglik(int plan, vector u0, matrix theta, real sigma);
   real lv_ode_loglik(int plan, matrix u0, array[] vector theta, vector sigma);
   real lv_ode_loglik(int plan, vector u0, vector theta, real sigma);
@@ -35,10 +35,10 @@ functions {
   int mixed_ode_setup(data array[] int count, data array[] real t0, data array[] real ts,
                       data array[] int counts, data matrix inflow, data array[] int power,
                       data matrix mask, data vector exposure, data array[] real scale,
-                      data real rel_tol, data real abs_tol, int max_num_steps);
+                      data real rtol, data real atol, int max_steps);
   int mixed_ode_setup(data array[,] int count, data real t0, data vector ts, data vector inflow,
                       int power, data array[] matrix mask, data matrix exposure, data vector scale,
-                      data real rel_tol, data real abs_tol, int max_num_steps);
+                      data real rtol, data real atol, int max_steps);
   real mixed_ode_loglik(int plan, array[] vector y0, vector rate, matrix exchange,
                         array[,] real gains, real shift);
   matrix mixed_ode_solve(int plan, array[] vector y0, vector rate, matrix exchange,
