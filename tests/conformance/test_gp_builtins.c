@@ -98,14 +98,14 @@ static double complex sum_of_all(const double *a, const double *b, int64_t dimen
   return sum;
 }
 
+static const char ALL_KERNELS[] =
+    "exp_quad + exponential + matern32 + matern52 + rational_quadratic + periodic + dot_prod";
+
 static void every_kernel_with_one_length_scale(UNUSED_STATE) {
   gp_problem problem = new_problem(2, sum_of_all, (int64_t[]){2, 2, 2, 2, 3, 3, 1, 0});
   /* In a plane the periodic kernel is not positive definite, so its magnitude is small. */
   problem.theta.at[11] = 0.05;
-  ofg_plan *plan = plan_for(
-      &problem,
-      "exp_quad + exponential + matern32 + matern52 + rational_quadratic + periodic + dot_prod",
-      NULL, 0);
+  ofg_plan *plan = plan_for(&problem, ALL_KERNELS, NULL, 0);
   assert_gp_right(plan, &problem);
 
   static const char *const meanings[] = {
@@ -119,6 +119,16 @@ static void every_kernel_with_one_length_scale(UNUSED_STATE) {
     assert_fails(gp_run(plan, evaluation), OFG_REJECT_DOMAIN, meanings[k], "-0.25");
     problem.theta.at[k] = before;
   }
+}
+
+/* Past 64 dimensions the sums are loops. */
+static void every_kernel_in_many_dimensions(UNUSED_STATE) {
+  enum { DIMENSIONS = 65 };
+  gp_problem problem = new_problem(DIMENSIONS, sum_of_all, (int64_t[]){2, 2, 2, 2, 3, 3, 1, 0});
+  problem.x = new_spread(problem.x.count, 0, 0.4, 2);
+  for (int d = 0; d < DIMENSIONS; d++) problem.x.at[DIMENSIONS + d] = problem.x.at[d];
+  problem.theta.at[11] = 0.05;
+  assert_gp_right(plan_for(&problem, ALL_KERNELS, NULL, 0), &problem);
 }
 
 static double complex sums_and_products(const double *a, const double *b, int64_t dimensions,
@@ -217,6 +227,7 @@ static void the_wrong_number_of_hyperparameters_is_refused(UNUSED_STATE) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(every_kernel_with_one_length_scale),
+      TEST(every_kernel_in_many_dimensions),
       TEST(a_length_scale_per_dimension_in_sums_and_products),
       TEST(matern52_has_a_gradient_at_repeated_inputs),
       TEST(periodic_has_stans_parameterisation),
