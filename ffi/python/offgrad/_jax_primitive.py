@@ -73,13 +73,14 @@ def _on_gpu(*inputs: Any, call: Call) -> Any:
     if not call.runs_user_code:
         return [status, *outputs]
     # A model's fatal error reaches only the status. The same call from the host raises it.
-    is_fatal = jax.lax.cond(
-        (status >= FIRST_FATAL).any(),
+    is_fatal = (status >= FIRST_FATAL).any()
+    has_raised = jax.lax.cond(
+        is_fatal,
         lambda flag: flag & _through_numpy(*inputs, call=call)[0].any(),
         lambda flag: flag,
-        (status >= FIRST_FATAL).any(),
+        is_fatal,
     )
-    return [status, *[jnp.where(is_fatal, np.nan, each) for each in outputs]]
+    return [status, *[jnp.where(has_raised, np.nan, each) for each in outputs]]
 
 
 def _lowering(function: Any) -> Any:
