@@ -15,8 +15,9 @@ from manual_pages import PAGES, ROOT
 
 mpirun = runpy.run_path(str(ROOT / "tests/mpi/conftest.py"))["mpirun"]
 
-NOT_PROGRAMS = {"", "sh", "text"}
+NOT_PROGRAMS = {"", "text"}
 RUN_ELSEWHERE = {  # how many blocks that test takes
+    **{(page, "sh"): math.inf for page in PAGES},  # test_manual_shell.py
     ("docs/python.md", "python"): math.inf,  # tests/test_python.py
     ("docs/jax-pymc.md", "python"): math.inf,  # tests/hosts/test_manual.py
     ("docs/julia.md", "julia"): 1,  # tests/test_julia.py
