@@ -8,6 +8,11 @@
 #include <string.h>
 #include <time.h>
 
+__attribute__((constructor)) static void choose_tests(void) {
+  const char *pattern = getenv("OFFGRAD_TEST_ONLY");
+  if (pattern && *pattern) cmocka_set_test_filter(pattern);
+}
+
 /* The back end */
 
 const char *backend_name(void) {

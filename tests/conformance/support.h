@@ -2,7 +2,8 @@
  * test, and assertions.
  *
  * OFFGRAD_BACKEND names the back end, cpu by default. If that is a GPU and none works, tests are
- * skipped, or fail when OFFGRAD_TEST_REQUIRE_GPU=1. Only a test's own thread may call these. */
+ * skipped, or fail when OFFGRAD_TEST_REQUIRE_GPU=1. OFFGRAD_TEST_ONLY runs the tests whose names
+ * match a pattern, with * and ?. Only a test's own thread may call these. */
 #ifndef CONFORMANCE_SUPPORT_H
 #define CONFORMANCE_SUPPORT_H
 
