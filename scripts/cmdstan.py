@@ -230,9 +230,10 @@ def alone_if_first(home: Path, options: Sequence[str]) -> Iterator[None]:
 def make_threaded_main(home: Path) -> None:
     """Build the part of CmdStan that threaded models share, with CmdStan's own compiler."""
     main = "src/cmdstan/main_threads.o"
-    if not (home / main).exists():
-        command = ["make", "-s", "-C", str(home), main, "STAN_THREADS=true"]
-        check_output(activated(home, command), f"building {main}")
+    with exclusively(cache_directory() / "main_threads"):
+        if not (home / main).exists():
+            command = ["make", "-s", "-C", str(home), main, "STAN_THREADS=true"]
+            check_output(activated(home, command), f"building {main}")
 
 
 def draft_compiler() -> str | None:

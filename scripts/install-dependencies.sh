@@ -6,7 +6,7 @@ set -eu
 case "${1:-}" in
   demo) tools="" ;;
   dist) tools="build" ;;
-  test) tools="pytest build numpy scipy" ;;
+  test) tools="pytest pytest-xdist build numpy scipy" ;;
   lint) tools="pytest ruff mypy numpy cmdstanpy" ;;
   *)
     echo "usage: $0 demo|dist|test|lint" >&2
@@ -89,7 +89,7 @@ install_python_tools() {
   wanted=""
   for tool in $tools; do
     # -I keeps the folder build/ from passing for the package of that name.
-    "$venv/bin/python" -I -c "import $tool" 2>/dev/null || wanted="$wanted $tool"
+    "$venv/bin/python" -I -c "import ${tool#pytest-}" 2>/dev/null || wanted="$wanted $tool"
   done
   [ -n "$wanted" ] || return 0
   echo "Installing in $venv:$wanted"

@@ -63,11 +63,14 @@ check-races: ## eight threads on shared data and plans, under ThreadSanitizer
 CHECKS := check check-gpu check-emulated check-races
 include $(wildcard tests/*/rules.mk)
 
+# A file's tests share their Stan models, so they stay in one process. A build takes up to 2 GB.
+PYTEST_JOBS = $(if $(filter 1 2 3,$(JOBS)),$(JOBS),4)
+
 test: ## install what is missing, then run all tests: C, GPU, MPI, Python and Stan
 	BUILD=$(BUILD) scripts/install-dependencies.sh test
 	$(MAKE) -s -j$(JOBS) test-programs
 	$(MAKE) -s $(CHECKS)
-	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest tests
+	OFFGRAD_PREFIX="$(abspath $(BUILD))" $(VENV)/pytest -n $(PYTEST_JOBS) --dist loadfile tests
 
 SOURCES = $(shell find include src gpu mpi stan-integration ffi/python/offgrad tests bench examples -type f \
     \( -name '*.[ch]' -o -name '*.cuh' -o -name '*.hpp' \))
