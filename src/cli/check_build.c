@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/marks.h"
 #include "core/error.h"
 
 /* conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
@@ -28,27 +29,26 @@ static ofg_status add_include_path(const runner *run, const char *directory, tex
   char name[32];
   snprintf(name, sizeof name, "include%zu", list->length);
   TRY(link_to(run, directory, name));
-  text_printf(list, "%s%s/%s", list->length ? "," : "--include-paths=", run->scratch, name);
+  text_printf(list, "%s%s/%s", list->length ? "," : "", run->scratch, name);
   return text_status(list);
 }
 
-static ofg_status write_include_option(const runner *run, const check_options *options,
-                                       text *option) {
+static ofg_status list_include_paths(const runner *run, const check_options *options, text *list) {
   char directory[WORD_BYTES];
-  TRY(add_include_path(run, directory_of(options->model, directory), option));
+  TRY(add_include_path(run, directory_of(options->model, directory), list));
   for (const char *const *at = options->include_paths; *at; at++)
-    TRY(add_include_path(run, *at, option));
+    TRY(add_include_path(run, *at, list));
   snprintf(directory, sizeof directory, "%s" STAN_DIRECTORY, run->prefix);
-  return add_include_path(run, directory, option);
+  return add_include_path(run, directory, list);
 }
 
 static ofg_status write_header(runner *run, const char *model, const char *home,
-                               const char *include_option) {
+                               const char *include_list) {
   char stanc[WORD_BYTES];
   char header[WORD_BYTES];
   snprintf(stanc, sizeof stanc, "--stanc=%s/bin/stanc", home);
   runner_path(run, "", "header.hpp", header);
-  TRY(runner_run(run, (const char *[]){run->command, "stan", stanc, include_option, "--output",
+  TRY(runner_run(run, (const char *[]){run->command, "stan", stanc, "-I", include_list, "--output",
                                        header, "--", model, NULL}));
   if (run->succeeded && access(header, R_OK) == 0) return OFG_OK;
   fputs(text_string(&run->printed), stderr);
@@ -82,15 +82,20 @@ ofg_status check_build(runner *run, const check_options *options, char executabl
   if (scratch[strcspn(scratch, " \t\n\"#$%&'()*,:;<=>?[\\]`|")])
     return fail(OFG_ERROR_ARGUMENT, "make cannot work in %s; set TMPDIR to a plainer path",
                 scratch);
-  TRY(link_to(run, options->model, "model.stan"));
   runner_path(run, "", "model", executable);
 
   text includes = {0};
+  unmarked files = {0};
   text flags = {0};
-  ofg_status status = write_include_option(run, options, &includes);
+  ofg_status status = list_include_paths(run, options, &includes);
   if (status == OFG_OK) status = write_header(run, options->model, home, text_string(&includes));
+  if (status == OFG_OK)
+    status = unmarked_create(run, options->model, text_string(&includes), &files);
+  if (status == OFG_OK) status = link_to(run, text_string(&files.model), "model.stan");
   if (status == OFG_OK) {
-    text_printf(&flags, "STANCFLAGS=--allow-undefined %s", text_string(&includes));
+    fputs(text_string(&files.warnings), stderr);
+    text_printf(&flags, "STANCFLAGS=--allow-undefined --include-paths=%s",
+                text_string(&files.include_list));
     status = text_status(&flags);
   }
   if (status == OFG_OK) {
@@ -98,6 +103,7 @@ ofg_status check_build(runner *run, const check_options *options, char executabl
     status = make(run, home, text_string(&flags), executable);
   }
   text_free(&includes);
+  unmarked_free(&files);
   text_free(&flags);
   return status;
 }

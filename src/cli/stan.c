@@ -118,14 +118,6 @@ static void print_how_to_build(const char *path, const char *include_list, const
   printf(" to STANCFLAGS.\n");
 }
 
-/* stanc's own message points at a character that cannot be seen. */
-static ofg_status explain_refusal(ofg_status status, const model *bound) {
-  const char *marked = lang_marked_file(bound->program);
-  if (status != OFG_ERROR_MODEL || !marked) return status;
-  return fail(status, "%s: %s starts with a byte-order mark; save it as UTF-8 without one",
-              ofg_last_error(), marked);
-}
-
 static ofg_status write_header(const stan_options *options, const char *prefix,
                                const model *bound) {
   text path = {0};
@@ -137,8 +129,7 @@ static ofg_status write_header(const stan_options *options, const char *prefix,
   if (status == OFG_OK) status = check_output(text_string(&path), options->model);
   if (status == OFG_OK) status = list_include_paths(options, bound, &include_list);
   if (status == OFG_OK)
-    status = explain_refusal(
-        stanc_translate(options->stanc, options->model, text_string(&include_list), code), bound);
+    status = stanc_translate(options->stanc, options->model, text_string(&include_list), code);
   if (status == OFG_OK) status = header_write(bound, prefix, code, &header);
   if (status == OFG_OK) status = replace_file(text_string(&path), &header);
   if (status == OFG_OK) print_how_to_build(text_string(&path), text_string(&include_list), bound);
@@ -156,7 +147,7 @@ static ofg_status check_syntax(const stan_options *options, const model *bound) 
   if (status == OFG_OK)
     status = stanc_check_syntax(options->stanc, options->model, text_string(&include_list));
   text_free(&include_list);
-  return explain_refusal(status, bound);
+  return status;
 }
 
 static ofg_status print_suggestions(const stan_options *options, const model *bound) {

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/process.h"
+#include "cli/marks.h"
 #include "core/error.h"
 
 enum { MOST_OUTPUT_BYTES = 1 << 28 };
@@ -23,18 +23,24 @@ static ofg_status locate(text *path) {
 /* One model's runs of stanc. */
 typedef struct compiler {
   runner run;
+  unmarked files;
   text program;
   text include_option;
-  char model[WORD_BYTES]; /* which must not pass for an option */
+  const char *model;
+  char input[WORD_BYTES]; /* the model or its copy, which must not pass for an option */
 } compiler;
 
 /* Close it even after a failure. */
 static ofg_status compiler_open(compiler *stanc, const char *program, const char *model,
                                 const char *include_list) {
-  *stanc = (compiler){0};
+  *stanc = (compiler){.model = model};
   TRY(runner_open(&stanc->run));
-  snprintf(stanc->model, sizeof stanc->model, "%s%s", *model == '-' ? "./" : "", model);
-  text_printf(&stanc->include_option, "--include-paths=%s", include_list);
+  TRY(unmarked_create(&stanc->run, model, include_list, &stanc->files));
+  fputs(text_string(&stanc->files.warnings), stderr);
+  const char *input = text_string(&stanc->files.model);
+  snprintf(stanc->input, sizeof stanc->input, "%s%s", *input == '-' ? "./" : "", input);
+  text_printf(&stanc->include_option, "--include-paths=%s",
+              text_string(&stanc->files.include_list));
   TRY(text_status(&stanc->include_option));
   if (!program) return locate(&stanc->program);
   text_printf(&stanc->program, "%s", program);
@@ -43,6 +49,7 @@ static ofg_status compiler_open(compiler *stanc, const char *program, const char
 
 static void compiler_close(compiler *stanc) {
   runner_close(&stanc->run);
+  unmarked_free(&stanc->files);
   text_free(&stanc->program);
   text_free(&stanc->include_option);
 }
@@ -50,10 +57,14 @@ static void compiler_close(compiler *stanc) {
 static ofg_status compiler_run(compiler *stanc, const char *level, char output[WORD_BYTES]) {
   const char *program = text_string(&stanc->program);
   const char *includes = text_string(&stanc->include_option);
+  char shown[WORD_BYTES];
+  snprintf(shown, sizeof shown, "--filename-in-msg=%s", stanc->model);
   runner_path(&stanc->run, "", level, output);
-  const char *arguments[] = {
-      program, "--allow-undefined", "--name=model", level, includes, "--o", output, stanc->model,
-      NULL};
+  const char *arguments[] = {program,        "--allow-undefined",
+                             "--name=model", level,
+                             includes,       shown,
+                             "--o",          output,
+                             stanc->input,   NULL};
   ofg_status status = runner_run(&stanc->run, arguments);
   if (status != OFG_OK && strstr(ofg_last_error(), program))
     return fail(status, "%s. Set CMDSTAN to CmdStan's directory, or pass --stanc",

@@ -60,9 +60,6 @@ typedef struct lang_function {
 ofg_status lang_parse(const ofg_source *source, lang_program **program);
 void lang_program_free(lang_program *program);
 
-/* The first file that starts with a byte-order mark, or NULL. */
-const char *lang_marked_file(const lang_program *program);
-
 /* The functions in source order. A forward declaration and its definition are one entry. */
 int lang_function_count(const lang_program *program);
 const lang_function *lang_function_at(const lang_program *program, int index);

@@ -14,7 +14,6 @@ typedef struct lexer {
   int count;
   size_t bytes_read;
   int includes;
-  const char *marked_file;
   int open_braces;
   bool is_done; /* the functions block has ended, or there is none */
 } lexer;
@@ -255,10 +254,7 @@ static void skip_block_comment(lexer *lex, input *in) {
 static void lex_input(lexer *lex, input *in) {
   if (starts_with(in->next, "\xFF\xFE") || starts_with(in->next, "\xFE\xFF"))
     job_fail(lex->job, OFG_ERROR_MODEL, in->location, "the source is UTF-16; save it as UTF-8");
-  if (starts_with(in->next, "\xEF\xBB\xBF")) {
-    in->next += 3;
-    if (!lex->marked_file) lex->marked_file = in->location.file;
-  }
+  if (starts_with(in->next, "\xEF\xBB\xBF")) in->next += 3;
   while (*in->next && !lex->is_done) {
     if (strchr(" \t\r\n\f", *in->next))
       advance(in, 1);
@@ -275,7 +271,7 @@ static void lex_input(lexer *lex, input *in) {
   }
 }
 
-token *lex_source(lang_job *job, const ofg_source *source, const char **marked_file) {
+token *lex_source(lang_job *job, const ofg_source *source) {
   const char *name = source->file_name ? source->file_name : "<source>";
   lexer lex = {.job = job, .source = source};
   input in = {.next = source->text, .location = {job_copy(job, name, strlen(name)), 1, 1}};
@@ -283,12 +279,11 @@ token *lex_source(lang_job *job, const ofg_source *source, const char **marked_f
   if (lex.bytes_read > LANG_MAX_SOURCE_BYTES) refuse_size(&lex, in.location);
   lex_input(&lex, &in);
   JOB_APPEND(job, token, lex.tokens, lex.count, ((token){TOKEN_END, "", in.location}));
-  *marked_file = lex.marked_file;
   return lex.tokens;
 }
 
 token *lex_formula(lang_job *job, const char *formula, lang_location call) {
-  token *tokens = lex_source(job, &(ofg_source){.text = formula}, &(const char *){NULL});
+  token *tokens = lex_source(job, &(ofg_source){.text = formula});
   for (token *each = tokens; each->kind != TOKEN_END; each++) each->location = call;
   return tokens;
 }

@@ -20,9 +20,8 @@ typedef struct token {
   lang_location location;
 } token;
 
-/* The tokens of a source's functions, ended by TOKEN_END. Other blocks are not read. *marked_file
- * is set to the first file that starts with a byte-order mark, or NULL. */
-token *lex_source(lang_job *job, const ofg_source *source, const char **marked_file);
+/* The tokens of a source's functions, ended by TOKEN_END. Other blocks are not read. */
+token *lex_source(lang_job *job, const ofg_source *source);
 
 /* The tokens of a built-in function's formula, all located at its call. */
 token *lex_formula(lang_job *job, const char *formula, lang_location call);

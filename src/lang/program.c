@@ -147,7 +147,7 @@ typedef struct parse_request {
 static void read_program(lang_job *job, void *context) {
   parse_request *request = context;
   lang_program *program = request->program;
-  token_reader reader = {job, lex_source(job, request->source, &program->marked_file), 0};
+  token_reader reader = {job, lex_source(job, request->source), 0};
   bool is_block = token_accept(&reader, "functions");
   if (is_block) token_expect(&reader, "{");
   while (reader.next->kind != TOKEN_END && !(is_block && token_is(reader.next, "}"))) {
@@ -180,8 +180,6 @@ void lang_program_free(lang_program *program) {
   if (program) lang_arena_free(&program->arena);
   memory_free(program);
 }
-
-const char *lang_marked_file(const lang_program *program) { return program->marked_file; }
 
 int lang_function_count(const lang_program *program) { return program->function_count; }
 

@@ -16,7 +16,6 @@ struct lang_program {
   program_function *functions;
   program_function **by_name; /* the same functions, sorted by name and then by place */
   int function_count;
-  const char *marked_file;
 };
 
 typedef struct overloads {

@@ -193,10 +193,13 @@ def test_it_builds_a_stan_file_and_draws_a_point(command, tmp_path):
     elsewhere = tmp_path / "it's elsewhere"
     elsewhere.mkdir()
     source.with_name("decay.stan").rename(elsewhere / "decay.stan")
+    for file in [source, elsewhere / "decay.stan"]:
+        file.write_text(file.read_text(), encoding="utf-8-sig")
     data = stan_runs.write_json(tmp_path / "data.json", gaussian.DATA)
     draft = cmdstan.draft_variables(cmdstan.locate(), tmp_path)
     flags = " ".join(each.replace(" ", "\\ ").replace("$", "$$") for each in draft)
     report = command(0, source, "-d", data, "-I", elsewhere, install="gpu", MAKEFLAGS=flags)
     assert {"level", "rate", "slope", "log density"} == set(rows(report))
     assert "at a random point" in report
+    assert f"{elsewhere}/decay.stan starts with a byte-order mark" in report
     assert os.listdir(source.parent) == [source.name]

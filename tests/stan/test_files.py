@@ -24,12 +24,14 @@ INCLUDED = b"""vector f(real t, vector y) { // note
  return -y; /* note */
 } // note
 """
+MARK = b"\xef\xbb\xbf"
 FORMS = {
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
     "cr": lambda text: text.replace(b"\n", b"\r"),
     "tabs": lambda text: text.replace(b"\n ", b"\n\t").replace(b", ", b",\t"),
     "utf-8": lambda text: text.replace(b"note", "θ ≥ 0 😀".encode()),
     "latin-1": lambda text: text.replace(b"note", "µg/l é".encode("latin-1")),
+    "byte-order mark": lambda text: MARK + text,
     "no final newline": lambda text: text.rstrip(),
 }
 NAMES = ["a b", "-o", "--help", 'a"b', "a'b", "a\\", "a\nb", "a\rb", "$(x)`x`", "*", "a??", "é"]
@@ -85,16 +87,47 @@ def test_saved_form_gives_the_clean_files_header(stan, tmp_path, form):
 
 
 @pytest.mark.parametrize("file", ["m.stan", "my rhs.stan"])
-@pytest.mark.parametrize(
-    ("encoding", "cause"),
-    [("utf-8-sig", "byte-order mark"), ("utf-16", "UTF-16"), ("utf-16-be", "UTF-16")],
-)
-def test_encoding_that_stanc_refuses_is_named(stan, tmp_path, file, encoding, cause):
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+def test_utf_16_is_named(stan, tmp_path, file, encoding):
     save(tmp_path)
     (tmp_path / file).write_bytes((tmp_path / file).read_text().encode(encoding))
     status, said = stan()
     assert status == 1
-    assert re.search(f"offgrad: .*{file} .*{cause}.*save it as UTF-8", said)
+    assert re.search(f"offgrad: .*{file} .*UTF-16.*save it as UTF-8", said)
+
+
+def test_each_byte_order_mark_gets_a_warning_in_any_block(stan, tmp_path):
+    blocks = b"""data { #include <../../shared/sizes.stan>
+    } // #include unused.stan
+    model { /* #include unused.stan */ print("#include unused.stan "); }"""
+    files = {
+        "a/b/m.stan": MODEL + blocks,
+        "a/b/my rhs.stan": INCLUDED,
+        "shared/sizes.stan": b"int n;\n#include deep/more.stan\n",
+        "a/b/deep/more.stan": b"vector[n] v;",
+        "a/b/unused.stan": b"",
+    }
+    runs = []
+    for mark in [b"", MARK]:
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(mark + content)
+        status, said = stan("a/b/m.stan", TMPDIR=str(tmp_path))
+        runs.append((said, header_of((status, said), tmp_path)))
+    (clean_said, clean), (said, marked) = runs
+    assert marked == clean and said.startswith(clean_said)
+    warned = re.findall(r"warning: (.*) starts with a byte-order mark.*Save it as UTF-8", said)
+    assert warned == [str(tmp_path / name) for name in files if "unused" not in name]
+    assert sorted(os.listdir(tmp_path)) == ["a", "shared"]
+
+
+def test_marked_model_gets_the_clean_ones_suggestions_and_errors(stan, tmp_path):
+    for model in [b"functions { %s }" % INCLUDED, MODEL + b"data { real x }"]:
+        save(tmp_path, model)
+        clean = stan()
+        save(tmp_path, MARK + model)
+        status, said = stan()
+        assert (status, re.sub("warning: .* byte-order mark.*\n", "", said)) == clean
 
 
 def test_strings_of_the_model_stay_text(stan, tmp_path):

@@ -1,0 +1,20 @@
+/* Byte-order marks, which offgrad skips and stanc refuses. */
+#ifndef OFG_CLI_MARKS_H
+#define OFG_CLI_MARKS_H
+
+#include "cli/process.h"
+
+/* A model as stanc can read it. A zeroed one is empty. */
+typedef struct unmarked {
+  text model;        /* its path, or that of its copy */
+  text include_list; /* directories, apart by commas; that of the copies comes first */
+  text warnings;     /* a line for each marked file, with the remedy for the user's own build */
+} unmarked;
+
+/* Copies each of a model's files that starts with a mark into the runner's directory, without it.
+ * Free the result even after a failure. */
+ofg_status unmarked_create(const runner *run, const char *model, const char *include_list,
+                           unmarked *out);
+void unmarked_free(unmarked *copies);
+
+#endif
