@@ -17,8 +17,8 @@ functions {
     return normal_lpdf(indoor | y[1], sigma);
   }
   int house_ode_setup(data matrix indoor, data real t0, data vector ts, data matrix outdoor,
-                      data matrix sun, data matrix heating, data vector mass, data real rtol,
-                      data real atol, int max_steps);
+                      data matrix sun, data matrix heating, data vector mass,
+                      data real rtol, data real atol, int max_steps);
   real house_ode_loglik(int plan, vector y0, matrix p, real sigma);
   matrix house_ode_statistics(int plan, data vector y0, data matrix p);
 }

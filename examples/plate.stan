@@ -26,8 +26,8 @@ functions {
     return normal_lpdf(readings | y, sigma);
   }
   int plate_ode_setup(data array[] vector readings, data real t0, data vector ts, int n,
-                      data real spacing, array[] int outputs, data real rtol, data real atol,
-                      int max_steps);
+                      data real spacing, array[] int outputs,
+                      data real rtol, data real atol, int max_steps);
   real plate_ode_loglik(int plan, vector y0, real diffusivity, real peak, real sigma);
 }
 data {

@@ -84,11 +84,9 @@ private:
   }
 
   void read_solver(const Call &call) {
-    if (find("rtol")) {
-      solver_.rtol = positive(call, "rtol");
-      solver_.atol = positive(call, "atol");
-      solver_.max_steps = static_cast<int64_t>(positive(call, "max_steps"));
-    }
+    if (find("rtol")) solver_.rtol = positive(call, "rtol");
+    if (find("atol")) solver_.atol = positive(call, "atol");
+    if (find("max_steps")) solver_.max_steps = static_cast<int64_t>(positive(call, "max_steps"));
     if (find("stiff")) solver_.method = is_on(call, "stiff") ? OFG_ODE_STIFF : OFG_ODE_RK45;
     if (find("single_precision") && is_on(call, "single_precision"))
       solver_.precision = OFG_FLOAT32;

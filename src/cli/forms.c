@@ -88,7 +88,7 @@ static const family standalone = {.name = "standalone"};
 #define REQUIRED(role, name, kind, least, usual, most) \
   {role, name, kind, LANG_REAL, {least, usual, most}, SLOT_REQUIRED}
 #define COUNTS {"counts", "counts", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_IF_NAMED}
-#define SWITCH(name) {name, name, SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_OPTION}
+#define OPTION(name, base, rank) {name, name, SLOT_FIXED, base, {rank, rank, rank}, SLOT_OPTION}
 #define DOSE_COLUMN(name, base, presence, needs) \
   {name, name, SLOT_FIXED, base, {1, 1, 1}, presence, needs}
 
@@ -102,12 +102,12 @@ static const slot ode_setup[] = {
     REQUIRED("dose_data",        NULL, SLOT_DOSE_DATA,        0, 0, 1),
     REQUIRED("initial_data",     NULL, SLOT_INITIAL_DATA,     0, 0, 1),
     REQUIRED("observation_data", NULL, SLOT_OBSERVATION_DATA, 0, 0, 2),
-    {"rtol",      "rtol",      SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_OPTION},
-    {"atol",      "atol",      SLOT_FIXED, LANG_REAL, {0, 0, 0}, SLOT_WITH_PREVIOUS},
-    {"max_steps", "max_steps", SLOT_FIXED, LANG_INT,  {0, 0, 0}, SLOT_WITH_PREVIOUS},
-    {"outputs",   "outputs",   SLOT_FIXED, LANG_INT,  {1, 1, 1}, SLOT_OPTION},
-    SWITCH("stiff"),
-    SWITCH("single_precision"),
+    OPTION("rtol",             LANG_REAL, 0),
+    OPTION("atol",             LANG_REAL, 0),
+    OPTION("max_steps",        LANG_INT,  0),
+    OPTION("outputs",          LANG_INT,  1),
+    OPTION("stiff",            LANG_INT,  0),
+    OPTION("single_precision", LANG_INT,  0),
     {"mass", "mass", SLOT_COLUMNS, LANG_REAL, {1, 1, 1}, SLOT_OPTION},
     DOSE_COLUMN("time",           LANG_REAL, SLOT_DOSE_OPTION, "amt"),
     DOSE_COLUMN("amt",            LANG_REAL, SLOT_DOSE_OPTION, "time"),

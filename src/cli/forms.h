@@ -37,10 +37,9 @@ typedef enum slot_kind {
 
 typedef enum slot_presence {
   SLOT_REQUIRED,
-  SLOT_IF_NAMED,     /* present if the declaration has an argument of the slot's name there */
-  SLOT_OPTION,       /* found by its name, in any order, after all other arguments */
-  SLOT_DOSE_OPTION,  /* an option that a binding with a dose model cannot leave out */
-  SLOT_WITH_PREVIOUS /* follows the option before it */
+  SLOT_IF_NAMED,   /* present if the declaration has an argument of the slot's name there */
+  SLOT_OPTION,     /* found by its name, in any order, after all other arguments */
+  SLOT_DOSE_OPTION /* an option that a binding with a dose model cannot leave out */
 } slot_presence;
 
 /* How many dimensions an argument may have in front of one value's, and how many we suggest. */

@@ -169,10 +169,9 @@ ofg_status signature_write_options(const form *shape, const binding *bound, text
   size_t line_start = 0;
   for (int i = 0; i < list.count; i++) {
     const expected *want = &list.arguments[i];
-    bool follows = want->slot->presence == SLOT_WITH_PREVIOUS;
-    if (want->is_required || !(follows || is_option(want->slot))) continue;
+    if (want->is_required || !is_option(want->slot)) continue;
     text_printf(out, line_start ? "," : "  // It may end with these options, in any order:");
-    if (!line_start || (!follows && out->length - line_start > LINE_WIDTH)) {
+    if (!line_start || out->length - line_start > LINE_WIDTH) {
       line_start = out->length;
       text_printf(out, "\n  //  ");
     }
@@ -199,7 +198,6 @@ static void explain_count(const expectation *list, const lang_function *declared
   separator = ", or at the end ";
   for (int i = 0; i < list->count; i++) {
     const expected *want = &list->arguments[i];
-    if (want->slot->presence == SLOT_WITH_PREVIOUS) text_printf(problem, " with %s", want->name);
     if (want->is_required || !is_option(want->slot)) continue;
     text_printf(problem, "%s%s", separator, want->name);
     separator = ", ";
@@ -227,13 +225,9 @@ static const expected *option_named(const expectation *list, const char *name) {
 /* Chooses for the arguments from `count` on, which must all be options. */
 static bool choose_options(const expectation *list, const lang_function *declared, int count,
                            const expected **chosen) {
-  while (count < declared->formal_count) {
-    const expected *want = option_named(list, declared->formals[count].name);
-    if (!want) return false;
-    do {
-      if (count == declared->formal_count) return false;
-      chosen[count++] = want++;
-    } while (want < list->arguments + list->count && want->slot->presence == SLOT_WITH_PREVIOUS);
+  for (; count < declared->formal_count; count++) {
+    chosen[count] = option_named(list, declared->formals[count].name);
+    if (!chosen[count]) return false;
   }
   return true;
 }
@@ -271,8 +265,7 @@ static bool match_options(const expectation *list, const expected *const *chosen
     const char *name = declared->formals[i].name;
     const slot *from = chosen[i]->slot;
     bool is_own = !from->name && from->kind != SLOT_OBSERVATIONS;
-    if ((is_own || from->presence == SLOT_WITH_PREVIOUS) && strcmp(name, chosen[i]->name) != 0 &&
-        option_named(list, name)) {
+    if (is_own && strcmp(name, chosen[i]->name) != 0 && option_named(list, name)) {
       text_printf(problem, "has the option %s as argument %d, which is the place of %s", name,
                   i + 1, chosen[i]->name);
       return false;
@@ -371,6 +364,24 @@ static void hint_at_data(const form *shape, const lang_function *own, int first,
   }
 }
 
+/* Stan's own solvers, and its manual, have other words for these options. */
+static void hint_at_options(const expectation *list, const lang_function *declared, text *problem) {
+  static const struct {
+    const char *stans;
+    const char *ours;
+  } words[] = {{"rel_tol", "rtol"},
+               {"relative_tolerance", "rtol"},
+               {"abs_tol", "atol"},
+               {"absolute_tolerance", "atol"},
+               {"max_num_steps", "max_steps"}};
+  const char *separator = ". Write";
+  for (int i = 0; i < COUNT_OF(words); i++) {
+    if (!has_formal(declared, words[i].stans) || !option_named(list, words[i].ours)) continue;
+    text_printf(problem, "%s %s for %s", separator, words[i].ours, words[i].stans);
+    separator = ",";
+  }
+}
+
 /* A wrong number of arguments often has its cause in the functions that the declaration names. */
 static void hint_at_cause(const form *shape, const binding *bound, const expectation *list,
                           const lang_function *declared, text *problem) {
@@ -406,6 +417,7 @@ ofg_status signature_match(const form *shape, const binding *bound, const lang_f
   ofg_status status = chosen ? OFG_OK : OFG_ERROR_MEMORY;
   if (chosen && !choose_optional(&list, declared, chosen)) {
     explain_count(&list, declared, &problem);
+    hint_at_options(&list, declared, &problem);
     hint_at_cause(shape, bound, &list, declared, &problem);
   } else if (chosen && match_options(&list, chosen, declared, &problem) &&
              match_names(chosen, declared, &problem) &&

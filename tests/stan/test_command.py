@@ -127,6 +127,16 @@ def test_suggestions_cover_the_dose_model_and_every_option(stan, tmp_path):
     assert "salt * amt" in header and '"before_records", 1}' in header
 
 
+@pytest.mark.parametrize(
+    "options", ["data real atol", "int max_steps, int stiff, data real atol, data real rtol"]
+)
+def test_solver_options_come_alone_and_in_any_order(stan, tmp_path, options):
+    assert stan(with_options(options)).returncode == 0
+    roles = dict(re.findall(r'{"(\w+)", {.*}, "(\w+)"', (tmp_path / "m_offgrad.hpp").read_text()))
+    for name in re.findall(r"(\w+)(?:,|$)", options):
+        assert roles[name] == name
+
+
 def test_initial_states_arguments_follow_the_dose_models(stan, tmp_path):
     functions = RHS + INIT + DOSE + OBSERVED
     suggested = stan(functions).stdout
@@ -277,18 +287,21 @@ def test_prediction_that_would_need_a_gradient_is_refused(offgrad, tmp_path):
         (WHOLE.replace("real f_ode_loglik", "int f_ode_loglik"), "must return real"),
         (WHOLE.replace("data real t0", "real t0"), "must declare t0 as data"),
         (WHOLE.replace("ts, ", "ts, array[] int n, "), "must be named.*counts"),
-        (WHOLE.replace("dose);", "dose, data real rtol);"), "rtol with atol"),
-        (with_options("int stif"), "or at the end rtol .*, stiff, single_precision, mass, time"),
+        (
+            with_options("data real rel_tol, data real abs_tol, int max_num_steps"),
+            "Write rtol for rel_tol, atol for abs_tol, max_steps for max_num_steps",
+        ),
+        (
+            with_options("int stiff, data real relative_tolerance"),
+            "at the end rtol, atol, max_steps, .*Write rtol for relative_tolerance",
+        ),
+        (with_options("int stif"), "or at the end rtol, .*, stiff, single_precision, mass, time"),
         (with_options("data real stiff"), "declares stiff as real, but .* must be int"),
         (with_options("data real mass"), r"mass must be array\[\] real or matrix"),
         (with_options("data vector amt"), "has amt, so it also needs time"),
         (with_options(f"{COLUMNS}, array[] int addl"), "has addl, so it also needs ii"),
         (with_options(f"{COLUMNS}, data vector cmt"), r"cmt must be array\[\] int"),
         (with_options("int stiff, int stiff"), "(?s)stiff.*does not accept m.stan"),
-        (
-            with_options("data real rtol, data real atol, int stiff"),
-            "the option stiff as argument 7, which is the place of max_steps",
-        ),
         (
             WHOLE.replace("ts, data real dose", f"ts, {COLUMNS}"),
             "the option time as argument 4, which is the place of dose",

@@ -7,12 +7,12 @@ functions {
     return lognormal_lpdf(y | log(u), sigma);
   }
   int lv_ode_setup(data array[,] vector y, data real t0, data array[] real ts);
-  int lv_ode_setup(data array[,] vector y, data vector t0, data matrix ts, data real rtol,
-                   data real atol, int max_steps);
+  int lv_ode_setup(data array[,] vector y, data vector t0, data matrix ts,
+                   data real rtol, data real atol, int max_steps);
   int lv_ode_setup(int uid, data array[] vector y, data real t0, data array[] real ts,
                    data real rtol, data real atol, int max_steps);
-  int lv_ode_setup(data real t0, data array[] real ts, data real rtol, data real atol,
-                   int max_steps);
+  int lv_ode_setup(data real t0, data array[] real ts,
+                   data real rtol, data real atol, int max_steps);
   real lv_ode_loglik(int plan, vector u0, matrix theta, real sigma);
   real lv_ode_loglik(int plan, matrix u0, array[] vector theta, vector sigma);
   real lv_ode_loglik(int plan, vector u0, vector theta, real sigma);

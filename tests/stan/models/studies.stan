@@ -14,14 +14,14 @@ functions {
     return normal_lpdf(observed | y[1] + 1e4 * y[2] + 2 * y[3], sigma);
   }
   int kinetics_ode_setup(data array[,] real observed, data real t0, data array[] real ts,
-                         int algebraic, data matrix mix, int stiff, data real rtol,
-                         data real atol, int max_steps);
+                         int algebraic, data matrix mix, int stiff,
+                         data real rtol, data real atol, int max_steps);
   int kinetics_ode_setup(data array[,] real observed, data real t0, data array[] real ts,
-                         int algebraic, data matrix mix, data real rtol, data real atol,
-                         int max_steps, data vector mass);
+                         int algebraic, data matrix mix,
+                         data real rtol, data real atol, int max_steps, data vector mass);
   int kinetics_ode_setup(data array[,] real observed, data real t0, data array[] real ts,
-                         int algebraic, data matrix mix, data matrix mass, data real rtol,
-                         data real atol, int max_steps);
+                         int algebraic, data matrix mix, data matrix mass,
+                         data real rtol, data real atol, int max_steps);
   array[] vector kinetics_ode_solve(int plan, vector y0, matrix log_factor);
   real kinetics_ode_loglik(int plan, vector y0, matrix log_factor, real sigma);
   vector kinetics_ode_member_loglik(int plan, vector y0, matrix log_factor, real sigma);
@@ -41,8 +41,8 @@ functions {
   }
   int room_ode_setup(data array[,] real observed, data real t0, data array[] real ts,
                      data array[] vector knots, data array[] vector outdoor, data vector sun,
-                     data matrix mass, int single_precision, int stiff, data real rtol,
-                     data real atol, int max_steps);
+                     data matrix mass, int single_precision, int stiff,
+                     data real rtol, data real atol, int max_steps);
   array[] vector room_ode_solve(int plan, vector y0, matrix p);
   real room_ode_loglik(int plan, vector y0, matrix p, real sigma);
   vector room_ode_member_loglik(int plan, vector y0, matrix p, real sigma);
@@ -61,8 +61,7 @@ functions {
                    data vector weight, data vector strength, data real delay, data real share,
                    array[] int dose_counts, data vector time, data vector amt, array[] int cmt,
                    data vector rate, array[] int evid, data vector ii, array[] int addl,
-                   array[] int ss, int stiff, data real rtol, data real atol,
-                   int max_steps);
+                   array[] int ss, int stiff, data real rtol, data real atol, int max_steps);
   int pk_ode_setup(data vector observed, data real t0, data vector ts, array[] int counts,
                    data vector weight, data vector strength_per_member, data real delay,
                    data real share, data vector time, data vector amt, array[] int cmt,
