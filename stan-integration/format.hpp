@@ -1,7 +1,8 @@
 // The data that a generated header holds.
 //
 // Users keep their headers, so these aggregates only ever grow at their ends, and a role keeps its
-// meaning. A header names the format that it was written in, and every older one stays valid.
+// meaning. A header names the format that it was written in, and every released one stays valid:
+// tests/stan/stored has a header of each.
 #ifndef OFFGRAD_STAN_FORMAT_HPP
 #define OFFGRAD_STAN_FORMAT_HPP
 
@@ -10,7 +11,8 @@
 
 namespace offgrad {
 
-constexpr int newest_format = 3;
+constexpr int oldest_format = 4; // that of the first release
+constexpr int newest_format = 4;
 
 enum class Base { integer, real, vector, row_vector, matrix, none };
 

@@ -15,8 +15,9 @@
 #include "gp_predict.hpp"
 #include "ode.hpp"
 
-static_assert(OFFGRAD_STAN_FORMAT <= offgrad::newest_format,
-              "a newer offgrad wrote this header: run `offgrad stan` on the model again");
+static_assert(
+    OFFGRAD_STAN_FORMAT >= offgrad::oldest_format && OFFGRAD_STAN_FORMAT <= offgrad::newest_format,
+    "a newer or unreleased offgrad wrote this header: run `offgrad stan` on the model again");
 
 // The text of the file being compiled, which is stanc's C++ for the model. Only that tells what the
 // model's functions are now, whatever its name and whichever files it includes.

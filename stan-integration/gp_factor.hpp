@@ -94,8 +94,8 @@ public:
   }
 
 private:
-  // The plans are never destroyed, for the same reason as the context.
-  ofg_plan *plan_of_size() const {
+  // The plans are hidden, and never destroyed, for the same reasons as the context.
+  __attribute__((visibility("hidden"))) ofg_plan *plan_of_size() const {
     static std::mutex mutex;
     static auto *plans = new std::map<int64_t, ofg_plan *>;
     const Library &library = Library::get(caller);

@@ -8,7 +8,9 @@
 #include "core/error.h"
 #include "core/memory.h"
 
-enum { HEADER_FORMAT = 3 };
+/* Raise it, with newest_format in format.hpp, when a header may name anything new: older glue would
+ * pass over a role that it does not know. */
+enum { HEADER_FORMAT = 4 };
 
 /* A C++ string literal, in pure ASCII, with a line for each line of the string. */
 static void write_literal(const char *string, text *out) {
