@@ -219,6 +219,7 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due) {
     const double error =
         large_try(s, h, due < (is_last ? stop : at->reached + h) || is_last_allowed);
     const float factor = ode_step_factor(error, ODE_LARGE_SAFETY, is_retry, &at->history);
+    at->history = fmaxf(at->history, ODE_LARGE_LEAST_LEVEL);
     at->h = factor >= 1 ? fmax(at->h, h * factor) : h * factor;
     if (error <= 1) {
       report->accepted_steps++;
@@ -335,7 +336,7 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
     if (large_note_check(s)) return ODE_INITIAL_CHECK;
     if (!large_is_finite(s, op.end_column)) return ODE_INITIAL_NOT_FINITE;
   }
-  at->history = ODE_LEAST_LEVEL;
+  at->history = ODE_LARGE_LEAST_LEVEL;
   at->last = large_final_time(s);
   at->first = ode_just_after(job->t0, at->last);
   at->cursor[0] = job->t0;
@@ -346,7 +347,7 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
   ode_outcome outcome = large_restart(s);
   if (outcome != ODE_DONE) return outcome;
   const double size = large_vector_size(s, LARGE_STATE);
-  at->h = ode_first_length(size, large_vector_size(s, LARGE_SLOPE), span);
+  at->h = ode_large_first_length(size, large_vector_size(s, LARGE_SLOPE), span);
   return ODE_DONE;
 }
 

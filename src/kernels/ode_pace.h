@@ -30,6 +30,13 @@ OFG_INLINE double ode_first_length(double size, double speed, double span) {
   return step > 0 && step < 0.01 * span ? step : 1e-4 * span;
 }
 
+/* A large system's steps are few and dear, so it starts with up to ten times that: the step whose
+ * error, as the fifth power of the relative change in z, would be the tolerance. */
+OFG_INLINE double ode_large_first_length(double size, double speed, double span) {
+  float stretch = 100 * exp2f(-0.1F * ODE_LOG2((float)fmax(size, 1e10)));
+  return fmin(ode_first_length(size, speed, span) * fmaxf(stretch, 1), 0.01 * span);
+}
+
 /* Whether a step no longer separates its stages. */
 OFG_INLINE bool ode_is_too_short(double h, double elapsed) { return h <= 4e-15 * elapsed + 1e-300; }
 
@@ -39,7 +46,10 @@ OFG_INLINE bool ode_is_too_short(double h, double elapsed) { return h <= 4e-15 *
 #define ODE_SAFETY 0.85F
 #define ODE_LARGE_SAFETY 0.92F
 
+/* The least `history`. A small error in the past slows the growth of steps, which the higher floor
+ * spares a large system at its start. */
 #define ODE_LEAST_LEVEL (-13.0F)
+#define ODE_LARGE_LEAST_LEVEL (-3.0F)
 
 /* A proportional-integral controller for an error estimate of order 4, with the gains of Hairer and
  * Wanner, section IV.2. Returns the factor for the next step. `history` is the base-2 logarithm of
