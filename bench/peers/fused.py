@@ -2,7 +2,8 @@
 """Time the fused ensemble solvers modax, gradsolve and cubie beside offgrad, at equal error.
 
 Each peer runs at the workload's tolerance, and stands beside offgrad's fastest tolerance that is at
-least as accurate. A *resident* peer leaves its result on the GPU. bench/README.md has the method.
+least as accurate. A *resident* peer leaves its result on the GPU, and only beside one may offgrad
+do so too. bench/README.md has the method.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from peers import Array, Function
 from scipy.integrate import solve_ivp
 
 import offgrad
+from offgrad.jax import ode_solve
 
 CHECKED_MEMBERS = 8
 # A name, the timed call, and how its result becomes a row of value and gradient for each member.
@@ -205,8 +207,7 @@ WORKLOADS = {
 SOLVERS = {"modax": modax, "gradsolve": gradsolve, "cubie": cubie}
 
 
-def ours(system: System, looseness: float) -> Array:
-    """offgrad's rows, for their error. offgrad-bench gives the time at the same tolerance."""
+def our_ode(system: System, looseness: float) -> offgrad.ODE:
     slopes = ", ".join(system.equations)
     names = "".join(f"real y{i} = y[{i + 1}]; " for i in range(len(system.y0)))
     names += "".join(f"real p{i} = p[{i + 1}]; " for i in range(system.theta.shape[1]))
@@ -216,7 +217,11 @@ def ours(system: System, looseness: float) -> Array:
     method = "stiff" if system.is_stiff else "rk45"
     tolerances = (system.rtol * looseness, system.atol * looseness)
     options: dict[str, Any] = {"observation_model": "misfit", "precision": system.theta.dtype.name}
-    ode = offgrad.ODE(source, method, *tolerances, **options)
+    return offgrad.ODE(source, method, *tolerances, **options)
+
+
+def our_rows(system: System, ode: offgrad.ODE) -> Array:
+    """They give the error. offgrad-bench gives the time at the same tolerance."""
     if not system.scale:
         return ode.solve(system.y0, 0, system.times, system.theta).y[:, -1]
     scales = np.tile(system.scale, (len(system.theta), len(system.times), 1))
@@ -226,12 +231,24 @@ def ours(system: System, looseness: float) -> Array:
     return np.column_stack([fit.values, fit.d_theta])
 
 
+def our_resident_call(system: System, ode: offgrad.ODE) -> Function:
+    """Through JAX, as gradsolve's is."""
+    ensemble, theta = ode.bind(0, system.times), jnp.asarray(system.theta, float)
+    solve = jax.jit(lambda theta: ode_solve(ensemble, system.y0, theta))
+    return lambda: solve(theta).block_until_ready()
+
+
 def our_points(name: str, system: System, bench: str) -> Iterator[dict[str, Any]]:
     error = error_against_scipy(system)
     for looseness in (10, 3, 1, 0.5, 0.3, 0.1):
         command = [bench, f"{name}@{system.rtol * looseness:g}"]
         row = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        yield {"peer": "offgrad", "ms": row["ms"], "error": error(ours(system, looseness))}
+        ode = our_ode(system, looseness)
+        yield {"peer": "offgrad", "ms": row["ms"], "error": error(our_rows(system, ode))}
+        if not system.scale:
+            call = our_resident_call(system, ode)
+            found, seconds = error(call()[:, -1]), peers.median_seconds(call)
+            yield {"peer": "offgrad-resident", "ms": 1e3 * seconds, "error": found}
 
 
 def peer_points(solver: str, system: System) -> Iterator[dict[str, Any]]:
@@ -244,20 +261,22 @@ def peer_points(solver: str, system: System) -> Iterator[dict[str, Any]]:
 def report(rows: list[dict[str, Any]]) -> int:
     """Prints each peer beside offgrad, and counts those that offgrad does not match."""
     lost = 0
-    for row in (row for row in rows if row["peer"] != "offgrad"):
+    for row in (row for row in rows if not row["peer"].startswith("offgrad")):
+        ours = ["offgrad"] + ["offgrad-resident"] * row["peer"].endswith("resident")
         line = (
             f"{row['workload']:20} {row['peer']:19} {row['ms']:9.3f} ms  error {row['error']:.1e}"
         )
         matching = [
             point
             for point in rows
-            if (point["workload"], point["peer"]) == (row["workload"], "offgrad")
+            if point["workload"] == row["workload"]
+            and point["peer"] in ours
             and point["error"] <= row["error"]
         ]
         best = min(matching, key=lambda point: point["ms"], default=None)
         lost += not best or best["ms"] > row["ms"]
         if best:
-            line += f"  offgrad {best['ms']:7.3f} ms  error {best['error']:.1e}"
+            line += f"  {best['peer']:16} {best['ms']:7.3f} ms  error {best['error']:.1e}"
         print(line, f" {row['ms'] / best['ms']:7.2f}x" if best else " offgrad is never as accurate")
     return lost
 
