@@ -174,15 +174,28 @@ def _classify(table: dict[str, Reals], missing: Reals) -> tuple[Reals, Flags]:
     return evid, is_record & ~np.isnan(dv) if "dv" in table else is_record
 
 
-def _sort(rows: Rows, members: Rows, time: Reals, evid: Reals) -> Rows:
+def _refuse_occasions(rows: Rows, members: Rows, goes_back: Flags, is_record: Flags) -> None:
+    """A run is a member's rows until time goes back. Runs that each have doses and records are
+    occasions or different people, and sorting would add up their doses."""
+    starts = goes_back | (np.diff(members[rows], prepend=-1) != 0)
+    run = np.cumsum(starts) - 1
+    is_whole = np.isin(run, run[is_record[rows]]) & np.isin(run, run[~is_record[rows]])
+    _refuse_rows(
+        rows[goes_back & ~np.isin(members[rows], members[rows[~is_whole]])],
+        "time starts again in this subject, with doses and observations of its own. Give another "
+        "occasion or person another id; or if the rows are only out of order, sort the frame",
+    )
+
+
+def _sort(rows: Rows, members: Rows, time: Reals, evid: Reals, is_record: Flags) -> Rows:
     """By member, then time, then row."""
     rows = rows[np.argsort(members[rows], kind="stable")]
-    earlier, later = rows[:-1], rows[1:]
-    goes_back = later[(members[earlier] == members[later]) & (time[later] < time[earlier])]
+    goes_back = (np.diff(members[rows], prepend=-1) == 0) & (np.diff(time[rows], prepend=0) < 0)
     _refuse_rows(
-        goes_back[np.isin(members[goes_back], members[evid >= 3])],
+        rows[goes_back & np.isin(members[rows], members[evid >= 3])],
         "time goes back in a subject that has a reset; make its times increase across occasions",
     )
+    _refuse_occasions(rows, members, goes_back, is_record)
     return rows[np.lexsort((time[rows], members[rows]))]
 
 
@@ -216,7 +229,7 @@ def read_study(frame: Any, **names: str) -> Study:
     evid, is_record = _classify(table, missing)
     rows = np.flatnonzero(is_record | np.isin(evid, (1, 3, 4)))
     _refuse_rows(rows[~np.isfinite(time[rows])], "time is missing or not finite")
-    rows = _sort(rows, members, time, evid)
+    rows = _sort(rows, members, time, evid, is_record)
     record_rows, dose_rows = rows[is_record[rows]], rows[~is_record[rows]]
     doses = Doses(
         time[dose_rows],

@@ -67,6 +67,12 @@ def test_other_names_no_evid_and_a_dose_model():
     assert_allclose(s.dy_dtheta[1], 0.5 * s.y, rtol=1e-7)
 
 
+def test_a_table_of_doses_above_a_table_of_observations():
+    study = offgrad.read_study(read("id,time,amt\n1,0,3\n1,2,5\n2,0,7\n1,1,0\n1,3,0\n2,1,0"))
+    s = ODE.bind(0, study.ts, counts=study.counts, doses=study.doses).solve([0], 0.5)
+    assert_allclose(s.y[:, 0], [3 * E, 3 * E**3 + 5 * E, 7 * E], rtol=1e-7)
+
+
 def test_doses_that_members_share():
     s = ODE.bind(0, [2], doses=offgrad.Doses([0, 1], amt=3)).solve([0], [0.5, 1])
     assert_allclose(s.y.ravel(), [3 * E**2 + 3 * E, 3 * E**4 + 3 * E**2], rtol=1e-7)
@@ -84,6 +90,8 @@ def test_doses_that_members_share():
         ("id,time,amt,evid\n1,0,.,1", "row 1: it is a dose, but amt is missing"),
         ("id,time,amt,evid\n1,0,1,7", "row 1: evid must be"),
         ("id,time,amt,evid\n1,5,.,0\n1,0,1,4", "row 2: time goes back"),
+        ("id,time,amt,dv\n1,0,9,.\n1,1,.,2\n1,0,5,.\n1,2,.,3", "row 3: time starts again"),
+        ("id,time,amt\n1,0,9\n1,1,0\n2,0,9\n2,1,0\n1,0,5\n1,2,0", "row 5: time starts again"),
         ("id,time,amt,dv\n1,1,.,2\n1,1,5,.\n1,1,.,7", "row 2: .*both before and after"),
     ],
 )
