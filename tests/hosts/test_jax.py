@@ -134,7 +134,7 @@ def test_no_points_have_a_density_of_zero():
         (lambda gp: host.gp_marginal(gp, Y, [1, 1, 1, 1]), "4"),
         (lambda gp: host.gp_marginal(gp, Y * 1j, [1, 1]), "y must be .* real numbers"),
         (lambda gp: host.gp_marginal(gp, "y", [1, 1]), "y must be .* real numbers"),
-        (lambda gp: host.gp_marginal(gp, [0, np.nan] * 6, [1, 1]), r"y\[1\] is nan"),
+        (lambda gp: host.gp_marginal(gp, [0, np.nan] * 6, [1, 1]), r"y\[2\] is nan"),
         (lambda gp: jax.jit(offgrad.GP)(X), "x is symbolic"),
         (lambda gp: host.gp_marginal(gp, Y, None), "theta is missing"),
         (lambda gp: host.gp_marginal(X, Y, [1, 1]), "needs an offgrad.GP"),

@@ -20,7 +20,8 @@ def constant(value: Any, name: str) -> Reals:
     array = reals(value, name).copy()
     if name == "y" and not np.isfinite(array).all():
         index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        raise Error(f"y{list(index)} is {array[index]}; leave missing observations out of x and y")
+        where = [i + 1 for i in index]  # as the library's messages count
+        raise Error(f"y{where} is {array[index]}; leave missing observations out of x and y")
     return array
 
 

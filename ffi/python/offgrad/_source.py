@@ -17,7 +17,7 @@ from ._errors import MODEL, Error
 
 Text = Union[str, "os.PathLike[str]"]
 
-_IGNORED = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"|#include\s*\S+|\ufeff', re.DOTALL)
+_IGNORED = re.compile(r'//[^\r\n]*|/\*.*?\*/|"[^"\r\n]*"|#include\s*\S+|\ufeff', re.DOTALL)
 _HEAD = re.compile(r"\b(\w+)\s*\(([^;]*)\)\s*$")
 _FORMAL = re.compile(
     r"\s*(data\s+)?(?:array\s*(\[[\s,]*\])\s*)?(int|real|vector|row_vector|matrix)\s+(\w+)\s*"

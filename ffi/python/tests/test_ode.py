@@ -132,3 +132,9 @@ def test_a_large_system_from_a_file(tmp_path):
     s = offgrad.ODE(tmp_path / "f.stan", **TIGHT).solve(y0, 0, TS, 0.5, sensitivities=True)
     close(s.dy_dtheta[0], np.outer(-TS * np.exp(-0.5 * TS), y0))
     assert s.dy_dy0 is None
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(end):
+    source = f"// decay{end}vector f(real t, vector y, real k) {{ return -k * y; }}"
+    close(offgrad.ODE(source, **TIGHT).solve([1], 0, TS, 0.5).y.ravel(), np.exp(-0.5 * TS))
