@@ -120,28 +120,34 @@ static bool find_result(const expression *call, char letter, lang_type *result) 
   }
 }
 
-static bool match(const expression *call, const char *patterns, lang_type *result) {
+/* How many arguments the first pattern that fits promotes, or -1 if none fits. */
+static int match(const expression *call, const char *patterns, lang_type *result) {
   while (*patterns) {
     int count = (int)strcspn(patterns, ":");
+    int promotions = 0;
     bool all_fit = count == call->operand_count;
-    for (int i = 0; all_fit && i < count; i++) all_fit = fits(call->operands[i]->type, patterns[i]);
-    if (all_fit && find_result(call, patterns[count + 1], result)) return true;
+    for (int i = 0; all_fit && i < count; i++) {
+      all_fit = fits(call->operands[i]->type, patterns[i]);
+      promotions += call->operands[i]->type.base == LANG_INT && strchr("rRTxcsf", patterns[i]);
+    }
+    if (all_fit && find_result(call, patterns[count + 1], result)) return promotions;
     patterns += count + 2;
     patterns += *patterns == ' ';
   }
-  return false;
+  return -1;
 }
 
-bool builtin_resolve(expression *call) {
+int builtin_resolve(expression *call) {
   for (int family = 0; family < FAMILY_COUNT; family++)
     for (const builtin *row = tables[family]; row->name; row++) {
-      if (strcmp(row->name, call->name) != 0 || !match(call, row->signatures, &call->type))
-        continue;
+      if (strcmp(row->name, call->name) != 0) continue;
+      int promotions = match(call, row->signatures, &call->type);
+      if (promotions < 0) continue;
       call->builtin = row;
       call->family = (builtin_family)family;
-      return true;
+      return promotions;
     }
-  return false;
+  return -1;
 }
 
 const char *builtin_formal(const builtin *row, int which) {

@@ -40,8 +40,9 @@ bool builtin_exists(const char *name);
 /* Whether Stan has, or may have, a function of this name that the subset lacks. */
 bool builtin_is_left_out(const char *name);
 
-/* Sets a call's builtin, family and type from its operands' types, if some row fits. */
-bool builtin_resolve(expression *call);
+/* Sets a call's builtin, family and type from its operands' types. Returns how many of those need
+ * promotion, or -1 if no row fits. */
+int builtin_resolve(expression *call);
 
 /* A formal's name, and its type within the formula. */
 const char *builtin_formal_name(lang_job *job, const builtin *row, int which);

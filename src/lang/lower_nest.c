@@ -298,13 +298,18 @@ static nest *find_nest(lowering *lower, const statement *first, const statement 
   return found;
 }
 
-static bool mentions(lowering *lower, const expression *node, int slot) {
+/* Whether a loop may change its own bound, which Stan reads anew for each iteration. A variable
+ * that `is_measured` gives only its sizes, and those cannot change. */
+static bool may_change(lowering *lower, const expression *node, const bool *is_assigned,
+                       bool is_measured) {
   if (!node) return false;
   lower_spend(lower, 1);
-  bool is_found = node->kind == EXPRESSION_VARIABLE && node->slot == slot;
-  for (int i = 0; i < node->operand_count && !is_found; i++)
-    is_found = mentions(lower, node->operands[i], slot);
-  return is_found;
+  if (node->kind == EXPRESSION_VARIABLE) return !is_measured && is_assigned[node->slot];
+  bool measures = node->builtin ? word_is_in(node->name, "size rows cols num_elements dims")
+                                : is_measured && node->kind == EXPRESSION_INDEX;
+  for (int i = 0; i < node->operand_count; i++)
+    if (may_change(lower, node->operands[i], is_assigned, measures && i == 0)) return true;
+  return false;
 }
 
 bool nest_lower(lowering *lower, const statement *loop) {
@@ -315,11 +320,11 @@ bool nest_lower(lowering *lower, const statement *loop) {
   if (!graph_is_constant(graph, steps) || count <= MOST_UNROLLED_ITERATIONS || count > INT32_MAX)
     return false;
   const bool *is_assigned = lower_find_assigned(lower, loop);
+  if (may_change(lower, loop->last, is_assigned, false)) return false;
   bool has_large = false;
   bool has_cells = false;
   for (int slot = 0; slot < loop->slot; slot++) {
     if (!is_assigned[slot]) continue;
-    if (mentions(lower, loop->last, slot) && lower->at.flow.slots[slot]->size == 1) return false;
     has_large |= field_is_large(lower, lower->at.flow.slots[slot]);
     has_cells |= lower->at.flow.slots[slot]->target != NULL;
   }

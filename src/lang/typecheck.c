@@ -183,7 +183,8 @@ static void check_call(checker *check, expression *call) {
     call->is_data &= call->operands[i]->is_data;
   }
   int promotions = choose_overload(check, call, users);
-  if (promotions != 0 && builtin_resolve(call)) {
+  int built_in = promotions == 0 ? -1 : builtin_resolve(call);
+  if (built_in >= 0 && (promotions < 0 || built_in <= promotions)) {
     if (call->type.base == LANG_OTHER)
       refuse_construct(check->job, call->location, describe_call(check, call));
     call->formula = check_formula(check, call, call->builtin->formula);

@@ -124,6 +124,13 @@ vector case_functions(vector x, array[] int n) {
           shifted_lpdf(x[1] | x[2]), count_lpmf(n[4] | x[3])]';
 }
 
+// Of the user's and the built-in ones, the overload with the fewest promotions is called.
+real fma(int a, real b, real c) { return 100 * a + b * c; }
+
+vector case_overloaded_built_ins(vector x, array[] int n) {
+  return [fma(n[1], 2, x[1]), fma(x[2], 2, x[1]), fma(1, 2, 3)]';
+}
+
 vector case_short_loops(vector x, array[] int n) {
   vector[7] out = zeros_vector(7);
   for (i in 1:6) {
@@ -237,6 +244,21 @@ vector case_long_loops(vector x, array[] int n) {
     count += 1;
   }
   return [series, sum(filled), sliced, decayed, count]';
+}
+
+// Stan reads the upper bound anew for each iteration.
+vector case_moving_bounds(vector x, array[] int n) {
+  vector[20] v = rep_vector(0, 20);
+  array[2] int ends = {20, 0};
+  for (i in 1:ends[1]) {
+    v[i] = i * x[1];
+    ends[1] -= 1;
+  }
+  array[20] int m = rep_array(20, 20);
+  for (i in 1:m[20]) m[21 - i] = 3;
+  array[2] vector[70] wide = rep_array(rep_vector(x[2], 70), 2);
+  for (i in 1:size(wide[1])) wide[1, i] *= i;
+  return [sum(v), sum(m), wide[1, 70]]';
 }
 
 // Functions of scalars
