@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "offgrad/gp.h"
+#include "gp/gp.h"
 
 bool ends_with(const char *string, const char *suffix) {
   size_t length = strlen(string);
@@ -36,24 +36,11 @@ static bool is_kernel(const lang_function *function) {
          (is_real(point) || is_state(point) || type_is(point, LANG_ROW_VECTOR));
 }
 
-/* Asks the library for a plan of one point. Only an unknown name is an invalid argument; any
- * other, such as the number of hyperparameters, is left to the model's first evaluation. */
 static bool library_has_kernel(const char *name) {
-  const double origin = 0;
-  const ofg_array point = ofg_vector(&origin, 1);
-  const ofg_argument theta = {.dims = {2}};
-  ofg_gp_spec spec = {.struct_size = sizeof spec, .kernel = {name, &theta, 1}};
-  ofg_context *context = NULL;
-  ofg_plan *plan = NULL;
-  ofg_status status = ofg_context_create(&context);
-  if (status == OFG_OK) status = ofg_context_set(context, "backend", "cpu");
-  if (status == OFG_OK) status = ofg_data_put(context, OFG_UID_FROM_CONTENT, &point, &spec.x);
-  if (status == OFG_OK) status = ofg_gp_create(context, &spec, &plan);
-  bool unknown = spec.x && status == OFG_ERROR_ARGUMENT;
-  ofg_plan_destroy(plan);
-  ofg_data_release(spec.x);
-  ofg_context_destroy(context);
-  return !unknown;
+  text source = {0};
+  ofg_status status = gp_builtin_source(&(ofg_function){name, .argument_count = 1}, NULL, &source);
+  text_free(&source);
+  return status != OFG_ERROR_ARGUMENT;
 }
 
 static const lang_function *built_in_kernel(const char *name) {
