@@ -37,6 +37,11 @@ def test_results_are_right_with_the_same_bits_on_any_ranks_and_threads(mpirun, p
         assert hashes(mpirun(ranks, PROGRAMS / program, OFFGRAD_THREADS=threads)) == alone
 
 
+def test_each_allocation_may_fail_on_either_rank(mpirun):
+    done = mpirun(2, PROGRAMS / "test_allocation", OFFGRAD_THREADS="1")
+    assert len(re.findall(r"(?m)^\w+, rank [01]: \d+ allocations$", done.stdout)) == 8
+
+
 def test_four_ranks_on_gpus_match_one(mpirun):
     if "cuda:0: works" not in output(BUILD / "bin/offgrad", "info", OFFGRAD_BACKEND="cpu"):
         assert os.environ.get("OFFGRAD_TEST_REQUIRE_GPU") != "1"
