@@ -62,9 +62,21 @@ OFG_INLINE void ode_infuse(const ode_dose *dose, const ode_dose_terms *terms, do
   }
 }
 
-/* The next dose to scan. It passes over those that have come and gone during a long infusion. */
-OFG_INLINE ofg_index ode_dose_after(const ode_dosing *dosing, ofg_index d) {
-  return ODE_INLETS && d < dosing->resume ? dosing->resume : d + 1;
+OFG_INLINE ofg_index ode_dose_at(const ode_dosing *dosing, ofg_index place) {
+  return ODE_INLETS && place < dosing->unmoved ? dosing->moved[place & (ODE_MOVED_DOSES - 1)]
+                                               : place;
+}
+
+/* Takes a dose that is over out of later scans. Those before it move up by a place, so that long
+ * infusions do not hold on to all that come and go beneath them. */
+OFG_INLINE void ode_drop_dose(ode_dosing *dosing, ofg_index place) {
+  if (place - dosing->open >= (ODE_INLETS ? ODE_MOVED_DOSES : 1)) return;
+#if ODE_INLETS
+  for (int to = (int)place; to > dosing->open; to--)
+    dosing->moved[to & (ODE_MOVED_DOSES - 1)] = (int)ode_dose_at(dosing, to - 1);
+  if (place >= dosing->unmoved) dosing->unmoved = (int)place + 1;
+#endif
+  dosing->open++;
 }
 
 /* Finds the first dosing event after the last one, and the rates of infusion until then. Returns
@@ -75,10 +87,11 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
   const ofg_index last_order = dosing->order;
   dosing->next.time = OFG_INFINITY;
   ODE_EACH(k, ODE_RATES) system->segment[slot].rates[k] = 0;
-  for (ofg_index d = dosing->open; d < dosing->end; d = ode_dose_after(dosing, d)) {
+  for (ofg_index place = dosing->open; place < dosing->end; place++) {
+    const ofg_index d = ode_dose_at(dosing, place);
     const ode_dose *dose = &job->doses[d];
     double nominal = dose->time - system->t0[slot];
-    if (nominal > dosing->next.time || nominal > at->span + ode_slack(system->t0[slot], at->span))
+    if (nominal >= dosing->next.time || nominal > at->span + ode_slack(system->t0[slot], at->span))
       break;
     ode_dose_terms terms;
     ode_outcome outcome = ode_model_dose(job, at, system, slot, dose, &terms);
@@ -94,12 +107,7 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     bool has_started = start < last_time || (start == last_time && ODE_DOSE_START(d) <= last_order);
     bool has_ended = end < last_time || (end == last_time && ODE_DOSE_END(d) <= last_order);
     if (is_infusion ? has_ended : has_started) {
-      if (!ODE_INLETS)
-        dosing->open += d == dosing->open;
-      else if (d == dosing->open)
-        dosing->open = ode_dose_after(dosing, d);
-      else if (d == ode_dose_after(dosing, dosing->open))
-        dosing->resume = (int)d + 1;
+      ode_drop_dose(dosing, place);
       continue;
     }
     if (ODE_INLETS && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);

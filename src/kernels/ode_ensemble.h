@@ -167,6 +167,8 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index solve, bool exists) {
   ode_system system;
   ode_stepper stepper;
   bool goes_on = exists && ode_begin(job, solve, &at, &system, &stepper, 0);
+  int moved[ODE_MOVED_DOSES];
+  if (ODE_INLETS) at.dosing.moved = moved;
   bool waits = goes_on;
   for (;;) {
     int waiting = ode_count_lanes(waits);
@@ -227,6 +229,7 @@ OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index c
   ode_stepper stepper = {{0}};
   bool is_busy[ODE_WIDTH] = {false};
   real advances[ODE_WIDTH] = {0};
+  int moved[ODE_WIDTH][ODE_MOVED_DOSES];
   /* A slot that never gets a solve still needs arguments that the model can take. */
   const ode_results any = {first / ODE_PARTS};
   for (int slot = 0; slot < ODE_WIDTH; slot++) ode_load(job, &any, &system, slot, stepper.before);
@@ -238,6 +241,7 @@ OFG_INLINE void ode_solve_range(const ode_job *job, ofg_index first, ofg_index c
           ode_judge(job, &at[slot], &system, &stepper, slot);
         else
           goes_on = ode_begin(job, first + started++, &at[slot], &system, &stepper, slot);
+        if (ODE_INLETS) at[slot].dosing.moved = moved[slot];
         is_busy[slot] = goes_on && ode_arrive(job, &at[slot], &system, &stepper, slot) &&
                         ode_prepare(job, &at[slot], &system, &stepper, slot);
         advances[slot] = is_busy[slot] && at[slot].accepted;

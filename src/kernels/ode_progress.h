@@ -15,12 +15,20 @@ typedef struct ode_event {
 #define ODE_DOSE_START(dose) (2 * (dose))
 #define ODE_DOSE_END(dose) (2 * (dose) + 1)
 
+/* With inlets, up to one less than this many doses can be moved past later ones that are over. */
+#define ODE_MOVED_DOSES 32
+
+/* The doses that are left have the places from `open` up to `end`. A dose starts in the place of
+ * its own number. */
 typedef struct ode_dosing {
-  ofg_index open; /* the doses before this one are over */
+  ofg_index open;
   ofg_index end;
   ode_event next;
   ofg_index order; /* of the next, or of the last until the next is sought */
-  int resume;      /* with inlets: those between `open` and this one are over too */
+  /* With inlets, the doses in places before `unmoved` are in a ring. That lies outside this struct,
+   * which a GPU could otherwise not keep in registers. */
+  int *moved;
+  int unmoved;
   int cmt;
   bool is_before_records;
   real bolus[1 + ODE_COLUMNS]; /* the next event's, with its derivatives */

@@ -46,6 +46,28 @@ static void many_doses_come_and_go_during_long_infusions(UNUSED_STATE) {
   assert_regimen_right(REGIMEN(doses));
 }
 
+/* Members 0 to 2 have about as many running at once as the search can move past finished doses, and
+ * member 3 has more. In member 4 they end in no order, and a reset cuts some short. */
+static void dozens_of_infusions_run_at_once_above_short_doses(UNUSED_STATE) {
+  enum { IRREGULAR = 120, REGULAR = 8 };
+  const int32_t repeats[] = {29, 30, 31, 70};
+  dosing_record doses[REGULAR + IRREGULAR];
+  dosing_record *next = doses;
+  for (int member = 0; member < COUNT(repeats); member++) {
+    *next++ = (dosing_record){member, 0.01, 1, 0.7, 2, 0.2, .ii = 0.031, .addl = repeats[member]};
+    *next++ = (dosing_record){member, 0.02, 1, 0.1, 1, .ii = 0.019, .addl = 300, .delay = 0.1};
+  }
+  for (int k = 0; k < IRREGULAR; k++)
+    *next++ = (dosing_record){.member = 4,
+                              .time = 0.047 * k + 0.01 * weyl(k, 2),
+                              .evid = k == 80 ? 4 : 1,
+                              .amt = k % 3 ? 0.02 : 2 * weyl(k, 3),
+                              .cmt = 1 + k % 2,
+                              .rate = k % 3 == 1 ? 0 : 0.5,
+                              .delay = k % 5 == 0};
+  assert_regimen_right(REGIMEN(doses));
+}
+
 static void a_modelled_duration_sets_the_rate(UNUSED_STATE) {
   const dosing_record doses[] = {{0, 0.2, 1, 6, 1, .rate = -2},
                                  {0, 0.3, 1, 2, 2, .rate = -2, .delay = 1},
@@ -308,6 +330,7 @@ int main(void) {
       TEST(boluses_into_either_compartment),
       TEST(infusions_overlap_and_outlast_the_records),
       TEST(many_doses_come_and_go_during_long_infusions),
+      TEST(dozens_of_infusions_run_at_once_above_short_doses),
       TEST(a_modelled_duration_sets_the_rate),
       TEST(repeats_interleave_with_each_other_and_with_later_records),
       TEST(lags_reorder_doses),

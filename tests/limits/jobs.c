@@ -246,6 +246,21 @@ void with_repeats_under_infusion(job *made, int64_t size) {
   ode(made, spec);
 }
 
+/* Twenty infusions start one after another among the repeats, and all run to the end. */
+void with_repeats_under_infusions(job *made, int64_t size) {
+  ofg_ode_spec spec = repeating(made, 2 * size);
+  spec.doses.addl = data_of(made, ofg_int_items((int32_t[]){19, (int32_t)size}, 1, 2));
+  spec.doses.ii = data_of(made, ofg_vector((double[]){0.04, 0.95 / (double)size}, 2));
+  spec.doses.rate = data_of(made, ofg_vector((double[]){0.1, 0}, 2));
+  ode(made, spec);
+}
+
+void with_simultaneous_doses(job *made, int64_t size) {
+  ofg_array times = rising(size, 1);
+  for (int64_t i = 0; i < size; i++) ((double *)times.data)[i] = 0.25;
+  ode(made, dosed(made, times));
+}
+
 void with_knots(job *made, int64_t size) {
   ofg_ode_spec spec = chain(made, 2, 2);
   spec.max_steps = INT32_MAX;

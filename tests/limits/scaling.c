@@ -39,6 +39,8 @@ static const dimension dimensions[] = {
     {"ODE dosing records", with_dosing_records, 2000, 1, 1},
     {"ODE repeats", with_repeats, 2000, 1, 1},
     {"ODE repeats under one infusion", with_repeats_under_infusion, 2000, 1, 1},
+    {"ODE repeats under 20 infusions", with_repeats_under_infusions, 2000, 1, 1},
+    {"ODE doses at one time", with_simultaneous_doses, 2000, 1, 1},
     {"ODE knots", with_knots, 2000, 1, 1},
     {"GLM rows", with_rows, 200000, 1, 1},
     {"GLM columns", with_columns, 20000, 1, 1},
