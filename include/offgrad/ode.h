@@ -1,5 +1,5 @@
-/* Ensembles of ordinary differential and differential-algebraic equations: mass * y' = f(t, y,
- * ...).
+/* Ensembles of ordinary differential and differential-algebraic equations:
+ * mass * y' = f(t, y, ...).
  *
  * A member is one initial value problem. A record is one output time of one member; records are
  * numbered member by member, and within a member by time.
@@ -81,9 +81,10 @@ typedef struct ofg_ode_spec {
   /* OFG_FLOAT64 (the default) or OFG_FLOAT32: the type of the states and their sensitivities.
    * Times, data, parameters and sums stay double. */
   int64_t precision;
-  /* The mass matrix, which all members share: states * states elements, column-major, or `states`
-   * for a diagonal. NULL means the identity. If it is singular, the system must have index 1, and
-   * y0 is only a first guess for what the algebraic equations determine. */
+  /* The mass matrix, which all members share: states * states elements, column-major (one item, or
+   * an item for each column), or `states` for a diagonal. NULL means the identity. If it is
+   * singular, the system must have index 1, and y0 is only a first guess for what the algebraic
+   * equations determine. */
   ofg_data *mass;
   /* Zeroed if there are none. */
   ofg_doses doses;

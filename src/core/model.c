@@ -108,6 +108,25 @@ static ofg_status check_data(const model *bound, const model_argument *argument)
               (long long)argument->size, (long long)items, item_name(bound, argument->scope));
 }
 
+/* Data that is split into items must be split as memory is. A matrix with an item in each row would
+ * otherwise be read as if those were its columns. */
+static ofg_status check_split(const model_argument *argument, lang_type type) {
+  const ofg_array *values = &argument->data->values;
+  int rank = lang_type_rank(type);
+  bool is_matrix = type.base == LANG_MATRIX;
+  if (rank < 2 || values->size >= argument->size) return OFG_OK;
+  int64_t run = 1;
+  for (int d = rank - 1; run < values->size; d--)
+    run *= argument->dims[is_matrix && d >= rank - 2 ? 2 * rank - 3 - d : d];
+  if (run == values->size || data_elements(argument->data) == 0) return OFG_OK;
+  return fail(OFG_ERROR_SHAPE,
+              "the data of %s has items of %lld elements, but its dimensions end in %lld and %lld; "
+              "an item must be a whole value, or %s",
+              argument->label, (long long)values->size, (long long)argument->dims[rank - 2],
+              (long long)argument->dims[rank - 1],
+              is_matrix ? "a column" : "run along the last dimension");
+}
+
 int64_t model_parameter_elements(const model *bound, int count) {
   int64_t elements = 0;
   for (int i = 0; i < count; i++)
@@ -135,7 +154,10 @@ ofg_status model_add(model *bound, ofg_plan *plan, const lang_formal *formal,
                 widest > OFG_PER_MEMBER ? "member or per " : "",
                 item_name(bound, larger(widest, OFG_PER_MEMBER)));
   TRY(read_dims(bound, formal, given, argument));
-  if (given->data) return check_data(bound, argument);
+  if (given->data) {
+    TRY(check_data(bound, argument));
+    return check_split(argument, formal->type);
+  }
   if (argument->is_int)
     return fail(OFG_ERROR_ARGUMENT, "%s is an integer argument, so it must be data",
                 argument->label);

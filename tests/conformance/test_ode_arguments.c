@@ -76,6 +76,32 @@ static void an_index_out_of_range_is_fatal(UNUSED_STATE) {
   assert_fails(status, OFG_ERROR_MODEL, "model.stan:3", "1234567");
 }
 
+/* With y' = A(1, 2) from 0, y(1) is that element. Each A is 2 by 3, with 10 i + j at (i, j). */
+static void data_split_along_the_wrong_dimension_is_refused(UNUSED_STATE) {
+  const double by_column[] = {11, 21, 12, 22, 13, 23}, by_row[] = {11, 12, 13, 21, 22, 23};
+  const struct {
+    const char *source;
+    ofg_array right, wrong;
+  } cases[] = {{"vector f(real t, vector y, matrix A) { return [A[1, 2]]'; }",
+                ofg_items(by_column, 2, 3), ofg_rows(by_column, 3, 2)},
+               {"vector f(real t, vector y, array[] vector A) { return [A[1, 2]]'; }",
+                ofg_items(by_row, 3, 2), ofg_rows(by_row, 2, 3)}};
+  ofg_context *context = new_context();
+  for (int i = 0; i < COUNT(cases); i++) {
+    ofg_argument a = {put(context, cases[i].wrong), OFG_SHARED, {2, 3}};
+    ofg_ode_spec spec = {sizeof spec,  {cases[i].source},
+                         {"f", &a, 1}, .states = 1,
+                         .members = 1, .ts = put(context, ofg_vector(&(double){1}, 1))};
+    assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "A", "2", "3",
+                 i ? "last" : "column");
+    a.data = put(context, cases[i].right);
+    double y = NAN;
+    ofg_ode_call call = {sizeof call, {ofg_vector(&(double){0}, 1)}, .y = ofg_vector(&y, 1)};
+    assert_ok(ofg_ode_solve(new_ode_plan(context, spec), &call));
+    assert_close(y, 12, 1e-12);
+  }
+}
+
 /* Counts, with an exposure and a compartment for each record, a background rate for each member,
  * and the observation model's own parameters on either side of them. */
 static const char COUNTS[] =
@@ -181,6 +207,7 @@ int main(void) {
       TEST(the_old_signature_with_data_for_each_member),
       TEST(the_old_signature_with_shared_data),
       TEST(an_index_out_of_range_is_fatal),
+      TEST(data_split_along_the_wrong_dimension_is_refused),
       TEST(integer_observations_with_data_for_each_record),
   };
   return cmocka_run_group_tests_name("ode arguments", tests, NULL, NULL);
