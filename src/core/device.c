@@ -23,7 +23,8 @@ static char library_directory[PATH_MAX];
 
 __attribute__((constructor)) static void find_library_directory(void) {
   Dl_info info;
-  bool is_library = dladdr(library_directory, &info) && strstr(info.dli_fname, "liboffgrad");
+  bool is_library =
+      dladdr(library_directory, &info) && strstr(basename(info.dli_fname), "liboffgrad");
   if (!realpath(is_library ? info.dli_fname : "/proc/self/exe", library_directory)) return;
   char *name = strrchr(library_directory, '/');
   /* The offgrad command holds the library's code, and sits in bin/. */

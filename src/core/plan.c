@@ -201,10 +201,9 @@ ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status) {
 }
 
 ofg_status plan_read_struct(void *known, size_t known_bytes, const void *given, const char *name) {
-  enum { MAX_STRUCT_BYTES = 1 << 16 };
   if (!given) return fail(OFG_ERROR_ARGUMENT, "%s is NULL", strrchr(name, '_') + 1);
   int64_t bytes = *(const int64_t *)given;
-  if (bytes <= (int64_t)sizeof bytes || bytes > MAX_STRUCT_BYTES || bytes % 8)
+  if (!plan_is_struct_size(bytes))
     return fail(OFG_ERROR_ARGUMENT, "struct_size is %lld, but must be sizeof(%s)", (long long)bytes,
                 name);
   for (size_t at = known_bytes; at < (size_t)bytes; at++)

@@ -74,6 +74,11 @@ ofg_status plan_acquire(ofg_plan *plan, digest wanted, void *const *stream, work
 /* Returns a workspace after an evaluation that ended with `status`, and passes that on. */
 ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status);
 
+/* Whether some version of the ABI could have this struct_size. */
+static inline bool plan_is_struct_size(int64_t bytes) {
+  return bytes > (int64_t)sizeof bytes && bytes <= 1 << 16 && bytes % 8 == 0;
+}
+
 /* Copies a size-prefixed struct from any version of the ABI into this version's. `name` is its
  * type, which ends with the name of the argument, such as ofg_gp_call. */
 ofg_status plan_read_struct(void *known, size_t known_bytes, const void *given, const char *name);

@@ -206,7 +206,6 @@ static ofg_status evaluate(const evaluation_kind *kind, ofg_plan *plan, const vo
   interrupt_adopt(work.watch); /* reading may compile */
   ofg_status status = kind->read(work.plan, call, form, checked, how);
   interrupt_adopt((interrupt_watch){0});
-  if (how->request) *how->request = NULL;
   TRY(status);
   TRY(check_dispatch(plan, how));
   TRY(check_process(work.plan->device));
@@ -221,8 +220,10 @@ static ofg_status evaluate(const evaluation_kind *kind, ofg_plan *plan, const vo
   return plan_release(work.plan, work.space, status);
 }
 
+/* A struct with a senseless size may never have been zeroed, so its pointer is not followed. */
 static void clear_request(const void *call, size_t offset) {
-  if (!call || offset == 0 || *(const int64_t *)call < (int64_t)(offset + sizeof(void *))) return;
+  int64_t bytes = call ? *(const int64_t *)call : 0;
+  if (!plan_is_struct_size(bytes) || bytes < (int64_t)(offset + sizeof(void *))) return;
   ofg_request **handle = *(ofg_request * *const *)((const char *)call + offset);
   if (handle) *handle = NULL;
 }

@@ -1,5 +1,9 @@
 /* Contexts: settings, counters, the choice of back end, and the report on the machine. */
+#include <limits.h>
+#include <spawn.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "support_gp.h"
 
@@ -143,6 +147,25 @@ static void the_report_is_cut_to_fit(UNUSED_STATE) {
   assert_int_equal(strnlen(report, 16), 15);
 }
 
+/* The command holds the library's code, and must not take itself for the library. The copy has no
+ * module, so its report says where it looked. */
+static void the_command_looks_in_lib_whatever_its_folder_is_called(UNUSED_STATE) {
+  static const char script[] =
+      "[ -e \"${1%/*}/../../bin/offgrad\" ] || exit 77; "
+      "mkdir -p \"$2/liboffgrad/bin\" && cp \"${1%/*}/../../bin/offgrad\" \"$2/liboffgrad/bin\" && "
+      "\"$2/liboffgrad/bin/offgrad\" info | grep -qF /liboffgrad/bin/../lib/offgrad/cuda.so";
+  char self[PATH_MAX] = "";
+  assert_true(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
+  const char *arguments[] = {"sh", "-c", script, "sh", self, new_directory(), NULL};
+  pid_t child = 0;
+  int status = -1;
+  assert_int_equal(posix_spawn(&child, "/bin/sh", NULL, NULL, (char *const *)arguments, environ),
+                   0);
+  assert_int_equal(waitpid(child, &status, 0), child);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == 77) skip(); /* a build of the library alone */
+  assert_int_equal(status, 0);
+}
+
 static void null_arguments_are_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   int64_t value;
@@ -183,6 +206,9 @@ static void a_struct_size_left_unset_is_refused(UNUSED_STATE) {
   ofg_gp_spec spec = gp_spec(context, &problem);
   ofg_plan *plan = new_gp_plan(context, spec);
   assert_fails(ofg_gp_marginal(plan, &(ofg_gp_call){0}), OFG_ERROR_ARGUMENT, "struct_size", "0");
+  ofg_gp_call never_zeroed;
+  memset(&never_zeroed, 0x11, sizeof never_zeroed);
+  assert_fails(ofg_gp_marginal(plan, &never_zeroed), OFG_ERROR_ARGUMENT, "struct_size");
   spec.struct_size = -8;
   assert_fails(ofg_gp_create(context, &spec, &plan), OFG_ERROR_ARGUMENT, "struct_size", "-8");
   assert_fails(ofg_ode_create(context, &(ofg_ode_spec){0}, &plan), OFG_ERROR_ARGUMENT,
@@ -201,6 +227,7 @@ int main(void) {
       TEST(counters_start_at_zero_and_belong_to_one_context),
       TEST(the_report_covers_every_back_end),
       TEST(the_report_is_cut_to_fit),
+      TEST(the_command_looks_in_lib_whatever_its_folder_is_called),
       TEST(null_arguments_are_refused),
       TEST(a_struct_from_a_later_version_works_unless_it_sets_a_new_field),
       TEST(a_struct_size_left_unset_is_refused),
