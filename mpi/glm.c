@@ -40,7 +40,7 @@ static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked
   ofg_glm_call call;
   TRY(read_struct(&call, sizeof call, given, "ofg_glm_call"));
   const ofg_array rest[] = {call.right, call.product, call.status};
-  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request));
+  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request, call.stream));
   TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){AXIS_NONE, 1}));
   TRY(port_add_output(plan, checked, &call.pointwise, "pointwise", (port_rule){ROWS, 1}));
   TRY(shard_add_input(plan, checked, &call.alpha, "alpha", ROWS, 1));

@@ -151,7 +151,7 @@ static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked
                             call.normals,
                             call.draws,
                             call.log_densities};
-  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request));
+  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request, call.stream));
   TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){GROUPS, 1, true, true}));
   TRY(add_y(plan, checked, &call.y));
   TRY(add_noise(plan, checked, &call.noise_variance));

@@ -83,7 +83,7 @@ static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked
   const ofg_array rest[] = {
       call.y,           call.y_adjoint,   call.status, call.accepted_steps, call.rejected_steps,
       call.evaluations, call.failure_time};
-  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request));
+  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request, call.stream));
   TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){MEMBERS, 1, true, true}));
   TRY(shard_add_input(plan, checked, &call.y0, "y0", MEMBERS, plan->held_size));
   return shard_add_parameters(plan, checked, call.parameters, call.parameter_count);

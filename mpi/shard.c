@@ -168,8 +168,10 @@ int64_t shard_inputs(const ofg_mpi_plan *plan, const ofg_array *parts, int64_t f
   return count;
 }
 
-ofg_status shard_refuse_rest(const ofg_array *arrays, int count, const void *request) {
-  if (request) return fail(OFG_ERROR_ARGUMENT, "a call on shards cannot be a request");
+ofg_status shard_refuse_rest(const ofg_array *arrays, int count, const void *request,
+                             const void *stream) {
+  if (request || stream)
+    return fail(OFG_ERROR_ARGUMENT, "a call on shards takes no request or stream");
   for (int i = 0; i < count; i++)
     if (arrays[i].data)
       return fail(OFG_ERROR_ARGUMENT, "the call sets an array that shards do not use; they give "

@@ -82,8 +82,9 @@ ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
 int64_t shard_inputs(const ofg_mpi_plan *plan, const ofg_array *parts, int64_t first,
                      ofg_input *inputs);
 
-/* Refuses a call that sets one of these arrays, or a request. */
-ofg_status shard_refuse_rest(const ofg_array *arrays, int count, const void *request);
+/* Refuses a call that sets one of these arrays, a request or a stream. */
+ofg_status shard_refuse_rest(const ofg_array *arrays, int count, const void *request,
+                             const void *stream);
 
 /* A place for a request if the shard should overlap with the rank's others, or NULL. */
 ofg_request **shard_request(const ofg_mpi_plan *plan, job *mine);

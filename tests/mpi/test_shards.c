@@ -105,6 +105,9 @@ static void a_dosed_population(void) {
     bad.parameter_count = 3;
     CHECK_FAILS(ofg_mpi_ode_log_likelihood(plan, ON_ROOT(&bad)), OFG_ERROR_SHAPE, "*takes 4");
     bad = call;
+    bad.stream = &bad;
+    CHECK_FAILS(ofg_mpi_ode_log_likelihood(plan, ON_ROOT(&bad)), OFG_ERROR_ARGUMENT, "*stream*");
+    bad = call;
     bad.y = ofg_items(got, 2, records);
     CHECK_FAILS(ofg_mpi_ode_log_likelihood(plan, ON_ROOT(&bad)), OFG_ERROR_ARGUMENT,
                 "*do not use*");
