@@ -48,6 +48,9 @@ static ofg_status try_device(ofg_context *context, const settings *chosen, int g
 static ofg_status describe(ofg_context *context, char *report, int64_t capacity) {
   settings chosen;
   context_settings(context, &chosen);
+  int gpus = 0;
+  if (chosen.backend == BACKEND_CUDA && !chosen.names_gpu && device_count_gpus(&gpus) == OFG_OK)
+    chosen.gpu = chosen.local_rank % gpus;
   static const char *const choices[] = {"auto", "cpu", "cuda:%d", "cuda:any", "cuda:all"};
   text out = {0};
   text_printf(&out, "offgrad %s\nback end: ", OFG_VERSION);
@@ -57,7 +60,6 @@ static ofg_status describe(ofg_context *context, char *report, int64_t capacity)
     text_printf(&out, "  not used, so each run compiles again: %s\n", ofg_last_error());
   try_device(context, &chosen, -1, &out);
 
-  int gpus = 0;
   if (device_count_gpus(&gpus) != OFG_OK)
     text_printf(&out, "cuda: does not work: %s\n", ofg_last_error());
   for (int gpu = 0; gpu < gpus; gpu++) try_device(context, &chosen, gpu, &out);

@@ -248,7 +248,10 @@ static ofg_status upload(schedule *s) {
 static ofg_status write_schedule(schedule *s) {
   const model *bound = &s->plan->model;
   if (s->given->counts) {
-    TRY(plan_offsets(s->given->counts, "member", bound->doses, "dosing records", &s->rows));
+    ofg_status status =
+        plan_offsets(s->given->counts, "member", bound->doses, "dosing records", &s->rows);
+    if (status == OFG_ERROR_MEMORY) return status;
+    if (status != OFG_OK) return fail(status, "the doses' %s", ofg_last_error());
     s->offsets = memory_new((size_t)bound->members + 1, sizeof *s->offsets);
     if (!s->offsets) return OFG_ERROR_MEMORY;
   }

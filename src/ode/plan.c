@@ -38,7 +38,7 @@ static ofg_status read_settings(ode_plan *plan, const ofg_ode_spec *spec) {
   if (!(relative >= LEAST_RELATIVE_TOLERANCE[plan->is_single] && relative < 1))
     return fail(OFG_ERROR_ARGUMENT, "rtol is %g, but must be from %g and below 1 in %s precision",
                 relative, LEAST_RELATIVE_TOLERANCE[plan->is_single], precision);
-  if (!(absolute > 0 && isnormal(absolute)))
+  if (!(absolute > 0 && isfinite(absolute)))
     return fail(OFG_ERROR_ARGUMENT, "atol is %g, but must be positive and finite", absolute);
   if (absolute < LEAST_ABSOLUTE_TOLERANCE[plan->is_single])
     return fail(OFG_ERROR_ARGUMENT, "atol is %g, but must be at least %g in %s precision", absolute,

@@ -95,7 +95,8 @@ static void columns_that_do_not_add_up_are_refused(UNUSED_STATE) {
   spec.doses.counts = put(context, ofg_int_items((int32_t[]){2, 3, 4}, 1, 3));
   assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "counts", "9", "6");
   spec.doses.counts = put(context, ofg_int_items((int32_t[]){2, -3, 7}, 1, 3));
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "counts", "member 2", "-3");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "doses' counts", "member 2",
+               "-3");
   spec.doses.counts = put(context, ofg_int_items((int32_t[]){2, 4}, 1, 2));
   assert_fails(ode_create_status(context, spec), OFG_ERROR_SHAPE, "counts", "2", "3");
 

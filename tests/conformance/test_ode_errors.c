@@ -151,6 +151,8 @@ static void wrong_specs_are_refused(UNUSED_STATE) {
   spec = right;
   spec.atol = NAN;
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "atol", "nan");
+  spec.atol = 1e-310;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "atol", "at least");
   spec = right;
   spec.max_steps = -9;
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "max_steps", "-9");

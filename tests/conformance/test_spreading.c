@@ -62,6 +62,10 @@ static void the_local_rank_chooses_the_gpu_unless_one_is_named(UNUSED_STATE) {
   assert_ok(ofg_context_set(context, "local_rank", "5"));
   assert_on_gpu(ofg_plan_backend(hold(new_plan(context, "cuda", &problem), release_plan)),
                 5 % gpus);
+  char report[8192], chosen[32];
+  assert_ok(ofg_context_describe(context, report, sizeof report));
+  snprintf(chosen, sizeof chosen, "back end: cuda:%d", 5 % gpus);
+  assert_mentions(report, chosen);
   assert_on_gpu(ofg_plan_backend(hold(new_plan(context, "cuda:0", &problem), release_plan)), 0);
 }
 
