@@ -1,5 +1,5 @@
-/* For device arrays, a lane for each member does what src/ode/run.c does on the host: it writes the
- * member's statistics, and marks its results if it has failed. */
+/* For device arrays, a lane for each member does what src/ode/chunk.c does on the host: it writes
+ * the member's statistics, and marks its results if it has failed. */
 #include "kernels/ode_report.h"
 #include "kernels/ode_verdict_job.h"
 #include "kernels/typed.h"

@@ -11,6 +11,7 @@ typedef struct chunk {
   int64_t members;
   int64_t first_record;
   int64_t records;
+  int solves_per_block; /* of an ensemble */
   /* A large system's records may take several chunks. */
   bool resumes;
   bool is_partial;
