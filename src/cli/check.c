@@ -10,6 +10,7 @@
 #include "cli/check_build.h"
 #include "cli/check_differences.h"
 #include "cli/forms.h"
+#include "cli/marks.h"
 #include "core/error.h"
 #include "core/memory.h"
 
@@ -20,6 +21,9 @@ typedef struct result {
 } result;
 
 typedef struct check {
+  check_options unmarked; /* the user's, with copies in the place of marked files */
+  char data_copy[WORD_BYTES];
+  char parameters_copy[WORD_BYTES];
   built_model model;
   result cpu;
   result gpu;
@@ -141,9 +145,24 @@ static ofg_status compare_times(check *state) {
   return OFG_OK;
 }
 
-static ofg_status run_steps(check *state) {
+/* The copy keeps the ending, by which CmdStan tells JSON from R's format. */
+static ofg_status skip_mark(const runner *run, const char *name, const char **path,
+                            char copy[WORD_BYTES]) {
+  if (!*path) return OFG_OK;
+  snprintf(copy, WORD_BYTES, "%s/%s%s", run->scratch, name,
+           ends_with(*path, ".json") ? ".json" : ".R");
+  text warning = {0};
+  ofg_status status = copy_if_marked(run, *path, copy, &warning);
+  fputs(text_string(&warning), stderr);
+  if (warning.length > 0) *path = copy;
+  text_free(&warning);
+  return status;
+}
+
+static ofg_status run_steps(check *state, const check_options *options) {
   built_model *model = &state->model;
-  const check_options *options = model->options;
+  TRY(skip_mark(model->run, "data", &state->unmarked.data, state->data_copy));
+  TRY(skip_mark(model->run, "parameters", &state->unmarked.parameters, state->parameters_copy));
   TRY(choose_library(model->run));
   TRY(choose_gpu(model->run, &state->gpu));
   if (ends_with(options->model, ".stan"))
@@ -170,9 +189,10 @@ ofg_status check_command(const check_options *options, bool *agrees) {
   TRY(require_file(options->data));
   TRY(require_file(options->parameters));
   runner run;
-  check state = {.model = {&run, options}, .cpu = {"cpu"}, .agrees = true};
+  check state = {
+      .unmarked = *options, .model = {&run, &state.unmarked}, .cpu = {"cpu"}, .agrees = true};
   ofg_status status = runner_open(&run);
-  if (status == OFG_OK) status = run_steps(&state);
+  if (status == OFG_OK) status = run_steps(&state, options);
   *agrees = state.agrees;
   differences_free(&state.taken);
   memory_free(state.cpu.gradient);

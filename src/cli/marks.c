@@ -59,10 +59,14 @@ static void note_includes(search *all, const char *at) {
   }
 }
 
+static bool is_file(const char *path) {
+  struct stat file;
+  return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
 /* Leaves `content` empty if there is no such file to read, which stanc will report. */
 static ofg_status read_file(const char *path, text *content) {
-  struct stat file;
-  if (stat(path, &file) != 0 || !S_ISREG(file.st_mode)) return OFG_OK;
+  if (!is_file(path)) return OFG_OK;
   int error = text_append_file(content, path, LANG_MAX_SOURCE_BYTES);
   ofg_status status = text_status(content);
   if (error) text_free(content);
@@ -94,32 +98,39 @@ static ofg_status find_names(search *all, const char *model) {
   }
 }
 
-/* Makes the directories on the way, within the runner's. */
-static ofg_status write_file(const runner *run, char *path, const char *bytes, size_t length) {
+/* Copies the rest of `from`, and makes the directories on the way, within the runner's. */
+static ofg_status copy_rest(const runner *run, FILE *from, char *path) {
   for (char *slash = path + strlen(run->scratch); (slash = strchr(slash, '/')); *slash++ = '/') {
     *slash = '\0';
     mkdir(path, 0700);
   }
-  FILE *file = fopen(path, "we");
-  bool is_written = file && fwrite(bytes, 1, length, file) == length;
-  if (file && fclose(file) == 0 && is_written) return OFG_OK;
-  return fail(OFG_ERROR_ARGUMENT, "cannot write %s: %s", path, strerror(errno));
+  FILE *to = fopen(path, "we");
+  bool is_whole = to != NULL;
+  while (is_whole && !feof(from)) {
+    char bytes[BUFSIZ];
+    size_t count = fread(bytes, 1, sizeof bytes, from);
+    is_whole = !ferror(from) && fwrite(bytes, 1, count, to) == count;
+  }
+  if (to && fclose(to) == 0 && is_whole) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "cannot make the copy %s: %s", path, strerror(errno));
 }
 
-/* Adds a warning if it makes the copy. */
-static ofg_status copy_if_marked(const runner *run, const char *path, char *copy, text *warnings) {
-  text content = {0};
-  ofg_status status = read_file(path, &content);
-  if (strncmp(text_string(&content), mark, strlen(mark)) == 0) {
+ofg_status copy_if_marked(const runner *run, const char *path, char *copy, text *warnings) {
+  FILE *file = is_file(path) ? fopen(path, "re") : NULL;
+  if (!file) return OFG_OK;
+  ofg_status status = OFG_OK;
+  char start[sizeof mark];
+  if (fgets(start, sizeof start, file) && strcmp(start, mark) == 0) {
     char full[PATH_MAX]; /* `offgrad check` reaches directories through links of its own */
-    text_printf(warnings,
-                "warning: %s starts with a byte-order mark. offgrad skips it, but stanc refuses it "
-                "when CmdStan builds the model. Save it as UTF-8 without a mark (\"no BOM\").\n",
-                realpath(path, full) ? full : path);
-    status = write_file(run, copy, content.bytes + strlen(mark), content.length - strlen(mark));
+    text_printf(
+        warnings,
+        "warning: %s starts with a byte-order mark. offgrad skips it, but stanc and CmdStan "
+        "refuse it. Save it as UTF-8 without a mark (\"no BOM\") before you build or fit.\n",
+        realpath(path, full) ? full : path);
+    status = copy_rest(run, file, copy);
   }
-  text_free(&content);
-  return status;
+  fclose(file);
+  return status == OFG_OK ? text_status(warnings) : status;
 }
 
 static ofg_status copy_all(const search *all, const char *model, unmarked *out) {
@@ -144,7 +155,6 @@ static ofg_status copy_all(const search *all, const char *model, unmarked *out) 
   if (out->warnings.length == warned) text_free(list);
   text_printf(list, "%s%s", list->length ? "," : "", all->include_list);
   TRY(text_status(&out->model));
-  TRY(text_status(&out->warnings));
   return text_status(list);
 }
 

@@ -94,6 +94,10 @@ def check(command, model, tmp_path):
     return run
 
 
+def add_byte_order_mark(file):
+    file.write_text(file.read_text(), encoding="utf-8-sig")
+
+
 def rows(report):
     """The two numbers of the first row of each name."""
     found = re.findall(r"(?m)^  (\S.*?) +(\S+) +(\S+) +\d\.\de[-+]\d+", report)
@@ -157,6 +161,17 @@ def test_rejects_nearby_shorten_the_steps(check):
     assert re.search(r"(?s)too far.*choose others", check(1, 7))
 
 
+def test_data_and_parameters_may_have_a_byte_order_mark(command, model, tmp_path):
+    data = stan_runs.write_json(tmp_path / "data.json", {"fault": 0})
+    point = stan_runs.write_json(tmp_path / "point.json", POINT)
+    clean = command(0, model, "-d", data, "-p", point)
+    add_byte_order_mark(data)
+    add_byte_order_mark(point)
+    marked = command(0, model, "-d", data, "-p", point)
+    assert rows(marked) == rows(clean) and f" at {point}. " in marked
+    assert re.findall("warning: (.*) starts with a byte", marked) == [str(data), str(point)]
+
+
 def test_bad_input_is_named(check, command, model, tmp_path):
     assert "makes no call to offgrad" in check(1, 5)
     assert "variable name=tiny" in check(1, 0, point={"magnitude": 2, "z": POINT["z"]})
@@ -194,7 +209,7 @@ def test_it_builds_a_stan_file_and_draws_a_point(command, tmp_path):
     elsewhere.mkdir()
     source.with_name("decay.stan").rename(elsewhere / "decay.stan")
     for file in [source, elsewhere / "decay.stan"]:
-        file.write_text(file.read_text(), encoding="utf-8-sig")
+        add_byte_order_mark(file)
     data = stan_runs.write_json(tmp_path / "data.json", gaussian.DATA)
     draft = cmdstan.draft_variables(cmdstan.locate(), tmp_path)
     flags = " ".join(each.replace(" ", "\\ ").replace("$", "$$") for each in draft)
