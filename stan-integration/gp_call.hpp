@@ -65,7 +65,8 @@ inline ofg_input columns_input(const Value &value, double *gradient) {
 
 template <typename Argument, typename Scalar>
 auto shaped_like(const Eigen::Matrix<Scalar, -1, -1> &columns) {
-  return Eigen::Matrix < Scalar, -1, type_of<Argument>().base == Base::matrix ? -1 : 1 > (columns);
+  constexpr int width = type_of<Argument>().base == Base::matrix ? -1 : 1;
+  return Eigen::Matrix<Scalar, -1, width>(columns);
 }
 
 inline ofg_array columns_of(const Eigen::MatrixXd &matrix) {

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cli/signature.h"
 #include "core/error.h"
 #include "core/memory.h"
 #include "lang/bounds.h"
@@ -43,8 +44,7 @@ static ofg_status attach_binding(model *out, declaration *declared) {
   return status;
 }
 
-/* A name has one C++ function, and so one choice of result. An overload with a body would hide it.
- */
+/* A name has one C++ function, and so one result. An overload with a body would hide it. */
 static ofg_status check_overloads(const model *bound, const declaration *latest) {
   const lang_function *function = latest->function;
   for (int i = 0; i < lang_function_count(bound->program); i++) {
@@ -94,7 +94,7 @@ ofg_status model_parse(const ofg_source *source, model *out) {
     declared->meanings = memory_new((size_t)function->formal_count, sizeof(meaning));
     if (!declared->meanings) return OFG_ERROR_MEMORY;
     TRY(attach_binding(out, declared));
-    TRY(signature_match(shape, declared->binding, function, declared->meanings));
+    TRY(match_declaration(shape, declared->binding, function, declared->meanings));
     TRY(check_overloads(out, declared));
   }
   for (int i = 0; i < out->declaration_count; i++) TRY(check_has_setup(out, &out->declarations[i]));

@@ -2,7 +2,7 @@
 #ifndef OFG_CLI_MODEL_H
 #define OFG_CLI_MODEL_H
 
-#include "cli/signature.h"
+#include "cli/match.h"
 
 typedef struct declaration {
   const lang_function *function;

@@ -1,18 +1,42 @@
-/* The signature that a form has for one binding: matched with a declaration, or written out. */
+/* The signature that a form has for one binding. */
 #ifndef OFG_CLI_SIGNATURE_H
 #define OFG_CLI_SIGNATURE_H
 
 #include "cli/binding.h"
 
-/* What a declared argument stands for. */
-typedef struct meaning {
-  const char *role;
-  int leading; /* how many of its first indices count members, records or points */
-} meaning;
+/* An argument that a form expects. `type` is that of one value, without leading dimensions. */
+typedef struct expected {
+  const slot *slot;
+  const char *name;
+  lang_type type;
+  bool is_required;
+} expected;
 
-/* Checks a declaration, and fills in the meaning of each of its arguments. */
-ofg_status signature_match(const form *shape, const binding *bound, const lang_function *declared,
-                           meaning *meanings);
+typedef struct expectation {
+  expected *arguments;
+  int count;
+  int required;
+  bool has_dose_model;
+} expectation;
+
+static inline bool is_option(const slot *at) {
+  return at->presence == SLOT_OPTION || at->presence == SLOT_DOSE_OPTION;
+}
+
+static inline bool is_vector(lang_base base) {
+  return base == LANG_VECTOR || base == LANG_ROW_VECTOR;
+}
+
+/* `observed` is the observation model, or NULL to leave its arguments out. The caller frees
+ * list->arguments. */
+ofg_status signature_expand(const form *shape, const binding *bound, const lang_function *observed,
+                            expectation *list);
+
+/* The type that we suggest: parameters pack into a vector or a matrix, which Stan handles best. */
+lang_type with_leading(const form *shape, const expected *want, int leading);
+
+/* With `data` in the declaration, stanc refuses a call whose gradient would be lost. */
+bool must_be_data(const form *shape, const expected *want);
 
 /* Appends the usual declaration, without its optional arguments. */
 ofg_status signature_write(const form *shape, const binding *bound, text *out);

@@ -290,7 +290,6 @@ static void write_routine(lang_job *job, void *context) {
   emit->job = job;
   emit->names = job_new(job, (size_t)graph->node_count, sizeof(int));
   emit->stores = job_new(job, (size_t)graph->node_count, sizeof(store *));
-
   emit->is_single = job_new(job, (size_t)graph->node_count, sizeof(bool));
 
   node_list roots = {0};

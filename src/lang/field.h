@@ -1,10 +1,9 @@
 /* Large values, for lang_call_large.
  *
- * There, a value of more than LANG_FEW_ELEMENTS is large. It is a view, or a
- * *field*: one node that gives any element, from a leaf that stands for the element's position.
- * Operations on whole values combine those nodes, and reading an element substitutes for the leaf.
- * Only sums and products with a matrix need all elements at once, and become passes of their own.
- */
+ * There, a value of more than LANG_FEW_ELEMENTS is large. It is a view, or a *field*: one node that
+ * gives any element, from a leaf that stands for the element's position. Operations on whole values
+ * combine those nodes, and reading an element substitutes for the leaf. Only sums and products with
+ * a matrix need all elements at once, and become passes of their own. */
 #ifndef OFG_LANG_FIELD_H
 #define OFG_LANG_FIELD_H
 

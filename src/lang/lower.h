@@ -18,8 +18,8 @@ typedef struct value {
   lang_node *nodes;           /* NULL in a view that has not been loaded */
   int array;                  /* -1 unless it is a view */
   lang_node offset;
-  int64_t
-      epoch; /* while this is the current epoch, one variable alone holds it, and may write it */
+  /* While this is the current epoch, one variable alone holds the value, and may write it. */
+  int64_t epoch;
 
   /* For large values; see field.h. */
   bool is_field;

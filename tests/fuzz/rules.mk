@@ -3,7 +3,7 @@
 FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 15
 FUZZED := $(wildcard src/lang/*.c) tests/fuzz/fuzz_model.c \
-    $(patsubst %,src/cli/%.c,binding fingerprints forms header model signature suggest)
+    $(patsubst %,src/cli/%.c,binding fingerprints forms header match model signature suggest)
 
 $(BUILD)/obj/fuzz/%.o: %.c
 	@mkdir -p $(@D)

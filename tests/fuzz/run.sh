@@ -15,7 +15,7 @@ find examples tests/stan/models -name '*.stan' | while read -r model; do
 done
 
 # The words that the compiler and the command know.
-grep -ohE '"[a-zA-Z_0-9#]{2,}"' src/lang/*.c src/cli/forms.c src/cli/binding.c | sort -u > "$folder/words"
+grep -ohE '"[a-zA-Z_0-9#]{2,}"' src/lang/*.c src/cli/forms.c src/cli/binding.c src/cli/match.c | sort -u > "$folder/words"
 
 # The sanitizers' own mappings collide with the widest randomisation of addresses.
 fixed=$(setarch -R true 2> /dev/null && echo setarch -R) || true
