@@ -40,6 +40,7 @@ static void add_check(lowering *lower, check_site site, const char *message) {
                                             site.where.line, site.where.column, message),
                        .after = site.after,
                        .is_fatal = site.is_fatal};
+  if (site.condition == NODE_TRUE) lower->last_dead_end = check;
   lang_node condition = graph_and(lower->graph, lower_guard(lower), site.condition);
   graph_add_check(lower->graph, check, condition, site.culprit);
 }
@@ -124,8 +125,12 @@ value *lower_function(lowering *lower, const definition *function, value **argum
 
   /* Every way through it fails. Only the caller of the outermost function still needs a shape. */
   if (caller.abandon) longjmp(*caller.abandon, 1);
+  const graph_check *cause = &lower->last_dead_end;
   if (!type_is_scalar(signature->result))
-    job_fail(lower->job, OFG_ERROR_MODEL, signature->location, "%s never returns", signature->name);
+    job_fail(lower->job, OFG_ERROR_MODEL, signature->location, "%s never returns%s%s%s%s",
+             signature->name, cause->before ? ", but fails at " : "",
+             cause->before ? cause->before : "", cause->after ? "..." : "",
+             cause->after ? cause->after : "");
   return value_scalar(lower, lang_real(lower->graph, NAN));
 }
 

@@ -86,6 +86,7 @@ typedef struct lowering {
   value **scalars; /* by node, or NULL: one value serves all the expressions that yield the node */
   int scalar_capacity;
   struct field_state *fields; /* NULL unless values may be large */
+  graph_check last_dead_end;  /* the latest failure that ended a flow */
 } lowering;
 
 static inline lang_node with_int(lowering *lower, graph_op op, lang_node node, int64_t number) {

@@ -36,6 +36,14 @@ static void assert_refused(const refusal *refusals, int count, ofg_status expect
   }
 }
 
+static void a_function_that_cannot_return_says_why(void **state) {
+  (void)state;
+  assert_error(compile("vector f(vector x, array[] int n) {\n"
+                       "if (rows(x) < 1000) reject(\"too few: \", x[1], \" is all\");\n"
+                       "return x; }"),
+               OFG_ERROR_MODEL, "f never returns, but fails at m.stan:2:21: too few: ... is all");
+}
+
 static void wrong_syntax(void **state) {
   (void)state;
   const refusal refusals[] = {
@@ -134,6 +142,7 @@ static void outside_the_subset(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(wrong_syntax),
+      cmocka_unit_test(a_function_that_cannot_return_says_why),
       cmocka_unit_test(wrong_types),
       cmocka_unit_test(wrong_sizes),
       cmocka_unit_test(outside_the_subset),
