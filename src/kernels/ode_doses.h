@@ -79,20 +79,29 @@ OFG_INLINE void ode_drop_dose(ode_dosing *dosing, ofg_index place) {
   dosing->open++;
 }
 
+/* Events pass in the order of their keys, which are their times but for a `lead`, of a few
+ * roundings, on a dose that comes before the records. So it overtakes a repeat or a lagged dose
+ * that falls on its time, and that waits for those records. It never overtakes a reset. */
+OFG_INLINE double ode_start_key(double time, bool is_before_records, int cmt, double lead) {
+  return is_before_records || cmt == ODE_RESET ? time - lead : time;
+}
+
 /* Finds the first dosing event after the last one, and the rates of infusion until then. Returns
  * whether the solve goes on. */
 OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *system, int slot) {
   ode_dosing *dosing = &at->dosing;
-  const double last_time = dosing->next.time;
+  const double slack = ode_slack(system->t0[slot], at->span);
+  const double lead = job->has_doses_before_records ? 4 * slack : 0;
   const ofg_index last_order = dosing->order;
-  dosing->next.time = OFG_INFINITY;
+  const double last_key = ode_start_key(dosing->next.time, dosing->is_before_records, dosing->cmt,
+                                        last_order == ODE_DOSE_START(last_order / 2) ? lead : 0);
+  double next_key = dosing->next.time = OFG_INFINITY;
   ODE_EACH(k, ODE_RATES) system->segment[slot].rates[k] = 0;
   for (ofg_index place = dosing->open; place < dosing->end; place++) {
     const ofg_index d = ode_dose_at(dosing, place);
     const ode_dose *dose = &job->doses[d];
     double nominal = dose->time - system->t0[slot];
-    if (nominal >= dosing->next.time || nominal > at->span + ode_slack(system->t0[slot], at->span))
-      break;
+    if (nominal - lead >= next_key || nominal > at->span + slack) break;
     ode_dose_terms terms;
     ode_outcome outcome = ode_model_dose(job, at, system, slot, dose, &terms);
     if (outcome != ODE_DONE) {
@@ -104,14 +113,16 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     /* An infusion too short for the clock is a bolus. An empty one stays, for its gradient. */
     bool is_infusion = ODE_INLETS && (end - start > 4 * ode_slack(system->t0[slot], start) ||
                                       (dose->rate > 0 && terms.amount[0] == 0));
-    bool has_started = start < last_time || (start == last_time && ODE_DOSE_START(d) <= last_order);
-    bool has_ended = end < last_time || (end == last_time && ODE_DOSE_END(d) <= last_order);
+    double key = ode_start_key(start, dose->is_before_records, dose->cmt, lead);
+    bool has_started = key < last_key || (key == last_key && ODE_DOSE_START(d) <= last_order);
+    bool has_ended = end < last_key || (end == last_key && ODE_DOSE_END(d) <= last_order);
     if (is_infusion ? has_ended : has_started) {
       ode_drop_dose(dosing, place);
       continue;
     }
     if (ODE_INLETS && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);
-    if ((has_started ? end : start) >= dosing->next.time) continue;
+    if ((has_started ? end : key) >= next_key) continue;
+    next_key = has_started ? end : key;
     dosing->next.time = has_started ? end : start;
     dosing->order = has_started ? ODE_DOSE_END(d) : ODE_DOSE_START(d);
     dosing->cmt = dose->cmt;

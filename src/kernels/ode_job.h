@@ -80,6 +80,7 @@ typedef struct ode_job {
   double atol;
   int max_steps;
   int shares_times;
+  int has_doses_before_records;
   int solves_per_block;
   view y; /* the states at each record or, for a pullback, their adjoints */
   view value;

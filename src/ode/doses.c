@@ -242,6 +242,8 @@ static ofg_status upload(schedule *s) {
   plan->job.doses = dosing->doses.address;
   plan->job.dose_offsets = dosing->offsets.address;
   plan->job.doses_each = s->count;
+  for (int64_t i = 0; i < s->count; i++)
+    plan->job.has_doses_before_records |= s->doses[i].is_before_records != 0;
   return OFG_OK;
 }
 

@@ -1,5 +1,7 @@
 /* Boluses, infusions and resets, against the superposition of closed forms. Every gradient is
  * checked throughout: rates, y0, amount, bioavailability, lag and duration. */
+#include <math.h>
+
 #include "support_ode_doses.h"
 
 static const double TIMES[] = {0, 0.5, 1, 1, 2, 2.75, 4, 6};
@@ -181,6 +183,35 @@ static void before_records_puts_the_dose_first_but_not_its_repeats(UNUSED_STATE)
   assert_regimen_right(REGIMEN(doses));
 }
 
+/* 1.13 + 12 rounds to below 13.13, and 1.12 + 12 does not round. */
+static void before_records_overtakes_a_repeat_or_a_lagged_dose(UNUSED_STATE) {
+  const dosing_record doses[] = {{0, 1.13, 1, 100, 2, .ii = 12, .addl = 1},
+                                 {0, 13.13, 1, 7, 2, .before_records = 1},
+                                 {1, 1.12, 1, 100, 2, .ii = 12, .addl = 1},
+                                 {1, 13.12, 1, 7, 2, .before_records = 1},
+                                 {2, 0, 1, 100, 2, .delay = 1},
+                                 {2, 0.5, 1, 7, 2, .before_records = 1},
+                                 {3, 0, 1, 10, 2},
+                                 {3, 0, 1, 100, 2, .delay = 1},
+                                 {3, 0.5, 3, 0, 1, .before_records = 1},
+                                 {4, 0, 1, 10, 2},
+                                 {4, nextafter(0.5, 0), 3, 0, 1},
+                                 {4, 0.5, 1, 7, 2, .before_records = 1}};
+  const double times[] = {0.5, 13.12, 13.13, 14};
+  const double central[][COUNT(times)] = {
+      {0, 100, 107, 207}, {0, 107, 207, 207}, {7, 107, 107, 107}, {0, 0, 0, 0}, {10, 7, 7, 7}};
+  ensemble problem = new_dosed_ensemble(REGIMEN(doses), times, COUNT(times));
+  problem.y0 = new_spread(problem.y0.count, 0, 0, 2);
+  set_theta(&problem, ELIMINATION, 0);
+  set_theta(&problem, POTENCY, 1);
+  set_theta(&problem, LAG, 0.5);
+  ofg_context *context = new_context();
+  reals y = ode_evaluate(new_ode_plan(context, dosed_spec(context, &problem)), &problem, SOLVE).y;
+  for (int member = 0; member < COUNT(central); member++)
+    for (int k = 0; k < COUNT(times); k++)
+      assert_close(y.at[2 * (member * COUNT(times) + k) + 1], central[member][k], 1e-12);
+}
+
 static void doses_count_once_at_inexact_times(UNUSED_STATE) {
   const dosing_record doses[] = {{0, 0, 1, 100, 2, .delay = 1},
                                  {0, 4.5, 1, 100, 2, .delay = 1},
@@ -340,6 +371,7 @@ int main(void) {
       TEST(events_at_one_time_follow_the_order_of_their_rows),
       TEST(a_record_sees_the_state_before_a_dose_at_its_time),
       TEST(before_records_puts_the_dose_first_but_not_its_repeats),
+      TEST(before_records_overtakes_a_repeat_or_a_lagged_dose),
       TEST(doses_count_once_at_inexact_times),
       TEST(a_population_in_every_form_by_each_method),
       TEST(a_population_that_goes_to_a_gpu_in_chunks),
