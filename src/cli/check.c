@@ -28,7 +28,7 @@ typedef struct check {
   result cpu;
   result gpu;
   differences taken;
-  bool agrees;
+  check_verdict verdict;
 } check;
 
 static ofg_status require_file(const char *path) {
@@ -77,12 +77,35 @@ static double error_between(double a, double b, double least_scale) {
   return a == b ? 0 : fabs(a - b) / fmax(fmax(fabs(a), fabs(b)), least_scale);
 }
 
-/* Prints a row, without its line's end. Returns whether it is within the tolerance. */
-static bool judge(check *state, const char *name, double a, double b, double error) {
-  bool agrees = error <= state->model.options->tolerance;
-  printf("  %-24s %18.10g %18.10g %9.1e%s", name, a, b, error, agrees ? "" : "  DISAGREES");
-  state->agrees = state->agrees && agrees;
-  return agrees;
+static bool is_tolerable(const check *state, double error) {
+  return error <= state->model.options->tolerance;
+}
+
+/* Without the line's end. */
+static void print_row(check *state, const char *name, double a, double b, double error,
+                      check_verdict verdict) {
+  static const char *const marks[] = {"", "  UNCLEAR", "  DISAGREES"};
+  printf("  %-24s %18.10g %18.10g %9.1e%s", name, a, b, error, marks[verdict]);
+  if (verdict > state->verdict) state->verdict = verdict;
+}
+
+static void judge(check *state, const char *name, double a, double b, double error) {
+  print_row(state, name, a, b, error, is_tolerable(state, error) ? CHECK_AGREES : CHECK_DISAGREES);
+}
+
+static void judge_difference(check *state, const char *name, double ours, const difference *found) {
+  double error = error_between(ours, found->slope, found->steepness);
+  bool is_close = is_tolerable(state, error);
+  bool is_rough =
+      !is_close && isfinite(ours) && !(fabs(ours - found->slope) > 3 * found->uncertainty);
+  bool has_stairs = is_close && !isnan(found->far_slope) &&
+                    !is_tolerable(state, error_between(ours, found->far_slope, found->steepness));
+  check_verdict verdict = is_close ? CHECK_AGREES : CHECK_DISAGREES;
+  print_row(state, name, ours, found->slope, error,
+            is_rough || has_stairs ? CHECK_UNCLEAR : verdict);
+  if (is_rough) printf(": the differences are uncertain by %.1e", found->uncertainty);
+  if (has_stairs) printf(": longer steps give %.3g", found->far_slope);
+  printf("\n");
 }
 
 static void print_heading(const char *first, const char *second) {
@@ -100,11 +123,7 @@ static ofg_status compare_with_differences(check *state) {
     double ours = is_all ? 0 : state->cpu.gradient[found->element];
     for (int j = 0; is_all && j < model->size; j++)
       ours += state->taken.direction[j] * state->cpu.gradient[j];
-    if (!judge(state, is_all ? "(all at once)" : model->names[found->element], ours, found->slope,
-               error_between(ours, found->slope, found->steepness)) &&
-        !(fabs(ours - found->slope) > 3 * found->uncertainty))
-      printf(", but the differences are uncertain by %.1e", found->uncertainty);
-    printf("\n");
+    judge_difference(state, is_all ? "(all at once)" : model->names[found->element], ours, found);
   }
   return OFG_OK;
 }
@@ -145,6 +164,18 @@ static ofg_status compare_times(check *state) {
   return OFG_OK;
 }
 
+static void print_verdict(const check *state) {
+  static const char *const verdicts[] = {
+      "All agree", "UNCLEAR: the differences cannot tell if all agree", "FAILED: not all agree"};
+  printf("\n%s within a tolerance of %g.%s\n", verdicts[state->verdict],
+         state->model.options->tolerance, *state->gpu.backend ? "" : " No GPU was compared.");
+  if (state->verdict != CHECK_UNCLEAR) return;
+  puts("The log density is not smooth here. Try another point, tighter rtol and atol, or more "
+       "jitter.\n"
+       "If longer steps give another slope at every point, a right-hand side may jump where the\n"
+       "state crosses a limit. The gradient then leaves out that jump, and is wrong.");
+}
+
 /* The copy keeps the ending, by which CmdStan tells JSON from R's format. */
 static ofg_status skip_mark(const runner *run, const char *name, const char **path,
                             char copy[WORD_BYTES]) {
@@ -178,22 +209,19 @@ static ofg_status run_steps(check *state, const check_options *options) {
   TRY(compare_with_differences(state));
   TRY(compare_with_gpu(state));
   TRY(compare_times(state));
-  printf("\n%s within a tolerance of %g.%s\n",
-         state->agrees ? "All agree" : "FAILED: not all agree", options->tolerance,
-         *state->gpu.backend ? "" : " No GPU was compared.");
+  print_verdict(state);
   return OFG_OK;
 }
 
-ofg_status check_command(const check_options *options, bool *agrees) {
+ofg_status check_command(const check_options *options, check_verdict *verdict) {
   TRY(require_file(options->model));
   TRY(require_file(options->data));
   TRY(require_file(options->parameters));
   runner run;
-  check state = {
-      .unmarked = *options, .model = {&run, &state.unmarked}, .cpu = {"cpu"}, .agrees = true};
+  check state = {.unmarked = *options, .model = {&run, &state.unmarked}, .cpu = {"cpu"}};
   ofg_status status = runner_open(&run);
   if (status == OFG_OK) status = run_steps(&state, options);
-  *agrees = state.agrees;
+  *verdict = state.verdict;
   differences_free(&state.taken);
   memory_free(state.cpu.gradient);
   memory_free(state.gpu.gradient);

@@ -2,8 +2,6 @@
 #ifndef OFG_CLI_CHECK_H
 #define OFG_CLI_CHECK_H
 
-#include <stdbool.h>
-
 #include "offgrad/status.h"
 
 typedef struct check_options {
@@ -15,7 +13,10 @@ typedef struct check_options {
   int elements; /* the most elements of the gradient to difference one by one */
 } check_options;
 
-/* Prints the report. A disagreement is no failure: it clears `agrees`. */
-ofg_status check_command(const check_options *options, bool *agrees);
+/* From best to worst. */
+typedef enum check_verdict { CHECK_AGREES, CHECK_UNCLEAR, CHECK_DISAGREES } check_verdict;
+
+/* Prints the report. A disagreement is no failure. */
+ofg_status check_command(const check_options *options, check_verdict *verdict);
 
 #endif

@@ -56,31 +56,50 @@ static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+/* Takes out of a rung's number the part that goes with the square of the step. */
+static double extrapolate(const double *each, int rung) {
+  return each[rung] + (each[rung] - each[rung + 1]) / (RATIO * RATIO - 1);
+}
+
+/* A solver that steps over a jump in its right-hand side gives a staircase, whose treads are what
+ * both the short steps and the gradient see. Noise and curvature would not settle like this. */
+static double find_far_slope(const double *central, int rungs, double slope) {
+  if (rungs < RUNGS) return NAN;
+  double far = extrapolate(central, rungs - 2);
+  bool has_settled = RATIO * fabs(far - extrapolate(central, rungs - 3)) < fabs(far - slope);
+  return has_settled ? far : NAN;
+}
+
 /* `pairs` has the values a step up and a step down, `stride` apart from one rung to the next. */
 static void estimate(const double *pairs, size_t stride, int rungs, double value, difference *out) {
   double central[RUNGS];
+  double bends[RUNGS];
   double curvatures[RUNGS];
   for (int rung = 0; rung < rungs; rung++, pairs += stride) {
     double step = step_of(rung);
     central[rung] = (pairs[0] - pairs[1]) / (2 * step);
-    curvatures[rung] = fabs(pairs[0] - 2 * value + pairs[1]) / (step * step);
-    if (!isfinite(curvatures[rung])) curvatures[rung] = 0;
+    bends[rung] = pairs[0] - 2 * value + pairs[1];
+    curvatures[rung] = isfinite(bends[rung]) ? fabs(bends[rung]) / (step * step) : INFINITY;
   }
+  /* Noise inflates the short steps' curvature, and a tiny scale the long ones'. */
+  double longest = curvatures[rungs - 1];
   qsort(curvatures, (size_t)rungs, sizeof(double), ascending);
-  out->steepness = sqrt(curvatures[rungs / 2]);
+  out->steepness = sqrt(fmin(curvatures[rungs / 2], longest));
+  if (isinf(out->steepness)) out->steepness = 0;
 
-  for (int rung = 0; rung + 1 < rungs; rung++)
-    central[rung] += (central[rung] - central[rung + 1]) / (RATIO * RATIO - 1);
   out->slope = NAN;
   out->uncertainty = INFINITY;
+  double roughness = DBL_EPSILON * fabs(value); /* what no parabola explains: noise, or a kink */
   for (int rung = 0; rung + 2 < rungs; rung++) {
-    double rounding = DBL_EPSILON * fabs(value) / step_of(rung);
-    double uncertainty = fabs(central[rung] - central[rung + 1]) + rounding;
+    roughness = fmax(roughness, fabs(extrapolate(bends, rung)));
+    double slope = extrapolate(central, rung);
+    double uncertainty = fabs(slope - extrapolate(central, rung + 1)) + roughness / step_of(rung);
     if (uncertainty < out->uncertainty) {
-      out->slope = central[rung];
+      out->slope = slope;
       out->uncertainty = uncertainty;
     }
   }
+  out->far_slope = find_far_slope(central, rungs, out->slope);
 }
 
 static ofg_status climb(built_model *model, double value, displacement *moves, double *values,

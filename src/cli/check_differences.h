@@ -8,6 +8,7 @@ typedef struct difference {
   int element; /* or ALL_ELEMENTS */
   double slope;
   double uncertainty;
+  double far_slope; /* another one, on which the longest steps agree; or NaN */
   double steepness; /* the root of the curvature: the slope one posterior deviation from a mode */
 } difference;
 

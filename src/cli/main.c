@@ -12,7 +12,7 @@
 #include "core/memory.h"
 #include "offgrad/context.h"
 
-enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_DISAGREES = 3 };
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_DISAGREES = 3, EXIT_UNCLEAR = 4 };
 enum { MOST_ELEMENTS = 1000000 };
 
 static const char help[] =
@@ -28,7 +28,7 @@ static const char help[] =
     "            --stanc PROGRAM       the stanc that will compile the model; by default, that of\n"
     "                                  $CMDSTAN, ~/.cmdstan, the conda environment, or PATH\n"
     "check compares a model's gradient with finite differences, and the GPU with the CPU, and\n"
-    "      times both. Its exit status is 3 if they disagree.\n"
+    "      times both. Its exit status is 3 if they disagree, and 4 if it cannot tell.\n"
     "        -d, --data FILE           the model's data, as CmdStan reads it\n"
     "        -p, --parameters FILE     a value for each parameter; by default, random ones\n"
     "        -I, --include-paths DIRS  as above\n"
@@ -151,9 +151,10 @@ static int check(int count, char **arguments, const char **include_paths) {
   }
   if (optind + 1 != count) return misuse("check takes one model", "");
   options.model = arguments[optind];
-  bool agrees = false;
-  int code = report(check_command(&options, &agrees));
-  return code == EXIT_DONE && !agrees ? EXIT_DISAGREES : code;
+  check_verdict verdict = CHECK_AGREES;
+  int code = report(check_command(&options, &verdict));
+  if (code != EXIT_DONE || verdict == CHECK_AGREES) return code;
+  return verdict == CHECK_UNCLEAR ? EXIT_UNCLEAR : EXIT_DISAGREES;
 }
 
 /* Gives a subcommand a list with room for a path per character of the arguments. */

@@ -138,6 +138,22 @@ def test_an_element_that_is_not_differenced_shows_in_the_whole(check):
     assert disagreeing(report) == ["(all at once)"]
 
 
+def unclear(report):
+    return dict(re.findall(r"(?m)^  (\S.*?)  .*UNCLEAR: (.*)", report))
+
+
+def test_a_jump_that_the_gradient_leaves_out_is_not_passed(check):
+    """y(5) is 1 + 0.8 * limit, but both the gradient and the shortest steps give 0."""
+    reason = unclear(check(4, 9))["z.1"]
+    assert float(reason.removeprefix("longer steps give")) == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize(("fault", "name"), [(10, "z.1"), (11, "z.2")])
+def test_a_kink_or_noise_is_not_taken_for_a_wrong_gradient(check, fault, name):
+    report = check(4, fault, "--elements=100")
+    assert list(unclear(report)) == [name] and "uncertain by" in report
+
+
 def test_the_tolerance_decides(check):
     assert "within a tolerance of 0.1" in check(0, 1, "--tolerance", "0.1")
 

@@ -2,6 +2,9 @@
 functions {
   int exp_quad_gp_setup(data array[] real x);
   real exp_quad_gp_lpdf(vector y, int plan, vector theta, real noise_variance);
+  vector ramp(real t, vector y, real limit) { return [y[1] > limit ? 0.2 : 1]'; }
+  int ramp_ode_setup(data real t0, data array[] real ts);
+  array[,] vector ramp_ode_solve(int plan, vector y0, real limit);
   int on_gpu(); // the test supplies this in C++
   // x, as far as finite differences can tell, but with no derivative.
   real detached(real x) { return round(x * 1e13) / 1e13; }
@@ -11,6 +14,7 @@ data {
 }
 transformed data {
   int plan = fault == 5 ? 0 : exp_quad_gp_setup({0.0});
+  int ramp_plan = fault == 9 ? ramp_ode_setup(0, {5.0}) : 0;
 }
 parameters {
   real<lower=0> magnitude;
@@ -28,4 +32,7 @@ model {
   if (fault == 6 && magnitude > 2.001) reject("too far");
   if (fault == 7 && magnitude > 2.000001) reject("too far");
   if (fault == 8 && on_gpu()) reject("not here");
+  if (fault == 9) target += ramp_ode_solve(ramp_plan, [0]', 2 + z[1])[1, 1][1];
+  if (fault == 10) target += fmax(z[1], 0);
+  if (fault == 11) target += 1e-3 * detached(sin(1e9 * z[2]));
 }
