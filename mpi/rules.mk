@@ -44,6 +44,8 @@ $(MPI_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,tests/mpi/support*.c) 
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) -loffgrad-mpi $(call library_from,../..) $(MPI_LIBS) -o $@
 
+$(BUILD)/tests/mpi/test_allocation: $(call objects,tests/faults/allocator.c)
+
 $(MPI_BENCH): $(call objects,bench/mpi/*.c bench/inputs.c bench/timing.c) $(MPI_LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) -loffgrad-mpi $(call library_from,..) $(MPI_LIBS) -o $@

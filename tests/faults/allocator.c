@@ -28,7 +28,9 @@ static atomic_int objects_end;
 
 static int note_code(struct dl_phdr_info *file, size_t size, void *unused) {
   (void)size, (void)unused;
-  if (!strstr(file->dlpi_name, "/liboffgrad.so") && !strstr(file->dlpi_name, "/offgrad/cuda.so"))
+  const char *name = file->dlpi_name;
+  if (!strstr(name, "/liboffgrad.so") && !strstr(name, "/liboffgrad-mpi.so") &&
+      !strstr(name, "/offgrad/cuda.so"))
     return 0;
   for (const ElfW(Phdr) *part = file->dlpi_phdr; part < file->dlpi_phdr + file->dlpi_phnum; part++)
     if (part->p_type == PT_LOAD && part->p_flags & PF_X) {

@@ -4,17 +4,10 @@
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "../faults/allocator.h"
 #include "support.h"
-
-/* It is included so that its list of offgrad's code can take in liboffgrad-mpi. */
-#include "../faults/allocator.c" // NOLINT(bugprone-suspicious-include)
-
-static int note_mpi_library(struct dl_phdr_info *file, size_t size, void *unused) {
-  struct dl_phdr_info as_core = *file;
-  as_core.dlpi_name = "/liboffgrad.so";
-  return strstr(file->dlpi_name, "/liboffgrad-mpi.so") ? note_code(&as_core, size, unused) : 0;
-}
 
 /* Each problem has two jobs or shards for each of two ranks, and one parameter. */
 enum { JOBS = 4 };
@@ -205,10 +198,6 @@ int main(void) {
   x = put(ofg_items(X, 1, JOBS));
   y = put(ofg_items(Y, 1, JOBS));
   ones = put(ofg_int_items((const int32_t[JOBS]){1, 1, 1, 1}, 1, JOBS));
-  allocator_refuse_after(INT_MAX, false);
-  int core_ranges = range_count;
-  dl_iterate_phdr(note_mpi_library, NULL);
-  CHECK(core_ranges > 0 && range_count > core_ranges);
   for (const problem *p = problems; p < problems + sizeof problems / sizeof *problems; p++) {
     allocator_refuse_after(INT_MAX, false);
     live(p, false); /* this compiles */
