@@ -26,7 +26,7 @@ enum {
   OFG_ERROR_SHAPE = 101,       /* an array has the wrong shape */
   OFG_ERROR_UID = 102,         /* a UID already names other data */
   OFG_ERROR_MODEL = 103,       /* the Stan source is wrong */
-  OFG_ERROR_UNSUPPORTED = 104, /* the Stan source uses a construct outside the subset */
+  OFG_ERROR_UNSUPPORTED = 104, /* a construct or a kind of record is not supported */
   OFG_ERROR_LIMIT = 105,       /* a size is past a stated limit */
   OFG_ERROR_COMPILER = 106,    /* code could not be compiled or loaded */
   OFG_ERROR_BACKEND = 107,     /* the back end is not available */

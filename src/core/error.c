@@ -36,7 +36,7 @@ const char *ofg_status_text(ofg_status status) {
       [OFG_ERROR_SHAPE] = "an array has the wrong shape",
       [OFG_ERROR_UID] = "a UID already names other data",
       [OFG_ERROR_MODEL] = "the Stan source is wrong",
-      [OFG_ERROR_UNSUPPORTED] = "the Stan source uses a construct outside the subset",
+      [OFG_ERROR_UNSUPPORTED] = "offgrad does not support this construct or kind of record",
       [OFG_ERROR_LIMIT] = "a size is past a stated limit",
       [OFG_ERROR_COMPILER] = "code could not be compiled or loaded",
       [OFG_ERROR_BACKEND] = "the back end is not available",

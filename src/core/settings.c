@@ -2,6 +2,7 @@
 #include "core/settings.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +61,10 @@ static bool parse_shared_memory(settings *all, const char *value) {
 static bool parse_memory_budget(settings *all, const char *value) {
   static const char units[] = "KMG";
   char *end = NULL;
-  double bytes = strtod(value, &end);
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* the host's may have a comma */
+  if (!plain) return false;
+  double bytes = strtod_l(value, &end, plain);
+  freelocale(plain);
   const char *unit = *end ? strchr(units, *end) : NULL;
   if (end == value || end[unit != NULL]) return false;
   if (unit) bytes *= 1 << 10 * (unit - units + 1);
