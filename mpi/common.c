@@ -24,12 +24,13 @@ void *allocate(int64_t count, size_t size) {
   return block;
 }
 
-ofg_status read_struct(void *known, size_t known_bytes, const void *given, const char *name) {
+ofg_status read_struct(void *known, size_t known_bytes, size_t least_bytes, const void *given,
+                       const char *name) {
   enum { MAX_STRUCT_BYTES = 1 << 16 };
   memset(known, 0, known_bytes);
   if (!given) return fail(OFG_ERROR_ARGUMENT, "the %s is NULL", name);
   int64_t bytes = *(const int64_t *)given;
-  if (bytes <= (int64_t)sizeof bytes || bytes > MAX_STRUCT_BYTES || bytes % 8)
+  if (bytes < (int64_t)least_bytes || bytes > MAX_STRUCT_BYTES || bytes % 8)
     return fail(OFG_ERROR_ARGUMENT, "struct_size is %lld, but must be sizeof(%s)", (long long)bytes,
                 name);
   for (size_t at = known_bytes; at < (size_t)bytes; at++)

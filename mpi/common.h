@@ -25,7 +25,12 @@ void set_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void *allocate(int64_t count, size_t size);
 
 /* Copies a caller's size-prefixed struct, of an older or a newer version, to `known`. */
-ofg_status read_struct(void *known, size_t known_bytes, const void *given, const char *name);
+ofg_status read_struct(void *known, size_t known_bytes, size_t least_bytes, const void *given,
+                       const char *name);
+
+/* `last` is the type's last field in the first release, and stays that when the type grows. */
+#define READ_STRUCT(type, last, known, given)                                                      \
+  read_struct(known, sizeof(type), offsetof(type, last) + sizeof((known)->last), given, #type)
 
 static inline int64_t elements(const ofg_array *array) { return array->size * array->count; }
 

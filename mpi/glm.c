@@ -38,7 +38,7 @@ static ofg_status walk_spec(walk *w, const void *given, ofg_plan **made) {
 
 static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
   ofg_glm_call call;
-  TRY(read_struct(&call, sizeof call, given, "ofg_glm_call"));
+  TRY(READ_STRUCT(ofg_glm_call, stream, &call, given));
   const ofg_array rest[] = {call.right, call.product, call.status};
   TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request, call.stream));
   TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){AXIS_NONE, 1}));
@@ -66,7 +66,7 @@ ofg_status ofg_mpi_glm_create(ofg_mpi_team *team, const ofg_glm_spec *spec, int6
                               ofg_mpi_plan **plan) {
   ofg_glm_spec known;
   ofg_status status =
-      team && team->rank == 0 ? read_struct(&known, sizeof known, spec, "ofg_glm_spec") : OFG_OK;
+      team && team->rank == 0 ? READ_STRUCT(ofg_glm_spec, trials, &known, spec) : OFG_OK;
   return shard_create(team, &regression, &known, status, shards, plan);
 }
 

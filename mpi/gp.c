@@ -135,7 +135,7 @@ static ofg_status add_noise(const ofg_mpi_plan *plan, checked_call *checked,
 
 static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
   ofg_gp_call call;
-  TRY(read_struct(&call, sizeof call, given, "ofg_gp_call"));
+  TRY(READ_STRUCT(ofg_gp_call, stream, &call, given));
   const ofg_array rest[] = {call.status,
                             call.z.value,
                             call.z.derivative,
@@ -191,9 +191,8 @@ static const primitive batch = {
 ofg_status ofg_mpi_gp_create(ofg_mpi_team *team, const ofg_gp_spec *spec, ofg_data *y,
                              int64_t shards, ofg_mpi_plan **plan) {
   batch_spec known = {.y = y};
-  ofg_status status = team && team->rank == 0
-                          ? read_struct(&known.gp, sizeof known.gp, spec, "ofg_gp_spec")
-                          : OFG_OK;
+  ofg_status status =
+      team && team->rank == 0 ? READ_STRUCT(ofg_gp_spec, counts, &known.gp, spec) : OFG_OK;
   return shard_create(team, &batch, &known, status, shards, plan);
 }
 

@@ -18,7 +18,7 @@ enum { SPOT_CHECKS = 64, HASHED_AT_ONCE = 1024 };
 
 static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
   ofg_mpi_map_call call;
-  TRY(read_struct(&call, sizeof call, given, "ofg_mpi_map_call"));
+  TRY(READ_STRUCT(ofg_mpi_map_call, values, &call, given));
   int64_t shared_size = plan->spec.shared_size;
   TRY(port_add_input(plan, checked, &call.shared.value, "shared",
                      (port_rule){AXIS_NONE, shared_size}));
@@ -218,7 +218,7 @@ ofg_status ofg_mpi_map_create(ofg_mpi_team *team, const ofg_mpi_map_spec *spec,
                               ofg_mpi_plan **plan) {
   if (plan) *plan = NULL;
   ofg_mpi_map_spec known;
-  ofg_status status = read_struct(&known, sizeof known, spec, "ofg_mpi_map_spec");
+  ofg_status status = READ_STRUCT(ofg_mpi_map_spec, costs, &known, spec);
   TRY(team_meet(team,
                 (note){MAP_CREATE, {(int64_t)known.uid, known.job_count, known.shared_size}}));
   if (status == OFG_OK) status = check_spec(&known, team->rank == 0);

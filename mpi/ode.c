@@ -79,7 +79,7 @@ static ofg_status walk_spec(walk *w, const void *given, ofg_plan **made) {
 
 static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
   ofg_ode_call call;
-  TRY(read_struct(&call, sizeof call, given, "ofg_ode_call"));
+  TRY(READ_STRUCT(ofg_ode_call, stream, &call, given));
   const ofg_array rest[] = {
       call.y,           call.y_adjoint,   call.status, call.accepted_steps, call.rejected_steps,
       call.evaluations, call.failure_time};
@@ -107,7 +107,7 @@ ofg_status ofg_mpi_ode_create(ofg_mpi_team *team, const ofg_ode_spec *spec, int6
                               ofg_mpi_plan **plan) {
   ofg_ode_spec known;
   ofg_status status =
-      team && team->rank == 0 ? read_struct(&known, sizeof known, spec, "ofg_ode_spec") : OFG_OK;
+      team && team->rank == 0 ? READ_STRUCT(ofg_ode_spec, outputs, &known, spec) : OFG_OK;
   return shard_create(team, &ensemble, &known, status, shards, plan);
 }
 

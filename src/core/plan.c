@@ -200,10 +200,11 @@ ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status) {
   return status;
 }
 
-ofg_status plan_read_struct(void *known, size_t known_bytes, const void *given, const char *name) {
+ofg_status plan_read_struct(void *known, size_t known_bytes, size_t least_bytes, const void *given,
+                            const char *name) {
   if (!given) return fail(OFG_ERROR_ARGUMENT, "%s is NULL", strrchr(name, '_') + 1);
   int64_t bytes = *(const int64_t *)given;
-  if (!plan_is_struct_size(bytes))
+  if (!plan_is_struct_size(bytes) || bytes < (int64_t)least_bytes)
     return fail(OFG_ERROR_ARGUMENT, "struct_size is %lld, but must be sizeof(%s)", (long long)bytes,
                 name);
   for (size_t at = known_bytes; at < (size_t)bytes; at++)

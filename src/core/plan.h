@@ -81,6 +81,11 @@ static inline bool plan_is_struct_size(int64_t bytes) {
 
 /* Copies a size-prefixed struct from any version of the ABI into this version's. `name` is its
  * type, which ends with the name of the argument, such as ofg_gp_call. */
-ofg_status plan_read_struct(void *known, size_t known_bytes, const void *given, const char *name);
+ofg_status plan_read_struct(void *known, size_t known_bytes, size_t least_bytes, const void *given,
+                            const char *name);
+
+/* `last` is the type's last field in the first release, and stays that when the type grows. */
+#define PLAN_READ_STRUCT(type, last, known, given)                                                 \
+  plan_read_struct(known, sizeof(type), offsetof(type, last) + sizeof((known)->last), given, #type)
 
 #endif

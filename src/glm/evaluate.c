@@ -62,7 +62,7 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
   static const char *const names[] = {"ofg_glm_log_likelihood", "ofg_glm_multiply",
                                       "ofg_glm_multiply_transposed"};
   ofg_glm_call call;
-  TRY(plan_read_struct(&call, sizeof call, given, "ofg_glm_call"));
+  TRY(PLAN_READ_STRUCT(ofg_glm_call, stream, &call, given));
   *how = (dispatch){names[form], call.request, call.stream};
   glm_evaluation *e = checked;
   *e = (glm_evaluation){.plan = (glm_plan *)plan, .form = (glm_form)form};

@@ -51,6 +51,6 @@ const plan_kind glm_kind = {"a GLM", sizeof(glm_plan), clear, NULL};
 ofg_status ofg_glm_create(ofg_context *context, const ofg_glm_spec *spec, ofg_plan **plan) {
   TRY(plan_check_call(__func__, context, plan));
   ofg_glm_spec known;
-  TRY(plan_read_struct(&known, sizeof known, spec, "ofg_glm_spec"));
+  TRY(PLAN_READ_STRUCT(ofg_glm_spec, trials, &known, spec));
   return plan_create(context, &glm_kind, build, &known, plan);
 }

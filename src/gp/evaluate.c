@@ -177,7 +177,7 @@ static ofg_status locate(gp_arguments *in, dispatch *how) {
 static ofg_status check(ofg_plan *base, const void *given, int form, void *checked, dispatch *how) {
   gp_plan *plan = (gp_plan *)base;
   ofg_gp_call call;
-  TRY(plan_read_struct(&call, sizeof call, given, "ofg_gp_call"));
+  TRY(PLAN_READ_STRUCT(ofg_gp_call, stream, &call, given));
   *how = (dispatch){form_names[form], call.request, call.stream};
   TRY(check_form(plan, &call, (gp_form)form));
   gp_arguments *in = &((gp_checked *)checked)->in;

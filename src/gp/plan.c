@@ -180,7 +180,7 @@ const plan_kind gp_kind = {"a GP", sizeof(gp_plan), clear, gp_schedules_free};
 ofg_status ofg_gp_create(ofg_context *context, const ofg_gp_spec *spec, ofg_plan **plan) {
   TRY(plan_check_call(__func__, context, plan));
   ofg_gp_spec known;
-  TRY(plan_read_struct(&known, sizeof known, spec, "ofg_gp_spec"));
+  TRY(PLAN_READ_STRUCT(ofg_gp_spec, counts, &known, spec));
   return plan_create(context, &gp_kind, build, &known, plan);
 }
 

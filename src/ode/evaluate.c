@@ -63,7 +63,7 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
                                       [ODE_PULLBACK] = "ofg_ode_pullback",
                                       [ODE_LOG_LIKELIHOOD] = "ofg_ode_log_likelihood"};
   ofg_ode_call call;
-  TRY(plan_read_struct(&call, sizeof call, given, "ofg_ode_call"));
+  TRY(PLAN_READ_STRUCT(ofg_ode_call, stream, &call, given));
   *how = (dispatch){names[form], call.request, call.stream};
   ode_evaluation *e = checked;
   e->plan = (ode_plan *)plan;

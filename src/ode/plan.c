@@ -224,6 +224,6 @@ const plan_kind ode_kind = {"an ODE ensemble", sizeof(ode_plan), clear, NULL};
 ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_plan **plan) {
   TRY(plan_check_call(__func__, context, plan));
   ofg_ode_spec known;
-  TRY(plan_read_struct(&known, sizeof known, spec, "ofg_ode_spec"));
+  TRY(PLAN_READ_STRUCT(ofg_ode_spec, outputs, &known, spec));
   return plan_create(context, &ode_kind, build, &known, plan);
 }

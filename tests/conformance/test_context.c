@@ -200,7 +200,7 @@ static void a_struct_from_a_later_version_works_unless_it_sets_a_new_field(UNUSE
   assert_gp_close(evaluation->result, gp_reference(&problem, GP_GRADIENT), 1e-12);
 }
 
-static void a_struct_size_left_unset_is_refused(UNUSED_STATE) {
+static void a_wrong_struct_size_is_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   gp_problem problem = new_gp_problem(3, 2);
   ofg_gp_spec spec = gp_spec(context, &problem);
@@ -209,6 +209,8 @@ static void a_struct_size_left_unset_is_refused(UNUSED_STATE) {
   ofg_gp_call never_zeroed;
   memset(&never_zeroed, 0x11, sizeof never_zeroed);
   assert_fails(ofg_gp_marginal(plan, &never_zeroed), OFG_ERROR_ARGUMENT, "struct_size");
+  spec.struct_size = offsetof(ofg_gp_spec, counts); /* no release was that short */
+  assert_fails(ofg_gp_create(context, &spec, &plan), OFG_ERROR_ARGUMENT, "sizeof(ofg_gp_spec)");
   spec.struct_size = -8;
   assert_fails(ofg_gp_create(context, &spec, &plan), OFG_ERROR_ARGUMENT, "struct_size", "-8");
   assert_fails(ofg_ode_create(context, &(ofg_ode_spec){0}, &plan), OFG_ERROR_ARGUMENT,
@@ -230,7 +232,7 @@ int main(void) {
       TEST(the_command_looks_in_lib_whatever_its_folder_is_called),
       TEST(null_arguments_are_refused),
       TEST(a_struct_from_a_later_version_works_unless_it_sets_a_new_field),
-      TEST(a_struct_size_left_unset_is_refused),
+      TEST(a_wrong_struct_size_is_refused),
   };
   return cmocka_run_group_tests_name("context", tests, NULL, NULL);
 }
