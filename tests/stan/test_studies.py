@@ -389,7 +389,7 @@ THREE_DOSES = {**columns(SHARED), **strengths([1, 1, 1])}
         (PER_DOSE, columns(SHARED), "strength_per_dose has 20 items, but there are 3 dosing"),
         (PER_MEMBER, columns(SHARED), "strength_per_member is sized for 20 members, but counts"),
         (ROOM, {"stiff": 2}, "stiff is 2, but must be 0 or 1"),
-        (ROOM, {"single_precision": 1}, "tolerance is 1e-10.*single precision"),
+        (ROOM, {"single_precision": 1}, "rtol is 1e-10.*single precision"),
         (ROOM, {"mass_dims": [1, 4], "mass": [[1, 0, 0, 1]]}, "mass is 1 by 4, but there are 2 st"),
         (ROOM, {"knots": [[0, 1, 2, 3, 4], [0, 2, 1, 3, 4], [0, 1, 2, 3, 4]]}, "member 2.*knot"),
         (ROD, {"outputs": [1, 7, 2]}, r"outputs\[2\] is 7, but must be a state from 1 to 6"),
