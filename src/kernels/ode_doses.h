@@ -79,41 +79,40 @@ OFG_INLINE void ode_drop_dose(ode_dosing *dosing, ofg_index place) {
   dosing->open++;
 }
 
-/* Events pass in the order of their keys, which are their times but for a `lead`, of a few
- * roundings, on a dose that comes before the records. So it overtakes a repeat or a lagged dose
- * that falls on its time, and that waits for those records. It never overtakes a reset. */
-OFG_INLINE double ode_start_key(double time, bool is_before_records, int cmt, double lead) {
-  return is_before_records || cmt == ODE_RESET ? time - lead : time;
+/* Events pass in the order of their keys, which are their times, or a few roundings less for a dose
+ * that `leads` (see ode_dose). The product is exact, so a key's bits do not depend on fusing. */
+OFG_INLINE double ode_key(double t0, double elapsed, bool leads) {
+  return leads ? elapsed - 0x1p-49 * fmax(fabs(t0 + elapsed), elapsed) : elapsed;
 }
 
 /* Finds the first dosing event after the last one, and the rates of infusion until then. Returns
  * whether the solve goes on. */
 OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *system, int slot) {
   ode_dosing *dosing = &at->dosing;
-  const double slack = ode_slack(system->t0[slot], at->span);
-  const double lead = job->has_doses_before_records ? 4 * slack : 0;
+  const double t0 = system->t0[slot];
+  const double last_key = ode_key(t0, dosing->next.time, dosing->leads);
   const ofg_index last_order = dosing->order;
-  const double last_key = ode_start_key(dosing->next.time, dosing->is_before_records, dosing->cmt,
-                                        last_order == ODE_DOSE_START(last_order / 2) ? lead : 0);
   double next_key = dosing->next.time = OFG_INFINITY;
   ODE_EACH(k, ODE_RATES) system->segment[slot].rates[k] = 0;
   for (ofg_index place = dosing->open; place < dosing->end; place++) {
     const ofg_index d = ode_dose_at(dosing, place);
     const ode_dose *dose = &job->doses[d];
-    double nominal = dose->time - system->t0[slot];
-    if (nominal - lead >= next_key || nominal > at->span + slack) break;
+    double nominal = dose->time - t0;
+    /* If no dose leads, that key is NaN. */
+    if (nominal >= next_key && !(ode_key(t0, dose->next_lead - t0, true) < next_key)) break;
+    if (nominal > at->span + ode_slack(t0, at->span)) break;
     ode_dose_terms terms;
     ode_outcome outcome = ode_model_dose(job, at, system, slot, dose, &terms);
     if (outcome != ODE_DONE) {
       at->report.dose = dose->number;
-      return ode_stop(at, outcome, system->t0[slot] + at->reached);
+      return ode_stop(at, outcome, t0 + at->reached);
     }
     double start = nominal + terms.lag[0];
     double end = start + terms.duration[0];
     /* An infusion too short for the clock is a bolus. An empty one stays, for its gradient. */
-    bool is_infusion = ODE_INLETS && (end - start > 4 * ode_slack(system->t0[slot], start) ||
+    bool is_infusion = ODE_INLETS && (end - start > 4 * ode_slack(t0, start) ||
                                       (dose->rate > 0 && terms.amount[0] == 0));
-    double key = ode_start_key(start, dose->is_before_records, dose->cmt, lead);
+    double key = ode_key(t0, start, dose->leads);
     bool has_started = key < last_key || (key == last_key && ODE_DOSE_START(d) <= last_order);
     bool has_ended = end < last_key || (end == last_key && ODE_DOSE_END(d) <= last_order);
     if (is_infusion ? has_ended : has_started) {
@@ -126,6 +125,7 @@ OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *
     dosing->next.time = has_started ? end : start;
     dosing->order = has_started ? ODE_DOSE_END(d) : ODE_DOSE_START(d);
     dosing->cmt = dose->cmt;
+    dosing->leads = dose->leads && !has_started;
     /* An infusion's end changes no state, and must not keep a dose at its time behind the records.
      */
     dosing->is_before_records = dose->is_before_records || has_started;

@@ -61,6 +61,11 @@ typedef struct ode_dose {
   int number; /* and among the member's, from 1 */
   int is_repeat;
   int is_before_records;
+  /* A dose before the records overtakes a repeat or a lagged dose that falls on its time, and that
+   * waits for those records. Resets lead too, so that none is overtaken. */
+  int leads;
+  double
+      next_lead; /* the time of the member's first dose that leads, from this one on; or infinity */
 } ode_dose;
 
 /* One launch solves `members` members from member `first`. Cached data is indexed from the plan's
@@ -80,7 +85,6 @@ typedef struct ode_job {
   double atol;
   int max_steps;
   int shares_times;
-  int has_doses_before_records;
   int solves_per_block;
   view y; /* the states at each record or, for a pullback, their adjoints */
   view value;

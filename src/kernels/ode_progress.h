@@ -31,6 +31,7 @@ typedef struct ode_dosing {
   int unmoved;
   int cmt;
   bool is_before_records;
+  bool leads;
   real bolus[1 + ODE_COLUMNS]; /* the next event's, with its derivatives */
 } ode_dosing;
 

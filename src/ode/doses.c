@@ -168,6 +168,16 @@ static int compare_doses(const void *left, const void *right) {
   return a->row != b->row ? a->row - b->row : a->cmt - b->cmt; /* a reset precedes its dose */
 }
 
+static void put_in_order(ode_dose *doses, int64_t count) {
+  qsort(doses, (size_t)count, sizeof *doses, compare_doses);
+  double next_lead = INFINITY;
+  for (int64_t i = count - 1; i >= 0; i--) {
+    doses[i].leads = doses[i].is_before_records || doses[i].cmt == ODE_RESET;
+    if (doses[i].leads) next_lead = doses[i].time;
+    doses[i].next_lead = next_lead;
+  }
+}
+
 static ofg_status blame(ofg_status status, int64_t member, int64_t number) {
   if (status == OFG_OK) return status;
   if (member < 0)
@@ -194,8 +204,7 @@ static ofg_status add_member(schedule *s, int64_t member, int64_t first, int64_t
     TRY(blame(expand(s, &r, dose, horizon, next_reset), member, dose.number));
     if (resets(&r)) next_reset = r.time;
   }
-  if (s->doses)
-    qsort(s->doses + start, (size_t)(s->count - start), sizeof *s->doses, compare_doses);
+  if (s->doses) put_in_order(s->doses + start, s->count - start);
   return OFG_OK;
 }
 
@@ -242,8 +251,6 @@ static ofg_status upload(schedule *s) {
   plan->job.doses = dosing->doses.address;
   plan->job.dose_offsets = dosing->offsets.address;
   plan->job.doses_each = s->count;
-  for (int64_t i = 0; i < s->count; i++)
-    plan->job.has_doses_before_records |= s->doses[i].is_before_records != 0;
   return OFG_OK;
 }
 

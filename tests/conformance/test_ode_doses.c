@@ -197,11 +197,12 @@ static void before_records_overtakes_a_repeat_or_a_lagged_dose(UNUSED_STATE) {
                                  {4, 0, 1, 10, 2},
                                  {4, nextafter(0.5, 0), 3, 0, 1},
                                  {4, 0.5, 1, 7, 2, .before_records = 1}};
-  const double times[] = {0.5, 13.12, 13.13, 14};
+  const double times[] = {0.5, 13.12, 13.13, 1e16}; /* so late a record changes no order */
   const double central[][COUNT(times)] = {
       {0, 100, 107, 207}, {0, 107, 207, 207}, {7, 107, 107, 107}, {0, 0, 0, 0}, {10, 7, 7, 7}};
   ensemble problem = new_dosed_ensemble(REGIMEN(doses), times, COUNT(times));
   problem.y0 = new_spread(problem.y0.count, 0, 0, 2);
+  set_theta(&problem, ABSORPTION, 0);
   set_theta(&problem, ELIMINATION, 0);
   set_theta(&problem, POTENCY, 1);
   set_theta(&problem, LAG, 0.5);

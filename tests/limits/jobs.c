@@ -258,7 +258,11 @@ void with_repeats_under_infusions(job *made, int64_t size) {
 void with_simultaneous_doses(job *made, int64_t size) {
   ofg_array times = rising(size, 1);
   for (int64_t i = 0; i < size; i++) ((double *)times.data)[i] = 0.25;
-  ode(made, dosed(made, times));
+  ofg_ode_spec spec = dosed(made, times);
+  ofg_array is_first = rising(size, 1);
+  for (int64_t i = 0; i < size; i++) ((double *)is_first.data)[i] = i == 0;
+  spec.doses.before_records = data_of(made, is_first);
+  ode(made, spec);
 }
 
 void with_knots(job *made, int64_t size) {
