@@ -347,7 +347,9 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
   ode_outcome outcome = large_restart(s);
   if (outcome != ODE_DONE) return outcome;
   const double size = large_vector_size(s, LARGE_STATE);
-  at->h = ode_large_first_length(size, large_vector_size(s, LARGE_SLOPE), span);
+  const double speed = large_vector_size(s, LARGE_SLOPE);
+  at->h = s->shape.has_gated_curve ? ode_first_length(size, speed, span)
+                                   : ode_large_first_length(size, speed, span);
   return ODE_DONE;
 }
 

@@ -31,10 +31,13 @@ OFG_INLINE double ode_first_length(double size, double speed, double span) {
 }
 
 /* A large system's steps are few and dear, so it starts with up to ten times that: the step whose
- * error, as the fifth power of the relative change in z, would be the tolerance. */
+ * error, as the fifth power of the relative change in z, would be the tolerance. A slope too
+ * small to tell anything leaves the step short. */
 OFG_INLINE double ode_large_first_length(double size, double speed, double span) {
+  double step = ode_first_length(size, speed, span);
+  if (step == 1e-4 * span) return step;
   float stretch = 100 * exp2f(-0.1F * ODE_LOG2((float)fmax(size, 1e10)));
-  return fmin(ode_first_length(size, speed, span) * fmaxf(stretch, 1), 0.01 * span);
+  return fmin(step * fmaxf(stretch, 1), 0.01 * span);
 }
 
 /* Whether a step no longer separates its stages. */
