@@ -62,12 +62,14 @@ static double extrapolate(const double *each, int rung) {
 }
 
 /* A solver that steps over a jump in its right-hand side gives a staircase, whose treads are what
- * both the short steps and the gradient see. Noise and curvature would not settle like this. */
-static double find_far_slope(const double *central, int rungs, double slope) {
+ * both the short steps and the gradient see. Noise would not settle like this. Straight tails
+ * would, but with other slopes on the two sides, which shows in the bends. */
+static double find_far_slope(const double *central, const double *bends, int rungs, double slope) {
   if (rungs < RUNGS) return NAN;
   double far = extrapolate(central, rungs - 2);
   bool has_settled = RATIO * fabs(far - extrapolate(central, rungs - 3)) < fabs(far - slope);
-  return has_settled ? far : NAN;
+  bool is_straight = fabs(extrapolate(bends, rungs - 2)) / step_of(rungs - 2) < fabs(far - slope);
+  return has_settled && is_straight ? far : NAN;
 }
 
 /* `pairs` has the values a step up and a step down, `stride` apart from one rung to the next. */
@@ -99,7 +101,7 @@ static void estimate(const double *pairs, size_t stride, int rungs, double value
       out->uncertainty = uncertainty;
     }
   }
-  out->far_slope = find_far_slope(central, rungs, out->slope);
+  out->far_slope = find_far_slope(central, bends, rungs, out->slope);
 }
 
 static ofg_status climb(built_model *model, double value, displacement *moves, double *values,

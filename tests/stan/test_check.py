@@ -148,6 +148,11 @@ def test_a_jump_that_the_gradient_leaves_out_is_not_passed(check):
     assert float(reason.removeprefix("longer steps give")) == pytest.approx(0.8, abs=0.05)
 
 
+def test_straight_tails_are_not_taken_for_a_jump(check):
+    exact = 1e5 / (1 + math.exp(2))
+    assert rows(check(0, 12))["z.1"] == pytest.approx([exact, exact], rel=1e-5)
+
+
 @pytest.mark.parametrize(("fault", "name"), [(10, "z.1"), (11, "z.2")])
 def test_a_kink_or_noise_is_not_taken_for_a_wrong_gradient(check, fault, name):
     report = check(4, fault, "--elements=100")

@@ -34,5 +34,6 @@ model {
   if (fault == 8 && on_gpu()) reject("not here");
   if (fault == 9) target += ramp_ode_solve(ramp_plan, [0]', 2 + z[1])[1, 1][1];
   if (fault == 10) target += fmax(z[1], 0);
+  if (fault == 12) target += log_inv_logit(1e5 * z[1] + 2);
   if (fault == 11) target += 1e-3 * detached(sin(1e9 * z[2]));
 }
