@@ -174,16 +174,24 @@ def _classify(table: dict[str, Reals], missing: Reals) -> tuple[Reals, Flags]:
     return evid, is_record & ~np.isnan(dv) if "dv" in table else is_record
 
 
-def _refuse_occasions(rows: Rows, members: Rows, goes_back: Flags, is_record: Flags) -> None:
-    """A run is a member's rows until time goes back. Runs that each have doses and records are
-    occasions or different people, and sorting would add up their doses."""
-    starts = goes_back | (np.diff(members[rows], prepend=-1) != 0)
-    run = np.cumsum(starts) - 1
-    is_whole = np.isin(run, run[is_record[rows]]) & np.isin(run, run[~is_record[rows]])
+def _refuse_occasions(
+    rows: Rows, members: Rows, time: Reals, goes_back: Flags, is_record: Flags
+) -> None:
+    """Sorting would add up the doses of several occasions, or of different people.
+
+    A run is a member's rows until time goes back. Runs are taken for occasions if two have doses
+    at one time, or if each has both doses and records.
+    """
+    run = np.cumsum(goes_back | (np.diff(members[rows], prepend=-1) != 0))
+    doses = np.flatnonzero(~is_record[rows])
+    doses = doses[np.lexsort((time[rows[doses]], members[rows[doses]]))]
+    is_twin = (np.diff(members[rows[doses]]) == 0) & (np.diff(time[rows[doses]]) == 0)
+    twins = rows[doses[1:][is_twin & (np.diff(run[doses]) != 0)]]
+    is_whole = np.isin(run, run[is_record[rows]]) & np.isin(run, run[doses])
     _refuse_rows(
-        rows[goes_back & ~np.isin(members[rows], members[rows[~is_whole]])],
-        "time starts again in this subject, with doses and observations of its own. Give another "
-        "occasion or person another id; or if the rows are only out of order, sort the frame",
+        np.r_[twins, rows[goes_back & ~np.isin(members[rows], members[rows[~is_whole]])]],
+        "time starts again in this subject, with doses of its own. Give another occasion or "
+        "person another id; or if the rows are only out of order, sort the frame",
     )
 
 
@@ -195,7 +203,7 @@ def _sort(rows: Rows, members: Rows, time: Reals, evid: Reals, is_record: Flags)
         rows[goes_back & np.isin(members[rows], members[evid >= 3])],
         "time goes back in a subject that has a reset; make its times increase across occasions",
     )
-    _refuse_occasions(rows, members, goes_back, is_record)
+    _refuse_occasions(rows, members, time, goes_back, is_record)
     return rows[np.lexsort((time[rows], members[rows]))]
 
 
