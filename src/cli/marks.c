@@ -153,6 +153,9 @@ static ofg_status copy_all(const search *all, const char *model, unmarked *out) 
     TRY(copy_if_marked(all->run, path, copy, &out->warnings));
   }
   if (out->warnings.length == warned) text_free(list);
+  if (strchr(text_string(list), ','))
+    return fail(OFG_ERROR_ARGUMENT, "stanc cannot search %s; set TMPDIR to a path with no comma",
+                all->run->scratch);
   text_printf(list, "%s%s", list->length ? "," : "", all->include_list);
   TRY(text_status(&out->model));
   return text_status(list);
