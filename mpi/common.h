@@ -28,9 +28,9 @@ void *allocate(int64_t count, size_t size);
 ofg_status read_struct(void *known, size_t known_bytes, size_t least_bytes, const void *given,
                        const char *name);
 
-/* `last` is the type's last field in the first release, and stays that when the type grows. */
+/* `last` is the type's last word in the first release, and stays that when the type grows. */
 #define READ_STRUCT(type, last, known, given)                                                      \
-  read_struct(known, sizeof(type), offsetof(type, last) + sizeof((known)->last), given, #type)
+  read_struct(known, sizeof(type), offsetof(type, last) + sizeof(int64_t), given, #type)
 
 static inline int64_t elements(const ofg_array *array) { return array->size * array->count; }
 

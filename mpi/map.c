@@ -18,7 +18,7 @@ enum { SPOT_CHECKS = 64, HASHED_AT_ONCE = 1024 };
 
 static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
   ofg_mpi_map_call call;
-  TRY(READ_STRUCT(ofg_mpi_map_call, values, &call, given));
+  TRY(READ_STRUCT(ofg_mpi_map_call, values.item_stride, &call, given));
   int64_t shared_size = plan->spec.shared_size;
   TRY(port_add_input(plan, checked, &call.shared.value, "shared",
                      (port_rule){AXIS_NONE, shared_size}));

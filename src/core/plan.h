@@ -84,8 +84,8 @@ static inline bool plan_is_struct_size(int64_t bytes) {
 ofg_status plan_read_struct(void *known, size_t known_bytes, size_t least_bytes, const void *given,
                             const char *name);
 
-/* `last` is the type's last field in the first release, and stays that when the type grows. */
+/* `last` is the type's last word in the first release, and stays that when the type grows. */
 #define PLAN_READ_STRUCT(type, last, known, given)                                                 \
-  plan_read_struct(known, sizeof(type), offsetof(type, last) + sizeof((known)->last), given, #type)
+  plan_read_struct(known, sizeof(type), offsetof(type, last) + sizeof(int64_t), given, #type)
 
 #endif
