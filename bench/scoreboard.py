@@ -21,7 +21,8 @@ import cmdstan  # noqa: E402
 
 PARTS = ["gpu", "cpu", "stiff", "fused", "numpyro", "fits"]
 STAN_THREADS = "16"
-STAN_FLAGS = ["STAN_THREADS=true", "CXXFLAGS_OPTIM=-O3 -march=haswell -DSTAN_NO_RANGE_CHECKS"]
+STAN_FLAGS = ["STAN_THREADS=true", "STAN_NO_RANGE_CHECKS=true", "PRECOMPILED_HEADERS=false"]
+STAN_FLAGS += ["CXXFLAGS_OPTIM=-O3 -march=haswell"]
 BARS = json.loads((HERE / "peers/bars.json").read_text())
 AT_EQUAL_ERROR = ["ode-hires-4096", "ode-brusselator-4096"]
 THREADED_IN_STAN = ["ode-lv-1024", "ode-robertson-1024"]
@@ -54,7 +55,11 @@ class Scoreboard:
     def stan_model(self) -> Path:
         executable = self.prefix / "stan/workloads"
         if not self.prebuilt:
-            cmdstan.build(HERE / "peers/workloads.stan", executable, make_variables=STAN_FLAGS)
+            # Eigen's alignment follows -march, so CmdStan's shared main.o would crash this model.
+            main = self.folder / "main.cpp"
+            main.write_text(f'#include "{cmdstan.locate()}/src/cmdstan/main.cpp"\n')
+            flags = [*STAN_FLAGS, f"CMDSTAN_MAIN={main}"]
+            cmdstan.build(HERE / "peers/workloads.stan", executable, make_variables=flags, jobs=2)
         return executable
 
     def stan(self, threads: str, workloads: list[str]) -> Path:
