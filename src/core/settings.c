@@ -2,7 +2,6 @@
 #include "core/settings.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/text.h"
 
 static bool parse_integer(const char *value, long least, long most, int *result) {
   char *end = NULL;
@@ -61,10 +61,8 @@ static bool parse_shared_memory(settings *all, const char *value) {
 static bool parse_memory_budget(settings *all, const char *value) {
   static const char units[] = "KMG";
   char *end = NULL;
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* the host's may have a comma */
-  if (!plain) return false;
-  double bytes = strtod_l(value, &end, plain);
-  freelocale(plain);
+  double bytes = 0;
+  if (text_read_number(value, &end, &bytes) != OFG_OK) return false;
   const char *unit = *end ? strchr(units, *end) : NULL;
   if (end == value || end[unit != NULL]) return false;
   if (unit) bytes *= 1 << 10 * (unit - units + 1);

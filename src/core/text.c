@@ -2,8 +2,10 @@
 #include "core/text.h"
 
 #include <errno.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -68,4 +70,12 @@ ofg_status text_status(const text *in) {
 void text_free(text *in) {
   memory_free(in->bytes);
   *in = (text){0};
+}
+
+ofg_status text_read_number(const char *digits, char **end, double *number) {
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain) return fail(OFG_ERROR_MEMORY, "out of host memory for a locale");
+  *number = strtod_l(digits, end, plain);
+  freelocale(plain);
+  return OFG_OK;
 }

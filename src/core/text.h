@@ -29,4 +29,7 @@ ofg_status text_status(const text *in);
 
 void text_free(text *in);
 
+/* As strtod, with a decimal point whatever the host's locale has. */
+ofg_status text_read_number(const char *digits, char **end, double *number);
+
 #endif

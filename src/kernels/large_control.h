@@ -348,8 +348,8 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
   if (outcome != ODE_DONE) return outcome;
   const double size = large_vector_size(s, LARGE_STATE);
   const double speed = large_vector_size(s, LARGE_SLOPE);
-  at->h = s->shape.has_gated_curve ? ode_first_length(size, speed, span)
-                                   : ode_large_first_length(size, speed, span);
+  const float stretch = s->shape.has_gated_curve ? 1 : ode_large_stretch(size);
+  at->h = ode_first_length(size, speed, span, stretch);
   return ODE_DONE;
 }
 

@@ -31,7 +31,7 @@ OFG_INLINE double ode_first_step(const ode_system *system, int slot, ode_vector 
                                  double span) {
   ode_real size = ode_squared_norm(system, slot, z, z, z);
   ode_real speed = ode_squared_norm(system, slot, slope, z, z);
-  return ode_first_length(size, speed, span);
+  return ode_first_length(size, speed, span, 1);
 }
 
 #endif

@@ -64,8 +64,8 @@ typedef struct ode_dose {
   /* A dose before the records overtakes a repeat or a lagged dose that falls on its time, and that
    * waits for those records. Resets lead too, so that none is overtaken. */
   int leads;
-  double
-      next_lead; /* the time of the member's first dose that leads, from this one on; or infinity */
+  /* The time of the member's first dose that leads, from this one on; or infinity. */
+  double next_lead;
 } ode_dose;
 
 /* One launch solves `members` members from member `first`. Cached data is indexed from the plan's

@@ -24,20 +24,17 @@ OFG_INLINE ode_real ode_rough_ratio(ode_real a, ode_real b) {
 #endif
 
 /* A first step that moves z by about 1%, as in Hairer, Nørsett and Wanner, section II.4, from the
- * squared norms of z and of its slope. */
-OFG_INLINE double ode_first_length(double size, double speed, double span) {
+ * squared norms of z and of its slope; or `stretch` times that. A slope too small to tell anything
+ * leaves the step short. */
+OFG_INLINE double ode_first_length(double size, double speed, double span, float stretch) {
   double step = 0.01 * sqrt((size > 1 ? size : 1) / speed);
-  return step > 0 && step < 0.01 * span ? step : 1e-4 * span;
+  return step > 0 && step < 0.01 * span ? fmin(step * stretch, 0.01 * span) : 1e-4 * span;
 }
 
 /* A large system's steps are few and dear, so it starts with up to ten times that: the step whose
- * error, as the fifth power of the relative change in z, would be the tolerance. A slope too
- * small to tell anything leaves the step short. */
-OFG_INLINE double ode_large_first_length(double size, double speed, double span) {
-  double step = ode_first_length(size, speed, span);
-  if (step == 1e-4 * span) return step;
-  float stretch = 100 * exp2f(-0.1F * ODE_LOG2((float)fmax(size, 1e10)));
-  return fmin(step * fmaxf(stretch, 1), 0.01 * span);
+ * error, as the fifth power of the relative change in z, would be the tolerance. */
+OFG_INLINE float ode_large_stretch(double size) {
+  return fmaxf(100 * exp2f(-0.1F * ODE_LOG2((float)fmax(size, 1e10))), 1);
 }
 
 /* Whether a step no longer separates its stages. */

@@ -1,8 +1,7 @@
 /* Parses a function's body: statements by recursive descent, operators by precedence climbing. */
-#include <locale.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "core/text.h"
 #include "lang/syntax.h"
 
 static expression *parse_expression(token_reader *reader);
@@ -65,11 +64,9 @@ static expression *parse_number(token_reader *reader) {
   char *end = digits;
   for (const char *at = literal->text; *at; at++)
     if (*at != '_') *end++ = *at;
-  /* The host's locale may have a decimal comma. */
-  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-  if (!plain) job_quit(reader->job, fail(OFG_ERROR_MEMORY, "out of host memory for a locale"));
-  double number = strtod_l(digits, NULL, plain);
-  freelocale(plain);
+  double number = 0;
+  ofg_status status = text_read_number(digits, NULL, &number);
+  if (status != OFG_OK) job_quit(reader->job, status);
   if (literal->kind == TOKEN_INT && number > INT32_MAX)
     job_fail(reader->job, OFG_ERROR_MODEL, literal->location, "the integer %s is above 2147483647",
              literal->text);
