@@ -56,9 +56,7 @@ class Scoreboard:
         executable = self.prefix / "stan/workloads"
         if not self.prebuilt:
             # Eigen's alignment follows -march, so CmdStan's shared main.o would crash this model.
-            main = self.folder / "main.cpp"
-            main.write_text(f'#include "{cmdstan.locate()}/src/cmdstan/main.cpp"\n')
-            flags = [*STAN_FLAGS, f"CMDSTAN_MAIN={main}"]
+            flags = [*STAN_FLAGS, cmdstan.own_main(self.folder)]
             cmdstan.build(HERE / "peers/workloads.stan", executable, make_variables=flags, jobs=2)
         return executable
 

@@ -171,14 +171,26 @@ def digest_of_inputs(home: Path, model: Path, header: Path | None, options: Sequ
     return hashlib.sha256(b"\0".join(parts)).hexdigest()
 
 
+def write_if_changed(path: Path, text: str) -> None:
+    """So that make rebuilds nothing needlessly."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+
+
+def own_main(folder: Path) -> str:
+    """make's variable for a main.o in `folder`, for flags that CmdStan's shared one lacks."""
+    write_if_changed(folder / "main.cpp", f'#include "{locate()}/src/cmdstan/main.cpp"\n')
+    return f"CMDSTAN_MAIN={folder}/main.cpp"
+
+
 def mpi_variables(folder: Path) -> list[str]:
     """make's variables for an unoptimised STAN_MPI model, whose objects go into `folder`.
 
     CmdStan's own rules would build Boost.MPI inside its installation, which may be shared or
     read-only, and with mpicxx, which need not be the compiler that built the rest.
     """
-    home = locate()
-    math = home / "stan/lib/stan_math"
+    math = locate() / "stan/lib/stan_math"
     boost = next(math.glob("lib/boost_*/libs"))
     archives = ["archive_exception", "basic_archive", "basic_?archive", "basic_*serializer*"]
     archives += ["extended_type_info", "extended_type_info_typeid", "void_cast"]
@@ -186,15 +198,9 @@ def mpi_variables(folder: Path) -> list[str]:
     sources |= set(boost.glob("mpi/src/*.cpp")) - set(boost.glob("mpi/src/text_*.cpp"))
     sources |= set(math.glob("stan/math/prim/functor/mpi_*_inst.cpp"))
     unguarded = "boost/archive/impl/archive_serializer_map.ipp"  # which several sources include
-    files = {
-        "main.cpp": f'#include "{home}/src/cmdstan/main.cpp"\n',
-        "boost_mpi.cpp": "".join(f'#include "{path}"\n' for path in sorted(sources)),
-        unguarded: f"#pragma once\n#include_next <{unguarded}>\n",
-    }
-    (folder / unguarded).parent.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        if not (folder / name).exists() or (folder / name).read_text() != text:
-            (folder / name).write_text(text)
+    includes = "".join(f'#include "{path}"\n' for path in sorted(sources))
+    write_if_changed(folder / "boost_mpi.cpp", includes)
+    write_if_changed(folder / unguarded, f"#pragma once\n#include_next <{unguarded}>\n")
 
     def ask(option: str) -> str:
         return check_output(["pkg-config", option, "mpi-c"], "finding MPI").strip()
@@ -204,7 +210,7 @@ def mpi_variables(folder: Path) -> list[str]:
         "CPPFLAGS_OPTIM=-O0 -w",  # which outranks the -O2 of conda's CPPFLAGS
         "STAN_MPI=true",
         "PRECOMPILED_HEADERS=false",
-        f"CMDSTAN_MAIN={folder}/main.cpp",
+        own_main(folder),
         f"MPI_TARGETS={folder}/boost_mpi.o",
         f"CXXFLAGS_MPI=-I{folder} {ask('--cflags')} -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX",
         f"LDLIBS_MPI={ask('--libs')} -Wl,--allow-shlib-undefined",

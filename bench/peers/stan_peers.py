@@ -58,6 +58,7 @@ def run(binary: str, threads: str, folder: str, draws: int) -> tuple[float, floa
             f"file={folder}/data.json",
             "output",
             f"file={folder}/out.csv",
+            f"profile_file={folder}/profile.csv",
             "sig_figs=10",
             "refresh=0",
             f"num_threads={threads}",
