@@ -92,7 +92,8 @@ OFG_INLINE void add_products(pieces &sum, const operands &from) {
 /* Adds the product of the operands' columns from `first` up to `end`. Ends with a barrier.
  *
  * Registers hold the operands one part ahead, so that a warp comes out of each barrier with work
- * for the tensor cores in hand. */
+ * for the tensor cores in hand. It starts a slab's copies in shares between its products, since all
+ * at once they would leave those cores idle. */
 OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first, int end,
                            pieces &sum) {
   const double *left =
@@ -100,15 +101,15 @@ OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first
   const double *right =
       job.base + task.right + (ofg_index)(first + COPY_COLUMN) * task.right_ld + COPY_ROW;
   int slabs = (end - first) / SLAB;
-  auto copy_slab = [&](int slab, int stage) {
+  auto copy_slab = [&](int slab, int stage, int share = 0, int shares = 1) {
     int to = stage * STAGE_DOUBLES + COPY_COLUMN * PITCH + COPY_ROW;
-    EACH_OF(pass, SLAB / 4) {
+    EACH_OF(pass, SLAB / 4) if (pass * shares / (SLAB / 4) == share) {
       copy_pair(slab < slabs && COPY_ROW < task.rows, to + 4 * pass * PITCH, left);
       copy_pair(slab < slabs, to + (SLAB + 4 * pass) * PITCH, right);
       left += 4 * task.left_ld;
       right += 4 * task.right_ld;
     }
-    end_copies();
+    if (share == shares - 1) end_copies();
   };
   EACH_OF(slab, STAGES - 1) copy_slab(slab, slab);
   await_copies<STAGES - 2>();
@@ -121,7 +122,7 @@ OFG_INLINE void accumulate(const tile_job &job, const tile_task &task, int first
         operands now = ahead;
         ahead = load_operands(stage, part + 1);
         add_products(sum, now);
-        if (part == 0) copy_slab(slab + STAGES - 1, spare);
+        copy_slab(slab + STAGES - 1, spare, part, PARTS - 1);
       }
     } else {
       copy_slab(slab + STAGES - 1, spare);
