@@ -73,7 +73,7 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
 OFG_INLINE void stepper_interpolate(const ode_stepper *s, int slot, double t, ode_real *z) {
   double h = s->h[slot];
   double weights[TSIT5_STAGES];
-  tsit5_dense_weights(h > 0 ? (t - s->t[slot]) / h : 0, h, weights);
+  tsit5_dense_weights(ode_fraction(t - s->t[slot], h), h, weights);
   ODE_EACH(i, ODE_SIZE) {
     ode_real sum = ODE_SINGLE ? 0 : s->before[i][slot];
     OFG_UNROLL

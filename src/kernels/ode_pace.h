@@ -4,16 +4,36 @@
 
 #include "kernels/ode_real.h"
 
-/* Step control needs only a few digits, and on a GPU exact division and powers are slow. */
+/* On a GPU exact division and powers are slow. This has 20 bits, and takes subnormals for 0. */
+#ifdef __CUDA_ARCH__
+OFG_INLINE double ode_rough_reciprocal(double x) {
+  double reciprocal;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(reciprocal) : "d"(x));
+  return reciprocal;
+}
+#endif
+
+/* Step control needs only a few digits. */
 OFG_INLINE ode_real ode_rough_ratio(ode_real a, ode_real b) {
 #if defined(__CUDA_ARCH__) && ODE_SINGLE
   return __fdividef(a, b);
 #elif defined(__CUDA_ARCH__)
-  double reciprocal;
-  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(reciprocal) : "d"(b));
-  return a * reciprocal;
+  return a * ode_rough_reciprocal(b);
 #else
   return a / b;
+#endif
+}
+
+/* How far `part` is into a step of `whole`, to rounding; 0 for a step of no length. */
+OFG_INLINE double ode_fraction(double part, double whole) {
+#ifdef __CUDA_ARCH__
+  double quarter = 0.25 * whole; /* whose reciprocal is never subnormal */
+  double reciprocal = ode_rough_reciprocal(quarter);
+  double miss = fma(-quarter, reciprocal, 1.0);
+  reciprocal = fma(reciprocal, fma(miss, miss, miss), reciprocal);
+  return whole > 1e-307 ? 0.25 * part * reciprocal : 0;
+#else
+  return whole > 0 ? part / whole : 0;
 #endif
 }
 
