@@ -41,7 +41,8 @@ static int solves_per_block(const ode_evaluation *e, const progress *run, int64_
 }
 
 /* Chooses the members per chunk, and gives the staging bytes of the largest. */
-static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *room) {
+static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t most_bytes,
+                             int64_t *room) {
   int64_t members = e->plan->model.members;
   for (int64_t most = larger(LEAST_CHUNK_MEMBERS, divide_up(members, channels));;
        most = divide_up(smaller(most, members), 2)) {
@@ -50,13 +51,14 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t *roo
       chunk c = chunk_at(e->plan, first, most);
       *room = larger(*room, ode_chunk_room(e, &c));
     }
-    if (*room <= MOST_CHUNK_BYTES || most <= 1) return larger(most, 1);
+    if (*room <= most_bytes || most <= 1) return larger(most, 1);
   }
 }
 
 bool ode_has_chunks(const ode_evaluation *e) {
   int64_t room = 0;
-  return e->plan->is_large || choose_chunks(e, MAX_CHANNELS, &room) < e->plan->model.members;
+  return e->plan->is_large ||
+         choose_chunks(e, MAX_CHANNELS, MOST_CHUNK_BYTES, &room) < e->plan->model.members;
 }
 
 static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t index) {
@@ -76,7 +78,9 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   progress *run = space->state;
   int channels = space->device->traits.is_gpu && !space->is_on_stream ? MAX_CHANNELS : 1;
   int64_t room = 0;
-  run->most = choose_chunks(e, channels, &room);
+  /* On a caller's stream chunks run in turn, so one has the room of all, to keep the GPU full. */
+  int64_t most_bytes = (int64_t)MOST_CHUNK_BYTES * (space->is_on_stream ? MAX_CHANNELS : 1);
+  run->most = choose_chunks(e, channels, most_bytes, &room);
   /* An empty ensemble is one empty chunk, which sets the sums to 0. */
   run->count = larger(1, divide_up(e->plan->model.members, run->most));
   run->channels = (int)smaller(channels, run->count);

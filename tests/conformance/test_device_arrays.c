@@ -175,7 +175,7 @@ static ode_evaluation *new_summed(const ensemble *problem) {
 static void sums_over_members_are_taken_on_the_device(UNUSED_STATE) {
   if (!on_gpu()) skip();
   ofg_context *context = new_context();
-  ensemble problem = new_ragged_ensemble(ORAL, is_emulated() ? 300 : 600000, 2);
+  ensemble problem = new_ragged_ensemble(ORAL, is_emulated() ? 300 : 2400000, 2);
   ofg_plan *plan = new_ode_plan(context, ode_spec(context, &problem));
   ode_evaluation *e = new_summed(&problem), *host = new_summed(&problem);
   run_ode_on_device(plan, e);
