@@ -240,7 +240,7 @@ def our_resident_call(system: System, ode: offgrad.ODE) -> Function:
 
 def our_points(name: str, system: System, bench: str) -> Iterator[dict[str, Any]]:
     error = error_against_scipy(system)
-    for looseness in (10, 3, 1, 0.5, 0.3, 0.1):
+    for looseness in (10, 3, 1.5, 1, 0.5, 0.3, 0.1):
         command = [bench, f"{name}@{system.rtol * looseness:g}"]
         row = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         ode = our_ode(system, looseness)
