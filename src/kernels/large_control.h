@@ -317,6 +317,12 @@ OFG_INLINE ode_outcome large_take_record(large_solver *s, double due, bool is_at
 
 /* A solve */
 
+OFG_INLINE void large_mind_curve(large_solver *s, double span) {
+  if (!s->shape.has_gated_curve) return;
+  const double length = fmin(s->at.cursor[0] - s->job->t0, span) - s->at.reached;
+  s->at.h = fmin(s->at.h, ode_step_into_curve(length, span));
+}
+
 OFG_INLINE ode_outcome large_begin(large_solver *s) {
   const large_job *job = s->job;
   large_progress *at = &s->at;
@@ -348,8 +354,8 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
   if (outcome != ODE_DONE) return outcome;
   const double size = large_vector_size(s, LARGE_STATE);
   const double speed = large_vector_size(s, LARGE_SLOPE);
-  const float stretch = s->shape.has_gated_curve ? 1 : ode_large_stretch(size);
-  at->h = ode_first_length(size, speed, span, stretch);
+  at->h = ode_first_length(size, speed, span, ode_large_stretch(size));
+  large_mind_curve(s, span);
   return ODE_DONE;
 }
 
@@ -372,8 +378,7 @@ OFG_INLINE void large_advance(large_solver *s) {
       at->record += outcome == ODE_DONE;
     } else if (is_switch) {
       outcome = large_cross(s, at->reached + slack >= span);
-      const double length = fmin(at->cursor[0] - job->t0, span) - at->reached;
-      if (s->shape.has_gated_curve) at->h = fmin(at->h, 1e-4 * fmax(length, 1e-6 * span));
+      large_mind_curve(s, span);
     } else {
       outcome = large_step(s, fmin(next_switch, s->shape.is_stiff ? due : span), due);
     }

@@ -109,10 +109,8 @@ OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *sys
   if (ODE_SWITCHES) at->stop = fmin(at->stop, at->next_switch.time);
   if (ODE_HAS_DOSES) at->stop = fmin(at->stop, at->dosing.next.time);
   if (is_start || (ODE_GATES_CURVE && has_passed)) {
-    /* A curve that rises from nothing and falls again would leave no trace in a long step. */
-    at->h =
-        ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper),
-                       ODE_GATES_CURVE ? fmax(at->stop - at->reached, 1e-6 * at->span) : at->span);
+    at->h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span);
+    if (ODE_GATES_CURVE) at->h = fmin(at->h, ode_step_into_curve(at->stop - at->reached, at->span));
   } else if (has_passed) {
     /* An event starts a transient, for which the last event's is the best guide. */
     at->h = fmin(at->h, at->h_after_event);

@@ -57,6 +57,12 @@ OFG_INLINE float ode_large_stretch(double size) {
   return fmaxf(100 * exp2f(-0.1F * ODE_LOG2((float)fmax(size, 1e10))), 1);
 }
 
+/* The longest first step of a segment that may start a curve. One that rises from nothing and falls
+ * again would leave no trace in a long step. */
+OFG_INLINE double ode_step_into_curve(double length, double span) {
+  return 1e-4 * fmax(length, 1e-6 * span);
+}
+
 /* Whether a step no longer separates its stages. */
 OFG_INLINE bool ode_is_too_short(double h, double elapsed) { return h <= 4e-15 * elapsed + 1e-300; }
 

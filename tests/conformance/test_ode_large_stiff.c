@@ -211,30 +211,39 @@ static void failed_members_leave_the_next_alone(UNUSED_STATE) {
                    result_part(&system.shown, large_exact(&system, SOLVE), 2, 1), 1e-3);
 }
 
-/* Transit absorption: a gamma density that starts at t0 with no slope, and is over in a
- * ten-thousandth of the span. */
-static void a_brief_curve_from_the_start_is_not_stepped_over(UNUSED_STATE) {
-  large_system system =
-      new_large_system("vector rhs(real t, vector y, vector p) {\n"
-                       "  real s = 10 * (t - p[1]);\n"
-                       "  return rep_vector(t > p[1] ? 10 * s ^ 5 * exp(-s) / 120 : 0, rows(y));\n"
-                       "}\n",
-                       65, 1, 1, (double[]){1e4}, 1);
-  system.shown.theta.at[0] = 0;
-  for (int64_t i = 0; i < system.y0.count; i++) system.y0.at[i] = 0;
-  ofg_context *context = new_context();
-  ofg_ode_spec spec = large_spec(context, &system);
-  spec.method = OFG_ODE_STIFF;
-  spec.rtol = spec.atol = 1e-6;
-  assert_close(large_evaluate(new_ode_plan(context, spec), &system, SOLVE).y.at[0], 1, 1e-5);
+/* Transit absorption: a gamma density that starts with no slope, and is over in a ten-thousandth of
+ * the span. The other states stand still, or move slowly enough to invite a long first step. */
+static void a_brief_curve_is_not_stepped_over(UNUSED_STATE) {
+  const int64_t sizes[] = {2, 65};
+  for (int k = 0; k < COUNT(sizes); k++) {
+    large_system system = new_large_system("vector rhs(real t, vector y, vector p) {\n"
+                                           "  real s = 10 * (t - p[1]);\n"
+                                           "  vector[rows(y)] d = -p[2] * y;\n"
+                                           "  d[1] = t > p[1] ? 10 * s ^ 5 * exp(-s) / 120 : 0;\n"
+                                           "  return d;\n"
+                                           "}\n",
+                                           sizes[k], 2, 1, (double[]){1e4}, 1);
+    for (int64_t i = 0; i < system.y0.count; i++) system.y0.at[i] = i > 0;
+    ofg_context *context = new_context();
+    ofg_ode_spec spec = large_spec(context, &system);
+    spec.method = OFG_ODE_STIFF;
+    spec.rtol = spec.atol = 1e-6;
+    ofg_plan *plan = new_ode_plan(context, spec);
+    for (int variant = 0; variant < 4; variant++) {
+      system.shown.theta.at[0] = variant % 2;
+      system.shown.theta.at[1] = variant < 2 ? 0 : 2e-4;
+      ode_evaluation *e = new_large_evaluation(&system, SOLVE);
+      ask_for_no_derivatives(e); /* their slopes would keep the step short */
+      assert_ok(ode_run(plan, e));
+      assert_close(e->result.y.at[0], 1, 1e-5);
+    }
+  }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      TEST(a_brief_curve_from_the_start_is_not_stepped_over),
-      TEST(a_brusselator_of_a_thousand_states),
-      TEST(algebraic_ends_from_an_inconsistent_start),
-      TEST(a_tridiagonal_mass_matrix),
+      TEST(a_brief_curve_is_not_stepped_over),         TEST(a_brusselator_of_a_thousand_states),
+      TEST(algebraic_ends_from_an_inconsistent_start), TEST(a_tridiagonal_mass_matrix),
       TEST(failed_members_leave_the_next_alone),
   };
   return cmocka_run_group_tests_name("ode large stiff", tests, NULL, NULL);
