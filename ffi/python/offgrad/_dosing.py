@@ -237,6 +237,8 @@ def read_study(frame: Any, **names: str) -> Study:
     evid, is_record = _classify(table, missing)
     rows = np.flatnonzero(is_record | np.isin(evid, (1, 3, 4)))
     _refuse_rows(rows[~np.isfinite(time[rows])], "time is missing or not finite")
+    # An observation that is missing still shows where an occasion ends.
+    _sort(np.flatnonzero(np.isfinite(time) & (evid != 2)), members, time, evid, evid == 0)
     rows = _sort(rows, members, time, evid, is_record)
     record_rows, dose_rows = rows[is_record[rows]], rows[~is_record[rows]]
     doses = Doses(

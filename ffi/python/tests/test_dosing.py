@@ -94,6 +94,7 @@ def test_doses_that_members_share():
         ("id,time,amt\n1,0,9\n1,1,0\n2,0,9\n2,1,0\n1,0,5\n1,2,0", "row 5: time starts again"),
         ("id,time,amt\n1,0,9\n1,1,0\n1,2,0\n1,1,0\n1,0,9\n1,1,0", "row 5: time starts again"),
         ("id,time,amt,dv\n1,0,9,.\n1,1,.,2\n1,0,5,.\n1,2,.,.", "row 3: time starts again"),
+        ("id,time,amt,dv\n1,0,9,.\n1,1,.,.\n1,0,5,.\n1,2,.,3", "row 3: time starts again"),
         ("id,time,amt\n1,0,9\n1,2,0\n1,1,5\n1,2,0", "row 3: time starts again"),
         ("id,time,amt,dv\n1,1,.,2\n1,1,5,.\n1,1,.,7", "row 2: .*both before and after"),
     ],
