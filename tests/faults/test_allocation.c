@@ -63,9 +63,11 @@ static bool live(life one) {
   return one.has_failed;
 }
 
-/* The first context holds the data that each life copies, and keeps a GPU started. */
+/* The first context holds the data that each life copies, and its plan keeps a GPU started. */
 static life new_life(specimen_maker *make) {
-  life one = {make(new_context())};
+  ofg_context *context = new_context();
+  life one = {make(context)};
+  new_specimen_plan(one.subject, context);
   for (int i = 0; i < one.subject->data_count; i++)
     one.arrays[i] = ofg_data_view(*one.subject->data[i]);
   return one;
