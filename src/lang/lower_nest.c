@@ -156,6 +156,8 @@ static void lower_level(lowering *lower, nest *loops, const statement *loop, int
       nest_give_up(loops, loop->location, "a size that changes in a loop");
     has_found |= find_strides(lower, loops, loop, slot, before[slot], slots[slot]);
   }
+  for (int i = 0; has_found && loops->has_loose_index && i < loops->target_count; i++)
+    loops->targets[i].cell_count = 0;
   if (has_found) longjmp(loops->again, 1);
   spread_checks(lower, loops, first_failure);
   for (int slot = 0; slot < loop->slot; slot++)
@@ -216,11 +218,15 @@ static void attempt(lowering *lower, nest *loops, const statement *loop, int cou
                     const bool *is_assigned, int first_stand_in) {
   int first_pass = lower->fields->pass_count;
   loops->level = NULL;
+  loops->has_loose_index = false;
   lower->fields->nest_depth++;
   for (nest_target *target = loops->targets; target < loops->targets + loops->target_count;
        target++)
     lower->at.flow.slots[target->slot] = nest_begin_cells(lower, target);
   lower_level(lower, loops, loop, count, is_assigned);
+  if (loops->has_loose_index)
+    nest_give_up(loops, loops->loose_at,
+                 "an assignment at an index that is not a sum of multiples of the loops' counters");
   lower->fields->nest_depth--;
   value **slots = lower->at.flow.slots;
   bool is_dependent = false;

@@ -58,6 +58,10 @@ typedef struct nest {
   int target_count;
   nest_stride *strides;
   int stride_count;
+  /* Whether this attempt met an index that is no form in the counters. It may become one, once a
+   * variable in it turns out to have a stride. */
+  bool has_loose_index;
+  lang_location loose_at;
   jmp_buf again;
   const char *refusal; /* set before a jump to `again` that ends the attempt */
   lang_location refused_at;

@@ -95,9 +95,11 @@ int nest_place(lowering *lower, const value *variable, lang_node position, bool 
   nest_target *target = variable->target;
   nest *loops = target->nest;
   nest_form wanted;
-  if (!find_int_form(lower, loops, position, &wanted))
-    nest_refuse(lower, variable,
-                "an assignment at an index that is not a sum of multiples of the loops' counters");
+  if (!find_int_form(lower, loops, position, &wanted)) {
+    if (!loops->has_loose_index) loops->loose_at = lower->where;
+    loops->has_loose_index = true;
+    wanted = (nest_form){0}; /* any cell will do, since the attempt is not kept */
+  }
   int found = -1;
   int most_slopes = -1;
   for (int i = 0; i < target->cell_count; i++) {

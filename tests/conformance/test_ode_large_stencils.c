@@ -59,6 +59,25 @@ static void ends_outside_the_loop(UNUSED_STATE) {
                     LOG_LIKELIHOOD, NULL);
 }
 
+static void indices_that_run_beside_the_counters(UNUSED_STATE) {
+  assert_ring_right("vector rhs(real t, vector y, vector p) {\n"
+                    "  int n = rows(y);\n"
+                    "  vector[n] dy;\n"
+                    "  int c = 1;\n"
+                    "  for (i in 1:n) {\n"
+                    "    if (i == 1) dy[c] = y[n] - 1.5 * y[1];\n"
+                    "    else dy[c] = y[c - 1] - 1.5 * y[c];\n"
+                    "    c += 1;\n"
+                    "  }\n"
+                    "  for (i in 1:n %/% 12) for (j in 1:12) {\n"
+                    "    c -= 1;\n"
+                    "    dy[c] += 0.5 * y[c % n + 1];\n"
+                    "  }\n"
+                    "  return p[1] * dy + p[2] * y .* (1 - y);\n"
+                    "}\n",
+                    SOLVE, NULL);
+}
+
 static void branches_strides_and_a_backward_loop(UNUSED_STATE) {
   assert_ring_right("vector rhs(real t, vector y, vector p) {\n"
                     "  int n = rows(y);\n"
@@ -235,6 +254,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(remainders_a_helper_and_arrays),
       TEST(ends_outside_the_loop),
+      TEST(indices_that_run_beside_the_counters),
       TEST(branches_strides_and_a_backward_loop),
       TEST(fluxes_in_a_temporary),
       TEST(each_iteration_adds_to_its_neighbours),
