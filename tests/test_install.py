@@ -57,7 +57,7 @@ def test_the_overlap_example_builds_and_runs(installed, tmp_path):
 def test_the_sampler_example_matches_quadrature(installed, tmp_path):
     search = str(installed / "lib/pkgconfig")
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "offgrad", PKG_CONFIG_PATH=search))
-    run("cc", ROOT / "examples/hmc.c", *flags, "-lm", "-o", tmp_path / "hmc")
+    run("cc", ROOT / "examples/hmc.c", *flags, "-o", tmp_path / "hmc")
     printed = [line.split()[1:] for line in run(tmp_path / "hmc").splitlines()]
 
     times = [0.25, 0.5, 1, 1.5, 2, 3, 4, 6]
