@@ -6,6 +6,7 @@ The last axis of an array runs over points or members.
 module Offgrad
 
 import Libdl
+import LinearAlgebra
 
 export GP, ODE, marginal, predict, solve, pullback
 

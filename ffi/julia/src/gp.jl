@@ -35,12 +35,12 @@ end
 const Noise = Union{Real,AbstractVector}
 
 """
-    marginal(gp, y, theta, noise_variance; gradient = true)
+    marginal(gp, y, theta, noise_variance = 0; gradient = true)
 
 The log density of `y`, or of each of its columns, under N(0, K + noise_variance I), as
 `(; value, d_theta, d_noise_variance, d_y)`. Without `gradient`, the last three are `nothing`.
 """
-function marginal(gp::GP, y::AbstractVecOrMat, theta::AbstractVector, noise_variance::Noise;
+function marginal(gp::GP, y::AbstractVecOrMat, theta::AbstractVector, noise_variance::Noise = 0;
     gradient::Bool = true)::NamedTuple
     y, theta, noise = inputs = map(doubles, (y, theta, noise_variance))
     d_y, d_theta, d_noise = outputs = map(input -> gradient ? similar(input) : nothing, inputs)
@@ -54,12 +54,12 @@ function marginal(gp::GP, y::AbstractVecOrMat, theta::AbstractVector, noise_vari
 end
 
 """
-    predict(gp, x_new, y, theta, noise_variance)
+    predict(gp, x_new, y, theta, noise_variance = 0)
 
 The latent function's `(; mean, variance)` at `x_new`, given `y`.
 """
 function predict(gp::GP, x_new::AbstractVecOrMat, y::AbstractVecOrMat, theta::AbstractVector,
-    noise_variance::Noise)::NamedTuple
+    noise_variance::Noise = 0)::NamedTuple
     x_new = points(x_new)
     y, theta, noise = inputs = map(doubles, (y, theta, noise_variance))
     mean, variance = zeros(size(x_new, 2), size(y)[2:end]...), zeros(size(x_new, 2))

@@ -1,5 +1,10 @@
 const METHODS = Dict(nothing => 0, "rk45" => 1, "stiff" => 2)
 
+"False for a matrix that the plan will refuse."
+is_singular(mass::AbstractMatrix)::Bool = all(isfinite, mass) && LinearAlgebra.rank(mass) < size(mass, 1)
+is_singular(mass::AbstractVector)::Bool = any(iszero, mass)
+is_singular(::Nothing)::Bool = false
+
 """
     ODE(source; method = nothing, rtol = 1e-6, atol = 1e-6, max_steps = 100_000, mass = nothing,
         backend = nothing)
@@ -13,6 +18,9 @@ mutable struct ODE
     const source::String
     const settings::NamedTuple
     const mass::Union{Handle,Nothing}
+    const mass_size::Tuple
+    # A system with more is a large one, which has no derivative in y0.
+    const most_states::Int
     const lock::ReentrantLock
     # The latest plan, and the sizes and times that it serves.
     plan::Union{Handle,Nothing}
@@ -29,8 +37,9 @@ function ODE(source::AbstractString; method::Union{AbstractString,Nothing} = not
     end
     context = new_context(backend)
     settings = (; method = METHODS[method], rtol, atol, max_steps)
-    mass = mass === nothing ? nothing : put(context, doubles(mass), length(mass))
-    ODE(context, c_text(source), settings, mass, ReentrantLock(), nothing, ())
+    most_states = method == "stiff" || (method === nothing && is_singular(mass)) ? 64 : 128
+    held, mass_size = mass === nothing ? (nothing, ()) : (put(context, doubles(mass), length(mass)), size(mass))
+    ODE(context, c_text(source), settings, held, mass_size, most_states, ReentrantLock(), nothing, ())
 end
 
 function plan_for(ode::ODE, states::Int, parameters::Int, members::Int, t0::Array{Float64},
@@ -57,6 +66,8 @@ function prepare(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat
     counts = (y0 = size(y0, 2), t0 = length(t0), ts = size(ts, 2), theta = size(theta, 2))
     members = 0 in counts ? 0 : maximum(counts)
     all(in((1, members)), counts) || wrong_shape("the numbers of members disagree: $counts")
+    all(==(size(y0, 1)), ode.mass_size) ||
+        wrong_shape("mass has the size $(ode.mass_size), but there are $(size(y0, 1)) states")
     plan = plan_for(ode, size(y0, 1), size(theta, 1), members, doubles(t0), doubles(ts))
     plan, doubles(y0), doubles(theta), (size(y0, 1), size(ts, 1), members)
 end
@@ -66,13 +77,15 @@ end
 
 Trajectories, as `(; y, dy_dtheta, dy_dy0, ok)`, indexed `y[state, time, member]` and
 `dy_dtheta[state, parameter, time, member]`. A member that fails clears its `ok`, and is NaN from
-then on. Each input has a last axis for members, unless they share it.
+then on. Each input has a last axis for members, unless they share it. For a large system, `dy_dy0`
+is `nothing`.
 """
 function solve(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
     theta::AbstractVecOrMat; sensitivities::Bool = false)::NamedTuple
     plan, y0, theta, (states, times, members) = prepare(ode, y0, t0, ts, theta)
     jacobian(input) = sensitivities ? fill(NaN, states, size(input, 1), times, members) : nothing
-    y, dy_dtheta, dy_dy0 = fill(NaN, states, times, members), jacobian(theta), jacobian(y0)
+    y, dy_dtheta = fill(NaN, states, times, members), jacobian(theta)
+    dy_dy0 = states <= ode.most_states ? jacobian(y0) : nothing
     status = zeros(Int32, members)
     parameters = [CInput(items(theta), items(dy_dtheta, states * size(theta, 1)))]
     code = GC.@preserve y0 theta y dy_dtheta dy_dy0 status parameters evaluate(:ofg_ode_solve, plan,
@@ -84,18 +97,19 @@ function solve(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
 end
 
 """
-    pullback(ode, y0, t0, ts, theta, y_adjoint)
+    pullback(ode, y_adjoint, y0, t0, ts, theta)
 
 The gradient of `sum(y_adjoint .* y)`, as `(; d_theta, d_y0)` in the shapes of the inputs. It stores
-no trajectory. Throws `Rejected` if a member fails.
+no trajectory. For a large system, `d_y0` is `nothing`. Throws `Rejected` if a member fails.
 """
-function pullback(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
-    theta::AbstractVecOrMat, y_adjoint::AbstractArray)::NamedTuple
+function pullback(ode::ODE, y_adjoint::AbstractArray, y0::AbstractVecOrMat, t0::Start,
+    ts::AbstractVecOrMat, theta::AbstractVecOrMat)::NamedTuple
     plan, y0, theta, shape = prepare(ode, y0, t0, ts, theta)
     if ndims(y_adjoint) > 3 || ntuple(axis -> size(y_adjoint, axis), 3) != shape
         wrong_shape("y_adjoint has the size $(size(y_adjoint)), but y has $shape")
     end
-    adjoint, d_y0, d_theta = doubles(y_adjoint), similar(y0), similar(theta)
+    adjoint, d_theta = doubles(y_adjoint), similar(theta)
+    d_y0 = size(y0, 1) <= ode.most_states ? similar(y0) : nothing
     parameters = [CInput(items(theta), items(d_theta))]
     GC.@preserve y0 theta adjoint d_y0 d_theta parameters check(evaluate(:ofg_ode_pullback, plan,
         CODECall(y0 = CInput(items(y0), items(d_y0)), y_adjoint = items(adjoint),

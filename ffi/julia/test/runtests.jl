@@ -63,7 +63,7 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
 
     @testset "pullback, and times that change in place" begin
         ode, times = ODE(DECAY; rtol = 1e-10, atol = 1e-10), copy(ts)
-        r = pullback(ode, y0, 0, times, rates, ones(2, 4, 3))
+        r = pullback(ode, ones(2, 4, 3), y0, 0, times, rates)
         @test r.d_theta[1:1, :] ≈ sum(d_k; dims = 1)
         @test r.d_y0 ≈ [sum(fade), 3sum(exp, -ts)]
         times .+= 1
@@ -74,6 +74,18 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
     @testset "a mass matrix" begin
         ode = ODE(DECAY; mass = [0, 2], rtol = 1e-10, atol = 1e-10)
         @test solve(ode, y0, 0, ts, [2, 3]).y[:, :, 1] ≈ [fill(1.5, 4) 2exp.(-ts / 2)]'
+        @test_throws "mass has the size" solve(ODE(DECAY; mass = [1, 2, 3, 4]), y0, 0, ts, [2, 3])
+        @test_throws "mass has the size" solve(ODE(DECAY; mass = [1 2; 3 4]), ones(4), 0, ts, [2, 3])
+    end
+
+    @testset "a large system, by $method" for (method, n) in (("rk45", 129), ("stiff", 65))
+        ode = ODE("vector f(real t, vector y, vector theta) { return -theta[1] * y; }"; method)
+        s = solve(ode, ones(n), 0, [1], [0.5]; sensitivities = true)
+        @test s.dy_dtheta[:] ≈ fill(-exp(-0.5), n) rtol = 1e-5
+        r = pullback(ode, ones(n), ones(n), 0, [1], [0.5])
+        @test r.d_theta ≈ [-n * exp(-0.5)] rtol = 1e-5
+        @test s.dy_dy0 === r.d_y0 === nothing
+        @test pullback(ode, ones(n - 1), ones(n - 1), 0, [1], [0.5]).d_y0[1] ≈ exp(-0.5) rtol = 1e-5
     end
 
     @testset "a failed member" begin
@@ -82,7 +94,7 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         @test s.ok == [true, false]
         @test s.y[1, :, 1] ≈ exp.(-ts / 2) rtol = 1e-5
         @test all(isnan, s.y[:, :, 2])
-        @test_throws Offgrad.Rejected pullback(ode, y0, 0, ts, bad, ones(2, 4, 2))
+        @test_throws Offgrad.Rejected pullback(ode, ones(2, 4, 2), y0, 0, ts, bad)
     end
 
     @testset "no times, no members and no parameters" begin
@@ -93,13 +105,13 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
             @test size(s.y) == (2, shape...)
             @test size(s.dy_dtheta) == (2, 2, shape...)
             @test s.ok == trues(shape[2])
-            @test pullback(ode, y0, 0, times, theta, s.y) == (d_theta = zero(theta), d_y0 = zero(y0))
+            @test pullback(ode, s.y, y0, 0, times, theta) == (d_theta = zero(theta), d_y0 = zero(y0))
         end
         @test size(solve(ode, zeros(2, 0), Float64[], zeros(4, 0), [1, 2]).y) == (2, 4, 0)
         @test_throws "members disagree" solve(ode, zeros(2, 0), 0, ts, rates)
         fixed = ODE("vector f(real t, vector y, vector theta) { return -y; }")
         @test solve(fixed, [1], 0, ts, Float64[]; sensitivities = true).y[:] ≈ exp.(-ts) rtol = 1e-5
-        @test pullback(fixed, [1], 0, ts, Float64[], ones(1, 4)).d_y0 ≈ [sum(exp, -ts)] rtol = 1e-5
+        @test pullback(fixed, ones(1, 4), [1], 0, ts, Float64[]).d_y0 ≈ [sum(exp, -ts)] rtol = 1e-5
     end
 
     models = (() -> GP(x)) => (gp -> marginal(gp, y, theta, noise)),
@@ -117,6 +129,11 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         @test_throws "does not survive serialization" use(deserialize(seekstart(stream)))
     end
 
+    @testset "no noise by default" begin
+        @test marginal(GP([0.0]), [0.0], [2.0, 1.0]).value ≈ -log(8pi) / 2
+        @test predict(GP([0.0]), [0.0], [3.0], [2.0, 1.0]).mean ≈ [3.0]
+    end
+
     @testset "errors" begin
         @test_throws Offgrad.Rejected marginal(GP(x), y, [NaN, 1], noise)
         @test_throws Offgrad.Error marginal(GP(x), y[1:4], theta, noise)
@@ -126,7 +143,7 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         @test_throws "matern99" marginal(GP(x; kernel = "matern99"), y, theta, noise)
         @test_throws "backend" GP(x; backend = "abacus")
         @test_throws "members disagree" solve(ODE(DECAY), ones(2, 2), 0, ts, rates)
-        @test_throws "y_adjoint" pullback(ODE(DECAY), y0, 0, ts, rates, ones(2, 3, 4))
+        @test_throws "y_adjoint" pullback(ODE(DECAY), ones(2, 3, 4), y0, 0, ts, rates)
         @test_throws "rtol" ODE(DECAY; rtol = 0)
         @test_throws "method" ODE(DECAY; method = "euler")
     end
