@@ -235,6 +235,11 @@ def read_study(frame: Any, **names: str) -> Study:
     table = {name: _numbers(column, name) for name, column in found.items()}
     time, missing = table["time"], np.full(len(members), np.nan)
     evid, is_record = _classify(table, missing)
+    is_undosed = ~np.isin(members, members[np.isin(evid, (1, 4))])
+    _refuse_rows(
+        np.flatnonzero(is_undosed & (evid == 0) & (np.nan_to_num(table["amt"]) != 0)),
+        "it has amt, but its evid is 0 and this subject has no dose; make evid 1, or amt 0",
+    )
     rows = np.flatnonzero(is_record | np.isin(evid, (1, 3, 4)))
     _refuse_rows(rows[~np.isfinite(time[rows])], "time is missing or not finite")
     # An observation that is missing still shows where an occasion ends.

@@ -82,7 +82,8 @@ class ODE:
         context: Context | None = None,
     ) -> None:
         mass = None if mass is None else reals(mass, "mass")
-        if method is None:
+        is_chosen = method is not None
+        if method is None:  # the library decides, and this foresees its choice
             method = "stiff" if _is_singular(mass) else "rk45"
         if str(method) not in _METHODS:
             raise Error(f"method is {method!r:.60}, but must be 'rk45' or 'stiff'")
@@ -91,9 +92,9 @@ class ODE:
         if not 1 <= _positive(max_steps, "max_steps") < 2**31:
             raise Error(f"max_steps is {max_steps}, but must be from 1 and below 2^31")
         self.context = context = context_or_default(context)
-        self._most_states = _MOST_STATES[method]
+        self._most_states, self._is_stiff = _MOST_STATES[method], method == "stiff"
         self._settings = {
-            "method": _METHODS[method],
+            "method": _METHODS[method] if is_chosen else 0,
             "precision": _PRECISIONS[precision],
             "rtol": _positive(rtol, "rtol"),
             "atol": _positive(atol, "atol"),
@@ -124,7 +125,7 @@ class ODE:
         return Signature(name, formals[supplied:])
 
     def _steps_on_host(self, states: int) -> bool:
-        return self._settings["method"] == _METHODS["stiff"] and states > self._most_states
+        return self._is_stiff and states > self._most_states
 
     def bind(
         self,

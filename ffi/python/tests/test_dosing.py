@@ -88,6 +88,7 @@ def test_doses_that_members_share():
         ("id,time,amt\n.,0,1", "row 1: id is missing"),
         ("id,time,amt\n1,.,1", "row 1: time is missing"),
         ("id,time,amt,evid\n1,0,.,1", "row 1: it is a dose, but amt is missing"),
+        ("id,time,amt,evid\n1,0,9,1\n1,1,9,0\n2,0,9,0", "row 3: it has amt, but its evid is 0"),
         ("id,time,amt,evid\n1,0,1,7", "row 1: evid must be"),
         ("id,time,amt,evid\n1,5,.,0\n1,0,1,4", "row 2: time goes back"),
         ("id,time,amt,dv\n1,0,9,.\n1,1,.,2\n1,0,5,.\n1,2,.,3", "row 3: time starts again"),

@@ -120,6 +120,12 @@ def test_an_algebraic_equation():
     close(s.y[0], np.outer(np.exp(-2 * TS), [1, 2]))
 
 
+def test_the_library_decides_whether_a_mass_matrix_needs_the_stiff_method():
+    source = "vector f(real t, vector y) { return -y; }"
+    s = offgrad.ODE(source, mass=[[1, 1], [1, 1 + 1e-13]], **TIGHT).solve([1, 1], 0, TS)
+    close(s.y[0], np.outer(np.exp(-TS / 2), [1, 1]))
+
+
 def test_single_precision_with_a_start_and_times_for_each_member():
     t0 = np.array([0.0, 1, 2])
     s = offgrad.ODE(DECAY, precision="float32").solve(Y0, t0, t0[:, None] + TS, RATES)
