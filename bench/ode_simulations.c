@@ -1,6 +1,7 @@
 /* The ensemble workloads that return trajectories, with no gradient. */
 #include <stdlib.h>
 
+#include "device.h"
 #include "ensemble.h"
 
 enum { HOURS = 720 };
@@ -75,3 +76,50 @@ const bench_family ode_lorenz_family = {.name = "ode-lorenz",
                                         .evaluate = evaluate_ensemble,
                                         .summarise = summarise_lorenz,
                                         .destroy = destroy_ensemble};
+
+/* The same, with its arrays on the GPU throughout. */
+
+typedef struct resident {
+  ensemble *host;
+  ensemble device;
+} resident;
+
+static void *create_resident(ofg_context *context, bench_size size, ofg_plan **plan,
+                             ofg_status *status) {
+  resident *problem = allocate(1, sizeof *problem);
+  const ensemble *host = problem->host = create_lorenz(context, size, plan, status);
+  if (*status == OFG_OK) *status = device_choose(*plan);
+  if (*status != OFG_OK) return problem;
+  problem->device.y0 = device_copy(host->y0);
+  problem->device.theta.value = device_copy(host->theta.value);
+  problem->device.y = device_copy(host->y);
+  return problem;
+}
+
+static ofg_status evaluate_resident(ofg_plan *plan, void *opaque) {
+  resident *problem = opaque;
+  ofg_status status = evaluate_ensemble(plan, &problem->device);
+  device_wait();
+  return status;
+}
+
+static bench_result summarise_resident(const void *opaque) {
+  const resident *problem = opaque;
+  device_copy_back(problem->host->y, problem->device.y);
+  return summarise_lorenz(problem->host);
+}
+
+static void destroy_resident(void *opaque) {
+  resident *problem = opaque;
+  device_free(problem->device.y0);
+  device_free(problem->device.theta.value);
+  device_free(problem->device.y);
+  destroy_ensemble(problem->host);
+  free(problem);
+}
+
+const bench_family ode_lorenz_resident_family = {.name = "ode-lorenz-resident",
+                                                 .create = create_resident,
+                                                 .evaluate = evaluate_resident,
+                                                 .summarise = summarise_resident,
+                                                 .destroy = destroy_resident};

@@ -231,24 +231,33 @@ def our_rows(system: System, ode: offgrad.ODE) -> Array:
     return np.column_stack([fit.values, fit.d_theta])
 
 
-def our_resident_call(system: System, ode: offgrad.ODE) -> Function:
-    """Through JAX, as gradsolve's is."""
+def our_jax_call(system: System, ode: offgrad.ODE) -> Function:
+    """Resident, and through JAX, as gradsolve's is. Its arrays are doubles."""
     ensemble, theta = ode.bind(0, system.times), jnp.asarray(system.theta, float)
     solve = jax.jit(lambda theta: ode_solve(ensemble, system.y0, theta))
     return lambda: solve(theta).block_until_ready()
 
 
+def our_bench(bench: str, name: str, tolerance: float) -> Any:
+    command = [bench, f"{name}@{tolerance:g}"]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
 def our_points(name: str, system: System, bench: str) -> Iterator[dict[str, Any]]:
     error = error_against_scipy(system)
     for looseness in (10, 3, 1.5, 1, 0.5, 0.3, 0.1):
-        command = [bench, f"{name}@{system.rtol * looseness:g}"]
-        row = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        ode = our_ode(system, looseness)
-        yield {"peer": "offgrad", "ms": row["ms"], "error": error(our_rows(system, ode))}
-        if not system.scale:
-            call = our_resident_call(system, ode)
-            found, seconds = error(call()[:, -1]), peers.median_seconds(call)
-            yield {"peer": "offgrad-resident", "ms": 1e3 * seconds, "error": found}
+        row, ode = our_bench(bench, name, system.rtol * looseness), our_ode(system, looseness)
+        found = error(our_rows(system, ode))
+        yield {"peer": "offgrad", "ms": row["ms"], "error": found}
+        if system.scale:
+            continue
+        resident = our_bench(bench, "-resident-".join(name.rsplit("-", 1)), system.rtol * looseness)
+        if resident["value_sum"] != row["value_sum"]:
+            sys.exit(f"{name}: device arrays give {resident['value_sum']}, not {row['value_sum']}")
+        yield {"peer": "offgrad-resident", "ms": resident["ms"], "error": found}
+        call = our_jax_call(system, ode)
+        found, seconds = error(call()[:, -1]), peers.median_seconds(call)
+        yield {"peer": "offgrad-jax", "ms": 1e3 * seconds, "error": found}
 
 
 def peer_points(solver: str, system: System) -> Iterator[dict[str, Any]]:
@@ -262,7 +271,7 @@ def report(rows: list[dict[str, Any]]) -> int:
     """Prints each peer beside offgrad, and counts those that offgrad does not match."""
     lost = 0
     for row in (row for row in rows if not row["peer"].startswith("offgrad")):
-        ours = ["offgrad"] + ["offgrad-resident"] * row["peer"].endswith("resident")
+        ours = ["offgrad"] + ["offgrad-resident", "offgrad-jax"] * row["peer"].endswith("resident")
         line = (
             f"{row['workload']:20} {row['peer']:19} {row['ms']:9.3f} ms  error {row['error']:.1e}"
         )
