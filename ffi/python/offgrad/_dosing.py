@@ -158,7 +158,7 @@ def _number_members(column: Any) -> tuple[list[Any], Rows]:
     return list(numbers), members
 
 
-def _classify(table: dict[str, Reals], missing: Reals) -> tuple[Reals, Flags]:
+def _classify(table: dict[str, Reals], members: Rows, missing: Reals) -> tuple[Reals, Flags]:
     """Each row's evid, and whether it is a record."""
     amt, dv, evid = table["amt"], table.get("dv", missing), table.get("evid", missing)
     has_amount, is_used = np.nan_to_num(amt) != 0, table.get("mdv", missing) != 1
@@ -170,6 +170,10 @@ def _classify(table: dict[str, Reals], missing: Reals) -> tuple[Reals, Flags]:
     _refuse_rows(np.flatnonzero(~np.isin(evid, range(5))), "evid must be 0, 1, 2, 3 or 4")
     is_dose = np.isin(evid, (1, 4))
     _refuse_rows(np.flatnonzero(is_dose & np.isnan(amt)), "it is a dose, but amt is missing")
+    _refuse_rows(
+        np.flatnonzero(has_amount & (evid == 0) & ~np.isin(members, members[is_dose])),
+        "it has amt, but its evid is 0 and this subject has no dose; make evid 1, or amt 0",
+    )
     is_record = (evid == 0) & is_used
     return evid, is_record & ~np.isnan(dv) if "dv" in table else is_record
 
@@ -195,8 +199,7 @@ def _refuse_occasions(
     )
 
 
-def _sort(rows: Rows, members: Rows, time: Reals, evid: Reals, is_record: Flags) -> Rows:
-    """By member, then time, then row."""
+def _refuse_restarts(rows: Rows, members: Rows, time: Reals, evid: Reals, is_record: Flags) -> None:
     rows = rows[np.argsort(members[rows], kind="stable")]
     goes_back = (np.diff(members[rows], prepend=-1) == 0) & (np.diff(time[rows], prepend=0) < 0)
     _refuse_rows(
@@ -204,7 +207,6 @@ def _sort(rows: Rows, members: Rows, time: Reals, evid: Reals, is_record: Flags)
         "time goes back in a subject that has a reset; make its times increase across occasions",
     )
     _refuse_occasions(rows, members, time, goes_back, is_record)
-    return rows[np.lexsort((time[rows], members[rows]))]
 
 
 def _precede_records(rows: Rows, members: Rows, time: Reals, is_record: Flags) -> Flags:
@@ -234,17 +236,14 @@ def read_study(frame: Any, **names: str) -> Study:
     ids, members = _number_members(found.pop("id"))
     table = {name: _numbers(column, name) for name, column in found.items()}
     time, missing = table["time"], np.full(len(members), np.nan)
-    evid, is_record = _classify(table, missing)
-    is_undosed = ~np.isin(members, members[np.isin(evid, (1, 4))])
-    _refuse_rows(
-        np.flatnonzero(is_undosed & (evid == 0) & (np.nan_to_num(table["amt"]) != 0)),
-        "it has amt, but its evid is 0 and this subject has no dose; make evid 1, or amt 0",
-    )
+    evid, is_record = _classify(table, members, missing)
     rows = np.flatnonzero(is_record | np.isin(evid, (1, 3, 4)))
     _refuse_rows(rows[~np.isfinite(time[rows])], "time is missing or not finite")
     # An observation that is missing still shows where an occasion ends.
-    _sort(np.flatnonzero(np.isfinite(time) & (evid != 2)), members, time, evid, evid == 0)
-    rows = _sort(rows, members, time, evid, is_record)
+    with_missing = np.flatnonzero(np.isfinite(time) & (evid != 2))
+    _refuse_restarts(with_missing, members, time, evid, evid == 0)
+    _refuse_restarts(rows, members, time, evid, is_record)
+    rows = rows[np.lexsort((time[rows], members[rows]))]  # by member, then time, then row
     record_rows, dose_rows = rows[is_record[rows]], rows[~is_record[rows]]
     doses = Doses(
         time[dose_rows],
