@@ -12,6 +12,9 @@
 
 #define ALL_STAYS "The log density stays as it is written: %s.\n"
 
+/* The user's arguments come later, and so can undo this. */
+#define THREADS "STAN_THREADS=true"
+
 enum { MOST_CODE_BYTES = 1 << 28 };
 
 /* Read after CmdStan's makefile, so the user's flags count and no USER_HEADER is asked for. The
@@ -73,13 +76,14 @@ static ofg_status translate(builder *all, const char *name, bool allows_undefine
   char path[WORD_BYTES];
   const char *arguments[] = {"-f",
                              "makefile",
+                             THREADS,
                              "-f",
                              runner_path(&all->run, "", "flags.mk", flags),
                              allows_undefined ? "OFFGRAD_MODEL_FLAGS=--allow-undefined"
                                               : "OFFGRAD_MODEL_FLAGS=",
                              runner_path(&all->run, "", name, path),
                              NULL};
-  TRY(workshop_make(&all->shop, arguments, all->options->variables, is_loud));
+  TRY(workshop_make(&all->shop, arguments, all->options->make_arguments, is_loud));
   const int error = text_append_file(code, path, MOST_CODE_BYTES);
   return error ? fail(OFG_ERROR_COMPILER, "stanc wrote no C++: %s", strerror(error)) : OFG_OK;
 }
@@ -141,7 +145,8 @@ static ofg_status compile(builder *all) {
   const char *output = text_string(&all->output);
   runner_path(&all->run, "", "model", built);
   printf("Compiling it with %s.\n", all->shop.home);
-  TRY(workshop_make(&all->shop, (const char *[]){built, NULL}, all->options->variables, true));
+  TRY(workshop_make(&all->shop, (const char *[]){THREADS, built, NULL},
+                    all->options->make_arguments, true));
   TRY(runner_run(&all->run, (const char *[]){"install", "-T", "--", built, output, NULL}));
   fputs(text_string(&all->run.printed), stderr);
   if (!all->run.succeeded) return fail(OFG_ERROR_ARGUMENT, "cannot write %s", output);

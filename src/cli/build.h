@@ -9,7 +9,7 @@ typedef struct build_options {
   const char *model;
   const char *output; /* NULL for the model's path without .stan */
   const char **include_paths;
-  const char *const *variables; /* make's, as NAME=VALUE */
+  const char *const *make_arguments;
 } build_options;
 
 ofg_status build_command(const build_options *options);

@@ -17,15 +17,15 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_DISAGREES = 3, EXIT_
 enum { MOST_ELEMENTS = 1000000 };
 
 static const char help[] =
-    "Usage: offgrad build [OPTION]... MODEL.stan [VARIABLE=VALUE]...\n"
+    "Usage: offgrad build [OPTION]... MODEL.stan [-- MAKE_ARGUMENT...]\n"
     "       offgrad explain [OPTION]... MODEL.stan\n"
     "       offgrad stan [OPTION]... MODEL.stan\n"
     "       offgrad check [OPTION]... MODEL.stan | EXECUTABLE\n"
     "       offgrad info\n"
     "       offgrad --version | --help\n"
     "\n"
-    "build makes a CmdStan executable of a program, and moves what it can of the log density\n"
-    "      into offgrad. The variables are those of CmdStan's make, such as STAN_THREADS=true.\n"
+    "build makes a threaded CmdStan executable of a program, and moves what it can of the log\n"
+    "      density into offgrad. What follows -- goes to CmdStan's make.\n"
     "        -o, --output FILE         the executable; by default MODEL\n"
     "        -I, --include-paths DIRS  where else to look for #include, separated by commas\n"
     "explain lists the statements that build moves, and says why each other one stays in Stan.\n"
@@ -73,75 +73,68 @@ static int info(void) {
   return code;
 }
 
-/* Returns the end of the longer list. */
-static const char **add_paths(char *separated, const char **end) {
-  for (char *path; (path = strsep(&separated, ","));)
-    if (*path) *end++ = path;
-  return end;
+/* What any subcommand may be given. The lists end with NULL. */
+typedef struct command_line {
+  const char *command;
+  const char *model;
+  const char *output;
+  const char *stanc;
+  const char *data;
+  const char *parameters;
+  const char **include_paths;
+  const char *const *make_arguments;
+  double tolerance;
+  int elements;
+} command_line;
+
+static int build(const command_line *line) {
+  const build_options options = {line->model, line->output, line->include_paths,
+                                 line->make_arguments};
+  return report((strcmp(line->command, "build") == 0 ? build_command : explain_command)(&options));
 }
 
-static int bad_option(int option, char **arguments) {
-  return misuse(option == ':' ? "a value must follow " : "unknown option ", arguments[optind - 1]);
+static int stan(const command_line *line) {
+  return report(stan_command(&(stan_options){.model = line->model,
+                                             .output = line->output,
+                                             .stanc = line->stanc,
+                                             .include_paths = line->include_paths}));
 }
 
-static int stan(int count, char **arguments, const char **include_paths) {
-  static const struct option names[] = {{"output", required_argument, NULL, 'o'},
-                                        {"include-paths", required_argument, NULL, 'I'},
-                                        {"stanc", required_argument, NULL, 's'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  stan_options options = {.include_paths = include_paths};
-  for (int option; (option = getopt_long(count, arguments, ":o:I:h", names, NULL)) != -1;) {
-    switch (option) {
-    case 'o':
-      options.output = optarg;
-      break;
-    case 'I':
-      include_paths = add_paths(optarg, include_paths);
-      break;
-    case 's':
-      options.stanc = optarg;
-      break;
-    case 'h':
-      return print_help();
-    default:
-      return bad_option(option, arguments);
-    }
-  }
-  if (optind + 1 != count) return misuse("stan takes one model", "");
-  options.model = arguments[optind];
-  return report(stan_command(&options));
+static int check(const command_line *line) {
+  const check_options options = {.model = line->model,
+                                 .data = line->data,
+                                 .parameters = line->parameters,
+                                 .include_paths = line->include_paths,
+                                 .tolerance = line->tolerance,
+                                 .elements = line->elements};
+  check_verdict verdict = CHECK_AGREES;
+  int code = report(check_command(&options, &verdict));
+  if (code != EXIT_DONE || verdict == CHECK_AGREES) return code;
+  return verdict == CHECK_UNCLEAR ? EXIT_UNCLEAR : EXIT_DISAGREES;
 }
 
-static int build(int count, char **arguments, const char **include_paths) {
-  static const struct option names[] = {{"output", required_argument, NULL, 'o'},
-                                        {"include-paths", required_argument, NULL, 'I'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  const char *command = arguments[0];
-  build_options options = {.include_paths = include_paths};
-  for (int option; (option = getopt_long(count, arguments, ":o:I:h", names, NULL)) != -1;) {
-    switch (option) {
-    case 'o':
-      options.output = optarg;
-      break;
-    case 'I':
-      include_paths = add_paths(optarg, include_paths);
-      break;
-    case 'h':
-      return print_help();
-    default:
-      return bad_option(option, arguments);
-    }
-  }
-  if (optind == count) return misuse(command, " takes one model");
-  options.model = arguments[optind];
-  options.variables = (const char *const *)&arguments[optind + 1];
-  for (const char *const *each = options.variables; *each; each++)
-    if (!strchr(*each, '=') || **each == '-')
-      return misuse("only VARIABLE=VALUE may follow the model, not ", *each);
-  return report((strcmp(command, "build") == 0 ? build_command : explain_command)(&options));
-}
+static const struct option option_names[] = {{"output", required_argument, NULL, 'o'},
+                                             {"include-paths", required_argument, NULL, 'I'},
+                                             {"stanc", required_argument, NULL, 's'},
+                                             {"data", required_argument, NULL, 'd'},
+                                             {"parameters", required_argument, NULL, 'p'},
+                                             {"tolerance", required_argument, NULL, 't'},
+                                             {"elements", required_argument, NULL, 'e'},
+                                             {"help", no_argument, NULL, 'h'},
+                                             {0}};
+
+typedef struct subcommand {
+  const char *name;
+  int (*run)(const command_line *line);
+  const char *options; /* the letters of those that it takes */
+  bool runs_make;
+} subcommand;
+
+static const subcommand subcommands[] = {{"build", build, "hIo", true},
+                                         {"explain", build, "hI", true},
+                                         {"stan", stan, "hIos"},
+                                         {"check", check, "hIdpte"},
+                                         {0}};
 
 /* NaN unless all of the word is a number. */
 static double number_in(const char *word) {
@@ -150,68 +143,81 @@ static double number_in(const char *word) {
   return end == word || *end ? NAN : number;
 }
 
-static int check(int count, char **arguments, const char **include_paths) {
-  static const struct option names[] = {{"data", required_argument, NULL, 'd'},
-                                        {"parameters", required_argument, NULL, 'p'},
-                                        {"include-paths", required_argument, NULL, 'I'},
-                                        {"tolerance", required_argument, NULL, 't'},
-                                        {"elements", required_argument, NULL, 'e'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
-  check_options options = {.include_paths = include_paths, .tolerance = 1e-3, .elements = 20};
-  for (int option; (option = getopt_long(count, arguments, ":d:p:I:h", names, NULL)) != -1;) {
-    double number = optarg ? number_in(optarg) : NAN;
-    switch (option) {
-    case 'd':
-      options.data = optarg;
-      break;
-    case 'p':
-      options.parameters = optarg;
-      break;
-    case 'I':
-      include_paths = add_paths(optarg, include_paths);
-      break;
-    case 't':
-      if (!(number > 0 && isfinite(number)))
-        return misuse("--tolerance takes a positive number, not ", optarg);
-      options.tolerance = number;
-      break;
-    case 'e':
-      if (!(number >= 0 && number <= MOST_ELEMENTS && number == floor(number)))
-        return misuse("--elements takes a count of up to a million, not ", optarg);
-      options.elements = (int)number;
-      break;
-    case 'h':
-      return print_help();
-    default:
-      return bad_option(option, arguments);
-    }
-  }
-  if (optind + 1 != count) return misuse("check takes one model", "");
-  options.model = arguments[optind];
-  check_verdict verdict = CHECK_AGREES;
-  int code = report(check_command(&options, &verdict));
-  if (code != EXIT_DONE || verdict == CHECK_AGREES) return code;
-  return verdict == CHECK_UNCLEAR ? EXIT_UNCLEAR : EXIT_DISAGREES;
+static void add_paths(char *separated, const char **list) {
+  while (*list) list++;
+  for (char *path; (path = strsep(&separated, ","));)
+    if (*path) *list++ = path;
 }
 
-/* Gives a subcommand a list with room for a path per character of the arguments. */
-static int with_paths(int (*subcommand)(int, char **, const char **), int count, char **arguments) {
-  size_t characters = 1;
+static int take_option(int option, command_line *line) {
+  const double number = number_in(optarg);
+  if (option == 'o') line->output = optarg;
+  if (option == 's') line->stanc = optarg;
+  if (option == 'd') line->data = optarg;
+  if (option == 'p') line->parameters = optarg;
+  if (option == 'I') add_paths(optarg, line->include_paths);
+  if (option == 't') {
+    if (!(number > 0 && isfinite(number)))
+      return misuse("--tolerance takes a positive number, not ", optarg);
+    line->tolerance = number;
+  }
+  if (option == 'e') {
+    if (!(number >= 0 && number <= MOST_ELEMENTS && number == floor(number)))
+      return misuse("--elements takes a count of up to a million, not ", optarg);
+    line->elements = (int)number;
+  }
+  return EXIT_DONE;
+}
+
+static int misplaced(const subcommand *chosen, int option) {
+  const struct option *named = option_names;
+  while (named->val != option) named++;
+  char problem[64];
+  snprintf(problem, sizeof problem, "%s has no option --", chosen->name);
+  return misuse(problem, named->name);
+}
+
+static int parse_and_run(const subcommand *chosen, int count, char **arguments,
+                         command_line *line) {
+  int dashes = 1; /* getopt leaves the words after these in their places */
+  while (dashes < count && strcmp(arguments[dashes], "--") != 0) dashes++;
+  for (int option;
+       (option = getopt_long(count, arguments, ":o:I:d:p:h", option_names, NULL)) != -1;) {
+    if (option == 'h') return print_help();
+    if (option == ':' || option == '?')
+      return misuse(option == ':' ? "a value must follow " : "unknown option ",
+                    arguments[optind - 1]);
+    const int code =
+        strchr(chosen->options, option) ? take_option(option, line) : misplaced(chosen, option);
+    if (code != EXIT_DONE) return code;
+  }
+  if (optind == count || (optind + 1 < count && !chosen->runs_make))
+    return misuse(chosen->name, " takes one model");
+  for (int i = optind + 1; i <= dashes && i < count; i++)
+    if (!strchr(arguments[i], '='))
+      return misuse("only VARIABLE=VALUE, or -- and make's arguments, may follow the model, not ",
+                    arguments[i]);
+  line->model = arguments[optind];
+  line->make_arguments = (const char *const *)&arguments[optind + 1];
+  return chosen->run(line);
+}
+
+static int run_subcommand(const subcommand *chosen, int count, char **arguments) {
+  size_t characters = 1; /* there are fewer paths */
   for (int i = 0; i < count; i++) characters += strlen(arguments[i]);
-  const char **include_paths = memory_new(characters, sizeof(const char *));
-  int code = include_paths ? subcommand(count, arguments, include_paths) : report(OFG_ERROR_MEMORY);
-  memory_free(include_paths);
+  command_line line = {chosen->name, .tolerance = 1e-3, .elements = 20};
+  line.include_paths = memory_new(characters, sizeof(const char *));
+  if (!line.include_paths) return report(OFG_ERROR_MEMORY);
+  const int code = parse_and_run(chosen, count, arguments, &line);
+  memory_free(line.include_paths);
   return code;
 }
 
 static int dispatch(int count, char **arguments) {
   if (count == 0) return misuse("a command is needed", "");
   const char *command = arguments[0];
-  if (strcmp(command, "build") == 0 || strcmp(command, "explain") == 0)
-    return with_paths(build, count, arguments);
-  if (strcmp(command, "stan") == 0) return with_paths(stan, count, arguments);
-  if (strcmp(command, "check") == 0) return with_paths(check, count, arguments);
+  for (const subcommand *each = subcommands; each->name; each++)
+    if (strcmp(command, each->name) == 0) return run_subcommand(each, count, arguments);
   if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0) return print_help();
   bool wants_info = strcmp(command, "info") == 0;
   if (!wants_info && strcmp(command, "--version") != 0) return misuse("unknown command ", command);

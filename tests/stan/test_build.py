@@ -61,7 +61,8 @@ def offgrad(prefix, *arguments, status=0):
 def build(prefix, tmp_path_factory):
     """build(model) returns what the command printed. The executable lies beside the model."""
     variables = cmdstan.draft_variables(cmdstan.locate(), tmp_path_factory.mktemp("draft"))
-    return lambda model, *more: offgrad(prefix, "build", model, *variables, *more)
+    variables.remove("STAN_THREADS=true")  # which the command must set itself
+    return lambda model, *more: offgrad(prefix, "build", model, "--", "-j1", *variables, *more)
 
 
 @pytest.fixture(scope="module")
@@ -122,6 +123,10 @@ def test_each_method_writes_what_plain_stan_writes(plain, built, run, method):
     assert list(found) == list(expected)
     for name, column in expected.items():
         assert found[name] == pytest.approx(column, rel=1e-6, abs=1e-8), name
+
+
+def test_the_executable_has_threads(built):
+    assert "STAN_THREADS=true" in subprocess.check_output([built, "info"], text=True)
 
 
 @pytest.mark.parametrize("slope", [0.6, -0.6])
