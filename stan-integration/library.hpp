@@ -65,7 +65,6 @@ template <typename... Parts>
   X(ode_log_likelihood)                                                                            \
   X(term_create)                                                                                   \
   X(term_result_dims)                                                                              \
-  X(term_work)                                                                                     \
   X(term_log_density)                                                                              \
   X(term_evaluate)                                                                                 \
   X(term_pullback)

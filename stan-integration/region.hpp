@@ -64,13 +64,6 @@ private:
   static constexpr const char *name = "the region";
   static constexpr double tolerance = 1e-8;
 
-  // The cost rule, in additions. Below the least work, a fit would not repay the compiler's second.
-  // Each parameter must pass through Stan's tape. Stan's libraries are faster at what is serial in
-  // a term, such as a large factorisation.
-  static constexpr double least_work = 5e4;
-  static constexpr double least_work_per_parameter = 20;
-  static constexpr double least_parallelism = 8;
-
   const Binding binding_;
   const Declaration data_call_;
   const Declaration call_;
@@ -115,14 +108,6 @@ private:
     leave_to_stan(reason.str());
   }
 
-  bool is_worthwhile(const Library &library, const ofg_plan *plan, const Call &call) const {
-    double work = 0, span = 0, parameters = 0;
-    library.check(call_, library.term_work(plan, &work, &span));
-    for (const Value &value : call.values) parameters += value.numbers.size();
-    return work >= least_work && work >= least_work_per_parameter * parameters &&
-           work >= least_parallelism * span;
-  }
-
   Plan create_plan(bool drops_constants, const Call &call) const {
     Plan plan;
     std::vector<ofg_argument> arguments;
@@ -136,12 +121,13 @@ private:
     spec.source.text = binding_.source;
     spec.function = as_function({}, arguments);
     spec.drops_constants = drops_constants;
+    spec.only_if_faster = offload_ == Offload::automatic;
     const Library &library = Library::get(call_);
     ofg_plan *made = nullptr;
-    if (library.term_create(library.context, &spec, &made) != OFG_OK)
-      throw std::runtime_error(library.last_error());
+    const ofg_status status = library.term_create(library.context, &spec, &made);
+    if (status == OFG_ERROR_NOT_FASTER) return {};
+    if (status != OFG_OK) throw std::runtime_error(library.last_error());
     plan.handle.reset(made, library.plan_destroy);
-    if (offload_ == Offload::automatic && !is_worthwhile(library, made, call)) plan.handle.reset();
     return plan;
   }
 

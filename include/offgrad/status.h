@@ -34,7 +34,8 @@ enum {
   OFG_ERROR_MEMORY = 108,      /* out of memory */
   OFG_ERROR_DEVICE = 109,      /* the GPU reported a fault */
   OFG_ERROR_FORK = 110,        /* CUDA was started before this process was forked */
-  OFG_ERROR_INTERRUPTED = 111  /* ofg_context_interrupt stopped the evaluation */
+  OFG_ERROR_INTERRUPTED = 111, /* ofg_context_interrupt stopped the evaluation */
+  OFG_ERROR_NOT_FASTER = 112   /* a term's only_if_faster is set, and Stan would be as fast */
 };
 
 typedef int32_t ofg_status;

@@ -20,6 +20,9 @@ typedef struct ofg_term_spec {
   /* If not 0, `~`, _lupdf and _lupmf drop the summands that Stan drops when the function's body is
    * its model block. The arguments that have data count as Stan's data. */
   int64_t drops_constants;
+  /* If not 0, the plan is made only if the cost rule expects gradients to be faster than Stan's.
+   * Otherwise the status is OFG_ERROR_NOT_FASTER, and no device has been opened. */
+  int64_t only_if_faster;
 } ofg_term_spec;
 
 /* Makes a plan, which holds the data. An error that the data alone decides, such as an index out of

@@ -45,6 +45,7 @@ const char *ofg_status_text(ofg_status status) {
       [OFG_ERROR_DEVICE] = "the GPU reported a fault",
       [OFG_ERROR_FORK] = "CUDA was started before this process was forked",
       [OFG_ERROR_INTERRUPTED] = "the evaluation was interrupted",
+      [OFG_ERROR_NOT_FASTER] = "the term would be no faster than in Stan",
   };
   bool is_known = status >= 0 && (size_t)status < sizeof texts / sizeof *texts && texts[status];
   return is_known ? texts[status] : "unknown status";

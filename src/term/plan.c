@@ -25,6 +25,15 @@ static ofg_status survey(term_plan *plan, double *size) {
   return status;
 }
 
+static ofg_status check_faster(const term_plan *plan) {
+  double parameters = 0;
+  for (int i = 0; i < plan->bound.count; i++)
+    if (!plan->bound.arguments[i].data) parameters += (double)plan->bound.arguments[i].size;
+  if (plan->work >= 5e4 && plan->work >= 20 * parameters && plan->work >= 8 * plan->span)
+    return OFG_OK;
+  return fail(OFG_ERROR_NOT_FASTER, "it would be no faster than Stan");
+}
+
 static ofg_status build(ofg_plan *base, const void *given) {
   term_plan *plan = (term_plan *)base;
   const ofg_term_spec *spec = given;
@@ -47,6 +56,7 @@ static ofg_status build(ofg_plan *base, const void *given) {
   snprintf(base->title, TITLE_BYTES, "the term %s", plan->function->name);
   double size = 0;
   TRY(survey(plan, &size));
+  if (spec->only_if_faster) TRY(check_faster(plan));
   TRY(plan_choose_device(base, size, WEAK_GPU_FACTOR));
   for (model_argument *each = plan->bound.arguments;
        each < plan->bound.arguments + plan->bound.count; each++)

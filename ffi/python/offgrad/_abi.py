@@ -97,6 +97,7 @@ class TermSpec(Structure):
         ("source", Source),
         ("function", Function),
         ("drops_constants", c_int64),
+        ("only_if_faster", c_int64),
     ]
 
 

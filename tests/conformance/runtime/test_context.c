@@ -23,9 +23,9 @@ static ofg_status create_gp(ofg_context *context, ofg_plan **plan) {
 
 static void the_version_matches_the_header_and_each_status_has_a_text(UNUSED_STATE) {
   assert_string_equal(ofg_version(), OFG_VERSION);
-  for (ofg_status status = -1; status <= OFG_ERROR_INTERRUPTED + 1; status++) {
+  for (ofg_status status = -1; status <= OFG_ERROR_NOT_FASTER + 1; status++) {
     bool is_code = (status >= OFG_OK && status <= OFG_REJECT_EVENTS) ||
-                   (status >= OFG_FIRST_FATAL && status <= OFG_ERROR_INTERRUPTED);
+                   (status >= OFG_FIRST_FATAL && status <= OFG_ERROR_NOT_FASTER);
     assert_int_equal(strcmp(ofg_status_text(status), "unknown status") != 0, is_code);
   }
   assert_string_equal(ofg_status_text(OFG_ERROR_MEMORY), "out of memory");
