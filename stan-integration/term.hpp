@@ -3,6 +3,7 @@
 #define OFFGRAD_STAN_TERM_HPP
 
 #include "registry.hpp"
+#include "term_call.hpp"
 
 namespace offgrad {
 
@@ -13,13 +14,8 @@ public:
   ofg_plan *plan(const Call &call) {
     return plan_for(call, {}, [&] {
       std::vector<ofg_argument> own = arguments(binding.function, "data", call, "parameter");
-      ofg_term_spec spec = {};
-      spec.struct_size = sizeof spec;
-      spec.source.text = binding.source;
-      spec.function = as_function(binding.function, own);
-      const Library &library = Library::get(call.caller);
       ofg_plan *made = nullptr;
-      library.check(call.caller, library.term_create(library.context, &spec, &made));
+      Library::get(call.caller).check(call.caller, create_term(call.caller, own, {}, &made));
       return made;
     });
   }
@@ -28,27 +24,26 @@ public:
 // A call of a term, bound to the plan for its parameters' shapes.
 class TermCall : public Call {
 public:
-  std::array<int64_t, OFG_MAX_RANK> result_dims = {};
+  TermShape shape;
 
   template <typename... Arguments>
   TermCall(const Declaration &declaration, const Arguments &...arguments)
       : Call(Reading::all, declaration, arguments...), library_(Library::get(caller)),
         plan_(Registry::get().setup_of<TermSetup>(*this).plan(*this)) {
-    int64_t rank = 0;
-    library_.check(caller, library_.term_result_dims(plan_, &rank, result_dims.data()));
-    for (int64_t axis = 0; axis < rank; axis++) result_size_ *= result_dims[axis];
+    shape = TermShape(caller, plan_);
   }
 
   double log_density(double *gradient) const {
     double value = 0;
-    library_.check(caller, run(library_.term_log_density, gradient, ofg_vector(&value, 1), {}));
+    library_.check(caller, call_term(library_.term_log_density, plan_, *this, gradient,
+                                     ofg_vector(&value, 1)));
     return value;
   }
 
   Eigen::VectorXd evaluate() const {
-    Eigen::VectorXd result(result_size_);
-    const ofg_array value = ofg_vector(result.data(), result_size_);
-    library_.check(caller, run(library_.term_evaluate, nullptr, value, {}));
+    Eigen::VectorXd result(shape.size);
+    const ofg_array value = ofg_vector(result.data(), shape.size);
+    library_.check(caller, call_term(library_.term_evaluate, plan_, *this, nullptr, value));
     return result;
   }
 
@@ -57,8 +52,8 @@ public:
   void pull_back(const Eigen::VectorXd &adjoint) const {
     if ((adjoint.array() == 0).all()) return;
     std::vector<double> gradient(operands.size(), NAN);
-    const ofg_status status =
-        run(library_.term_pullback, gradient.data(), {}, ofg_vector(adjoint.data(), result_size_));
+    const ofg_status status = call_term(library_.term_pullback, plan_, *this, gradient.data(), {},
+                                        ofg_vector(adjoint.data(), shape.size));
     if (!ofg_is_reject(status)) library_.check(caller, status);
     add_to_adjoints(gradient);
   }
@@ -66,20 +61,6 @@ public:
 private:
   const Library &library_;
   ofg_plan *const plan_;
-  int64_t result_size_ = 1;
-
-  ofg_status run(decltype(&ofg_term_evaluate) form, double *gradient, ofg_array value,
-                 ofg_array adjoint) const {
-    std::vector<ofg_input> inputs;
-    for (const Value *parameter : parameters()) inputs.push_back(parameter->input(gradient));
-    ofg_term_call request = {};
-    request.struct_size = sizeof request;
-    request.parameters = inputs.data();
-    request.parameter_count = static_cast<int64_t>(inputs.size());
-    request.value = value;
-    request.adjoint = adjoint;
-    return form(plan_, &request);
-  }
 };
 
 // A value of Stan's from the library's elements, which start at `next`. That moves past them.
@@ -126,7 +107,7 @@ auto term_log_density(const Declaration &caller, const Arguments &...arguments) 
 template <Base Element, int ArrayRank, typename... Arguments>
 auto term_evaluate(const Declaration &caller, const Arguments &...arguments) {
   TermCall call(caller, arguments...);
-  const auto dims = call.result_dims;
+  const auto dims = call.shape.dims;
   if constexpr (any_var<Arguments...>) {
     const var *next = term_on_tape(std::move(call));
     return unflatten<Element, ArrayRank>(dims.data(), next);

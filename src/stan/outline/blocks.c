@@ -17,12 +17,11 @@ const char *const block_names[BLOCK_COUNT] = {"functions",
                                               "model",
                                               "generated quantities"};
 
-static int depth_change(const token *each) {
+int depth_change(const token *each) {
   return word_is_in(each->text, "( [ {") - word_is_in(each->text, ") ] }");
 }
 
-/* Passes tokens until one of `stops` stands outside all brackets. */
-static void skip_until(token_reader *reader, const char *stops) {
+void skip_until(token_reader *reader, const char *stops) {
   for (int depth = 0; depth > 0 || !word_is_in(reader->next->text, stops); reader->next++) {
     depth += depth_change(reader->next);
     if (reader->next->kind == TOKEN_END || depth < 0) token_unexpected(reader, "';'");
@@ -31,7 +30,7 @@ static void skip_until(token_reader *reader, const char *stops) {
 
 /* Statements */
 
-static void skip_statement(token_reader *reader, int depth) {
+void skip_statement(token_reader *reader, int depth) {
   if (depth > MOST_NESTING)
     job_fail(reader->job, OFG_ERROR_LIMIT, reader->next->location,
              "statements nest deeper than the limit of %d", MOST_NESTING);
@@ -81,21 +80,26 @@ static void read_constraint(token_reader *reader, block_statement *declaration) 
   declaration->constraint.end = reader->next;
 }
 
+bool read_declared_type(token_reader *reader, block_statement *declaration, lang_type *type) {
+  if (token_accept(reader, "array")) {
+    token_expect(reader, "[");
+    do {
+      skip_until(reader, ", ]");
+      type->array_rank++;
+    } while (token_is(reader->next++, ","));
+  }
+  if (!read_base(reader, declaration, &type->base)) return false;
+  read_constraint(reader, declaration);
+  if (token_is(reader->next, "[")) skip_bracketed(reader, "[", "]");
+  return true;
+}
+
 /* Does nothing if the statement is no declaration. */
 static void read_declaration(lang_job *job, outline *program, int index) {
   block_statement *declaration = &program->statements[index];
   token_reader reader = {job, declaration->tokens.first, 0};
   lang_type type = {0};
-  if (token_accept(&reader, "array")) {
-    token_expect(&reader, "[");
-    do {
-      skip_until(&reader, ", ]");
-      type.array_rank++;
-    } while (token_is(reader.next++, ","));
-  }
-  if (!read_base(&reader, declaration, &type.base)) return;
-  read_constraint(&reader, declaration);
-  if (token_is(reader.next, "[")) skip_bracketed(&reader, "[", "]");
+  if (!read_declared_type(&reader, declaration, &type)) return;
   do {
     if (reader.next->kind != TOKEN_NAME) token_unexpected(&reader, "a name");
     JOB_APPEND(job, block_variable, program->variables, program->variable_count,
@@ -110,12 +114,15 @@ static int compare_names(const void *left, const void *right) {
   return strcmp(((const block_variable *)left)->name, ((const block_variable *)right)->name);
 }
 
+block_variable *outline_find_variable(const outline *program, const token *name) {
+  if (name->kind != TOKEN_NAME || program->variable_count == 0) return NULL;
+  return bsearch(&(block_variable){name->text}, program->variables, (size_t)program->variable_count,
+                 sizeof(block_variable), compare_names);
+}
+
 /* Stan allows no shadowing, so a name means the block's variable wherever that is in scope. */
 static void note_use(lang_job *job, outline *program, int index, const token *name, bool is_write) {
-  if (name->kind != TOKEN_NAME || program->variable_count == 0) return;
-  block_variable *variable =
-      bsearch(&(block_variable){name->text}, program->variables, (size_t)program->variable_count,
-              sizeof *variable, compare_names);
+  block_variable *variable = outline_find_variable(program, name);
   if (!variable) return;
   variable->has_namesake |= variable->declaration > index;
   if (variable->declaration > index) return;
@@ -147,7 +154,7 @@ static void find_uses(lang_job *job, outline *program, int index) {
   const token_range tokens = program->statements[index].tokens;
   for (const token *each = tokens.first; each < tokens.end; each++) {
     note_use(job, program, index, each, false);
-    if (word_is_in(each->text, "= += -= *= /= .*= ./=")) note_targets(job, program, index, each);
+    if (word_is_in(each->text, ASSIGNMENT_SIGNS)) note_targets(job, program, index, each);
   }
 }
 
@@ -174,7 +181,7 @@ static void read_statements(lang_job *job, outline *program, block_kind block) {
   }
 }
 
-void outline_read_blocks(lang_job *job, const token *tokens, outline *program) {
+void outline_read_blocks(lang_job *job, const token *tokens, block_kind last, outline *program) {
   token_reader reader = {job, tokens, 0};
   for (block_kind block = 0; block < BLOCK_COUNT; block++) {
     if (block == BLOCK_TRANSFORMED_PARAMETERS) program->first_evaluated = program->statement_count;
@@ -182,7 +189,8 @@ void outline_read_blocks(lang_job *job, const token *tokens, outline *program) {
     const token *opening = reader.next;
     skip_bracketed(&reader, "{", "}");
     program->blocks[block] = (token_range){opening + 1, reader.next - 1};
-    if (block >= BLOCK_DATA && block <= BLOCK_MODEL) read_statements(job, program, block);
+    if (block >= BLOCK_DATA && (block < BLOCK_MODEL || block == last))
+      read_statements(job, program, block);
   }
   if (reader.next->kind != TOKEN_END) token_unexpected(&reader, "a block");
   if (program->variable_count > 0)

@@ -5,6 +5,7 @@
 #include "compiler/front/program.h"
 
 #define REGION_NAME "offgrad_region_lp"
+#define ASSIGNMENT_SIGNS "= += -= *= /= .*= ./="
 
 typedef enum block_kind {
   BLOCK_FUNCTIONS,
@@ -83,9 +84,37 @@ static inline bool variable_is_data(const block_variable *variable) {
 
 /* blocks.c */
 
-void outline_read_blocks(lang_job *job, const token *tokens, outline *program);
+/* The statements are those of the blocks before the model, and of `last`. */
+void outline_read_blocks(lang_job *job, const token *tokens, block_kind last, outline *program);
+block_variable *outline_find_variable(const outline *program, const token *name);
+
+/* 1 for an opening bracket, and -1 for a closing one. */
+int depth_change(const token *each);
+
+/* Passes tokens until one of `stops` stands outside all brackets. */
+void skip_until(token_reader *reader, const char *stops);
+void skip_statement(token_reader *reader, int depth);
+
+/* Passes a statement's type, with its constraint and sizes, if it is a declaration. */
+bool read_declared_type(token_reader *reader, block_statement *declaration, lang_type *type);
+
+/* region.c */
+
+bool tokens_call(token_range tokens, const char *function);
+bool variable_is_supported(const block_variable *variable);
+
+/* Returns how many functions the trials have. */
+int outline_parse_trials(lang_job *job, outline *program);
+
+/* Why the function of this number must stay in Stan, or NULL. */
+const char *outline_judge_trial(lang_job *job, outline *program, int trial);
 
 /* sources.c */
+
+/* For stanc, which has no #line, and for the compiler. */
+void write_plain(token_range tokens, text *out);
+void write_located(token_range tokens, text *out);
+void write_formal(const block_variable *variable, bool is_first, text *out);
 
 /* What a type such as simplex requires of a vector @, in Stan; NULL for one that only Stan checks.
  */

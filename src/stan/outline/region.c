@@ -6,7 +6,7 @@
 #include "stan/bind/forms.h"
 #include "stan/outline/outline.h"
 
-static bool calls(token_range tokens, const char *function) {
+bool tokens_call(token_range tokens, const char *function) {
   for (const token *each = tokens.first; each != tokens.end; each++)
     if (token_is(each, function) && token_is(each + 1, "(")) return true;
   return false;
@@ -18,7 +18,7 @@ static int line_of(const outline *program, int index) {
 
 /* What a statement is, by itself */
 
-static bool is_supported(const block_variable *variable) {
+bool variable_is_supported(const block_variable *variable) {
   return variable->type.base != LANG_OTHER && lang_type_rank(variable->type) <= OFG_MAX_RANK;
 }
 
@@ -26,28 +26,43 @@ static const char *judge_variables(lang_job *job, const block_statement *stateme
   if (statement->structure && !structure_condition(statement->structure->text))
     return job_printf(job, "Stan checks that it is a %s", statement->structure->text);
   for (int i = 0; i < statement->use_count; i++)
-    if (!is_supported(statement->uses[i].variable))
+    if (!variable_is_supported(statement->uses[i].variable))
       return job_printf(job, "%s is complex, a tuple, or of more than %d dimensions",
                         statement->uses[i].variable->name, OFG_MAX_RANK);
   return NULL;
 }
 
-static const char *judge_trial(lang_job *job, outline *program, const block_statement *statement,
-                               int trial) {
+int outline_parse_trials(lang_job *job, outline *program) {
+  ofg_status status = text_status(&program->trials);
+  if (status == OFG_OK)
+    status = lang_parse(&(ofg_source){text_string(&program->trials)}, &program->trial_program);
+  if (status != OFG_OK) job_quit(job, status);
+  const int function_count = lang_function_count(program->trial_program);
+  program->is_reached = job_new(job, (size_t)function_count + 1, sizeof(bool));
+  program->endings = job_new(job, (size_t)function_count + 1, 1);
+  return function_count;
+}
+
+const char *outline_judge_trial(lang_job *job, outline *program, int trial) {
   const lang_program *trials = program->trial_program;
   memset(program->is_reached, 0, (size_t)trials->function_count * sizeof(bool));
   const ofg_status status =
       lang_check(trials, lang_function_at(trials, trial), program->is_reached);
   if (status == OFG_ERROR_MEMORY) job_quit(job, status);
-  if (status != OFG_OK && (statement->lower.first || statement->upper.first) &&
-      strstr(ofg_last_error(), "must be real"))
-    return "its bound is a container";
   if (status != OFG_OK) return job_printf(job, "%s", ofg_last_error());
-  bool prints = calls(statement->tokens, "print");
-  for (const program_function *each = trials->functions; each < trials->functions + trial; each++)
-    prints |= program->is_reached[each - trials->functions] &&
-              calls((token_range){each->body, each->end}, "print");
-  return prints ? "it prints" : NULL;
+  for (int i = 0; i <= trial; i++) {
+    const token_range body = {trials->functions[i].body, trials->functions[i].end};
+    if (program->is_reached[i] && tokens_call(body, "print")) return "it prints";
+  }
+  return NULL;
+}
+
+static const char *judge_trial(lang_job *job, outline *program, const block_statement *statement,
+                               int trial) {
+  const char *reason = outline_judge_trial(job, program, trial);
+  const bool has_bound = statement->lower.first || statement->upper.first;
+  return reason && has_bound && strstr(reason, "must be real") ? "its bound is a container"
+                                                               : reason;
 }
 
 static void judge_each(lang_job *job, outline *program) {
@@ -57,14 +72,7 @@ static void judge_each(lang_job *job, outline *program) {
   for (block_statement *each = first; each < end; each++)
     trial_count += !(each->stays = judge_variables(job, each));
   outline_write_trials(program, &program->trials);
-  ofg_status status = text_status(&program->trials);
-  if (status == OFG_OK)
-    status = lang_parse(&(ofg_source){text_string(&program->trials)}, &program->trial_program);
-  if (status != OFG_OK) job_quit(job, status);
-  const int function_count = lang_function_count(program->trial_program);
-  program->is_reached = job_new(job, (size_t)function_count + 1, sizeof(bool));
-  program->endings = job_new(job, (size_t)function_count + 1, 1);
-  int trial = function_count - trial_count;
+  int trial = outline_parse_trials(job, program) - trial_count;
   for (block_statement *each = first; each < end; each++)
     if (!each->stays) each->stays = judge_trial(job, program, each, trial++);
 }
@@ -74,7 +82,7 @@ static void judge_each(lang_job *job, outline *program) {
 static bool may_read_target(const block_statement *statement, bool functions_do) {
   for (const token *each = statement->tokens.first; each < statement->tokens.end; each++)
     if (functions_do && ends_with(each->text, "_lp")) return true;
-  return calls(statement->tokens, "target");
+  return tokens_call(statement->tokens, "target");
 }
 
 static bool may_not_end(const outline *program, token_range tokens) {
@@ -97,7 +105,7 @@ static bool may_not_end(const outline *program, token_range tokens) {
 
 /* Some statements must run after all those before them. Returns whether another now stays. */
 static bool keep_order(lang_job *job, outline *program) {
-  const bool functions_do = calls(program->blocks[BLOCK_FUNCTIONS], "target");
+  const bool functions_do = tokens_call(program->blocks[BLOCK_FUNCTIONS], "target");
   const char *reason = NULL;
   bool has_changed = false;
   for (int i = program->statement_count - 1; i >= program->first_evaluated; i--) {
@@ -178,7 +186,7 @@ static void find_region(lang_job *job, void *context) {
   for (const token *each = tokens; each->kind != TOKEN_END; each++)
     if (token_is(each, "map_rect"))
       job_fail(job, OFG_ERROR_MODEL, each->location, "the program uses map_rect");
-  outline_read_blocks(job, tokens, program);
+  outline_read_blocks(job, tokens, BLOCK_MODEL, program);
   if (program->first_evaluated == program->statement_count) return;
   judge_each(job, program);
   while (spread(job, program) || keep_order(job, program)) {

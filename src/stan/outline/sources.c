@@ -11,18 +11,17 @@ static bool is_joined(const token *before, const token *after) {
          before->location.column + (int)strlen(before->text) == after->location.column;
 }
 
-/* On one line, since stanc has no #line. */
-static void write_plain(token_range tokens, text *out) {
+void write_plain(token_range tokens, text *out) {
   for (const token *each = tokens.first; each != tokens.end; each++)
     text_printf(out, "%s%s", each == tokens.first || is_joined(each - 1, each) ? "" : " ",
                 each->text);
 }
 
-static void write_located(token_range tokens, text *out) {
+void write_located(token_range tokens, text *out) {
   write_located_tokens(tokens.first, tokens.end, out);
 }
 
-static void write_formal(const block_variable *variable, bool is_first, text *out) {
+void write_formal(const block_variable *variable, bool is_first, text *out) {
   text_printf(out, "%s%s", is_first ? "" : ", ", variable_is_data(variable) ? "data " : "");
   lang_write_type(variable->type, out);
   text_printf(out, " %s", variable->name);

@@ -63,6 +63,7 @@ static ofg_status write_members(const outline *program, const char *prefix, text
   header_write_literal(prefix, out);
   text_printf(out, " \"/lib/liboffgrad.so.0\",\n    ");
   header_write_literal(text_string(&source), out);
+  text_printf(out, ", \"" REGION_NAME "\"");
   write_signature(program, true, out);
   write_signature(program, false, out);
   text_printf(out, ")");
