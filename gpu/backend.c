@@ -148,6 +148,7 @@ static const backend_table table = {
     .is_idle = queue_is_idle,
     .join_stream = queue_join_stream,
     .leave_stream = queue_leave_stream,
+    .stream_of = queue_stream,
     .hold = queue_hold,
     .submit = queue_submit,
 #ifdef HAS_NVTX

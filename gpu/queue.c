@@ -172,6 +172,8 @@ ofg_status queue_join_stream(backend_queue *queue, void *stream) {
   return OFG_OK;
 }
 
+void *queue_stream(backend_queue *queue) { return queue->stream; }
+
 ofg_status queue_leave_stream(backend_queue *queue) {
   CUstream stream = queue->stream;
   queue->stream = queue->own;

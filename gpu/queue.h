@@ -19,6 +19,7 @@ ofg_status queue_lu_solve(backend_queue *queue, int n, const double *matrix, voi
 bool queue_is_idle(backend_queue *queue);
 ofg_status queue_join_stream(backend_queue *queue, void *stream);
 ofg_status queue_leave_stream(backend_queue *queue);
+void *queue_stream(backend_queue *queue);
 void queue_hold(backend_queue *queue);
 ofg_status queue_submit(backend_queue *queue, bool *is_graph);
 

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/kernels/stage_job.h"
+#include "compiler/solver.h"
 
 typedef struct term_argument {
   const void *values; /* of data, as int32_t or double */
@@ -30,6 +31,9 @@ typedef struct term_request {
   bool is_gpu;
   text *dump; /* receives the program after each pass, and the code; may be NULL */
   bool drops_constants;
+  /* NULL until a survey has found any. With `gathered`, the result is that site's inputs. */
+  const solver_sites *solvers;
+  const solver_site *gathered;
 } term_request;
 
 /* A word of a stage's job: a number, or the address of an argument's data. */
@@ -51,7 +55,7 @@ typedef struct term_stage {
  * zeros, the inputs, and temporaries. The pool follows. */
 typedef struct term_layout {
   int64_t result;
-  int64_t derivatives[OFG_MAX_ARGUMENTS];
+  int64_t derivatives[ARGUMENT_PULLED + 1]; /* 0 for those that are not wanted */
   int64_t outputs_end;
   int64_t zeros_end;
   int64_t parameters[OFG_MAX_ARGUMENTS];
@@ -62,6 +66,8 @@ typedef struct term_layout {
 } term_layout;
 
 typedef struct term_code {
+  /* From a survey that was given none. If it finds any, it gives nothing else. */
+  solver_sites solvers;
   int rank;
   int64_t dims[OFG_MAX_RANK];
   /* In additions: all the work, and the longest chain of it that a GPU cannot share out. */

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-enum { BACKEND_VERSION = 3 };
+enum { BACKEND_VERSION = 4 };
 
 typedef struct backend_device backend_device;
 typedef struct backend_queue backend_queue;
@@ -106,6 +106,8 @@ typedef struct backend_table {
   /* Between these, work goes on a caller's stream, after all that the queue has put on any. */
   ofg_status (*join_stream)(backend_queue *queue, void *stream);
   ofg_status (*leave_stream)(backend_queue *queue);
+  /* The stream that the queue's work goes on, which another queue may join. */
+  void *(*stream_of)(backend_queue *queue);
 
   /* A GPU may leave these out too. */
 

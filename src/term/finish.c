@@ -55,6 +55,7 @@ static ofg_status finish(term_evaluation *e, workspace *space) {
   uint64_t header[HEADER_WORDS];
   TRY(term_complete(e, space, header));
   if (header[HEADER_FAILURE]) return report_failure(e, &header[HEADER_FAILURE]);
+  if (e->wanted && e->plan->sites.pulled_size) TRY(term_pull_back_solvers(e, space));
   results all;
   list_results(e, &all);
   for (int i = 0; i < all.count; i++)

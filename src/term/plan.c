@@ -14,7 +14,14 @@ static const double WEAK_GPU_FACTOR = 4;
 
 static ofg_status survey(term_plan *plan, double *size) {
   term_code code;
-  const ofg_status status = term_compile_for(plan, TERM_SURVEY, 0, true, &code);
+  const ofg_status status = term_compile_for(plan, (term_task){TERM_SURVEY}, true, &code);
+  if (status == OFG_OK && code.solvers.count) {
+    plan->sites = code.solvers;
+    code.solvers = (solver_sites){0};
+    term_code_clear(&code);
+    TRY(term_survey_solvers(plan));
+    return survey(plan, size);
+  }
   plan->rank = code.rank;
   plan->size = 1;
   for (int axis = 0; axis < code.rank; axis++) plan->size *= plan->dims[axis] = code.dims[axis];
@@ -29,6 +36,7 @@ static ofg_status check_faster(const term_plan *plan) {
   double parameters = 0;
   for (int i = 0; i < plan->bound.count; i++)
     if (!plan->bound.arguments[i].data) parameters += (double)plan->bound.arguments[i].size;
+  if (plan->solver_work >= 5e4) return OFG_OK;
   if (plan->work >= 5e4 && plan->work >= 20 * parameters && plan->work >= 8 * plan->span)
     return OFG_OK;
   return fail(OFG_ERROR_NOT_FASTER, "it would be no faster than Stan");
@@ -63,16 +71,17 @@ static ofg_status build(ofg_plan *base, const void *given) {
     if (each->data)
       TRY(data_address(each->data, base->device, array_is_int(&each->data->values),
                        &each->address));
-  return OFG_OK;
+  return term_create_solvers(plan, &spec->source);
 }
 
 static void clear(ofg_plan *base) {
   term_plan *plan = (term_plan *)base;
   term_free_variants(plan);
+  term_free_solvers(plan);
   model_clear(&plan->bound);
 }
 
-const plan_kind term_kind = {"a term", sizeof(term_plan), clear, NULL};
+const plan_kind term_kind = {"a term", sizeof(term_plan), clear, term_clear_workspace};
 
 ofg_status ofg_term_create(ofg_context *context, const ofg_term_spec *spec, ofg_plan **plan) {
   TRY(plan_check_call(__func__, context, plan));
@@ -95,7 +104,11 @@ ofg_status ofg_term_work(const ofg_plan *plan, double *work, double *span) {
   TRY(plan_check_kind(plan, &term_kind));
   if (!work || !span)
     return fail(OFG_ERROR_ARGUMENT, "%s: %s is NULL", __func__, work ? "span" : "work");
-  *work = ((const term_plan *)plan)->work;
+  *work = ((const term_plan *)plan)->work + ((const term_plan *)plan)->solver_work;
   *span = ((const term_plan *)plan)->span;
   return OFG_OK;
+}
+
+int64_t ofg_term_solver_count(const ofg_plan *plan) {
+  return plan && plan->kind == &term_kind ? ((const term_plan *)plan)->sites.count : 0;
 }

@@ -2,6 +2,7 @@
  * staging memory has the inputs, and then the header and the outputs. */
 #include <string.h>
 
+#include "base/array.h"
 #include "base/counts.h"
 #include "base/error.h"
 #include "runtime/transfer.h"
@@ -10,8 +11,6 @@
 
 /* Up to this many numbers, a kernel moves them across the bus sooner than a copy would. */
 enum { MOST_MOVED = 32768, MOVE_THREADS = 256, MOST_MOVE_BLOCKS = 1056, FIRST_POOL = 4096 };
-
-static int64_t bytes_of(int64_t doubles) { return doubles * (int64_t)sizeof(double); }
 
 static ofg_status move(const term_evaluation *e, term_move_job job) {
   const int64_t blocks =
@@ -28,7 +27,7 @@ static ofg_status stage_inputs(const term_evaluation *e, double *memory, int64_t
   for (int i = 0; i <= e->parameters.count; i++) {
     const bool is_adjoint = i == e->parameters.count;
     const operand *input = is_adjoint ? &e->adjoint : &e->parameters.inputs[i];
-    if (!input->is_present || (is_adjoint && !e->wanted)) continue;
+    if (!input->is_present || (is_adjoint && e->variant->task.goal != TERM_PULLBACK)) continue;
     const ofg_array staged =
         ofg_vector(memory + ((is_adjoint ? layout->adjoint : layout->parameters[i]) - skipped),
                    input->array.size);
@@ -47,7 +46,7 @@ static ofg_status send_inputs(const term_evaluation *e, workspace *space) {
   term_move_job job = {memory + layout->zeros_end, .zeros = memory,
                        .zero_count = layout->zeros_end};
   if (!space->device->traits.is_gpu) {
-    memset(memory, 0, (size_t)bytes_of(layout->zeros_end));
+    memset(memory, 0, (size_t)bytes_of_doubles(layout->zeros_end));
     return stage_inputs(e, memory, 0);
   }
   if (space->is_on_stream) {
@@ -56,13 +55,13 @@ static ofg_status send_inputs(const term_evaluation *e, workspace *space) {
   }
   const int64_t count = layout->inputs_end - layout->zeros_end;
   channel_route(e->channel, 0);
-  double *staged = channel_take(e->channel, bytes_of(count), (void **)&job.from);
+  double *staged = channel_take(e->channel, bytes_of_doubles(count), (void **)&job.from);
   TRY(stage_inputs(e, staged, layout->zeros_end));
   if (count > MOST_MOVED) {
-    TRY(channel_send_to(e->channel, job.to, staged, bytes_of(count)));
+    TRY(channel_send_to(e->channel, job.to, staged, bytes_of_doubles(count)));
   } else {
     job.count = count;
-    space->costs.bytes_to_device += bytes_of(count);
+    space->costs.bytes_to_device += bytes_of_doubles(count);
   }
   return move(e, job);
 }
@@ -71,17 +70,17 @@ static ofg_status fetch_outputs(term_evaluation *e, workspace *space) {
   term_move_job job = {.from = space->scratch.address,
                        .count = e->variant->code.layout.outputs_end};
   e->outputs = job.from;
-  if (!space->device->traits.is_gpu || space->is_on_stream) return OFG_OK;
-  double *staged = channel_take(e->channel, bytes_of(job.count), (void **)&job.to);
+  if (!space->device->traits.is_gpu || space->is_on_stream || !e->fetches) return OFG_OK;
+  double *staged = channel_take(e->channel, bytes_of_doubles(job.count), (void **)&job.to);
   e->outputs = staged;
   if (job.count > MOST_MOVED)
-    return channel_fetch_from(e->channel, staged, job.from, bytes_of(job.count));
-  space->costs.bytes_from_device += bytes_of(job.count);
+    return channel_fetch_from(e->channel, staged, job.from, bytes_of_doubles(job.count));
+  space->costs.bytes_from_device += bytes_of_doubles(job.count);
   return move(e, job);
 }
 
 static int64_t pool_size(const term_evaluation *e, const workspace *space) {
-  return space->scratch.bytes / bytes_of(1) - e->variant->code.layout.size;
+  return space->scratch.bytes / bytes_of_doubles(1) - e->variant->code.layout.size;
 }
 
 static ofg_status launch_stages(const term_evaluation *e, const workspace *space) {
@@ -98,6 +97,7 @@ static ofg_status launch_stages(const term_evaluation *e, const workspace *space
       const stage_word word = stage->words[k];
       words[WORD_FIRST_OWN + k] = word.argument < 0
                                       ? word.number
+ : word.argument >= OFG_MAX_ARGUMENTS ? (intptr_t)e->solved
                                       : (intptr_t)e->plan->bound.arguments[word.argument].address;
     }
     const launch_shape shape = {stage->blocks, stage->threads,
@@ -113,15 +113,26 @@ static ofg_status launch_stages(const term_evaluation *e, const workspace *space
 static ofg_status enqueue(term_evaluation *e, workspace *space, int64_t least_pool) {
   const term_layout *layout = &e->variant->code.layout;
   const bool is_staged = space->device->traits.is_gpu && !space->is_on_stream;
-  const int64_t staged = channel_room(bytes_of(layout->inputs_end - layout->zeros_end)) +
-                         bytes_of(layout->outputs_end);
-  TRY(workspace_reserve(space, 1, is_staged ? staged : 0, bytes_of(layout->size + least_pool)));
+  const int64_t staged = channel_room(bytes_of_doubles(layout->inputs_end - layout->zeros_end)) +
+                         bytes_of_doubles(layout->outputs_end);
+  const int64_t staging = is_staged ? e->staged_bytes + staged : 0;
+  const int64_t scratch = bytes_of_doubles(layout->size + least_pool);
+  if (e->solved && (channel_room(staging) > space->staging.bytes || scratch > space->scratch.bytes))
+    TRY(channel_finish(e->channel));
+  TRY(workspace_reserve(space, 1, staging, scratch));
   e->channel = workspace_channel(space, 0);
+  e->channel->used = e->staged_bytes;
   channel_hold(e->channel);
   TRY(send_inputs(e, space));
   TRY(launch_stages(e, space));
   TRY(fetch_outputs(e, space));
+  e->staged_bytes = e->channel->used;
   return space->is_on_stream ? OFG_OK : channel_submit(e->channel);
+}
+
+ofg_status term_enqueue(term_evaluation *e, workspace *space, bool fetches) {
+  e->fetches = fetches;
+  return enqueue(e, space, e->variant->code.layout.has_pool ? FIRST_POOL : 0);
 }
 
 ofg_status term_complete(term_evaluation *e, workspace *space, uint64_t *header) {
@@ -130,6 +141,7 @@ ofg_status term_complete(term_evaluation *e, workspace *space, uint64_t *header)
     if (space->is_on_stream)
       TRY(channel_fetch_from(e->channel, header, e->outputs, (int64_t)bytes));
     TRY(channel_finish(e->channel));
+    e->staged_bytes = 0;
     if (!space->is_on_stream) memcpy(header, e->outputs, bytes);
     /* A failure comes before any use of the tape. */
     if (!header[HEADER_LOST_ARRAY] && (!header[HEADER_LOST_TAPE] || header[HEADER_FAILURE]))
@@ -140,11 +152,15 @@ ofg_status term_complete(term_evaluation *e, workspace *space, uint64_t *header)
 
 ofg_status term_start(void *evaluation, workspace *space) {
   term_evaluation *e = evaluation;
-  TRY(term_find_variant(e->plan, e->goal, e->wanted, &e->variant));
-  const bool has_pool = e->variant->code.layout.has_pool;
-  TRY(enqueue(e, space, has_pool ? FIRST_POOL : 0));
+  e->staged_bytes = 0;
+  e->solved = NULL;
+  const ofg_status solved = e->plan->sites.count ? term_solve(e, space) : OFG_OK;
+  if (ofg_is_reject(solved) && e->status.is_present) array_set(&e->status.array, 0, 0, solved);
+  TRY(solved);
+  TRY(term_find_variant(e->plan, (term_task){e->goal, e->wanted}, &e->variant));
+  TRY(term_enqueue(e, space, true));
   if (!space->is_on_stream) return OFG_OK;
   uint64_t header[HEADER_WORDS];
-  if (has_pool) TRY(term_complete(e, space, header));
+  if (e->variant->code.layout.has_pool) TRY(term_complete(e, space, header));
   return term_deliver_on_stream(e);
 }

@@ -8,8 +8,7 @@
 #include "runtime/code.h"
 #include "term/term.h"
 
-ofg_status term_compile_for(const term_plan *plan, term_goal goal, uint64_t wanted, bool is_gpu,
-                            term_code *code) {
+ofg_status term_compile_for(const term_plan *plan, term_task task, bool is_gpu, term_code *code) {
   term_argument arguments[OFG_MAX_ARGUMENTS] = {0};
   for (int i = 0; i < plan->bound.count; i++) {
     const model_argument *bound = &plan->bound.arguments[i];
@@ -20,10 +19,10 @@ ofg_status term_compile_for(const term_plan *plan, term_goal goal, uint64_t want
     memcpy(arguments[i].dims, bound->dims, sizeof bound->dims);
   }
   text dump = {0};
-  const bool dumps = plan->base.settings.dump && goal != TERM_SURVEY;
+  const bool dumps = plan->base.settings.dump && task.goal != TERM_SURVEY;
   const term_request request = {
-      plan->bound.program,  plan->function,       arguments, goal, wanted, is_gpu,
-      dumps ? &dump : NULL, plan->drops_constants};
+      plan->bound.program,  plan->function,       arguments, task.goal, task.wanted, is_gpu,
+      dumps ? &dump : NULL, plan->drops_constants, plan->sites.count ? &plan->sites : NULL, task.gathered};
   const ofg_status status = term_compile(&request, code);
   fputs(text_string(&dump), stderr);
   text_free(&dump);
@@ -39,7 +38,7 @@ static ofg_status find_kernel(term_plan *plan, const term_variant *variant, cons
 static ofg_status fill_variant(term_plan *plan, term_variant *made) {
   device *on = plan->base.device;
   term_code *code = &made->code;
-  TRY(term_compile_for(plan, made->goal, made->wanted, on->traits.is_gpu, code));
+  TRY(term_compile_for(plan, made->task, on->traits.is_gpu, code));
   if (!(made->kernels = memory_new((size_t)code->stage_count + 1, sizeof(backend_kernel *))))
     return OFG_ERROR_MEMORY;
   for (int i = 0; i < code->stage_count; i++)
@@ -60,16 +59,16 @@ static void free_variant(term_plan *plan, term_variant *variant) {
   memory_free(variant);
 }
 
-static const term_variant *look_up(const term_plan *plan, term_goal goal, uint64_t wanted) {
+static const term_variant *look_up(const term_plan *plan, term_task task) {
   const term_variant *found = plan->variants;
-  while (found && (found->goal != goal || found->wanted != wanted)) found = found->next;
+  while (found && (found->task.goal != task.goal || found->task.wanted != task.wanted || found->task.gathered != task.gathered)) found = found->next;
   return found;
 }
 
-static ofg_status add_variant(term_plan *plan, term_goal goal, uint64_t wanted) {
+static ofg_status add_variant(term_plan *plan, term_task task) {
   term_variant *made = memory_new(1, sizeof *made);
   if (!made) return OFG_ERROR_MEMORY;
-  *made = (term_variant){plan->variants, goal, wanted};
+  *made = (term_variant){plan->variants, task};
   const ofg_status status = fill_variant(plan, made);
   if (status == OFG_OK)
     plan->variants = made;
@@ -78,14 +77,13 @@ static ofg_status add_variant(term_plan *plan, term_goal goal, uint64_t wanted) 
   return status;
 }
 
-ofg_status term_find_variant(term_plan *plan, term_goal goal, uint64_t wanted,
-                             const term_variant **found) {
-  if (!wanted) goal = TERM_VALUE;
-  if ((*found = look_up(plan, goal, wanted))) return OFG_OK;
+ofg_status term_find_variant(term_plan *plan, term_task task, const term_variant **found) {
+  if (!task.wanted) task.goal = TERM_VALUE;
+  if ((*found = look_up(plan, task))) return OFG_OK;
   pthread_mutex_lock(&plan->base.compile_lock);
-  const ofg_status status = look_up(plan, goal, wanted) ? OFG_OK : add_variant(plan, goal, wanted);
+  const ofg_status status = look_up(plan, task) ? OFG_OK : add_variant(plan, task);
   pthread_mutex_unlock(&plan->base.compile_lock);
-  *found = look_up(plan, goal, wanted);
+  *found = look_up(plan, task);
   return status;
 }
 

@@ -213,6 +213,8 @@ static ofg_status join_stream(backend_queue *queue, void *stream) {
   return finish(queue);
 }
 
+static void *stream_of(backend_queue *queue) { return queue; }
+
 backend_entry ofg_backend_entry;
 
 const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...)) {
@@ -221,7 +223,7 @@ const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...
       release,         upload,        identify,      compile,      load,       unload,
       find_kernel,     queue_create,  queue_destroy, copy,         copy,       launch,
       finish,          lu_bytes,      lu_factor,     lu_solve,     map,        unmap,
-      can_address,     zero,          is_idle,       join_stream,  finish};
+      can_address,     zero,          is_idle,       join_stream,  finish, stream_of};
   errors_forward_to(set_error);
   return &table;
 }

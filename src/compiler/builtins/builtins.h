@@ -112,4 +112,7 @@ typedef struct domain {
 const domain *builtin_domain(const char *formal);
 lang_node builtin_is_outside(lang_graph *graph, const domain *range, lang_node x);
 
+/* The solver that a call names, if that takes so many arguments; or NULL. */
+const ode_signature *builtin_ode_solver(const expression *call);
+
 #endif

@@ -8,7 +8,7 @@
 /* A larger whole number may be a size, so the job holds it. The last words are kept for data. */
 enum {
   MOST_LITERAL = 64,
-  MOST_NUMBER_WORDS = STAGE_MOST_WORDS - WORD_FIRST_OWN - OFG_MAX_ARGUMENTS
+  MOST_NUMBER_WORDS = STAGE_MOST_WORDS - WORD_FIRST_OWN - ARGUMENT_SOLVED - 1
 };
 
 const char *new_name(stage_writer *out, char letter) {

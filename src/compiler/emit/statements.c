@@ -127,6 +127,7 @@ static void write_statement(stage_writer *out, const ir_statement *each) {
     break;
   case IR_FREEZE:
   case IR_KNOTS:
+  case IR_RECORD:
     break;
   }
 }

@@ -57,12 +57,16 @@ static void share_locals(stage_writer *out, bool are_zeros) {
   }
 }
 
+static bool is_solved(const ir_buffer *buffer) {
+  return buffer->role == IR_PARAMETER && buffer->argument >= OFG_MAX_ARGUMENTS;
+}
+
 /* `arguments` has a place for each of the function's, and `other` is for the result or its adjoint.
  */
 static void share_all(stage_writer *out, ir_role role, int64_t *arguments, int64_t *other) {
   for (int i = 0; i < out->ir->buffer_count; i++) {
     const ir_buffer *buffer = out->ir->buffers[i];
-    if (buffer->role != role || i == out->ir->dims) continue;
+    if (buffer->role != role || i == out->ir->dims || is_solved(buffer)) continue;
     share(out, i);
     *(buffer->argument < 0 ? other : &arguments[buffer->argument]) = out->buffers[i].offset;
   }
@@ -99,7 +103,7 @@ stored_buffer *use_buffer(stage_writer *out, int which) {
   used->name = new_name(out, 'b');
   used->size = NULL;
   used->sum = NULL;
-  if (buffer->role == IR_DATA) {
+  if (buffer->role == IR_DATA || is_solved(buffer)) {
     const char *type = buffer->is_int ? "int" : "double";
     WRITE_HEAD(out, "const %s *__restrict__ const %s = (const %s *)%s;", type, used->name, type,
                spell_data(out, buffer, used));

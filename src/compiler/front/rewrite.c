@@ -18,6 +18,21 @@ void rewrite_reduce_sum(lang_job *job, expression *call) {
   call->operands[2]->name = call->operands[2]->symbol = "size";
 }
 
+/* The function leaves the operands, and the controls go before its arguments. */
+void rewrite_ode(lang_job *job, expression *call, const ode_signature *solver) {
+  if (call->operands[0]->kind != EXPRESSION_VARIABLE)
+    job_fail(job, OFG_ERROR_MODEL, call->location, "%s takes a function first", call->name);
+  call->ode = solver;
+  call->rhs_name = call->operands[0]->name;
+  call->operand_count--;
+  expression **arguments = ++call->operands + ODE_INPUT_CONTROLS;
+  for (int k = 0; solver->is_old && solver->controls[k]; k++) {
+    expression *control = arguments[ODE_OLD_ARGUMENTS + k];
+    memmove(arguments + k + 1, arguments + k, ODE_OLD_ARGUMENTS * sizeof(expression *));
+    arguments[k] = control;
+  }
+}
+
 /* The variate is a0__, the other operands follow, and the bounds are low__ and high__. */
 static const char *operand_text(lang_job *job, const expression *call, int which, bool is_indexed) {
   return job_printf(job, "a%d__%s", which,

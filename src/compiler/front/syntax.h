@@ -4,6 +4,7 @@
 
 #include "compiler/front/program.h"
 #include "compiler/front/types.h"
+#include "compiler/solver.h"
 
 typedef enum expression_kind {
   EXPRESSION_NUMBER,
@@ -48,6 +49,10 @@ typedef struct expression {
   builtin_family family;
   struct expression *formula; /* the builtin's, checked for these argument types */
   struct expression *requirement;
+  /* A call of an ODE solver has these instead, and the operands of its site. */
+  const ode_signature *ode;
+  const char *rhs_name;
+  const lang_function *rhs;
 } expression;
 
 typedef enum statement_kind {
@@ -127,6 +132,7 @@ bool always_returns(const statement *node, bool trusts_loops);
 
 /* rewrite.c: constructs that stand for others. A ~ statement's operands must have their types. */
 void rewrite_reduce_sum(lang_job *job, expression *call);
+void rewrite_ode(lang_job *job, expression *call, const ode_signature *solver);
 void rewrite_tilde(lang_job *job, statement *tilde, bool is_discrete);
 
 _Noreturn void refuse_construct(lang_job *job, lang_location where, const char *construct);

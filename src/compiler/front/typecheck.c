@@ -193,7 +193,45 @@ static overloads in_library(const checker *check, const expression *call) {
   return library_overloads(check->job, call->name, call->location);
 }
 
+static void check_as(checker *check, expression *node, lang_type wanted, const char *role);
+
+static void check_ode(checker *check, expression *call) {
+  const ode_signature *solver = call->ode;
+  const lang_type state = solver->is_old ? (lang_type){LANG_REAL, 1} : type_of(LANG_VECTOR);
+  check_as(check, call->operands[ODE_INPUT_Y0], state, "the initial state");
+  check_as(check, call->operands[ODE_INPUT_T0], type_of(LANG_REAL), "the initial time");
+  check_as(check, call->operands[ODE_INPUT_TS], (lang_type){LANG_REAL, 1}, "the output times");
+  const int first_argument = ODE_INPUT_CONTROLS + (int)strlen(solver->controls);
+  expression slope = {EXPRESSION_CALL, call->location, call->rhs_name};
+  slope.operands = job_new(check->job, (size_t)call->operand_count, sizeof(expression *));
+  slope.operands[slope.operand_count++] = &(expression){.location = call->location, .type = type_of(LANG_REAL)};
+  slope.operands[slope.operand_count++] = &(expression){.location = call->location, .type = state};
+  call->is_data = true;
+  for (int i = 0; i < call->operand_count; i++) {
+    expression *operand = call->operands[i];
+    if (i >= ODE_INPUT_CONTROLS) check_expression(check, operand);
+    if (type_is_tuple(operand->type))
+      refuse_construct(check->job, operand->location, "a tuple that goes to an ODE solver");
+    if (i >= first_argument) slope.operands[slope.operand_count++] = operand;
+    call->is_data &= operand->is_data;
+  }
+  const program_function *chosen = NULL;
+  if (choose_overload(check, &slope, program_overloads(check->program, slope.name), &chosen) < 0 ||
+      !type_equals(chosen->signature.result, state))
+    WRONG(check, call, "there is no %s that returns the state's type", describe_call(check, &slope));
+  check_defined_call(check, &slope, chosen, false);
+  call->rhs = &chosen->signature;
+  call->type = (lang_type){state.base, state.array_rank + 1};
+}
+
 static void check_call(checker *check, expression *call) {
+  if (check->program && !call->ode && !program_overloads(check->program, call->name).count &&
+      builtin_ode_solver(call))
+    rewrite_ode(check->job, call, builtin_ode_solver(call));
+  if (call->ode) {
+    check_ode(check, call);
+    return;
+  }
   if (check->program && word_is_in(call->name, "reduce_sum reduce_sum_static"))
     rewrite_reduce_sum(check->job, call);
   check_density_spelling(check, call);

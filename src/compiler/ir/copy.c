@@ -212,6 +212,17 @@ static void copy_check(ir_copier *copier, const ir_statement *check) {
   ir_check(copier->ir, check->number, condition, culprit, copy_node(copier, check->row));
 }
 
+static void copy_record(ir_copier *copier, const ir_statement *record) {
+  const lang_node condition =
+      graph_and(copier->ir->graph, copier->predicate, copy_node(copier, record->condition));
+  const lang_node value = copy_node(copier, record->culprit);
+  if (condition == NODE_FALSE) return;
+  ir_statement *copy = ir_emit(copier->ir, IR_RECORD);
+  copy->number = record->number;
+  copy->condition = condition;
+  copy->culprit = value;
+}
+
 void copy_statement(ir_copier *copier, const ir_statement *statement) {
   ir_form *ir = copier->ir;
   ir->where = statement->where;
@@ -223,6 +234,9 @@ void copy_statement(ir_copier *copier, const ir_statement *statement) {
     ir_append(ir, &ir->scopes[ir->depth].block, knots);
     break;
   }
+  case IR_RECORD:
+    copy_record(copier, statement);
+    break;
   case IR_ALLOCATE: {
     const ir_buffer *old = ir->buffers[statement->buffer];
     const lang_node size = copy_node(copier, statement->size);

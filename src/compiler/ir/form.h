@@ -10,6 +10,7 @@
 #define OFG_COMPILER_IR_FORM_H
 
 #include "compiler/ir/graph.h"
+#include "compiler/solver.h"
 
 typedef enum ir_kind {
   IR_ALLOCATE,   /* `size` elements of `buffer`, each `fill` unless that is NO_NODE */
@@ -25,6 +26,7 @@ typedef enum ir_kind {
   IR_POP,        /* `result` comes off it */
   IR_KNOTS, /* a table searches elements of `buffer`; the operands are the first, the stride and the
                count */
+  IR_RECORD, /* if `condition` holds, `culprit` joins the list of this `number` */
   IR_LET    /* the node `result` is computed here; only passes/schedule.c makes these */
 } ir_kind;
 
@@ -165,6 +167,15 @@ typedef struct ir_scope {
   int loop_count; /* of those around it, and its own */
 } ir_scope;
 
+/* Values in the order in which they are computed. passes/precompute.c fills these. */
+typedef struct ir_list {
+  bool is_int;
+  bool is_undecided; /* by the data */
+  void *values;
+  int64_t count;
+  int64_t capacity;
+} ir_list;
+
 /* What the form is to become: a term's stages, a flat graph, or a large system's passes. */
 typedef enum ir_purpose { IR_FOR_TERM, IR_FOR_GRAPH, IR_FOR_PASSES } ir_purpose;
 
@@ -180,6 +191,13 @@ typedef struct ir_form {
   int result;          /* the buffer of the function's result */
   int dims;            /* and that of its dimensions, until they are known */
   lang_location where; /* for messages about limits */
+
+  /* For calls of solvers. The buffers of their results are 0 until they are made. */
+  solver_site *sites;
+  int site_count;
+  ir_list *lists;
+  int list_count;
+  int solved, pulled, unsolved;
 
   ir_scope scopes[LANG_MAX_BLOCK_DEPTH + 1];
   int depth;

@@ -104,6 +104,8 @@ static void show_head(printer *print, const ir_statement *each) {
   if (each->kind == IR_STORE) text_printf(out, "%s[%s] = %s", buffer, second, first);
   if (each->kind == IR_ACCUMULATE) text_printf(out, "%s[%s] += %s", buffer, second, first);
   if (each->kind == IR_KNOTS) text_printf(out, "knots in %s", buffer);
+  if (each->kind == IR_RECORD)
+    text_printf(out, "record %s in list %d if %s", second, each->number, first);
   if (each->kind == IR_FREEZE) text_printf(out, "freeze %s", buffer);
   if (each->kind == IR_CHECK)
     text_printf(out, "fail if %s: %s", first, print->ir->checks[each->number].before);

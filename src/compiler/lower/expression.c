@@ -108,6 +108,7 @@ static tensor *make_literal(translator *to, const expression *node, lang_type ty
 
 static tensor *translate_function(translator *to, const expression *call) {
   tensor **arguments = translate_operands(to, call);
+  if (call->ode) return translate_ode(to, call, arguments);
   const expansion outside = to->inside;
   if (!outside.call && (call->builtin || call->definition->is_built_in)) to->inside.call = call;
   translate_note_origin(to);

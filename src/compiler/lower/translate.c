@@ -135,17 +135,21 @@ static tensor *bind_argument(translator *to, const lang_formal *formal, const te
   return tensor_loaded(to, viewed);
 }
 
-static void store_result(translator *to, const lang_function *function, tensor *result) {
+static void make_result(translator *to, const tensor *shape) {
   ir_form *ir = to->ir;
+  ir->dims = ir_new_buffer(ir, IR_OUTPUT, false, ir_int(ir, shape->rank), "dims");
+  for (int axis = 0; axis < shape->rank; axis++)
+    ir_store(ir, ir->dims, ir_int(ir, axis), shape->dims[axis]);
+  ir->result = ir_new_buffer(ir, IR_OUTPUT, false, tensor_size(to, shape), "result");
+}
+
+static void store_result(translator *to, const lang_function *function, tensor *result) {
   if (result->rank > OFG_MAX_RANK)
     job_fail(to->job, OFG_ERROR_LIMIT, function->location,
              "the result of %s has more dimensions than the limit of %d", function->name,
              OFG_MAX_RANK);
-  ir->dims = ir_new_buffer(ir, IR_OUTPUT, false, ir_int(ir, result->rank), "dims");
-  for (int axis = 0; axis < result->rank; axis++)
-    ir_store(ir, ir->dims, ir_int(ir, axis), result->dims[axis]);
-  ir->result = ir_new_buffer(ir, IR_OUTPUT, false, tensor_size(to, result), "result");
-  tensor_copy(to, tensor_dense(to, type_promoted(result->type), result->dims, ir->result), result);
+  make_result(to, result);
+  tensor_copy(to, tensor_dense(to, type_promoted(result->type), result->dims, to->ir->result), result);
 }
 
 void translate_term(ir_form *ir, const term_request *request) {
@@ -170,12 +174,17 @@ void translate_term(ir_form *ir, const term_request *request) {
                    .row = NO_NODE,
                    .definitions = definitions,
                    .program = request->program,
+ .request = request,
                    .recursions = job_new(ir->job, (size_t)request->program->function_count, 1)};
   ir_begin(ir);
   to.target = ir_allocate(ir, false, NODE_TRUE, NODE_ZERO, "target");
   tensor **arguments = job_new(ir->job, (size_t)function->formal_count, sizeof(tensor *));
   for (int i = 0; i < function->formal_count; i++)
     arguments[i] = bind_argument(&to, &function->formals[i], &request->arguments[i], i);
+  if (request->gathered) {
+    const lang_node size = ir_int(ir, request->gathered->gathered_size);
+    make_result(&to, tensor_shape(&to, type_of(LANG_VECTOR), &size));
+  }
   const definition *outermost = &definitions[program_index(request->program, function)];
   tensor *result =
       translate_call(&to, outermost, arguments, scope_of_term(ir->job, request, outermost));
@@ -183,7 +192,7 @@ void translate_term(ir_form *ir, const term_request *request) {
   if (!result)
     result = tensor_allocate(&to, type_of(LANG_VECTOR), (lang_node[]){NODE_FALSE}, NO_NODE, "none");
   ir->where = function->location;
-  store_result(&to, function, result);
+  if (!request->gathered) store_result(&to, function, result);
   ir->program = ir_end(ir);
   ir->where = function->location;
 }

@@ -71,6 +71,7 @@ struct translator {
   int call_depth;
   const definition *definitions;
   const lang_program *program;
+  const term_request *request;
   signed char
       *recursions; /* by function: 1 if it reaches a recursion, -1 if not, and 0 until known */
   bool is_in_table_search; /* within a call of offgrad_knot */
@@ -226,6 +227,13 @@ void scope_declare(stan_scope *scope, const statement *node);
 
 /* A built-in call, or a copy whose formula lacks the summands that Stan would drop. */
 const expression *without_constants(const stan_scope *scope, const expression *call);
+
+/* solver.c */
+
+/* Makes a site, whose result has this shape. */
+tensor *translate_solver(translator *to, const solver_description *solver, lang_location where,
+                         tensor **inputs, int input_count, const tensor *shape);
+tensor *translate_ode(translator *to, const expression *call, tensor **inputs);
 
 /* apply.c and whole.c */
 

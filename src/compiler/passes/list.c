@@ -90,6 +90,13 @@ static void run_passes(lang_job *job, void *context) {
   for (const listed_pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
     if (request->goal < pass->least_goal) continue;
     pass->run(ir, request);
+    const bool finds_sites = ir->site_count > 0 && !request->solvers;
+    if (pass->run == translate_term && (finds_sites || request->gathered)) ir_drop_checks(ir);
+    if (pass->run == pass_precompute && finds_sites) {
+      ir_describe_sites(ir, &all->code->solvers);
+      return;
+    }
+    if (pass->run == pass_precompute && request->gathered) ir_check_gathering(ir, request->gathered);
     if (pass->then) pass->then(ir, all->code);
     if (request->dump) {
       text_printf(request->dump, "== %s, after %s\n", request->function->name, pass->name);
@@ -120,6 +127,7 @@ ofg_status term_compile(const term_request *request, term_code *code) {
 }
 
 void term_code_clear(term_code *code) {
+  solver_sites_clear(&code->solvers);
   text_free(&code->source);
   text_free(&code->tables);
   lang_arena_free(&code->arena);

@@ -69,4 +69,15 @@ ir_pass pass_scatter;
 /* Up to this size, a buffer can be an array of a thread's own. */
 enum { MOST_PRIVATE_ELEMENTS = 256 };
 
+/* sites.c */
+
+/* For a program that only leads up to a solver. The term's own code has all the checks. */
+void ir_drop_checks(ir_form *ir);
+
+/* After pass_precompute, for a program that has recorded its calls of solvers. */
+void ir_describe_sites(ir_form *ir, solver_sites *all);
+
+/* Ends the job if a site's inputs need results that come only later. */
+void ir_check_gathering(ir_form *ir, const solver_site *site);
+
 #endif

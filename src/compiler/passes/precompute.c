@@ -134,6 +134,7 @@ static void find_known(precomputer *pre) {
 /* Whether the interpreter does all that a statement does, so that it can go. */
 static bool is_done(const precomputer *pre, const ir_statement *each, bool runs) {
   if (each->kind == IR_CHECK) return runs && is_decided(pre, each->condition);
+  if (each->kind == IR_RECORD) return runs && has_decided_operands(pre, each->operands);
   return (each->kind == IR_ALLOCATE || ir_is_write(each)) && is_known(pre, each->buffer);
 }
 
@@ -147,7 +148,7 @@ static void pass_on(precomputer *pre, const lang_node *operands, bool is_needed,
 
 /* Returns whether any of the statement remains. A second call finds what a break needs. */
 static bool mark(precomputer *pre, ir_statement *each, bool runs) {
-  bool remains = each->kind == IR_CHECK || each->kind == IR_KNOTS || each->kind == IR_ALLOCATE ||
+  bool remains = each->kind == IR_CHECK || each->kind == IR_KNOTS || each->kind == IR_RECORD || each->kind == IR_ALLOCATE ||
                  ir_is_write(each);
   const lang_node *operands = each->operands;
   const bool is_settled = is_done(pre, each, runs);
@@ -249,6 +250,17 @@ static void run_check(precomputer *pre, const ir_statement *check, int doubts) {
            term_report(failed, value_of(pre, check->culprit), (int64_t)value_of(pre, check->row)));
 }
 
+static void run_record(precomputer *pre, const ir_statement *record, int doubts) {
+  ir_list *list = &pre->ir->lists[record->number];
+  list->is_undecided |= doubts > 0;
+  column grown = {list->values, list->count, list->capacity};
+  if (value_of(pre, record->condition) == 0 || !reserve(pre, &grown, list->count + 1, list->is_int))
+    return;
+  list->values = grown.values;
+  list->capacity = grown.capacity;
+  ir_set_element(list->values, list->is_int, list->count++, value_of(pre, record->culprit));
+}
+
 static void run_block(precomputer *pre, ir_block block, int64_t iteration, int doubts);
 
 static void run_loop(precomputer *pre, const ir_statement *loop, int64_t iteration, int doubts) {
@@ -272,6 +284,8 @@ static void run_block(precomputer *pre, ir_block block, int64_t iteration, int d
       ir_evaluate(pre->ir, each->result);
     } else if (each->kind == IR_CHECK) {
       run_check(pre, each, doubts);
+    } else if (each->kind == IR_RECORD) {
+      run_record(pre, each, doubts);
     } else if (each->kind == IR_ALLOCATE) {
       run_allocation(pre, each);
     } else if (each->kind == IR_FOR) {

@@ -54,7 +54,8 @@ static bool is_needed(pruner *prune, const ir_statement *statement) {
     return mark_block(prune, statement->body) || has_otherwise;
   }
   default:
-    return statement->kind == IR_CHECK || statement->kind == IR_KNOTS;
+    return statement->kind == IR_CHECK || statement->kind == IR_KNOTS ||
+ statement->kind == IR_RECORD;
   }
 }
 

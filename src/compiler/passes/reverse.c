@@ -327,7 +327,10 @@ static void add_derivatives(reverser *back, const term_request *request, int cou
   for (int i = 0; i < count; i++) {
     const ir_buffer *input = ir->buffers[i];
     back->seeds[i] = NO_NODE;
-    if (input->role != IR_PARAMETER || !(request->wanted >> input->argument & 1)) continue;
+    if (input->role != IR_PARAMETER ||
+        (input->argument < OFG_MAX_ARGUMENTS ? !(request->wanted >> input->argument & 1)
+                                             : input->argument != ARGUMENT_PULLED))
+      continue;
     back->buffers[i] =
         ir_new_buffer(ir, IR_OUTPUT, false, input->size, job_printf(ir->job, "d_%s", input->name));
     ir->buffers[back->buffers[i]]->argument = input->argument;

@@ -1,0 +1,85 @@
+/* The calls that a term leaves to a solver, such as those of ode_rk45.
+ *
+ * A *site* is one such call in the inlined function, and it has a *member* for each time that it
+ * runs. The data must decide how often that is. An evaluation takes the sites in order: it gathers
+ * the inputs of all a site's members, and solves them at once. The function itself then runs, and
+ * reads the results. Each list below goes member after member, in the element order of ofg_array.
+ */
+#ifndef OFG_COMPILER_SOLVER_H
+#define OFG_COMPILER_SOLVER_H
+
+#include "base/kernels/view.h"
+#include "compiler/lang.h"
+
+enum { SOLVER_MOST_SITES = 64 };
+
+typedef enum solver_kind { SOLVER_ODE, SOLVER_KIND_COUNT } solver_kind;
+
+/* The first inputs of an ODE's site. Its controls follow, and then the function's arguments. */
+enum { ODE_INPUT_Y0, ODE_INPUT_T0, ODE_INPUT_TS, ODE_INPUT_CONTROLS };
+enum { ODE_OLD_ARGUMENTS = 3 }; /* theta, x_r and x_i */
+
+/* One of Stan's ODE solvers. */
+typedef struct ode_signature {
+  const char *name;
+  /* A letter for each control: a relative or an absolute tolerance, the most steps, or another. */
+  const char *controls;
+  double tolerance; /* these two where there is no control */
+  double most_steps;
+  bool is_old; /* the state is an array, and the controls come last */
+} ode_signature;
+
+/* What the translator says of a site. Its texts may be the job's. */
+typedef struct solver_description {
+  solver_kind kind;
+  const char *name;     /* for messages */
+  const char *function; /* the one that the solver takes, or NULL */
+  const char *source;   /* of that, or NULL if it is the term's own */
+  const ode_signature *ode;
+} solver_description;
+
+typedef struct solver_input {
+  lang_type type;
+  bool is_data;
+  bool is_shared; /* it is data, and the lists have one member, which stands for all */
+  bool is_even;   /* the members have the same dimensions */
+  int32_t *dims;  /* of each member */
+  int64_t size;   /* of the whole list */
+  void *values;   /* of data, as int32_t or double */
+  /* Of a parameter: its place among the site's gathered inputs, and that of its Jacobian. */
+  int64_t offset;
+  int64_t jacobian;
+  int64_t jacobian_size;
+} solver_input;
+
+/* The results and the Jacobians of all sites lie in one array, the *solved* memory. Within a
+ * member, a Jacobian has a column-major matrix for each run along the result's last axis: a row for
+ * each element of the run, and a column for each element of the input. */
+typedef struct solver_site {
+  solver_description is;
+  const char *place; /* file:line:column */
+  int64_t members;
+  solver_input *inputs;
+  int input_count;
+  int64_t gathered_size;
+  int64_t result; /* its place */
+  int64_t result_size;
+  /* The function differentiates through the Jacobians. Otherwise it gives the adjoints of the
+   * results, for the solver's pullback. */
+  bool is_linearised;
+} solver_site;
+
+/* The survey fills in all but the places in the solved memory and `is_linearised`. */
+typedef struct solver_sites {
+  solver_site *sites;
+  int count;
+  int64_t pulled_size; /* the results that are not linearised come first */
+  int64_t solved_size;
+} solver_sites;
+
+/* In a term's code, these two arguments are the solved memory, with and without a derivative. */
+enum { ARGUMENT_PULLED = OFG_MAX_ARGUMENTS, ARGUMENT_SOLVED };
+
+void solver_sites_clear(solver_sites *all);
+
+#endif
