@@ -64,6 +64,7 @@ template <typename... Parts>
   X(ode_pullback)                                                                                  \
   X(ode_log_likelihood)                                                                            \
   X(term_create)                                                                                   \
+  X(term_solver_count)                                                                             \
   X(term_result_dims)                                                                              \
   X(term_log_density)                                                                              \
   X(term_evaluate)                                                                                 \

@@ -64,6 +64,9 @@ public:
         offload_(offload), is_stans_(offload == Offload::never) {}
 
   bool is_stans() const { return is_stans_; }
+  // Known after the first call. Such a term has no guard: it differs from Stan by the solver's
+  // error, and Stan's own evaluation may not fit in memory.
+  bool has_solver() const { return has_solver_; }
   const Library &library() const { return Library::get(call_); }
 
   // For the rest of the run. A reason is printed once, however many terms have it.
@@ -113,6 +116,7 @@ private:
   const Declaration call_;
   const Offload offload_;
   std::atomic<bool> is_stans_;
+  std::atomic<bool> has_solver_{false};
   std::mutex mutex_;
   std::vector<Datum> data_;
   Plan plans_[2]; // with Stan's constants, and without
@@ -124,7 +128,7 @@ private:
     return Call(Reading::all, caller, std::get<First + Index>(arguments)..., stream);
   }
 
-  Plan create_plan(const Call &call, ofg_term_spec spec) const {
+  Plan create_plan(const Call &call, ofg_term_spec spec) {
     Plan plan;
     std::vector<ofg_argument> arguments;
     for (const Datum &datum : data_) arguments.push_back(datum.as_argument());
@@ -139,6 +143,7 @@ private:
     if (status != OFG_OK) throw std::runtime_error(library().last_error());
     plan.handle.reset(made, library().plan_destroy);
     plan.result = TermShape(call_, made);
+    has_solver_ = library().term_solver_count(made) > 0;
     return plan;
   }
 

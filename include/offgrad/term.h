@@ -36,8 +36,8 @@ ofg_status ofg_term_result_dims(const ofg_plan *plan, int64_t *rank, int64_t dim
  * several: all of them, and the longest sequence that parallel rows do not shorten. */
 ofg_status ofg_term_work(const ofg_plan *plan, double *work, double *span);
 
-/* How many calls of solvers, such as ode_rk45, the inlined function has; 0 for another kind of plan.
- * A term with any takes no device arrays. */
+/* How many calls of solvers, such as ode_rk45, the inlined function has; 0 for another kind of
+ * plan. A term with any takes no device arrays. */
 int64_t ofg_term_solver_count(const ofg_plan *plan);
 
 /* Each array is one item, in the element order of ofg_array. A failed check, or a result that is

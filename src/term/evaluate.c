@@ -47,8 +47,9 @@ static ofg_status check(ofg_plan *base, const void *given, int goal, void *check
   TRY(dispatch_locate(how, base->device, &e->value, 1));
   TRY(dispatch_locate(how, base->device, &e->status, 1));
   if (plan->sites.count && how->on_device)
-    return fail(OFG_ERROR_ARGUMENT, "%s is on the device, but a term that calls %s takes host arrays",
-                how->on_device, plan->sites.sites[0].is.name);
+    return fail(OFG_ERROR_ARGUMENT,
+                "%s is on the device, but a term that calls %s takes host arrays", how->on_device,
+                plan->sites.sites[0].is.name);
   how->has_host_steps = plan->sites.count > 0;
   e->wanted = 0;
   for (int i = 0; i < count; i++)

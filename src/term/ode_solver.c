@@ -8,7 +8,7 @@
 #include "term/solver.h"
 
 /* Past this many sensitivities, a gradient solves twice and stores none. */
-enum { MOST_SENSITIVITIES = 1 << 26 };
+enum { MOST_SENSITIVITIES = 1 << 24 };
 
 /* Of a member: beyond it a GPU would be held for seconds. */
 static const double MOST_STEPS = 1e6;
@@ -64,7 +64,8 @@ static ofg_status check_times(const solver_site *site) {
     if (records_of(site, member) == 0) return fail(OFG_ERROR_MODEL, "there are no output times");
     const double start = ((const double *)t0->values)[t0->is_shared ? 0 : member];
     if (start >= times[0])
-      return fail(OFG_ERROR_MODEL, "the initial time is %g, but must be before %g", start, times[0]);
+      return fail(OFG_ERROR_MODEL, "the initial time is %g, but must be before %g", start,
+                  times[0]);
     if (!ts->is_shared) times += records_of(site, member);
   }
   return OFG_OK;
@@ -83,7 +84,8 @@ static ofg_status survey(const solver_site *site, double *work) {
 
 static bool is_linearised(const solver_site *site) {
   double sensitivities = 0;
-  for (int i = 0; i < site->input_count; i++) sensitivities += (double)site->inputs[i].jacobian_size;
+  for (int i = 0; i < site->input_count; i++)
+    sensitivities += (double)site->inputs[i].jacobian_size;
   return sensitivities <= MOST_SENSITIVITIES;
 }
 

@@ -44,7 +44,8 @@ ofg_status term_survey_solvers(term_plan *plan) {
   for (const solver_site *site = all->sites; site < all->sites + all->count; site++) {
     if (!site->gathered_size) continue;
     term_code code;
-    const ofg_status status = term_compile_for(plan, (term_task){TERM_SURVEY, 0, site}, true, &code);
+    const ofg_status status =
+        term_compile_for(plan, (term_task){TERM_SURVEY, 0, site}, true, &code);
     term_code_clear(&code);
     TRY(status);
   }
@@ -70,8 +71,8 @@ ofg_status term_create_solvers(term_plan *plan, const ofg_source *source) {
     if (!(solver->data = memory_new((size_t)site->input_count, sizeof(ofg_data *))))
       return OFG_ERROR_MEMORY;
     const ofg_source own = {site->is.source, source->file_name};
-    TRY(at_site(site,
-                tables[site->is.kind]->create(solver, plan->base.context, own.text ? &own : source)));
+    TRY(at_site(
+        site, tables[site->is.kind]->create(solver, plan->base.context, own.text ? &own : source)));
   }
   return OFG_OK;
 }
@@ -211,10 +212,12 @@ ofg_status term_pull_back_solvers(term_evaluation *e, workspace *space) {
     if (site->is_linearised) continue;
     TRY(reserve_on_host(space, &memory->adjoints, site->gathered_size));
     const solver_call call = {memory->gathered[k].address,
-                              .adjoints = totals + layout->derivatives[ARGUMENT_PULLED] + site->result,
+                              .adjoints =
+                                  totals + layout->derivatives[ARGUMENT_PULLED] + site->result,
                               .gathered_adjoints = memory->adjoints.address};
     TRY(call_solver(tables[site->is.kind]->pull_back, solver, &call));
-    e->adjoint = (operand){"adjoint", ofg_vector(call.gathered_adjoints, site->gathered_size), true};
+    e->adjoint =
+        (operand){"adjoint", ofg_vector(call.gathered_adjoints, site->gathered_size), true};
     TRY(term_find_variant(e->plan, (term_task){TERM_PULLBACK, e->wanted, site}, &e->variant));
     TRY(term_enqueue(e, space, true));
     TRY(term_complete(e, space, (uint64_t[HEADER_WORDS]){0}));

@@ -20,9 +20,16 @@ ofg_status term_compile_for(const term_plan *plan, term_task task, bool is_gpu, 
   }
   text dump = {0};
   const bool dumps = plan->base.settings.dump && task.goal != TERM_SURVEY;
-  const term_request request = {
-      plan->bound.program,  plan->function,       arguments, task.goal, task.wanted, is_gpu,
-      dumps ? &dump : NULL, plan->drops_constants, plan->sites.count ? &plan->sites : NULL, task.gathered};
+  const term_request request = {plan->bound.program,
+                                plan->function,
+                                arguments,
+                                task.goal,
+                                task.wanted,
+                                is_gpu,
+                                dumps ? &dump : NULL,
+                                plan->drops_constants,
+                                plan->sites.count ? &plan->sites : NULL,
+                                task.gathered};
   const ofg_status status = term_compile(&request, code);
   fputs(text_string(&dump), stderr);
   text_free(&dump);
@@ -61,7 +68,9 @@ static void free_variant(term_plan *plan, term_variant *variant) {
 
 static const term_variant *look_up(const term_plan *plan, term_task task) {
   const term_variant *found = plan->variants;
-  while (found && (found->task.goal != task.goal || found->task.wanted != task.wanted || found->task.gathered != task.gathered)) found = found->next;
+  while (found && (found->task.goal != task.goal || found->task.wanted != task.wanted ||
+                   found->task.gathered != task.gathered))
+    found = found->next;
   return found;
 }
 

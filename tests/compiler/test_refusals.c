@@ -130,7 +130,7 @@ static void outside_the_subset(void **state) {
       {"target += 1;", "target"},
       {"x ~ normal(0, 1);", "m.stan:2:3: the ~ statement"},
       {"return normal_rng(0, 1);", "the function normal_rng"},
-      {"return ode_rk45(f, x, 0, {1.0})[1, 1];", "m.stan:2:8: the function ode_rk45"},
+      {"return solve_newton(f, x)[1];", "m.stan:2:8: the function solve_newton"},
       {"return wiener_lpdf(1 | 1, 1, 1, 1);", "the function wiener_lpdf"},
       {"return sum(choose(n, n));", "choose(array[] int, array[] int)"},
       {"return external(1);", "external, a function with no body,"},

@@ -223,7 +223,7 @@ const backend_table *ofg_backend_entry(void (*set_error)(const char *format, ...
       release,         upload,        identify,      compile,      load,       unload,
       find_kernel,     queue_create,  queue_destroy, copy,         copy,       launch,
       finish,          lu_bytes,      lu_factor,     lu_solve,     map,        unmap,
-      can_address,     zero,          is_idle,       join_stream,  finish, stream_of};
+      can_address,     zero,          is_idle,       join_stream,  finish,     stream_of};
   errors_forward_to(set_error);
   return &table;
 }

@@ -204,7 +204,8 @@ static void check_ode(checker *check, expression *call) {
   const int first_argument = ODE_INPUT_CONTROLS + (int)strlen(solver->controls);
   expression slope = {EXPRESSION_CALL, call->location, call->rhs_name};
   slope.operands = job_new(check->job, (size_t)call->operand_count, sizeof(expression *));
-  slope.operands[slope.operand_count++] = &(expression){.location = call->location, .type = type_of(LANG_REAL)};
+  slope.operands[slope.operand_count++] =
+      &(expression){.location = call->location, .type = type_of(LANG_REAL)};
   slope.operands[slope.operand_count++] = &(expression){.location = call->location, .type = state};
   call->is_data = true;
   for (int i = 0; i < call->operand_count; i++) {
@@ -218,7 +219,8 @@ static void check_ode(checker *check, expression *call) {
   const program_function *chosen = NULL;
   if (choose_overload(check, &slope, program_overloads(check->program, slope.name), &chosen) < 0 ||
       !type_equals(chosen->signature.result, state))
-    WRONG(check, call, "there is no %s that returns the state's type", describe_call(check, &slope));
+    WRONG(check, call, "there is no %s that returns the state's type",
+          describe_call(check, &slope));
   check_defined_call(check, &slope, chosen, false);
   call->rhs = &chosen->signature;
   call->type = (lang_type){state.base, state.array_rank + 1};

@@ -27,7 +27,7 @@ typedef enum ir_kind {
   IR_KNOTS, /* a table searches elements of `buffer`; the operands are the first, the stride and the
                count */
   IR_RECORD, /* if `condition` holds, `culprit` joins the list of this `number` */
-  IR_LET    /* the node `result` is computed here; only passes/schedule.c makes these */
+  IR_LET     /* the node `result` is computed here; only passes/schedule.c makes these */
 } ir_kind;
 
 typedef struct ir_block {

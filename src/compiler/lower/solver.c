@@ -1,6 +1,6 @@
 /* Translates a call of a solver; see compiler/solver.h. Before the sites are known, a call records
- * its sizes and inputs, which passes/sites.c reads. Counters find a member's place in each list, and
- * the data decides them, so no loop has to carry one. */
+ * its sizes and inputs, which passes/sites.c reads. Counters find a member's place in each list,
+ * and the data decides them, so no loop has to carry one. */
 #include <string.h>
 
 #include "compiler/lower/translate.h"
@@ -93,10 +93,12 @@ static lang_node linearised_element(translator *to, const tensor *self, const la
     const tensor *change = self->operands[i + 1];
     const lang_node columns = tensor_size(to, change);
     const lang_node column = ir_open_loop(ir, columns, false)->result;
-    const lang_node place = ir_multiply(ir, ir_add(ir, ir_multiply(ir, run, columns), column), width);
+    const lang_node place =
+        ir_multiply(ir, ir_add(ir, ir_multiply(ir, run, columns), column), width);
     const lang_node partial =
         ir_load(ir, jacobian->buffer, ir_add(ir, jacobian->offset, ir_add(ir, place, row)));
-    ir_accumulate(ir, sum, NODE_FALSE, ir_multiply(ir, partial, ir_load(ir, change->buffer, column)));
+    ir_accumulate(ir, sum, NODE_FALSE,
+                  ir_multiply(ir, partial, ir_load(ir, change->buffer, column)));
     ir_close_loop(ir, NODE_FALSE);
   }
   return ir_add(ir, tensor_at(to, results, at), ir_load(ir, sum, NODE_FALSE));
@@ -140,7 +142,8 @@ static tensor *read_results(translator *to, const solver_site *site, tensor **in
   tensor *results = next_member(to, shape, buffer, site->result);
   /* A solver on the term's own stream says only this much. */
   const lang_node size = tensor_size(to, shape);
-  const lang_node last = ir_load(ir, buffer, ir_with(ir, OP_ADD, ir_add(ir, results->offset, size), -1));
+  const lang_node last =
+      ir_load(ir, buffer, ir_with(ir, OP_ADD, ir_add(ir, results->offset, size), -1));
   const lang_node is_nan = graph_not(to->graph, ir_binary(ir, OP_EQUAL, last, last));
   translate_check(to, (failure){where, graph_and(to->graph, ir_truth(ir, size), is_nan)},
                   "%s has failed", site->is.name);
@@ -156,8 +159,8 @@ tensor *translate_solver(translator *to, const solver_description *solver, lang_
   if (ir->purpose != IR_FOR_TERM)
     refuse_construct(to->job, where, job_printf(to->job, "%s, outside a term,", solver->name));
   if (ir->site_count == SOLVER_MOST_SITES)
-    job_fail(to->job, OFG_ERROR_LIMIT, where, "there are more calls of solvers than the limit of %d",
-             SOLVER_MOST_SITES);
+    job_fail(to->job, OFG_ERROR_LIMIT, where,
+             "there are more calls of solvers than the limit of %d", SOLVER_MOST_SITES);
   for (int i = 0; i < input_count; i++) inputs[i] = tensor_settle(to, inputs[i], "input");
   const int number = ir->site_count;
   const solver_site described = {

@@ -149,7 +149,8 @@ static void store_result(translator *to, const lang_function *function, tensor *
              "the result of %s has more dimensions than the limit of %d", function->name,
              OFG_MAX_RANK);
   make_result(to, result);
-  tensor_copy(to, tensor_dense(to, type_promoted(result->type), result->dims, to->ir->result), result);
+  tensor_copy(to, tensor_dense(to, type_promoted(result->type), result->dims, to->ir->result),
+              result);
 }
 
 void translate_term(ir_form *ir, const term_request *request) {
@@ -174,7 +175,7 @@ void translate_term(ir_form *ir, const term_request *request) {
                    .row = NO_NODE,
                    .definitions = definitions,
                    .program = request->program,
- .request = request,
+                   .request = request,
                    .recursions = job_new(ir->job, (size_t)request->program->function_count, 1)};
   ir_begin(ir);
   to.target = ir_allocate(ir, false, NODE_TRUE, NODE_ZERO, "target");

@@ -96,7 +96,8 @@ static void run_passes(lang_job *job, void *context) {
       ir_describe_sites(ir, &all->code->solvers);
       return;
     }
-    if (pass->run == pass_precompute && request->gathered) ir_check_gathering(ir, request->gathered);
+    if (pass->run == pass_precompute && request->gathered)
+      ir_check_gathering(ir, request->gathered);
     if (pass->then) pass->then(ir, all->code);
     if (request->dump) {
       text_printf(request->dump, "== %s, after %s\n", request->function->name, pass->name);

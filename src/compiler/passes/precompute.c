@@ -148,8 +148,8 @@ static void pass_on(precomputer *pre, const lang_node *operands, bool is_needed,
 
 /* Returns whether any of the statement remains. A second call finds what a break needs. */
 static bool mark(precomputer *pre, ir_statement *each, bool runs) {
-  bool remains = each->kind == IR_CHECK || each->kind == IR_KNOTS || each->kind == IR_RECORD || each->kind == IR_ALLOCATE ||
-                 ir_is_write(each);
+  bool remains = each->kind == IR_CHECK || each->kind == IR_KNOTS || each->kind == IR_RECORD ||
+                 each->kind == IR_ALLOCATE || ir_is_write(each);
   const lang_node *operands = each->operands;
   const bool is_settled = is_done(pre, each, runs);
   bool is_marked = is_settled;

@@ -55,7 +55,7 @@ static bool is_needed(pruner *prune, const ir_statement *statement) {
   }
   default:
     return statement->kind == IR_CHECK || statement->kind == IR_KNOTS ||
- statement->kind == IR_RECORD;
+           statement->kind == IR_RECORD;
   }
 }
 
