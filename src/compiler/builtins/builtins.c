@@ -8,7 +8,8 @@ static const struct {
   builtin_family family;
 } tables[] = {{scalar_builtins, FAMILY_SCALAR},       {special_builtins, FAMILY_SCALAR},
               {continuous_builtins, FAMILY_DENSITY},  {discrete_builtins, FAMILY_DENSITY},
-              {container_builtins, FAMILY_CONTAINER}, {multivariate_builtins, FAMILY_CONTAINER}};
+              {container_builtins, FAMILY_CONTAINER}, {multivariate_builtins, FAMILY_CONTAINER},
+              {covariance_builtins, FAMILY_CONTAINER}};
 
 bool builtin_exists(const char *name) {
   for (int i = 0; i < COUNT_OF(tables); i++)
@@ -25,8 +26,7 @@ bool builtin_is_left_out(const char *name) {
       "csr_extract csr_extract_u csr_extract_v csr_extract_w csr_to_dense_matrix dae dae_tol "
       "eigendecompose eigendecompose_sym eigenvalues eigenvalues_sym eigenvectors eigenvectors_sym "
       "falling_factorial fft fft2 generalized_inverse generate_laplace_options "
-      "get_imag get_real gp_dot_prod_cov gp_exp_quad_cov gp_exponential_cov gp_matern32_cov "
-      "gp_matern52_cov gp_periodic_cov hmm_hidden_state_prob hypergeometric_1F0 hypergeometric_2F1 "
+      "get_imag get_real hmm_hidden_state_prob hypergeometric_1F0 hypergeometric_2F1 "
       "hypergeometric_3F2 hypergeometric_pFq integrate_1d inv_fft inv_fft2 inv_inc_beta "
       "lambert_w0 lambert_wm1 lmgamma log_modified_bessel_first_kind map_rect matrix_exp "
       "matrix_exp_multiply matrix_power modified_bessel_first_kind modified_bessel_second_kind "

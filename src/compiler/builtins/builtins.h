@@ -66,6 +66,7 @@ extern const builtin continuous_builtins[];
 extern const builtin discrete_builtins[];
 extern const builtin container_builtins[];
 extern const builtin multivariate_builtins[];
+extern const builtin covariance_builtins[];
 
 bool builtin_exists(const char *name);
 

@@ -9,11 +9,13 @@
 #include "compiler/front/program.h"
 
 static const char FOLDER[] = "compiler/library/builtin_";
+static const char KERNELS[] = "compiler/library/gp_kernels.stan";
 
 static const struct {
   const char *name;
   const char *types[5];
 } plurals[] = {{"ints ", {"int", "array[] int"}},
+               {"places ", {"array[] real", "array[] vector"}},
                {"reals ", {"real", "vector"}},
                {"row_vectors ", {"row_vector", "matrix"}},
                {"vectors ", {"vector", "row_vector", "array[] vector", "array[] row_vector"}}};
@@ -47,11 +49,12 @@ static void find_in(lang_job *job, const char *file, const char *pattern, lang_l
   }
 }
 
-overloads library_overloads(lang_job *job, const char *name, lang_location call) {
+overloads library_overloads(lang_job *job, const char *name, lang_location call, bool is_inside) {
   overloads found = {0};
   const char *pattern = job_printf(job, " %s(", name);
   for (const embedded_file *file = embedded_files; file->name; file++)
-    if (strncmp(file->name, FOLDER, strlen(FOLDER)) == 0)
+    if (strncmp(file->name, FOLDER, strlen(FOLDER)) == 0 ||
+        (is_inside && strcmp(file->name, KERNELS) == 0))
       find_in(job, file->text, pattern, call, &found);
   return found;
 }

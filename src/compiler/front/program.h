@@ -37,8 +37,9 @@ void write_located_tokens(const token *first, const token *end, text *out);
 /* Reads a signature, and passes the body. */
 program_function program_read_function(token_reader *reader);
 
-/* The functions of this name in src/compiler/library, read for one call. */
-overloads library_overloads(lang_job *job, const char *name, lang_location call);
+/* The functions of this name in src/compiler/library, read for one call. Only a call inside the
+ * library finds those of gp_kernels.stan, which a model must include. */
+overloads library_overloads(lang_job *job, const char *name, lang_location call, bool is_inside);
 
 static inline int program_index(const lang_program *program, const lang_function *function) {
   return (int)((const program_function *)function - program->functions);

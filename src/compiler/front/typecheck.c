@@ -190,7 +190,7 @@ static void check_density_spelling(checker *check, expression *call) {
 }
 
 static overloads in_library(const checker *check, const expression *call) {
-  return library_overloads(check->job, call->name, call->location);
+  return library_overloads(check->job, call->name, call->location, !check->program);
 }
 
 static void check_as(checker *check, expression *node, lang_type wanted, const char *role);
@@ -543,7 +543,7 @@ static void check_target(checker *check, statement *node) {
     check_expression(check, node->value->operands[i]);
   const char *mass = job_printf(check->job, "%s_lpmf", node->value->name);
   const bool is_discrete = program_overloads(check->program, mass).count || builtin_exists(mass) ||
-                           library_overloads(check->job, mass, node->location).count;
+                           library_overloads(check->job, mass, node->location, false).count;
   rewrite_tilde(check->job, node, is_discrete);
   check_statement(check, node);
 }
