@@ -17,9 +17,9 @@ import numpy as np
 import offgrad
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE / "peers"))
+sys.path.insert(0, str(HERE / "stan"))
 
-from term_data import MODELS, Data, simulate  # noqa: E402
+from simulate import Data, simulate  # noqa: E402
 
 SECONDS = 0.5
 
@@ -84,7 +84,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="of the rows and the groups")
     parser.add_argument("names", nargs="*")
     options = parser.parse_args()
-    for name in options.names or MODELS:
+    for name in options.names or DATA:
         print(json.dumps(measure(name, options.scale)), flush=True)
 
 
