@@ -58,7 +58,7 @@ const char *spell_read(stage_writer *out, int which, lang_node index, int64_t *s
 
 const char *spell_spacing(const stage_writer *out, const stored_buffer *used) {
   if (!out->is_gpu || !used->sum || is_own(used)) return "";
-  return used->sum->is_by_warp ? " * (STAGE_WORKERS / 32)" : " * STAGE_WORKERS";
+  return used->sum->is_by_warp ? " * (workers / 32)" : " * workers";
 }
 
 /* The index is the same in all lanes. */

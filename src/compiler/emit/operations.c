@@ -18,8 +18,11 @@ const char *new_name(stage_writer *out, char letter) {
 const char *spell_word(stage_writer *out, stage_word word) {
   if (word.argument < 0 && out->word_count >= MOST_NUMBER_WORDS)
     return SPELL(out, "%lldLL", (long long)word.number);
-  JOB_APPEND(out->ir->job, stage_word, out->words, out->word_count, word);
-  return SPELL(out, "job->words[%d]", WORD_FIRST_OWN + out->word_count - 1);
+  int at = word.argument < 0 ? out->word_count : 0;
+  while (at < out->word_count && out->words[at].argument != word.argument) at++;
+  if (at == out->word_count)
+    JOB_APPEND(out->ir->job, stage_word, out->words, out->word_count, word);
+  return SPELL(out, "job->words[%d]", WORD_FIRST_OWN + at);
 }
 
 static const char *spell_constant(stage_writer *out, graph_node node) {

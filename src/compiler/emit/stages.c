@@ -41,26 +41,29 @@ static void add_stage(stage_writer *out, stage_list *list, term_stage stage) {
   JOB_APPEND(out->ir->job, term_stage, list->stages, list->count, stage);
 }
 
-static void begin_kernel(stage_writer *out, bool is_parallel, bool has_lanes) {
+static void begin_stage(stage_writer *out, ir_block block, bool has_lanes) {
   out->texts->head.length = out->texts->body.length = 0;
-  out->is_parallel = is_parallel;
+  out->rank = block.items[0]->rank;
+  out->is_parallel = block.items[0]->is_parallel;
   out->has_lanes = has_lanes;
   out->has_whole_warps = false;
-  out->words = NULL;
-  out->word_count = out->name_count = out->mask = 0;
+  out->name_count = out->mask = 0;
   out->private_count = 0;
   out->depth = 1;
 }
 
+static void end_stage(stage_writer *out) {
+  stage_texts *texts = out->texts;
+  text_append(&texts->kernel, text_string(&texts->head), texts->head.length);
+  text_append(&texts->kernel, text_string(&texts->body), texts->body.length);
+}
+
 static void end_kernel(stage_writer *out, stage_list *list, term_stage stage) {
-  text *source = &out->code->source;
   stage.kernel = SPELL(out, "stage_%d", out->stage);
   stage.words = out->words;
   stage.word_count = out->word_count;
-  text_printf(source, "STAGE_KERNEL(%s, %d) {\n", stage.kernel, WORD_FIRST_OWN + out->word_count);
-  text_append(source, text_string(&out->texts->head), out->texts->head.length);
-  text_append(source, text_string(&out->texts->body), out->texts->body.length);
-  text_printf(source, "}\n\n");
+  text_printf(&out->code->source, "STAGE_KERNEL(%s, %d) {\n%s}\n\n", stage.kernel,
+              WORD_FIRST_OWN + out->word_count, text_string(&out->texts->kernel));
   add_stage(out, list, stage);
 }
 
@@ -71,14 +74,12 @@ typedef struct needs {
   double pushes;
   bool is_tape_bounded;
   bool has_tape;
-  bool may_take_long; /* for a row whose values are wrong, after a failure */
+  bool may_take_long;
 } needs;
 
 static void find_needs(void *context, ir_statement *each, const ir_nest *nest) {
   needs *found = context;
-  if (each->kind == IR_FOR || each->kind == IR_ALLOCATE)
-    found->may_take_long |=
-        each->is_while || ir_has_break(each) || !ir_facts_of(found->ir, each->count)->is_data;
+  found->may_take_long |= ir_may_take_long(found->ir, each);
   found->has_tape |= each->kind == IR_PUSH || each->kind == IR_POP;
   if (each->kind != IR_PUSH) return;
   double runs = 1;
@@ -114,7 +115,7 @@ static needs declare_needs(stage_writer *out, ir_block block) {
 static void declare_failed(stage_writer *out, const needs *found) {
   const char *before =
       found->may_take_long
-          ? SPELL(out, "stage_has_failed_before(STAGE_HEADER, %d, %s)", out->stage, out->row)
+          ? SPELL(out, "stage_has_failed_before(STAGE_HEADER, %d, %s)", out->rank, out->row)
           : "false";
   WRITE_LINE(out,
              out->has_lanes         ? "lane_mask failed = lanes_all_if(%s);"
@@ -126,7 +127,7 @@ static void declare_failed(stage_writer *out, const needs *found) {
 /* Serial stages */
 
 static void write_serial(stage_writer *out, ir_block block, stage_list *list) {
-  begin_kernel(out, false, false);
+  begin_stage(out, block, false);
   out->row = "0";
   const needs found = declare_needs(out, block);
   declare_failed(out, &found);
@@ -134,6 +135,7 @@ static void write_serial(stage_writer *out, ir_block block, stage_list *list) {
   write_block(out, block);
   if (out->texts->body.length == length) return;
   if (found.has_tape) WRITE_LINE(out, "*(stage_region *)STAGE_MEMORY(HEADER_TAPE) = tape;");
+  end_stage(out);
   end_kernel(out, list, (term_stage){.blocks = 1, .threads = 1, .is_light = true});
 }
 
@@ -144,19 +146,27 @@ static bool is_copied(const ir_form *ir, const ir_sum *sum) {
          (sum->addends == NO_BUFFER && ir->buffers[sum->buffer]->capacity > MOST_PRIVATE_ELEMENTS);
 }
 
+/* The elements of a worker's copies that are in the memory, and one more. */
+static double count_copied(const ir_form *ir, const ir_statement *loop) {
+  double copied = 1;
+  for (int i = 0; i < loop->sum_count; i++)
+    if (is_copied(ir, &loop->sums[i]))
+      copied += (double)ir->buffers[loop->sums[i].buffer]->capacity /
+                (loop->sums[i].is_by_warp ? WARP : 1);
+  return copied;
+}
+
+static int64_t most_gpu_workers(const ir_form *ir, const ir_statement *loop) {
+  return smaller(ir_number(ir, loop->count), (int64_t)(GPU_MOST_COPIED / count_copied(ir, loop)));
+}
+
 /* Returns how far apart a GPU thread's rows are, or how many a CPU's block has. */
 static int64_t divide_rows(const stage_writer *out, const ir_statement *loop, term_stage *stage) {
   const int64_t rows = ir_number(out->ir, loop->count);
-  double copied = 1;
-  for (int i = 0; i < loop->sum_count; i++)
-    if (is_copied(out->ir, &loop->sums[i]))
-      copied += (double)out->ir->buffers[loop->sums[i].buffer]->capacity /
-                (loop->sums[i].is_by_warp ? WARP : 1);
+  const double copied = count_copied(out->ir, loop);
   if (out->is_gpu) {
-    const int64_t workers = smaller(rows, (int64_t)(GPU_MOST_COPIED / copied));
-    stage->threads = workers <= GPU_FEW_ROWS ? WARP : GPU_THREADS;
     stage->blocks =
-        larger(1, smaller(divide_up(workers, stage->threads),
+        larger(1, smaller(divide_up(most_gpu_workers(out->ir, loop), stage->threads),
                           loop->sum_count < MANY_SUMS ? GPU_MOST_BLOCKS : GPU_MOST_BLOCKS / 4));
     return stage->blocks * stage->threads;
   }
@@ -227,21 +237,20 @@ static void write_rows(stage_writer *out, const ir_statement *loop, const needs 
   WRITE_LINE(out, "}");
 }
 
-/* The list runs backward. */
-static void write_parallel(stage_writer *out, ir_block alone, stage_list *list) {
+/* Sets the stage's blocks, given its threads. */
+static void write_parallel(stage_writer *out, ir_block alone, term_stage *stage, sum_levels *levels) {
   ir_form *ir = out->ir;
   const ir_statement *loop = alone.items[0];
-  begin_kernel(out, true, !out->is_gpu && ir_number(ir, loop->count) >= STAGE_MOST_LANES);
+  begin_stage(out, alone, !out->is_gpu && ir_number(ir, loop->count) >= STAGE_MOST_LANES);
   const needs found = declare_needs(out, alone);
-  term_stage stage = {.threads = 1};
-  const int64_t chunk = divide_rows(out, loop, &stage);
-  sum_levels levels = {0};
+  const int64_t chunk = divide_rows(out, loop, stage);
+  if (out->is_gpu) WRITE_HEAD(out, "const ofg_index workers = %s;", spell_offset(out, chunk));
   int64_t *copies = job_new(ir->job, (size_t)loop->sum_count + 1, sizeof *copies);
   for (int i = 0; i < loop->sum_count; i++) {
     if (loop->sums[i].addends == NO_BUFFER)
-      copies[i] = declare_copy(out, &loop->sums[i], stage.blocks * stage.threads, &levels);
+      copies[i] = declare_copy(out, &loop->sums[i], stage->blocks * stage->threads, levels);
     else
-      add_sorted(out, &levels, &loop->sums[i]);
+      add_sorted(out, levels, &loop->sums[i]);
   }
   write_rows(out, loop, &found, chunk);
   for (int i = 0; i < loop->sum_count; i++) {
@@ -250,9 +259,32 @@ static void write_parallel(stage_writer *out, ir_block alone, stage_list *list) 
     WRITE_LINE(out,
                "for (int i = 0; i < %s; i++) stage_leave_sum(STAGE_MEMORY(%s), STAGE_WORKER, %s, "
                "i, %s(%s[i]));",
-               own->size, spell_offset(out, copies[i]), own->size,
+               own->size, spell_offset(out, copies[i]), out->is_gpu ? "workers" : own->size,
                out->has_lanes ? "lanes_total" : "", own->name);
   }
+}
+
+/* Writes the parallel stage in hand, and on a GPU those before it in its wave, as one kernel. Each
+ * has a run of the blocks. The list runs backward. */
+static void write_wave(stage_writer *out, const ir_block *stages, stage_list *list) {
+  int first = out->stage;
+  while (out->is_gpu && stages[first - 1].items[0]->joins_wave) first--;
+  term_stage stage = {.threads = out->is_gpu ? WARP : 1};
+  for (int i = first; i <= out->stage && out->is_gpu; i++)
+    if (most_gpu_workers(out->ir, stages[i - 1].items[0]) > GPU_FEW_ROWS) stage.threads = GPU_THREADS;
+  sum_levels levels = {0};
+  int64_t later_blocks = 0;
+  for (; out->stage > first; out->stage--) {
+    write_parallel(out, stages[out->stage - 1], &stage, &levels);
+    const char *blocks = spell_offset(out, stage.blocks);
+    text_printf(&out->texts->kernel, "if (block < %s) {\n", blocks);
+    end_stage(out);
+    text_printf(&out->texts->kernel, "  return;\n}\nblock -= %s;\n", blocks);
+    later_blocks += stage.blocks;
+  }
+  write_parallel(out, stages[first - 1], &stage, &levels);
+  end_stage(out);
+  stage.blocks += later_blocks;
   for (int level = MOST_SUM_LEVELS - 1; level >= 0; level--) {
     const int count = levels.counts[level];
     if (count == 0) continue;
@@ -274,9 +306,6 @@ static ir_block *cut_program(ir_form *ir, int *count) {
     ir_append(ir, &stages[*count - 1], each);
     is_open = !each->is_parallel;
   }
-  if (*count > STAGE_MOST_STAGES)
-    job_fail(ir->job, OFG_ERROR_LIMIT, ir->where, "the code has more stages than the limit of %d",
-             STAGE_MOST_STAGES);
   return stages;
 }
 
@@ -305,7 +334,13 @@ void emit_stages(ir_form *ir, const term_request *request, stage_texts *texts, t
   stage_list list = {0};
   for (out.stage = count; out.stage > 0; out.stage--) {
     const ir_block block = stages[out.stage - 1];
-    (block.items[0]->is_parallel ? write_parallel : write_serial)(&out, block, &list);
+    texts->kernel.length = 0;
+    out.words = NULL;
+    out.word_count = 0;
+    if (block.items[0]->is_parallel)
+      write_wave(&out, stages, &list);
+    else
+      write_serial(&out, block, &list);
     if (code->source.length > LANG_MAX_TERM_CODE_BYTES)
       job_fail(ir->job, OFG_ERROR_LIMIT, ir->where, "the code is longer than the limit of %d bytes",
                LANG_MAX_TERM_CODE_BYTES);
@@ -315,7 +350,7 @@ void emit_stages(ir_form *ir, const term_request *request, stage_texts *texts, t
   code->stages = keep_in_code(&out, list.stages, (size_t)list.count * sizeof(term_stage));
   for (int i = 0; i < list.count; i++) code->stages[i] = list.stages[list.count - 1 - i];
   keep_checks(&out);
-  const text *all[] = {&texts->head, &texts->body, &code->source, &code->tables, NULL};
+  const text *all[] = {&texts->head, &texts->body, &texts->kernel, &code->source, &code->tables, NULL};
   for (int i = 0; all[i]; i++)
     if (text_status(all[i]) != OFG_OK) job_quit(ir->job, OFG_ERROR_MEMORY);
 }

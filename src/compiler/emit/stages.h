@@ -11,6 +11,7 @@
 typedef struct stage_texts {
   text head;
   text body;
+  text kernel; /* the stages of one launch */
 } stage_texts;
 
 void emit_stages(ir_form *ir, const term_request *request, stage_texts *texts, term_code *code);
@@ -61,6 +62,7 @@ typedef struct stage_writer {
 
   /* The stage in hand, which counts from 1. */
   int stage;
+  int rank; /* of the program's own statement in hand */
   bool is_parallel;
   bool has_lanes;
   bool has_whole_warps; /* a GPU's threads go on when they have no row, since others need them */

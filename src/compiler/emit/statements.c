@@ -65,14 +65,14 @@ static void write_check(stage_writer *out, const ir_statement *check) {
   const lang_node row = check->row == NO_NODE ? NODE_FALSE : check->row;
   if (!out->has_lanes) {
     WRITE_LINE(out, "if (%s && !failed) failed = stage_fail(STAGE_HEADER, %d, %s, %d, %s, %s);",
-               spell_scalar(out, check->condition), out->stage, out->row, number,
+               spell_scalar(out, check->condition), out->rank, out->row, number,
                spell_scalar(out, culprit), spell_scalar(out, row));
     return;
   }
   const char *condition = spell_mask(out, check->condition);
   WRITE_LINE(out, "if (__builtin_expect(lanes_flags(%s), 0))", condition);
   WRITE_LINE(out, "  failed |= lanes_fail(STAGE_HEADER, %d, %s, m%d & %s & ~failed, %d, %s, %s);",
-             out->stage, out->row, out->mask, condition, number, spell_lanes(out, culprit),
+             out->rank, out->row, out->mask, condition, number, spell_lanes(out, culprit),
              spell_lanes(out, row));
 }
 
@@ -90,6 +90,7 @@ static void write_tape(stage_writer *out, const ir_statement *each) {
 
 static void write_statement(stage_writer *out, const ir_statement *each) {
   int64_t stride = 0;
+  if (each->rank) out->rank = each->rank;
   switch (each->kind) {
   case IR_LET:
     write_let(out, each);

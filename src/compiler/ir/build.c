@@ -4,8 +4,8 @@
 
 #include "compiler/ir/form.h"
 
-/* Each element of a buffer is followed up to this size, and else only the latest. */
-enum { MOST_FOLLOWED = 256, MOST_ADDENDS = 8 };
+/* Each element of a buffer is followed up to this size, and else only the most recent. */
+enum { MOST_FOLLOWED = 256, MOST_RECENT = 16, MOST_ADDENDS = 8 };
 
 ir_statement *ir_new_statement(ir_form *ir, ir_kind kind) {
   ir_spend(ir, 1);
@@ -44,7 +44,7 @@ void ir_begin_again(ir_form *ir) {
     if (output->role != IR_OUTPUT) continue;
     output->fill = NODE_ZERO;
     output->elements = NULL;
-    output->latest.version = 0;
+    output->recent_count = 0;
     output->version = 1;
     output->is_written = false;
   }
@@ -173,28 +173,55 @@ ir_statement *ir_allocate_at(ir_form *ir, int depth, bool is_int, lang_node size
 
 void ir_forget(ir_form *ir, int buffer) {
   ir->buffers[buffer]->version++;
+  ir->buffers[buffer]->recent_count = 0;
   ir->buffers[buffer]->is_written = true;
 }
 
 /* Elements */
 
+/* NULL unless each element of the buffer is followed, and the index is a constant. */
 static ir_known *entry_for(ir_form *ir, ir_buffer *buffer, lang_node index) {
-  if (!ir_is_constant(ir, index) || buffer->capacity > MOST_FOLLOWED) return &buffer->latest;
+  if (!ir_is_constant(ir, index) || buffer->capacity > MOST_FOLLOWED) return NULL;
   const int64_t at = ir_number(ir, index);
-  if (at < 0 || at >= buffer->capacity) return &buffer->latest;
+  if (at < 0 || at >= buffer->capacity) return NULL;
   if (!buffer->elements)
     buffer->elements = job_new(ir->job, (size_t)buffer->capacity, sizeof *buffer->elements);
   return &buffer->elements[at];
 }
 
+/* What is left of an index without the constant that it adds. */
+static lang_node base_of(const ir_form *ir, lang_node index, int64_t *offset) {
+  const graph_node node = ir_node(ir, index);
+  const bool adds = node.op == OP_ADD && ir_is_constant(ir, node.operands[1]);
+  *offset = adds ? ir_number(ir, node.operands[1]) : 0;
+  return adds ? node.operands[0] : index;
+}
+
+static bool are_apart(const ir_form *ir, lang_node index, lang_node other) {
+  int64_t offsets[2];
+  return base_of(ir, index, &offsets[0]) == base_of(ir, other, &offsets[1]) &&
+         offsets[0] != offsets[1];
+}
+
 static void note(ir_form *ir, ir_buffer *buffer, lang_node index, lang_node value) {
-  *entry_for(ir, buffer, index) = (ir_known){index, value, ir_here(ir), buffer->version};
+  ir_known *entry = entry_for(ir, buffer, index);
+  if (!entry) {
+    const int most = ir->purpose == IR_FOR_TERM ? MOST_RECENT : 1;
+    if (!buffer->recent) buffer->recent = job_new(ir->job, (size_t)most, sizeof *buffer->recent);
+    if (buffer->recent_count < most) buffer->recent_count++;
+    entry = &buffer->recent[buffer->recent_count - 1];
+  }
+  *entry = (ir_known){index, value, ir_here(ir), buffer->version};
 }
 
 static void note_write(ir_form *ir, int which, lang_node index, lang_node value) {
   ir_buffer *buffer = ir->buffers[which];
-  if (entry_for(ir, buffer, index) == &buffer->latest) ir_forget(ir, which);
-  buffer->latest.version = 0;
+  const int count = buffer->recent_count;
+  if (!entry_for(ir, buffer, index)) ir_forget(ir, which);
+  buffer->recent_count = 0;
+  for (int i = 0; i < count; i++)
+    if (are_apart(ir, index, buffer->recent[i].index))
+      buffer->recent[buffer->recent_count++] = buffer->recent[i];
   buffer->is_written = true;
   note(ir, buffer, index, value);
 }
@@ -203,10 +230,12 @@ lang_node ir_peek(ir_form *ir, int which, lang_node index) {
   ir_buffer *buffer = ir->buffers[which];
   const int barrier = buffer->token == NO_NODE ? ir->scopes[ir->depth].barrier : 0;
   const ir_known *entry = entry_for(ir, buffer, index);
-  if (entry->version == buffer->version && entry->index == index)
+  const bool is_untouched = !buffer->is_written || (entry && buffer->version == 1);
+  if (entry && entry->version != buffer->version) entry = NULL;
+  for (int i = buffer->recent_count - 1; i >= 0 && !entry; i--)
+    if (buffer->recent[i].index == index) entry = &buffer->recent[i];
+  if (entry)
     return ir_is_open(ir, entry->place) && entry->place.depth >= barrier ? entry->value : NO_NODE;
-  const bool is_untouched =
-      !buffer->is_written || (entry != &buffer->latest && buffer->version == 1);
   return is_untouched && buffer->depth >= barrier ? buffer->fill : NO_NODE;
 }
 

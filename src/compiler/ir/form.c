@@ -108,6 +108,11 @@ int ir_cost(graph_op op) {
 
 /* Statements */
 
+bool ir_may_take_long(ir_form *ir, const ir_statement *each) {
+  return (each->kind == IR_FOR || each->kind == IR_ALLOCATE) &&
+         (each->is_while || ir_has_break(each) || !ir_facts_of(ir, each->count)->is_data);
+}
+
 void ir_for_all(ir_block block, void (*visit)(void *context, ir_statement *), void *context) {
   IR_EACH(each, block) {
     visit(context, each);

@@ -86,6 +86,9 @@ typedef struct ir_statement {
   /* From passes/scatter.c, for a parallel loop. */
   ir_sum *sums;
   int sum_count;
+  /* From passes/order.c, for one of the program's own. */
+  int rank;        /* from 1; the failure of the least rank is reported */
+  bool joins_wave; /* a parallel loop that may run at the same time as the one before */
 } ir_statement;
 
 #define IR_EACH(each, block)                                                                       \
@@ -134,7 +137,8 @@ typedef struct ir_buffer {
   uint32_t version;
   bool is_written;
   ir_known *elements; /* for a small buffer */
-  ir_known latest;
+  ir_known *recent;   /* the last few of other elements */
+  int recent_count;
 
   bool is_variable; /* in lowering: the program may still assign it */
   /* For ir/copy.c: where its elements are now. */
@@ -274,6 +278,9 @@ void ir_pass_origin(const lang_graph *from, lang_node node, lang_graph *to);
 
 /* An operation's cost, in additions. */
 int ir_cost(graph_op op);
+
+/* Whether a loop or an allocation has no bound in a row whose values are wrong, after a failure. */
+bool ir_may_take_long(ir_form *ir, const ir_statement *each);
 
 /* Calls `visit` on each statement of a block and of those inside it, in order. */
 void ir_for_all(ir_block block, void (*visit)(void *context, ir_statement *), void *context);

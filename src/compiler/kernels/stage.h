@@ -25,7 +25,6 @@ typedef unsigned long long stage_bits;
 #ifdef __CUDACC__
 
 #define STAGE_WORKER (block * blockDim.x + threadIdx.x)
-#define STAGE_WORKERS ((ofg_index)gridDim.x * blockDim.x)
 #define STAGE_ROWS(at, count, chunk, step)                                                         \
   for (ofg_index at = STAGE_WORKER; at < (count); at += (chunk))
 
@@ -48,9 +47,9 @@ OFG_INLINE void stage_add_by_warp(double *element, double addend) {
 }
 
 /* Here a warp leaves one sum. */
-OFG_INLINE void stage_leave_sum(double *sums, ofg_index worker, int size, int element, double sum) {
+OFG_INLINE void stage_leave_sum(double *sums, ofg_index worker, ofg_index workers, int element, double sum) {
   sum = stage_warp_sum(sum);
-  if (worker % 32 == 0) sums[element * (STAGE_WORKERS / 32) + worker / 32] = sum;
+  if (worker % 32 == 0) sums[element * (workers / 32) + worker / 32] = sum;
 }
 
 #else

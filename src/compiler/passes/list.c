@@ -72,6 +72,7 @@ static const listed_pass passes[] = {
     {"expand", pass_expand, NULL, TERM_VALUE},
     {"scatter", pass_scatter, NULL, TERM_VALUE},
     {"place", pass_place, NULL, TERM_VALUE},
+    {"order", pass_order, NULL, TERM_VALUE},
 };
 
 typedef struct compilation {
@@ -122,6 +123,7 @@ ofg_status term_compile(const term_request *request, term_code *code) {
   if (status == OFG_OK) status = job_run(run_passes, all, NULL);
   text_free(&all->texts.head);
   text_free(&all->texts.body);
+  text_free(&all->texts.kernel);
   ir_clear(&all->ir);
   memory_free(all);
   return status;

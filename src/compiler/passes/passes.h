@@ -66,6 +66,9 @@ ir_pass pass_reverse;
 /* scatter.c: settles how each parallel loop makes its sums. */
 ir_pass pass_scatter;
 
+/* order.c: moves the program's own statements, which have been placed, into few launches. */
+ir_pass pass_order;
+
 /* Up to this size, a buffer can be an array of a thread's own. */
 enum { MOST_PRIVATE_ELEMENTS = 256 };
 

@@ -170,17 +170,56 @@ static void find_sums(ir_form *ir, ir_statement *loop) {
   if (!loop->is_parallel) loop->sum_count = 0;
 }
 
+typedef struct coverage {
+  ir_form *ir;
+  int buffer;
+  bool *is_stored; /* by element */
+  int64_t left;
+  bool is_read;
+} coverage;
+
+static bool cover(void *context, int64_t row, double index) {
+  (void)row;
+  coverage *all = context;
+  if (index < 0 || index >= (double)all->ir->buffers[all->buffer]->capacity) return true;
+  all->left -= !all->is_stored[(int64_t)index];
+  all->is_stored[(int64_t)index] = true;
+  return true;
+}
+
+static void find_coverage(void *context, ir_statement *each, const ir_nest *nest) {
+  coverage *all = context;
+  ir_spend(all->ir, 1);
+  if (each->buffer != all->buffer) return;
+  all->is_read |= each->kind != IR_STORE;
+  if (!all->is_read && nest->branches == 0)
+    ir_enumerate(all->ir, nest, nest->depth, each->index, cover, all);
+}
+
+/* Whether the statements that come next store every element before anything reads one. */
+static bool is_overwritten(ir_form *ir, int buffer, ir_statement *const *next) {
+  const int64_t size = ir->buffers[buffer]->capacity;
+  coverage all = {ir, buffer, ir_hold(ir, size, sizeof(bool)), size};
+  for (; next < ir->program.items + ir->program.count && all.left > 0 && !all.is_read; next++)
+    ir_for_nested(*next, find_coverage, &all);
+  ir_release(ir, all.is_stored);
+  return all.left == 0 && !all.is_read;
+}
+
 /* A large buffer is filled by all the threads, unless it is with zeros, which come for free. */
-static void fill_in_parallel(ir_form *ir, ir_statement *allocation) {
+static void fill_in_parallel(ir_form *ir, ir_statement *const *place) {
+  ir_statement *allocation = *place;
   ir_buffer *buffer = ir->buffers[allocation->buffer];
   if (buffer->capacity <= MOST_PRIVATE_ELEMENTS || allocation->fill == NO_NODE ||
       lang_is_zero(ir->graph, allocation->fill))
     return;
+  const lang_node fill = allocation->fill;
+  allocation->fill = NO_NODE;
+  if (is_overwritten(ir, allocation->buffer, place + 1)) return;
   ir_statement *loop = ir_open_loop(ir, allocation->size, false);
   loop->is_parallel = true;
-  ir_store(ir, allocation->buffer, loop->result, allocation->fill);
+  ir_store(ir, allocation->buffer, loop->result, fill);
   ir_close_loop(ir, NODE_FALSE);
-  allocation->fill = NO_NODE;
 }
 
 typedef struct unsized_use {
@@ -222,7 +261,7 @@ void pass_scatter(ir_form *ir, const term_request *request) {
     for (int i = 0; i < each->sum_count && request->is_gpu; i++)
       try_sorting(ir, each, &each->sums[i]);
     ir_append(ir, &ir->scopes[0].block, each);
-    if (each->kind == IR_ALLOCATE && !is_serial) fill_in_parallel(ir, each);
+    if (each->kind == IR_ALLOCATE && !is_serial) fill_in_parallel(ir, each_at);
   }
   ir->program = ir_end(ir);
 }

@@ -43,7 +43,7 @@ STAGE_KERNEL(term_sum, WORD_FIRST_OWN + 1) {
 #ifdef __CUDACC__
 
 OFG_KERNEL(term_move, term_move_job) {
-  const ofg_index step = STAGE_WORKERS;
+  const ofg_index step = (ofg_index)gridDim.x * blockDim.x;
   for (ofg_index i = STAGE_WORKER; i < job->count; i += step) job->to[i] = job->from[i];
   for (ofg_index i = STAGE_WORKER; i < job->zero_count; i += step) job->zeros[i] = 0;
 }
