@@ -140,7 +140,8 @@ int64_t model_parameter_elements(const model *bound, int count) {
 
 ofg_status model_add(model *bound, ofg_plan *plan, const lang_formal *formal,
                      const ofg_argument *given, int64_t widest) {
-  if (bound->count == OFG_MAX_ARGUMENTS)
+  /* A term's kernels have no view of each argument, so it may have as many as any function. */
+  if (bound->count >= OFG_MAX_ARGUMENTS && bound->count >= bound->large_count)
     return fail(OFG_ERROR_LIMIT, "a plan's functions may have %d arguments in all",
                 OFG_MAX_ARGUMENTS);
   model_argument *grown = memory_resize(bound->arguments, (size_t)bound->count + 1, sizeof *grown);

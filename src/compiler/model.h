@@ -5,6 +5,7 @@
 #ifndef OFG_COMPILER_MODEL_H
 #define OFG_COMPILER_MODEL_H
 
+#include "compiler/bounds.h"
 #include "compiler/lang.h"
 #include "runtime/operand.h"
 #include "runtime/plan.h"
@@ -83,8 +84,8 @@ void model_write(const model *bound, int count, int64_t width, text *out);
 /* A call's inputs and derivatives, by argument. Those of data arguments are absent. */
 typedef struct model_operands {
   int count;
-  operand inputs[OFG_MAX_ARGUMENTS];
-  operand derivatives[OFG_MAX_ARGUMENTS];
+  operand inputs[LANG_MAX_FORMALS];
+  operand derivatives[LANG_MAX_FORMALS];
 } model_operands;
 
 /* Checks one parameter. Its derivative has the shape `each`, with `each.size` per element. */

@@ -9,6 +9,7 @@
 #define OFG_COMPILER_SOLVER_H
 
 #include "base/kernels/view.h"
+#include "compiler/bounds.h"
 #include "compiler/lang.h"
 
 enum { SOLVER_MOST_SITES = 64 };
@@ -78,7 +79,7 @@ typedef struct solver_sites {
 } solver_sites;
 
 /* In a term's code, these two arguments are the solved memory, with and without a derivative. */
-enum { ARGUMENT_PULLED = OFG_MAX_ARGUMENTS, ARGUMENT_SOLVED };
+enum { ARGUMENT_PULLED = LANG_MAX_FORMALS, ARGUMENT_SOLVED };
 
 void solver_sites_clear(solver_sites *all);
 

@@ -22,6 +22,9 @@ typedef enum term_goal {
   TERM_PULLBACK
 } term_goal;
 
+/* In a set of derivatives, the last bit stands for all the remaining arguments. */
+static inline uint64_t term_bit_of(int argument) { return 1ULL << (argument < 63 ? argument : 63); }
+
 typedef struct term_request {
   const lang_program *program;
   const lang_function *function;
@@ -58,7 +61,7 @@ typedef struct term_layout {
   int64_t derivatives[ARGUMENT_PULLED + 1]; /* 0 for those that are not wanted */
   int64_t outputs_end;
   int64_t zeros_end;
-  int64_t parameters[OFG_MAX_ARGUMENTS];
+  int64_t parameters[LANG_MAX_FORMALS];
   int64_t adjoint;
   int64_t inputs_end;
   int64_t size;

@@ -15,7 +15,8 @@ typedef struct plan_kind {
   void (*clear_workspace)(workspace *space);
 } plan_kind;
 
-enum { MAX_HELD_DATA = 80 };
+/* A term's arguments are the most. */
+enum { MAX_HELD_DATA = 256 };
 
 struct ofg_plan {
   const plan_kind *kind;

@@ -53,7 +53,7 @@ static ofg_status check(ofg_plan *base, const void *given, int goal, void *check
   how->has_host_steps = plan->sites.count > 0;
   e->wanted = 0;
   for (int i = 0; i < count; i++)
-    e->wanted |= (uint64_t)e->parameters.derivatives[i].is_present << i;
+    if (e->parameters.derivatives[i].is_present) e->wanted |= term_bit_of(i);
   return OFG_OK;
 }
 

@@ -8,8 +8,8 @@
 
 /* The value, which is checked even if nobody wants it, and then the derivatives that are wanted. */
 typedef struct results {
-  const operand *outputs[OFG_MAX_ARGUMENTS + 1];
-  ofg_array staged[OFG_MAX_ARGUMENTS + 1];
+  const operand *outputs[LANG_MAX_FORMALS + 1];
+  ofg_array staged[LANG_MAX_FORMALS + 1];
   int count;
 } results;
 

@@ -45,7 +45,7 @@ static ofg_status check_faster(const term_plan *plan) {
 static ofg_status build(ofg_plan *base, const void *given) {
   term_plan *plan = (term_plan *)base;
   const ofg_term_spec *spec = given;
-  plan->bound = (model){1, .member_name = "call", .large_count = OFG_MAX_ARGUMENTS};
+  plan->bound = (model){1, .member_name = "call", .large_count = LANG_MAX_FORMALS};
   plan->drops_constants = spec->drops_constants != 0;
   TRY(lang_parse(&spec->source, &plan->bound.program));
   TRY(model_find(&plan->bound, &spec->function, 0, "term", &plan->function));

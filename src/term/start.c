@@ -96,7 +96,7 @@ static ofg_status launch_stages(const term_evaluation *e, const workspace *space
     for (int k = 0; k < stage->word_count; k++) {
       const stage_word word = stage->words[k];
       words[WORD_FIRST_OWN + k] = word.argument < 0 ? word.number
-                                  : word.argument >= OFG_MAX_ARGUMENTS
+                                  : word.argument >= ARGUMENT_PULLED
                                       ? (intptr_t)e->solved
                                       : (intptr_t)e->plan->bound.arguments[word.argument].address;
     }

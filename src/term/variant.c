@@ -9,7 +9,7 @@
 #include "term/term.h"
 
 ofg_status term_compile_for(const term_plan *plan, term_task task, bool is_gpu, term_code *code) {
-  term_argument arguments[OFG_MAX_ARGUMENTS] = {0};
+  term_argument arguments[LANG_MAX_FORMALS] = {0};
   for (int i = 0; i < plan->bound.count; i++) {
     const model_argument *bound = &plan->bound.arguments[i];
     if (bound->data)

@@ -5,18 +5,17 @@
 #include "compiler/emit/stages.h"
 #include "compiler/passes/passes.h"
 
-/* A larger whole number may be a size, so the job holds it. The last words are kept for data. */
-enum {
-  MOST_LITERAL = 64,
-  MOST_NUMBER_WORDS = STAGE_MOST_WORDS - WORD_FIRST_OWN - ARGUMENT_SOLVED - 1
-};
+/* A larger whole number may be a size, so the job holds it. */
+enum { MOST_LITERAL = 64 };
 
 const char *new_name(stage_writer *out, char letter) {
   return SPELL(out, "%c%d", letter, ++out->name_count);
 }
 
 const char *spell_word(stage_writer *out, stage_word word) {
-  if (word.argument < 0 && out->word_count >= MOST_NUMBER_WORDS)
+  /* The last words are kept for the addresses of data. */
+  if (word.argument < 0 &&
+      WORD_FIRST_OWN + out->word_count + out->address_count >= STAGE_MOST_WORDS)
     return SPELL(out, "%lldLL", (long long)word.number);
   int at = word.argument < 0 ? out->word_count : 0;
   while (at < out->word_count && out->words[at].argument != word.argument) at++;

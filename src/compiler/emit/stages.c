@@ -238,7 +238,8 @@ static void write_rows(stage_writer *out, const ir_statement *loop, const needs 
 }
 
 /* Sets the stage's blocks, given its threads. */
-static void write_parallel(stage_writer *out, ir_block alone, term_stage *stage, sum_levels *levels) {
+static void write_parallel(stage_writer *out, ir_block alone, term_stage *stage,
+                           sum_levels *levels) {
   ir_form *ir = out->ir;
   const ir_statement *loop = alone.items[0];
   begin_stage(out, alone, !out->is_gpu && ir_number(ir, loop->count) >= STAGE_MOST_LANES);
@@ -271,7 +272,8 @@ static void write_wave(stage_writer *out, const ir_block *stages, stage_list *li
   while (out->is_gpu && stages[first - 1].items[0]->joins_wave) first--;
   term_stage stage = {.threads = out->is_gpu ? WARP : 1};
   for (int i = first; i <= out->stage && out->is_gpu; i++)
-    if (most_gpu_workers(out->ir, stages[i - 1].items[0]) > GPU_FEW_ROWS) stage.threads = GPU_THREADS;
+    if (most_gpu_workers(out->ir, stages[i - 1].items[0]) > GPU_FEW_ROWS)
+      stage.threads = GPU_THREADS;
   sum_levels levels = {0};
   int64_t later_blocks = 0;
   for (; out->stage > first; out->stage--) {
@@ -324,7 +326,8 @@ void emit_stages(ir_form *ir, const term_request *request, stage_texts *texts, t
                       texts,
                       request->is_gpu,
                       ir_hold(ir, ir->buffer_count, sizeof(stored_buffer)),
-                      ir_hold(ir, ir->graph->node_count, sizeof(named_node))};
+                      ir_hold(ir, ir->graph->node_count, sizeof(named_node)),
+                      request->function->formal_count + 2};
   ir_survey(ir, ir->program);
   int count = 0;
   const ir_block *stages = cut_program(ir, &count);
@@ -350,7 +353,8 @@ void emit_stages(ir_form *ir, const term_request *request, stage_texts *texts, t
   code->stages = keep_in_code(&out, list.stages, (size_t)list.count * sizeof(term_stage));
   for (int i = 0; i < list.count; i++) code->stages[i] = list.stages[list.count - 1 - i];
   keep_checks(&out);
-  const text *all[] = {&texts->head, &texts->body, &texts->kernel, &code->source, &code->tables, NULL};
+  const text *all[] = {&texts->head,  &texts->body,  &texts->kernel,
+                       &code->source, &code->tables, NULL};
   for (int i = 0; all[i]; i++)
     if (text_status(all[i]) != OFG_OK) job_quit(ir->job, OFG_ERROR_MEMORY);
 }

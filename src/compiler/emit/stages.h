@@ -58,6 +58,7 @@ typedef struct stage_writer {
   bool is_gpu;
   stored_buffer *buffers;
   named_node *nodes;
+  int address_count;              /* one for each argument, and two for the solved memory */
   bool is_defined[UINT8_MAX + 1]; /* by operation: the source has its function on lanes */
 
   /* The stage in hand, which counts from 1. */

@@ -58,7 +58,7 @@ static void share_locals(stage_writer *out, bool are_zeros) {
 }
 
 static bool is_solved(const ir_buffer *buffer) {
-  return buffer->role == IR_PARAMETER && buffer->argument >= OFG_MAX_ARGUMENTS;
+  return buffer->role == IR_PARAMETER && buffer->argument >= ARGUMENT_PULLED;
 }
 
 /* `arguments` has a place for each of the function's, and `other` is for the result or its adjoint.

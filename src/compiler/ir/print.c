@@ -112,7 +112,9 @@ static void show_head(printer *print, const ir_statement *each) {
   if (each->kind == IR_IF) text_printf(out, "if %s", first);
   if (each->kind == IR_FOR)
     text_printf(out, "%sfor %s below %s%s", each->is_parallel ? "parallel " : "", result, first,
-                each->is_downward ? ", downward" : each->joins_wave ? ", in the same wave" : "");
+                each->is_downward  ? ", downward"
+                : each->joins_wave ? ", in the same wave"
+                                   : "");
   if (each->kind == IR_BREAK) text_printf(out, "break if %s", first);
   if (each->kind == IR_PUSH) text_printf(out, "push %s", first);
   if (each->kind == IR_POP) text_printf(out, "%s = pop", result);

@@ -47,7 +47,8 @@ OFG_INLINE void stage_add_by_warp(double *element, double addend) {
 }
 
 /* Here a warp leaves one sum. */
-OFG_INLINE void stage_leave_sum(double *sums, ofg_index worker, ofg_index workers, int element, double sum) {
+OFG_INLINE void stage_leave_sum(double *sums, ofg_index worker, ofg_index workers, int element,
+                                double sum) {
   sum = stage_warp_sum(sum);
   if (worker % 32 == 0) sums[element * (workers / 32) + worker / 32] = sum;
 }

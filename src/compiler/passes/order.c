@@ -12,7 +12,8 @@
  * the wave, so one loop may sum what another adds to directly. */
 typedef enum touch { READS, WRITES, ADDS, SUMS, TOUCH_COUNT } touch;
 
-/* A resource is one of these, a buffer, or a node. Serial checks keep their order, since they may share a rank. */
+/* A resource is one of these, a buffer, or a node. Serial checks keep their order, since they may
+ * share a rank. */
 enum { RESOURCE_TAPE, RESOURCE_FAILURE, RESOURCE_SERIAL_CHECKS, FIRST_BUFFER };
 
 typedef struct access {
@@ -96,6 +97,7 @@ static void note_statement(void *context, ir_statement *each) {
   case IR_IF:
   case IR_FOR:
   case IR_BREAK:
+  case IR_RECORD:
     break;
   }
 }
@@ -150,7 +152,8 @@ static bool is_free(const task *each) {
  * longer, and it then takes all that are ready. */
 static void gather_serial(orderer *order) {
   const int count = order->ir->program.count;
-  /* By how many gaps come later: of the tasks whose latest gap it is, the last first gap, plus 1. */
+  /* By how many gaps come later: of the tasks whose latest gap it is, the last first gap, plus 1.
+   */
   int *needs = ir_hold(order->ir, count + 1, sizeof *needs);
   int *taken = ir_hold(order->ir, count + 1, sizeof *taken);
   for (const task *each = order->tasks; each < order->tasks + count; each++) {

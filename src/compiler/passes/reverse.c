@@ -328,8 +328,8 @@ static void add_derivatives(reverser *back, const term_request *request, int cou
     const ir_buffer *input = ir->buffers[i];
     back->seeds[i] = NO_NODE;
     if (input->role != IR_PARAMETER ||
-        (input->argument < OFG_MAX_ARGUMENTS ? !(request->wanted >> input->argument & 1)
-                                             : input->argument != ARGUMENT_PULLED))
+        (input->argument < ARGUMENT_PULLED ? !(request->wanted & term_bit_of(input->argument))
+                                           : input->argument != ARGUMENT_PULLED))
       continue;
     back->buffers[i] =
         ir_new_buffer(ir, IR_OUTPUT, false, input->size, job_printf(ir->job, "d_%s", input->name));

@@ -109,6 +109,11 @@ int outline_parse_trials(lang_job *job, outline *program);
 /* Why the function of this number must stay in Stan, or NULL. */
 const char *outline_judge_trial(lang_job *job, outline *program, int trial);
 
+/* unnest.c */
+
+/* The program's tokens, with the blocks that stay opened; NULL if none stays. */
+const token *outline_unnest(lang_job *job, const outline *program, const token *tokens);
+
 /* sources.c */
 
 /* For stanc, which has no #line, and for the compiler. */

@@ -166,10 +166,18 @@ static void find_inputs(lang_job *job, outline *program) {
       if (variable->is_input || (variable->block > BLOCK_PARAMETERS && variable->stans_reader < 0))
         continue;
       variable->is_input = true;
-      if (++input_count > OFG_MAX_ARGUMENTS)
+      if (++input_count > LANG_MAX_FORMALS)
         job_fail(job, OFG_ERROR_LIMIT, each->tokens.first->location,
-                 "the region reads more variables than the limit of %d", OFG_MAX_ARGUMENTS);
+                 "the region reads more variables than the limit of %d", LANG_MAX_FORMALS);
     }
+  }
+}
+
+static void judge_all(lang_job *job, const token *tokens, outline *program) {
+  outline_read_blocks(job, tokens, BLOCK_MODEL, program);
+  if (program->first_evaluated == program->statement_count) return;
+  judge_each(job, program);
+  while (spread(job, program) || keep_order(job, program)) {
   }
 }
 
@@ -186,10 +194,11 @@ static void find_region(lang_job *job, void *context) {
   for (const token *each = tokens; each->kind != TOKEN_END; each++)
     if (token_is(each, "map_rect"))
       job_fail(job, OFG_ERROR_MODEL, each->location, "the program uses map_rect");
-  outline_read_blocks(job, tokens, BLOCK_MODEL, program);
-  if (program->first_evaluated == program->statement_count) return;
-  judge_each(job, program);
-  while (spread(job, program) || keep_order(job, program)) {
+  judge_all(job, tokens, program);
+  if ((tokens = outline_unnest(job, program, tokens))) {
+    outline_free(program);
+    *program = (outline){0};
+    judge_all(job, tokens, program);
   }
   find_inputs(job, program);
 }
