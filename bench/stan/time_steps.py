@@ -3,8 +3,8 @@
 
 Usage: time_steps.py FOLDER [--ways stan one-core gpu] [NAME ...]     prints JSON lines
 
-A name is that of a program in models/ or in scripts/brms_models.R; by default, all are timed. FOLDER keeps
-each executable and its data, and what is already there is not made again.
+A name is that of a program in models/ or in scripts/brms_models.R; by default, all are timed.
+FOLDER keeps each executable and its data, and what is already there is not made again.
 """
 
 from __future__ import annotations
@@ -79,7 +79,7 @@ def prepare(name: str, folder: Path) -> Path:
         model = (HERE / "models" if is_ours else folder) / f"{name}.stan"
         command = [cmdstan.default_prefix() / "bin/offgrad", "build", model, "-o", executable]
         environment = {**os.environ, "CMDSTAN": str(cmdstan.locate())}
-        subprocess.run(command, env=environment, stdout=sys.stderr, check=True)
+        subprocess.run(list(map(str, command)), env=environment, stdout=sys.stderr, check=True)
     return executable
 
 

@@ -264,12 +264,12 @@ def test_explain_says_why_a_statement_stays(prefix):
             ["line 4 needs", "line 4 changes b", "prints"],
         ),
         (
-            "array[2] real a = {x, x};\nx ~ normal(a, 1);\n{ print(x); a[(1)] *= 2; }",
+            "array[2] real a = {x, x};\nx ~ normal(a, 1);\nif (x > 0) { print(x); a[(1)] *= 2; }",
             ["line 4 needs a", "line 4 changes a", "prints"],
         ),
         (
             'if (x <= 0) reject("x");\n'
-            "{ real a = x; while (a < 9) a *= 2; print(a); }\nx ~ gamma(2, 1);",
+            "if (x < 9) { real a = x; while (a < 9) a *= 2; print(a); }\nx ~ gamma(2, 1);",
             ["line 3 may not end", "prints", ""],
         ),
         (
