@@ -2,9 +2,12 @@
  * C++ that is spliced from the two. */
 #include "cli/build.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "cli/explain.h"
 #include "cli/make.h"
 #include "cli/output.h"
 #include "stan/bind/model.h"
@@ -20,7 +23,7 @@ enum { MOST_CODE_BYTES = 1 << 28 };
 /* Read after CmdStan's makefile, so the user's flags count and no USER_HEADER is asked for. The
  * user's names reach the shell as variables, and so stay text. */
 static const char flags_makefile[] =
-    "override STANCFLAGS := --name=\"$$OFFGRAD_MODEL_NAME\""
+    "override STANCFLAGS := $(if $(filter --name%,$(STANCFLAGS)),,--name=\"$$OFFGRAD_MODEL_NAME\")"
     " --filename-in-msg=\"$$OFFGRAD_MODEL_FILE\" --include-paths=\"$$OFFGRAD_MODEL_INCLUDES\""
     " $(filter-out $(OFFGRAD_MODEL_FLAGS),$(STANCFLAGS)) $(OFFGRAD_MODEL_FLAGS)\n";
 
@@ -30,12 +33,14 @@ typedef struct builder {
   workshop shop;
   text source;
   text output;
+  char user_header[PATH_MAX]; /* empty if there is none */
   model bound;
   outline program;
   text rest;
   text rest_code;
   text whole_code;
   text code;
+  text explanation;
 } builder;
 
 static void builder_free(builder *all) {
@@ -43,8 +48,8 @@ static void builder_free(builder *all) {
   runner_close(&all->run);
   model_free(&all->bound);
   outline_free(&all->program);
-  text *texts[] = {&all->source,     &all->output, &all->rest, &all->rest_code,
-                   &all->whole_code, &all->code,   NULL};
+  text *texts[] = {&all->source,     &all->output, &all->rest,        &all->rest_code,
+                   &all->whole_code, &all->code,   &all->explanation, NULL};
   for (int i = 0; texts[i]; i++) text_free(texts[i]);
 }
 
@@ -93,11 +98,15 @@ static void start_code(builder *all) {
   text_free(&all->code);
   text_printf(&all->code, "#include <stan/model/model_header.hpp>\n");
   if (all->bound.declaration_count > 0) text_printf(&all->code, "#include \"header.hpp\"\n");
+  if (*all->user_header) text_printf(&all->code, "#include \"%s\"\n", all->user_header);
+}
+
+static ofg_status find_region(builder *all) {
+  const ofg_source source = source_of(all);
+  return outline_create(&source, &all->program);
 }
 
 static ofg_status move_region(builder *all) {
-  const ofg_source source = source_of(all);
-  TRY(outline_create(&source, &all->program));
   if (all->program.moved_count == 0)
     return fail(OFG_ERROR_MODEL, "no statement can move; `offgrad explain` says why");
   outline_write_rest(&all->program, &all->rest);
@@ -105,13 +114,17 @@ static ofg_status move_region(builder *all) {
   if (translate(all, "rest.hpp", true, false, &all->rest_code) != OFG_OK)
     return fail(OFG_ERROR_COMPILER, "stanc does not accept it without the statements that move");
   start_code(all);
+  char stamp[STAMP_BYTES];
+  text_printf(&all->code,
+              "extern \"C\" __attribute__((used, retain)) const char offgrad_stamp[] = \"%s\";\n",
+              explain_stamp(&all->run, &all->program, stamp));
   return outline_splice(&all->program, all->run.prefix, text_string(&all->whole_code),
                         text_string(&all->rest_code), &all->code);
 }
 
 static ofg_status write_code(builder *all) {
   const outline *program = &all->program;
-  if (move_region(all) == OFG_OK) {
+  if (find_region(all) == OFG_OK && move_region(all) == OFG_OK) {
     printf("%d of the %d statements of the log density can run in offgrad.\n", program->moved_count,
            program->statement_count - program->first_evaluated);
   } else {
@@ -136,22 +149,31 @@ static ofg_status choose_output(builder *all) {
     text_printf(&all->output, "%s", all->options->output);
   else
     text_printf(&all->output, "%.*s", (int)(strlen(path) - strlen(".stan")), path);
-  TRY(text_status(&all->output));
-  return check_replaceable(text_string(&all->output), path);
+  return text_status(&all->output);
 }
 
-static ofg_status compile(builder *all) {
-  char built[WORD_BYTES];
+static ofg_status compile(builder *all, char built[WORD_BYTES]) {
+  const char *arguments[] = {THREADS, runner_path(&all->run, "", "model", built), NULL};
+  return workshop_make(&all->shop, arguments, all->options->make_arguments, true);
+}
+
+static ofg_status install(builder *all, const char *built) {
   const char *output = text_string(&all->output);
-  runner_path(&all->run, "", "model", built);
-  printf("Compiling it with %s.\n", all->shop.home);
-  TRY(workshop_make(&all->shop, (const char *[]){THREADS, built, NULL},
-                    all->options->make_arguments, true));
   TRY(runner_run(&all->run, (const char *[]){"install", "-T", "--", built, output, NULL}));
   fputs(text_string(&all->run.printed), stderr);
   if (!all->run.succeeded) return fail(OFG_ERROR_ARGUMENT, "cannot write %s", output);
   printf("Wrote %s.\n", output);
   return OFG_OK;
+}
+
+static ofg_status find_user_header(builder *all) {
+  const char *given = all->options->user_header;
+  if (!given) return OFG_OK;
+  if (!realpath(given, all->user_header))
+    return fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", given, strerror(errno));
+  if (!strpbrk(all->user_header, "\"\n\r")) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "C++ cannot include %s, which has a double quote or a line break",
+              all->user_header);
 }
 
 /* Has stanc check and translate the whole program. */
@@ -161,33 +183,59 @@ static ofg_status prepare(builder *all) {
   if (!ends_with(options->model, ".stan"))
     return fail(OFG_ERROR_ARGUMENT, "the name of the model %s does not end in .stan",
                 options->model);
+  TRY(find_user_header(all));
   TRY(runner_open(&all->run));
   TRY(workshop_open(&all->run, options->model, options->include_paths,
                     "Set CMDSTAN to its directory", &all->shop));
   TRY(bind_declarations(all));
   TRY(workshop_link_model(&all->shop));
   TRY(prepare_flags(all));
-  return translate(all, "model.hpp", all->bound.declaration_count > 0, true, &all->whole_code);
+  const bool allows_undefined = all->bound.declaration_count > 0 || *all->user_header;
+  return translate(all, "model.hpp", allows_undefined, true, &all->whole_code);
 }
 
 static ofg_status build(builder *all) {
   TRY(prepare(all));
   TRY(choose_output(all));
+  TRY(check_replaceable(text_string(&all->output), all->options->model));
   const char *warning = strstr(text_string(&all->run.printed), "Warning");
   if (warning) fputs(warning, stderr);
   TRY(write_code(all));
-  return compile(all);
+  printf("Compiling it with %s.\n", all->shop.home);
+  char built[WORD_BYTES];
+  TRY(compile(all, built));
+  return install(all, built);
+}
+
+static ofg_status explain_with_data(builder *all, text *out) {
+  char stamp[STAMP_BYTES];
+  char built[WORD_BYTES];
+  TRY(choose_output(all));
+  const char *executable = text_string(&all->output);
+  if (!explain_has_stamp(executable, explain_stamp(&all->run, &all->program, stamp))) {
+    fprintf(stderr,
+            "Compiling the model to read its data. After `offgrad build`, this is quick.\n");
+    TRY(move_region(all));
+    TRY(write_scratch(all, "model.hpp", &all->code));
+    TRY(compile(all, built));
+    executable = built;
+  }
+  return explain_run(&all->run, all->options, executable, &all->program, out);
 }
 
 static ofg_status explain(builder *all) {
+  const char *data = all->options->data;
+  text *out = &all->explanation;
+  TRY(require_file(data));
   TRY(prepare(all));
-  const ofg_source source = source_of(all);
-  if (outline_create(&source, &all->program) == OFG_OK)
-    outline_explain(&all->program, &all->code);
+  if (find_region(all) != OFG_OK)
+    text_printf(out, ALL_STAYS, ofg_last_error());
+  else if (data && all->program.moved_count > 0)
+    TRY(explain_with_data(all, out));
   else
-    text_printf(&all->code, ALL_STAYS, ofg_last_error());
-  fputs(text_string(&all->code), stdout);
-  return text_status(&all->code);
+    outline_explain(&all->program, "offgrad", out);
+  fputs(text_string(out), stdout);
+  return text_status(out);
 }
 
 static ofg_status run(const build_options *options, ofg_status (*command)(builder *)) {

@@ -7,7 +7,9 @@
 /* The lists end with NULL. */
 typedef struct build_options {
   const char *model;
-  const char *output; /* NULL for the model's path without .stan */
+  const char *output;      /* NULL for the model's path without .stan */
+  const char *user_header; /* may be NULL */
+  const char *data;        /* for explain; may be NULL */
   const char **include_paths;
   const char *const *make_arguments;
 } build_options;

@@ -32,11 +32,6 @@ typedef struct check {
   check_verdict verdict;
 } check;
 
-static ofg_status require_file(const char *path) {
-  if (!path || access(path, R_OK) == 0) return OFG_OK;
-  return fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", path, strerror(errno));
-}
-
 /* The model uses this installation's library, so that what `offgrad info` says holds for it. */
 static ofg_status choose_library(const runner *run) {
   char own[WORD_BYTES];

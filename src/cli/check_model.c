@@ -12,7 +12,8 @@
 enum { MOST_WORDS = 32 };
 static const char profile_title[] = "offgrad profile of";
 
-/* `method` ends with NULL. The seed is fixed, since transformed data may draw random numbers. */
+/* `method` ends with NULL, and a NULL `backend` is the user's. The seed is fixed, since transformed
+ * data may draw random numbers. */
 static ofg_status run_method(built_model *model, const char *backend, const char *const *method) {
   char data[WORD_BYTES];
   char output[WORD_BYTES];
@@ -35,7 +36,7 @@ static ofg_status run_method(built_model *model, const char *backend, const char
                         runner_path(model->run, "profile_file=", "profile.csv", profiles),
                         "sig_figs=18"};
   memcpy(words + count, rest, sizeof rest);
-  TRY(runner_set("OFFGRAD_BACKEND", backend));
+  if (backend) TRY(runner_set("OFFGRAD_BACKEND", backend));
   return runner_run(model->run, words);
 }
 
@@ -65,7 +66,8 @@ ofg_status built_model_failure(const built_model *model, const char *backend) {
   said += strspn(said, "\n");
   const char *profile = strstr(said, profile_title);
   fwrite(said, 1, profile ? (size_t)(profile - said) : strlen(said), stderr);
-  return fail(OFG_ERROR_MODEL, "%s failed on %s", model->options->model, backend);
+  return fail(OFG_ERROR_MODEL, "%s failed on %s", model->options->model,
+              backend ? backend : model->options->data);
 }
 
 /* The next line that is not a comment, in memory from getline. */
@@ -139,6 +141,11 @@ ofg_status built_model_start(built_model *model) {
   TRY(read_point(model));
   if (strstr(text_string(&model->run->printed), profile_title)) return OFG_OK;
   return fail(OFG_ERROR_MODEL, "%s makes no call to offgrad with this data", model->options->model);
+}
+
+ofg_status built_model_profile(built_model *model) {
+  TRY(runner_set("OFFGRAD_PROFILE", "1"));
+  return run_sampler(model, NULL, 1e-100, 1, false);
 }
 
 void built_model_free(built_model *model) {

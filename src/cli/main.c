@@ -18,7 +18,7 @@ enum { MOST_ELEMENTS = 1000000 };
 
 static const char help[] =
     "Usage: offgrad build [OPTION]... MODEL.stan [-- MAKE_ARGUMENT...]\n"
-    "       offgrad explain [OPTION]... MODEL.stan\n"
+    "       offgrad explain [OPTION]... MODEL.stan [-- MAKE_ARGUMENT...]\n"
     "       offgrad stan [OPTION]... MODEL.stan\n"
     "       offgrad check [OPTION]... MODEL.stan | EXECUTABLE\n"
     "       offgrad info\n"
@@ -28,7 +28,11 @@ static const char help[] =
     "      density into offgrad. What follows -- goes to CmdStan's make.\n"
     "        -o, --output FILE         the executable; by default MODEL\n"
     "        -I, --include-paths DIRS  where else to look for #include, separated by commas\n"
+    "            --user-header FILE    C++ of your own, for functions that have no body\n"
     "explain lists the statements that build moves, and says why each other one stays in Stan.\n"
+    "        -d, --data FILE           also say where they run with this data. It asks MODEL, or\n"
+    "                                  builds a temporary executable if that is out of date\n"
+    "        -I, --user-header         as above\n"
     "stan  writes the header that CmdStan needs for a model. If the model declares none of\n"
     "      offgrad's functions yet, it prints the declarations to paste.\n"
     "        -o, --output FILE         the header; by default MODEL_offgrad.hpp\n"
@@ -78,6 +82,7 @@ typedef struct command_line {
   const char *command;
   const char *model;
   const char *output;
+  const char *user_header;
   const char *stanc;
   const char *data;
   const char *parameters;
@@ -88,8 +93,8 @@ typedef struct command_line {
 } command_line;
 
 static int build(const command_line *line) {
-  const build_options options = {line->model, line->output, line->include_paths,
-                                 line->make_arguments};
+  const build_options options = {line->model, line->output,        line->user_header,
+                                 line->data,  line->include_paths, line->make_arguments};
   return report((strcmp(line->command, "build") == 0 ? build_command : explain_command)(&options));
 }
 
@@ -115,6 +120,7 @@ static int check(const command_line *line) {
 
 static const struct option option_names[] = {{"output", required_argument, NULL, 'o'},
                                              {"include-paths", required_argument, NULL, 'I'},
+                                             {"user-header", required_argument, NULL, 'u'},
                                              {"stanc", required_argument, NULL, 's'},
                                              {"data", required_argument, NULL, 'd'},
                                              {"parameters", required_argument, NULL, 'p'},
@@ -130,8 +136,8 @@ typedef struct subcommand {
   bool runs_make;
 } subcommand;
 
-static const subcommand subcommands[] = {{"build", build, "hIo", true},
-                                         {"explain", build, "hI", true},
+static const subcommand subcommands[] = {{"build", build, "hIou", true},
+                                         {"explain", build, "hIud", true},
                                          {"stan", stan, "hIos"},
                                          {"check", check, "hIdpte"},
                                          {0}};
@@ -152,6 +158,7 @@ static void add_paths(char *separated, const char **list) {
 static int take_option(int option, command_line *line) {
   const double number = number_in(optarg);
   if (option == 'o') line->output = optarg;
+  if (option == 'u') line->user_header = optarg;
   if (option == 's') line->stanc = optarg;
   if (option == 'd') line->data = optarg;
   if (option == 'p') line->parameters = optarg;

@@ -67,6 +67,11 @@ ofg_status find_cmdstan(const char *file, int mode, char home[PATH_MAX]) {
   return OFG_OK;
 }
 
+ofg_status require_file(const char *path) {
+  if (!path || access(path, R_OK) == 0) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "cannot read %s: %s", path, strerror(errno));
+}
+
 const char *directory_of(const char *path, char directory[WORD_BYTES]) {
   const char *slash = strrchr(path, '/');
   snprintf(directory, WORD_BYTES, "%.*s.", slash ? (int)(slash + 1 - path) : 0, path);

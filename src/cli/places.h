@@ -19,6 +19,9 @@ ofg_status find_installation(char command[PATH_MAX], char prefix[PATH_MAX]);
  * `home` is empty if there is none. It is a failure only that $CMDSTAN names some other place. */
 ofg_status find_cmdstan(const char *file, int mode, char home[PATH_MAX]);
 
+/* Fails unless the path is NULL, or can be read. */
+ofg_status require_file(const char *path);
+
 /* Writes the directory that holds `path`. Returns `directory`. */
 const char *directory_of(const char *path, char directory[WORD_BYTES]);
 

@@ -44,11 +44,11 @@ def data_of(rows=40, **changes):
     }
 
 
-def offgrad(prefix, *arguments, status=0):
+def offgrad(prefix, *arguments, status=0, **settings):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
     done = subprocess.run(
         [prefix / "bin/offgrad", *arguments],
-        env={**environment, "CMDSTAN": str(cmdstan.locate())},
+        env={**environment, "CMDSTAN": str(cmdstan.locate()), **settings},
         capture_output=True,
         text=True,
         check=False,
@@ -58,11 +58,16 @@ def offgrad(prefix, *arguments, status=0):
 
 
 @pytest.fixture(scope="module")
-def build(prefix, tmp_path_factory):
-    """build(model) returns what the command printed. The executable lies beside the model."""
+def draft(tmp_path_factory):
     variables = cmdstan.draft_variables(cmdstan.locate(), tmp_path_factory.mktemp("draft"))
     variables.remove("STAN_THREADS=true")  # which the command must set itself
-    return lambda model, *more: offgrad(prefix, "build", model, "--", "-j1", *variables, *more)
+    return ["--", "-j1", *variables]
+
+
+@pytest.fixture(scope="module")
+def build(prefix, draft):
+    """build(model) returns what the command printed. The executable lies beside the model."""
+    return lambda model, *more: offgrad(prefix, "build", model, *draft, *more)
 
 
 @pytest.fixture(scope="module")
@@ -249,6 +254,51 @@ def test_explain_says_why_a_statement_stays(prefix):
     assert found[46] == "line 47 needs before"
     assert found[47] == "it prints"
     assert found[49].startswith("prior is complex, a tuple")
+
+
+def places(printed):
+    return {int(line): place for line, place in re.findall(r"(?m)^.*?:(\d+): (\w+) ", printed)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "place", "note"),
+    [
+        (40, {}, "Stan", "runs in Stan, because the cost rule"),
+        (40, {"OFFGRAD_OFFLOAD": "always"}, "CPU", ""),
+        (9000, {}, "CPU", "the cost rule expects"),
+        (9000, {"OFFGRAD_OFFLOAD": "never"}, "Stan", "OFFGRAD_OFFLOAD is never"),
+        (9000, {"OFFGRAD_CC": "/absent"}, "Stan", '"/absent" was not found'),
+    ],
+)
+def test_explain_asks_the_executable(prefix, built, tmp_path, rows, settings, place, note):
+    data = stan_runs.write_json(tmp_path / "data.json", data_of(rows))
+    settings = {"OFFGRAD_BACKEND": "cpu", "OFFGRAD_CACHE_DIR": str(tmp_path / "code"), **settings}
+    printed = offgrad(prefix, "explain", f"{built}.stan", "--data", data, **settings)
+    before = places(offgrad(prefix, "explain", f"{built}.stan"))
+    assert places(printed) == {line: at.replace("offgrad", place) for line, at in before.items()}
+    assert note in printed and "Compiling" not in printed
+
+
+def test_explain_builds_for_itself_and_runs_transformed_data(prefix, built, draft, tmp_path):
+    """The executable beside the model is of another program."""
+    model = tmp_path / "model.stan"
+    model.write_text(
+        """data { int N; } transformed data { int M = 1000 * N; } parameters { real x; }
+        model { x ~ std_normal();
+          for (m in 1:M) target += -log1p_exp(x * m / M); }"""
+    )
+    shutil.copy(built, tmp_path / "model")
+    data = stan_runs.write_json(tmp_path / "data.json", {"N": 100})
+    printed = offgrad(prefix, "explain", model, "-d", data, *draft, OFFGRAD_BACKEND="cpu")
+    assert "Compiling" in printed and places(printed) == {2: "CPU", 3: "CPU"}
+    assert (tmp_path / "model").read_bytes() == built.read_bytes()
+
+
+def test_explain_passes_on_what_stan_says_of_bad_data(prefix, built, tmp_path):
+    data = tmp_path / "data.json"
+    assert "cannot read" in offgrad(prefix, "explain", f"{built}.stan", "-d", data, status=1)
+    stan_runs.write_json(data, data_of(y=[1.5]))
+    assert "variable name=y" in offgrad(prefix, "explain", f"{built}.stan", "-d", data, status=1)
 
 
 @pytest.mark.parametrize(

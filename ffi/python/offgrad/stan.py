@@ -1,4 +1,4 @@
-"""Stan models that use offgrad, ready for cmdstanpy."""
+"""`offgrad build` for cmdstanpy."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import fcntl
 import hashlib
 import json
 import os
+import shlex
 import subprocess
-import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = ["model"]
 
 _OLDEST_CMDSTAN = (2, 36)
+_COMMAND = PREFIX / "bin/offgrad"
 _HEADERS = PREFIX / "include/offgrad"
 
 
@@ -34,10 +35,10 @@ def model(
     user_header: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> CmdStanModel:
-    """A compiled `cmdstanpy.CmdStanModel`, whose keyword arguments these are.
+    """A `cmdstanpy.CmdStanModel`, whose keyword arguments these are, built by `offgrad build`.
 
-    It writes MODEL_offgrad.hpp beside the model, and compiles only if something that goes into
-    the executable has changed. `user_header` is for C++ of your own, which follows offgrad's.
+    The program needs no edit. The executable has threads, so `sample` runs its chains in one
+    process, where they share a GPU. It compiles only if something that goes into it has changed.
     """
     source = Path(stan_file).expanduser().resolve()
     if source.suffix != ".stan" or not source.is_file():
@@ -50,34 +51,33 @@ def model(
     if own_headers and not own_headers[0].is_file():
         raise Error(f"user_header is {own_headers[0]}, which is not a file")
     cmdstan = _find_cmdstan()
-    stanc, paths = cmdstan / "bin/stanc", _include_paths(source, stanc_options or {})
-    options["stanc_options"] = _stanc_options(stanc_options or {}, paths)
-    options["cpp_options"] = dict(cpp_options or {})
+    paths = _include_paths(source, stanc_options or {})
+    flags = _stanc_options(stanc_options or {}, options.get("stanc_optimizations", False))
+    command = [str(_COMMAND), "build", f"--include-paths={','.join(paths)}", str(source)]
+    command += [f"--user-header={path}" for path in own_headers]
+    command += ["--", *_make_variables(flags, cpp_options or {})]
 
     executable = source.with_suffix("")
-    header = source.with_name(f"{source.stem}_offgrad.hpp")
-    record = header.with_suffix(".inputs")
-    with source.open("rb") as lock, tempfile.TemporaryDirectory() as scratch:
+    record = source.with_name(f"{source.stem}_offgrad.inputs")
+    with source.open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # of several jobs that start together, one compiles
-        # make cannot take a header whose path has a space, as the model's may.
-        for_make = Path(scratch, "offgrad.hpp")
-        _write_header(source, stanc, paths, for_make)
-        if _read(header) != for_make.read_bytes():
-            header.write_bytes(for_make.read_bytes())
-        with for_make.open("ab") as out:
-            out.writelines(b'#include "%s"\n' % bytes(path) for path in own_headers)
-
-        stan_files = [source, *_included_files(source, stanc, paths)]
-        files = [*stan_files, for_make, *own_headers, *sorted(_HEADERS.rglob("*.h*"))]
+        stan_files = [source, *_included_files(source, cmdstan / "bin/stanc", paths)]
+        files = [*stan_files, *own_headers, _COMMAND, *sorted(_HEADERS.rglob("*.h*"))]
         files += [cmdstan / "makefile", cmdstan / "make/local"]
-        inputs = _digest(files) + hashlib.sha256(f"{cmdstan} {options}".encode()).hexdigest()
-        is_fresh = not force_compile and _read(record) == (inputs + _digest([executable])).encode()
-        if is_fresh and any(f.stat().st_mtime > executable.stat().st_mtime for f in stan_files):
-            executable.touch()  # or cmdstanpy, which goes by times, would compile it again
-        compiled = _compile(source, cmdstan, for_make, not is_fresh, options)
-        if not is_fresh:
+        inputs = _digest(files) + hashlib.sha256(ascii([cmdstan, command]).encode()).hexdigest()
+        if force_compile or _read(record) != (inputs + _digest([executable])).encode():
+            if said := _run(*command, CMDSTAN=str(cmdstan)).stderr.strip():
+                warnings.warn(said, stacklevel=2)
             record.write_text(inputs + _digest([executable]))
-    return compiled
+        # cmdstanpy goes by times, and would replace an older executable with a plain one.
+        newest = max(file.stat().st_mtime for file in [*stan_files, *own_headers])
+        if executable.stat().st_mtime <= newest:
+            os.utime(executable, (newest + 1, newest + 1))
+
+    from cmdstanpy import CmdStanModel
+
+    flags.update({"allow-undefined": True, **({"include-paths": paths} if paths else {})})
+    return CmdStanModel(stan_file=source, exe_file=executable, stanc_options=flags, **options)
 
 
 def _find_cmdstan() -> Path:
@@ -97,7 +97,7 @@ def _find_cmdstan() -> Path:
 
 
 def _include_paths(source: Path, stanc_options: Mapping[str, Any]) -> list[str]:
-    """In the order in which `offgrad stan` searches, so that both compilers read the same files."""
+    """In the order in which `offgrad build` searches, so that cmdstanpy reads the same files."""
     given = stanc_options.get("include-paths", [])
     if isinstance(given, (str, os.PathLike)):
         given = os.fspath(given).split(",")
@@ -110,27 +110,30 @@ def _include_paths(source: Path, stanc_options: Mapping[str, Any]) -> list[str]:
     return [str(folder) for folder in (source.parent, *folders, _HEADERS / "stan")]
 
 
-def _stanc_options(given: Mapping[str, Any], paths: Sequence[str]) -> dict[str, Any]:
+def _stanc_options(given: Mapping[str, Any], optimises: bool) -> dict[str, Any]:
     if "Oexperimental" in given:
         raise Error('offgrad does not support --Oexperimental; use stanc_options={"O1": True}')
-    options = {name: value for name, value in given.items() if name != "include-paths"}
-    return {**options, "allow-undefined": True, **({"include-paths": list(paths)} if paths else {})}
+    options = {name: given[name] for name in given.keys() - {"include-paths", "allow-undefined"}}
+    if optimises and not any(name.startswith("O") for name in options):
+        options["O1"] = True
+    return dict(sorted(options.items()))
 
 
-def _run(*command: str | Path) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+def _make_variables(stanc_options: Mapping[str, Any], cpp_options: Mapping[str, Any]) -> list[str]:
+    """As cmdstanpy writes them. stanc's flags pass through make and a shell."""
+    flags = [f"--name={v}" if name == "name" else f"--{name}" for name, v in stanc_options.items()]
+    variables = [f"STANCFLAGS+={shlex.quote(flag).replace('$', '$$')}" for flag in flags]
+    return variables + [f"{name}={value}" for name, value in cpp_options.items()]
+
+
+def _run(*command: str | Path, **settings: str) -> subprocess.CompletedProcess[str]:
+    environment = {**os.environ, **settings}
+    done = subprocess.run(
+        command, env=environment, capture_output=True, text=True, errors="replace", check=False
+    )
     if done.returncode != 0:
         raise Error(done.stderr.strip() or f"{command[0]} exited with {done.returncode}", MODEL)
     return done
-
-
-def _write_header(source: Path, stanc: Path, paths: Sequence[str], header: Path) -> None:
-    options = [f"--stanc={stanc}", f"--output={header}", f"--include-paths={','.join(paths)}"]
-    done = _run(PREFIX / "bin/offgrad", "stan", *options, source)
-    if not header.exists():  # and the command has printed the declarations to paste
-        raise Error(done.stderr + done.stdout, MODEL)
-    if done.stderr:
-        warnings.warn(done.stderr.strip(), stacklevel=3)
 
 
 def _included_files(source: Path, stanc: Path, paths: Sequence[str]) -> list[Path]:
@@ -147,19 +150,3 @@ def _read(path: Path) -> bytes:
 def _digest(files: Sequence[Path]) -> str:
     each = (hashlib.sha256(_read(path)).digest() for path in files)
     return hashlib.sha256(b"".join(each)).hexdigest()
-
-
-def _compile(
-    source: Path, cmdstan: Path, header: Path, force: bool, options: Mapping[str, Any]
-) -> CmdStanModel:
-    from cmdstanpy import CmdStanModel
-
-    try:
-        return CmdStanModel(stan_file=source, user_header=header, force_compile=force, **options)
-    except ValueError as error:
-        environment = cmdstan.parent.parent
-        active = Path(os.environ.get("CONDA_PREFIX", "/")).resolve()
-        if (environment / "conda-meta").is_dir() and active != environment:
-            advice = f"conda's CmdStan builds models only while {environment} is activated"
-            raise Error(f"{error}\n{advice}", MODEL) from error
-        raise Error(str(error), MODEL) from error

@@ -134,8 +134,8 @@ void outline_write_region(const outline *program, text *out);
 /* A program for stanc, whose log density is the statements that stay and a call of the region. */
 void outline_write_rest(const outline *program, text *out);
 
-/* A line for each statement, which says where it runs. */
-void outline_explain(const outline *program, text *out);
+/* A line for each statement, which says where it runs. Those that move run in `place`. */
+void outline_explain(const outline *program, const char *place, text *out);
 
 /* splice.c */
 

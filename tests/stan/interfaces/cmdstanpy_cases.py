@@ -27,7 +27,6 @@ def source(tmp_path):
 
 def test_a_draft_fits_and_passes_the_check(source):
     model = offgrad.stan.model(source, cpp_options=DRAFT)
-    assert str(offgrad.PREFIX) in source.with_name("gaussian_offgrad.hpp").read_text()
     gaussian.assert_draws(model.sample(**RUN, show_progress=False).stan_variables())
 
     data = source.with_name("data.json")
@@ -37,8 +36,24 @@ def test_a_draft_fits_and_passes_the_check(source):
     assert str(offgrad.PREFIX) in report and "All agree" in report
 
 
+def test_an_unchanged_program_runs_in_offgrad(tmp_path, monkeypatch):
+    source = tmp_path / "mean.stan"
+    source.write_text(
+        "data { vector[100000] y; } parameters { real mu; } model { y ~ logistic(mu, 1); }"
+    )
+    options = {"stanc_options": {"name": "other", "O1": True}, "cpp_options": DRAFT}
+    model = offgrad.stan.model(source, **options)
+    monkeypatch.setenv("OFFGRAD_PROFILE", "1")
+    mode = model.optimize({"y": [1, 5] * 50000}, seed=7, output_dir=tmp_path / "out")
+    assert mode.mu == pytest.approx(3, abs=1e-3)
+    printed = "".join(path.read_text() for path in tmp_path.glob("out/*"))
+    assert "the term offgrad_region_lp" in printed and "runs in Stan" not in printed
+    assert "--O1" in printed
+    assert model.code() == source.read_text()
+
+
 class TestMethods:
-    """On the manual's example: CmdStan's own compiler and optimisation, threads and --O1."""
+    """On the manual's example: CmdStan's own compiler and optimisation."""
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -54,11 +69,10 @@ class TestMethods:
         return names["model"]
 
     def test_chains_in_threads(self, model, tmp_path):
-        options = {"force_one_process_per_chain": False, "parallel_chains": 4}
-        fit = model.sample(**RUN, **options, output_dir=tmp_path, show_progress=False)
+        fit = model.sample(**RUN, parallel_chains=4, output_dir=tmp_path, show_progress=False)
         gaussian.assert_draws(fit.stan_variables())
         settings = "".join(re.findall(r"#.*", next(tmp_path.glob("*.csv")).read_text()))
-        assert "num_threads = 4" in settings and "--O1" in settings
+        assert "num_threads = 4" in settings and "num_chains = 4" in settings
 
     def test_optimisation(self, model):
         gaussian.assert_mode(model.optimize(**RUN).stan_variables())
@@ -77,30 +91,22 @@ def replace(path, old, new):
 
 
 def test_it_compiles_when_an_input_has_changed_and_only_then(source, monkeypatch, tmp_path):
-    import cmdstanpy.compilation
-
-    makes = []
-    run_make = cmdstanpy.compilation.do_command
-
-    def counted(**arguments):
-        makes.append(arguments)
-        run_make(**arguments)
-
-    monkeypatch.setattr(cmdstanpy.compilation, "do_command", counted)
+    executable = source.with_suffix("")
 
     def compiles(speed, **options):
-        makes.clear()
+        kept = executable.with_name("before")
+        if executable.exists():
+            kept.unlink(missing_ok=True)
+            kept.hardlink_to(executable)
         model = offgrad.stan.model(source, cpp_options=DRAFT, **options)
         gaussian.assert_mode(model.optimize(**RUN).stan_variables(), speed)
-        return bool(makes)
+        return not (kept.exists() and kept.samefile(executable))
 
     included = source.with_name("decay.stan")
     assert compiles(1)
     source.touch()
     included.touch()
-    source.with_name("gaussian_offgrad.hpp").unlink()
     assert not compiles(1)
-    assert source.with_name("gaussian_offgrad.hpp").exists()
 
     replace(included, "-rate", "-2 * rate")
     os.utime(included, (1, 1))
@@ -110,23 +116,20 @@ def test_it_compiles_when_an_input_has_changed_and_only_then(source, monkeypatch
     own.write_text("inline double speed(std::ostream *) { return 3; }\n")
     replace(source, "functions {", "functions {\n  real speed();")
     replace(source, "[1]', rate,", "[1]', speed() * rate,")
-    with pytest.warns(UserWarning, match="speed has no body"):
-        assert compiles(6, user_header=own)
+    assert compiles(6, user_header=own)
 
     # For the rest it is enough that make is started.
-    monkeypatch.setenv("MAKE", "false")
+    monkeypatch.setenv("MAKEFLAGS", "--question")
 
     def starts_make(path=None, **options):
         before = path and path.read_bytes()
-        executable = source.with_suffix("")
         executable.with_name("kept").hardlink_to(executable)
         try:
             if path:
                 path.write_bytes(before + b"\n")
-            with pytest.warns(UserWarning):
-                offgrad.stan.model(source, cpp_options=DRAFT, user_header=own, **options)
+            offgrad.stan.model(source, cpp_options=DRAFT, user_header=own, **options)
         except offgrad.Error as error:
-            assert "Failed to compile" in str(error)
+            assert "did not build" in str(error)
             return True
         finally:
             executable.unlink(missing_ok=True)
@@ -164,12 +167,7 @@ class TestErrors:
 
     def test_a_mistake_is_located(self, source):
         replace(source.with_name("decay.stan"), "-rate", "-speed")
-        with pytest.raises(offgrad.Error, match=r"decay.stan:1:\d+: .*speed"):
-            offgrad.stan.model(source)
-
-    def test_a_model_that_is_not_ported_gets_its_declarations(self, source):
-        source.write_text('functions {\n#include "decay.stan"\n}')
-        with pytest.raises(offgrad.Error, match="int decay_ode_setup"):
+        with pytest.raises(offgrad.Error, match=r"(?s)decay.stan.*speed"):
             offgrad.stan.model(source)
 
     def test_a_missing_or_old_cmdstan(self, source, tmp_path, monkeypatch):
@@ -181,12 +179,6 @@ class TestErrors:
         (tmp_path / "cmdstan/makefile").write_text("CMDSTAN_VERSION := 2.35.0\n")
         with pytest.raises(offgrad.Error, match="needs CmdStan 2.36 or later, and .* is 2.35"):
             offgrad.stan.model(source)
-
-    @pytest.mark.skipif("CONDA_PREFIX" not in os.environ, reason="this CmdStan is not conda's")
-    def test_conda_s_cmdstan_asks_to_be_activated(self, source, monkeypatch):
-        monkeypatch.delenv("CONDA_PREFIX")
-        with pytest.raises(offgrad.Error, match="only while .* is activated"):
-            offgrad.stan.model(source, cpp_options={"CXX": "false"})
 
     def test_cmdstanpy_is_needed_only_by_the_call(self, source):
         code = "import sys; sys.modules['cmdstanpy'] = None; import offgrad.stan as s; print(1);"
