@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "term_call.hpp"
+#include "tiny.hpp"
 
 // A program that declares none of offgrad's functions is spared the rest of the glue.
 #ifndef OFFGRAD_STAN_GLUE_HPP
@@ -156,6 +157,8 @@ private:
     try {
       if (data_.empty() && !is_stans_) {
         const Call data = read_data();
+        if (offload_ == Offload::automatic && is_tiny(binding_.source, data, call))
+          leave_to_stan("");
         for (const Value &value : data.values) data_.emplace_back(data_call_, value);
       }
       if (!is_stans_) plan = create_plan(call, spec);

@@ -21,7 +21,7 @@ typedef struct ofg_term_spec {
    * its model block. The arguments that have data count as Stan's data. */
   int64_t drops_constants;
   /* If not 0, the plan is made only if the cost rule expects gradients to be faster than Stan's.
-   * Otherwise the status is OFG_ERROR_NOT_FASTER, and no device has been opened. */
+   * Otherwise the status is OFG_ERROR_NOT_FASTER. The message has the estimates. */
   int64_t only_if_faster;
 } ofg_term_spec;
 

@@ -27,6 +27,11 @@ static const char flags_makefile[] =
     " --filename-in-msg=\"$$OFFGRAD_MODEL_FILE\" --include-paths=\"$$OFFGRAD_MODEL_INCLUDES\""
     " $(filter-out $(OFFGRAD_MODEL_FLAGS),$(STANCFLAGS)) $(OFFGRAD_MODEL_FLAGS)\n";
 
+/* offgrad has threads of its own. OpenBLAS would start one for each core when it is loaded, and
+ * they would spin for as long as a small fit takes. */
+static const char no_blas_threads[] =
+    "static const int offgrad_blas = setenv(\"OPENBLAS_NUM_THREADS\", \"1\", 0);\n";
+
 typedef struct builder {
   const build_options *options;
   runner run;
@@ -97,6 +102,7 @@ static ofg_status translate(builder *all, const char *name, bool allows_undefine
 static void start_code(builder *all) {
   text_free(&all->code);
   text_printf(&all->code, "#include <stan/model/model_header.hpp>\n");
+  text_printf(&all->code, "%s", no_blas_threads);
   if (all->bound.declaration_count > 0) text_printf(&all->code, "#include \"header.hpp\"\n");
   if (*all->user_header) text_printf(&all->code, "#include \"%s\"\n", all->user_header);
 }

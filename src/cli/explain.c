@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/hash.h"
@@ -70,7 +71,12 @@ ofg_status explain_run(runner *run, const build_options *options, const char *ex
   for (char *rest = run->printed.bytes, *line; (line = strsep(&rest, "\n"));)
     read_line(line, &found);
   outline_explain(program, found.is_left ? "Stan" : found.place, out);
-  text_printf(out, "\n%s", text_string(&found.notes));
+  const char *offload = getenv("OFFGRAD_OFFLOAD");
+  if (offload && strcmp(offload, "never") == 0)
+    text_printf(&found.notes, "OFFGRAD_OFFLOAD is never.\n");
+  else if (found.notes.length == 0 && strcmp(found.place, "Stan") == 0)
+    text_printf(&found.notes, "With this data, the model is too small to gain from offgrad.\n");
+  if (found.notes.length > 0) text_printf(out, "\n%s", text_string(&found.notes));
   const ofg_status status = text_status(&found.notes);
   text_free(&found.notes);
   return status;

@@ -68,14 +68,19 @@ typedef struct term_layout {
   bool has_pool; /* some stage takes memory whose size only the run knows */
 } term_layout;
 
+/* In additions: all the work, and the longest chain of it that a GPU cannot share out. */
+typedef struct term_work {
+  double total;
+  double span;
+} term_work;
+
 typedef struct term_code {
   /* From a survey that was given none. If it finds any, it gives nothing else. */
   solver_sites solvers;
   int rank;
   int64_t dims[OFG_MAX_RANK];
-  /* In additions: all the work, and the longest chain of it that a GPU cannot share out. */
-  double work;
-  double span;
+  term_work all;
+  term_work algebra; /* the part that is matrix products, solves and factorisations */
 
   text source; /* it needs term/kernels/term.h after it */
   text tables; /* bytes for the device */

@@ -6,13 +6,7 @@
 #include "base/error.h"
 #include "term/term.h"
 
-/* The `auto` rule, in additions: what one core does during a round trip to a GPU, and during one
- * addition of a single thread there. */
-static const double GPU_TRIP_WORK = 6e5;
-static const double GPU_THREAD_SLOWNESS = 100;
-static const double WEAK_GPU_FACTOR = 4;
-
-static ofg_status survey(term_plan *plan, double *size) {
+static ofg_status survey(term_plan *plan) {
   term_code code;
   const ofg_status status = term_compile_for(plan, (term_task){TERM_SURVEY}, true, &code);
   if (status == OFG_OK && code.solvers.count) {
@@ -20,26 +14,15 @@ static ofg_status survey(term_plan *plan, double *size) {
     code.solvers = (solver_sites){0};
     term_code_clear(&code);
     TRY(term_survey_solvers(plan));
-    return survey(plan, size);
+    return survey(plan);
   }
   plan->rank = code.rank;
   plan->size = 1;
   for (int axis = 0; axis < code.rank; axis++) plan->size *= plan->dims[axis] = code.dims[axis];
-  plan->work = code.work;
-  plan->span = code.span;
-  *size = code.work / (GPU_TRIP_WORK + GPU_THREAD_SLOWNESS * code.span);
+  plan->all = code.all;
+  plan->algebra = code.algebra;
   term_code_clear(&code);
   return status;
-}
-
-static ofg_status check_faster(const term_plan *plan) {
-  double parameters = 0;
-  for (int i = 0; i < plan->bound.count; i++)
-    if (!plan->bound.arguments[i].data) parameters += (double)plan->bound.arguments[i].size;
-  if (plan->solver_work >= 5e4) return OFG_OK;
-  if (plan->work >= 5e4 && plan->work >= 20 * parameters && plan->work >= 8 * plan->span)
-    return OFG_OK;
-  return fail(OFG_ERROR_NOT_FASTER, "it would be no faster than Stan");
 }
 
 static ofg_status build(ofg_plan *base, const void *given) {
@@ -62,10 +45,8 @@ static ofg_status build(ofg_plan *base, const void *given) {
   }
   TRY(model_add_all(&plan->bound, base, plan->function, &spec->function, OFG_SHARED));
   snprintf(base->title, TITLE_BYTES, "the term %s", plan->function->name);
-  double size = 0;
-  TRY(survey(plan, &size));
-  if (spec->only_if_faster) TRY(check_faster(plan));
-  TRY(plan_choose_device(base, size, WEAK_GPU_FACTOR));
+  TRY(survey(plan));
+  TRY(term_choose_device(plan, spec->only_if_faster != 0));
   for (model_argument *each = plan->bound.arguments;
        each < plan->bound.arguments + plan->bound.count; each++)
     if (each->data)
@@ -104,8 +85,8 @@ ofg_status ofg_term_work(const ofg_plan *plan, double *work, double *span) {
   TRY(plan_check_kind(plan, &term_kind));
   if (!work || !span)
     return fail(OFG_ERROR_ARGUMENT, "%s: %s is NULL", __func__, work ? "span" : "work");
-  *work = ((const term_plan *)plan)->work + ((const term_plan *)plan)->solver_work;
-  *span = ((const term_plan *)plan)->span;
+  *work = ((const term_plan *)plan)->all.total + ((const term_plan *)plan)->solver_work;
+  *span = ((const term_plan *)plan)->all.span;
   return OFG_OK;
 }
 

@@ -30,15 +30,15 @@ typedef struct term_plan {
   model bound;
   const lang_function *function;
   bool drops_constants;
-  double work;
-  double span;
+  term_work all;
+  term_work algebra;
   int rank;
   int64_t dims[OFG_MAX_RANK];
   int64_t size; /* of the result */
   term_variant *_Atomic variants;
   solver_sites sites;
   term_solver *solvers; /* for each site */
-  double solver_work;   /* which `work` leaves out */
+  double solver_work;   /* which `all` leaves out */
 } term_plan;
 
 extern const plan_kind term_kind;
@@ -59,6 +59,11 @@ typedef struct term_evaluation {
   int64_t staged_bytes;  /* that work in flight may still read */
   double *solved;        /* on the device */
 } term_evaluation;
+
+/* cost.c */
+
+/* With `only_if_faster`, the status may be OFG_ERROR_NOT_FASTER. */
+ofg_status term_choose_device(term_plan *plan, bool only_if_faster);
 
 /* variant.c */
 

@@ -153,6 +153,7 @@ void copy_traits(ir_statement *copy, const ir_statement *loop) {
   copy->is_while = loop->is_while;
   copy->is_downward = loop->is_downward;
   copy->is_elementwise = loop->is_elementwise;
+  copy->is_taped = loop->is_taped;
   copy->number = loop->number;
 }
 

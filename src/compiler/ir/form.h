@@ -70,6 +70,7 @@ typedef struct ir_statement {
   int number;
   bool is_elementwise; /* a loop over the elements of a value */
   bool is_product;     /* one over the columns of a long product, which a graph keeps */
+  bool is_taped;       /* a loop that costs Stan far more than its arithmetic; see work.c */
   bool is_downward;    /* a loop that takes its indices from the last to the first */
   bool is_marked;      /* for the pass in hand */
   bool is_while;       /* a loop whose count is only a limit */

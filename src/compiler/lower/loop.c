@@ -1,4 +1,6 @@
 /* Translates loops. They stay loops, unless a recursion inside needs to know their index. */
+#include <string.h>
+
 #include "compiler/lower/translate.h"
 
 enum { MOST_BISECTIONS = 31 }; /* of a table's rows */
@@ -117,6 +119,13 @@ static exits test(translator *to, const void *context) {
 
 /* Loops */
 
+/* A loop of the user's is. So are the solves of multi_normal and its kin, which invert in Stan. */
+static bool is_taped(const translator *to) {
+  const expression *call = to->inside.call;
+  return !call || (call->name && strncmp(call->name, "multi_", strlen("multi_")) == 0 &&
+                   strcmp(to->frame->function->signature->name, "mdivide_left_tri_low") == 0);
+}
+
 static exits translate_body(translator *to, const statement *node, lang_node first, lang_node count,
                             int limit) {
   ir_form *ir = to->ir;
@@ -124,6 +133,7 @@ static exits translate_body(translator *to, const statement *node, lang_node fir
   ir->where = node->location;
   ir_statement *loop = ir_open_loop(ir, count, false);
   loop->is_while = limit > 0;
+  loop->is_taped = is_taped(to);
   loop->number = to->is_in_table_search ? MOST_BISECTIONS : 0;
   const lang_node index = ir_add(ir, first, loop->result);
   if (outer_row == NO_NODE) to->row = index;

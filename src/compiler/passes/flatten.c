@@ -93,7 +93,9 @@ static bool list_row(void *context, int64_t row, double count) {
 static void copy_flat(flattener *flat, int64_t total) {
   ir_form *ir = flat->ir;
   const lang_node count = flat->inner->count;
-  const lang_node index = ir_open_loop(ir, ir_int(ir, total), false)->result;
+  ir_statement *loop = ir_open_loop(ir, ir_int(ir, total), false);
+  loop->is_taped = flat->inner->is_taped;
+  const lang_node index = loop->result;
   lang_node row = ir_binary(ir, OP_DIVIDE, index, count);
   lang_node step = ir_binary(ir, OP_MODULUS, index, count);
   if (!ir_is_constant(ir, count)) {

@@ -29,27 +29,6 @@ static void settle_result(ir_form *ir, term_code *code) {
   ir->program = kept;
 }
 
-/* A GPU runs about so many rows at once. */
-static const double ROWS_AT_ONCE = 65536;
-
-static void measure_work(ir_form *ir, term_code *code) {
-  ir_nest nest = {0};
-  code->work = code->span = ir->program.count;
-  IR_EACH(each, ir->program) {
-    double work = each->weight;
-    double rows = 1;
-    if (each->kind == IR_FOR) {
-      double most = 0;
-      nest.depth = 0;
-      ir_count_trips(ir, &nest, each, &rows, &most);
-      nest.loops[nest.depth++] = each;
-      work = rows * ir_iteration_work(ir, &nest);
-    }
-    code->work += work;
-    code->span += each->is_parallel ? work / fmin(rows, ROWS_AT_ONCE) : work;
-  }
-}
-
 typedef struct listed_pass {
   const char *name;
   ir_pass *run;

@@ -48,6 +48,9 @@ ir_pass pass_flatten;
 /* fuse.c: joins parallel loops of one length. */
 ir_pass pass_fuse;
 
+/* work.c: sets the code's estimates. */
+void measure_work(ir_form *ir, term_code *code);
+
 /* schedule.c: gives each node a place, outside any loop that does not change it. */
 ir_pass pass_schedule;
 
