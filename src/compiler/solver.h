@@ -14,7 +14,25 @@
 
 enum { SOLVER_MOST_SITES = 64 };
 
-typedef enum solver_kind { SOLVER_ODE, SOLVER_KIND_COUNT } solver_kind;
+typedef enum solver_kind {
+  SOLVER_ODE,
+  SOLVER_GP_MARGINAL, /* the log density of the columns */
+  SOLVER_GP_LATENT,   /* the factor times them */
+  SOLVER_GP_FACTOR,
+  SOLVER_KIND_COUNT
+} solver_kind;
+
+/* The inputs of a GP's site. The columns and the points are arrays of rows, and so is the noise
+ * unless the points share it. The kernel's arguments are vectors. A site that names no kernel has
+ * the matrix in the place of the points, and nothing after it. */
+enum { GP_INPUT_COLUMNS, GP_INPUT_POINTS, GP_INPUT_NOISE, GP_INPUT_ARGUMENTS };
+enum { GP_LEAST_POINTS = 24 }; /* the term itself factors a smaller matrix */
+
+/* What surveys have found out about a term's large factorisations; see gp/calls.c. */
+typedef struct factor_choices {
+  uint64_t needed; /* a bit for each whose factor must be formed */
+  bool are_inline; /* they cannot be sites */
+} factor_choices;
 
 /* The first inputs of an ODE's site. Its controls follow, and then the function's arguments. */
 enum { ODE_INPUT_Y0, ODE_INPUT_T0, ODE_INPUT_TS, ODE_INPUT_CONTROLS };

@@ -37,6 +37,7 @@ typedef struct term_request {
   /* NULL until a survey has found any. With `gathered`, the result is that site's inputs. */
   const solver_sites *solvers;
   const solver_site *gathered;
+  factor_choices factors;
 } term_request;
 
 /* A word of a stage's job: a number, or the address of an argument's data. */
@@ -77,6 +78,8 @@ typedef struct term_work {
 typedef struct term_code {
   /* From a survey that was given none. If it finds any, it gives nothing else. */
   solver_sites solvers;
+  uint64_t needed_factors; /* beyond the request's; with any, it does not even give sites */
+  bool has_factors;        /* also after a failure */
   int rank;
   int64_t dims[OFG_MAX_RANK];
   term_work all;

@@ -66,6 +66,9 @@ typedef struct gp_plan {
 
 extern const plan_kind gp_kind;
 
+/* An estimate for a group of this size, in operations of the dense algebra. */
+double gp_group_work(int64_t points);
+
 static inline int64_t gp_first_point(const gp_plan *plan, int64_t group) {
   return plan->offsets ? plan->offsets[group] : group * plan->n;
 }

@@ -155,12 +155,16 @@ static ofg_status bind_kernel(gp_plan *plan, const ofg_gp_spec *spec) {
   return write_code(plan, result.nodes[0], actuals);
 }
 
+double gp_group_work(int64_t points) {
+  const double n = (double)points;
+  return n * n * (n + ENTRY_WORK) + GROUP_WORK;
+}
+
 static ofg_status choose_device(gp_plan *plan) {
   double work = 0;
   int64_t largest = 0;
   for (int64_t group = 0; group < plan->model.members; group++) {
-    double n = (double)gp_group_size(plan, group);
-    work += n * n * (n + ENTRY_WORK) + GROUP_WORK;
+    work += gp_group_work(gp_group_size(plan, group));
     largest = larger(largest, gp_group_size(plan, group));
   }
   TRY(plan_choose_device(&plan->base, work / (plan->model.members > 1 ? GPU_BATCH_WORK : GPU_WORK),

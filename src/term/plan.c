@@ -8,13 +8,25 @@
 
 static ofg_status survey(term_plan *plan) {
   term_code code;
-  const ofg_status status = term_compile_for(plan, (term_task){TERM_SURVEY}, true, &code);
-  if (status == OFG_OK && code.solvers.count) {
+  const bool has_sites = plan->sites.count > 0;
+  ofg_status status = term_compile_for(plan, (term_task){TERM_SURVEY}, true, &code);
+  bool repeats = status == OFG_OK && (code.solvers.count || code.needed_factors);
+  plan->factors.needed |= code.needed_factors;
+  if (repeats && code.solvers.count) {
     plan->sites = code.solvers;
     code.solvers = (solver_sites){0};
+    status = term_survey_solvers(plan);
+  }
+  /* Unlike an ODE, a factorisation that cannot be a site can be part of the term. */
+  if ((status == OFG_ERROR_MODEL || status == OFG_ERROR_LIMIT) && code.has_factors && !has_sites) {
+    solver_sites_clear(&plan->sites);
+    plan->solver_work = 0;
+    plan->factors.are_inline = repeats = true;
+    status = OFG_OK;
+  }
+  if (repeats) {
     term_code_clear(&code);
-    TRY(term_survey_solvers(plan));
-    return survey(plan);
+    return status == OFG_OK ? survey(plan) : status;
   }
   plan->rank = code.rank;
   plan->size = 1;

@@ -38,6 +38,7 @@ typedef struct solver_table {
 } solver_table;
 
 extern const solver_table ode_solver_table;
+extern const solver_table gp_solver_table;
 
 /* Caches an input that is data in `solver->data`, as `count` items. */
 ofg_status solver_put(term_solver *solver, ofg_context *context, int input, int64_t count);

@@ -37,6 +37,7 @@ typedef struct term_plan {
   int64_t size; /* of the result */
   term_variant *_Atomic variants;
   solver_sites sites;
+  factor_choices factors;
   term_solver *solvers; /* for each site */
   double solver_work;   /* which `all` leaves out */
 } term_plan;

@@ -29,7 +29,8 @@ ofg_status term_compile_for(const term_plan *plan, term_task task, bool is_gpu, 
                                 dumps ? &dump : NULL,
                                 plan->drops_constants,
                                 plan->sites.count ? &plan->sites : NULL,
-                                task.gathered};
+                                task.gathered,
+                                plan->factors};
   const ofg_status status = term_compile(&request, code);
   fputs(text_string(&dump), stderr);
   text_free(&dump);

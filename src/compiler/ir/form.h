@@ -84,6 +84,8 @@ typedef struct ir_statement {
   double weight; /* the size of its code, with small loops inside it unrolled */
   /* For reverse mode: how often a loop with a break has run. */
   lang_node trips;
+  /* In translation, for a loop of the user's. */
+  const struct loop_source *source;
   /* From passes/scatter.c, for a parallel loop. */
   ir_sum *sums;
   int sum_count;
@@ -142,6 +144,7 @@ typedef struct ir_buffer {
   int recent_count;
 
   bool is_variable; /* in lowering: the program may still assign it */
+  bool is_opaque;   /* likewise: it is for a solver's result, and is known only by its loads */
   /* For ir/copy.c: where its elements are now. */
   uint32_t copy_stamp;
   int copy;
@@ -181,6 +184,12 @@ typedef struct ir_list {
   int64_t capacity;
 } ir_list;
 
+/* A factor that has been promised, and is not formed. */
+typedef struct ir_promise {
+  int buffer;      /* 0 if there is none */
+  bool is_checked; /* a site finds out whether it exists */
+} ir_promise;
+
 /* What the form is to become: a term's stages, a flat graph, or a large system's passes. */
 typedef enum ir_purpose { IR_FOR_TERM, IR_FOR_GRAPH, IR_FOR_PASSES } ir_purpose;
 
@@ -203,6 +212,8 @@ typedef struct ir_form {
   ir_list *lists;
   int list_count;
   int solved, pulled, unsolved;
+  ir_promise promised[SOLVER_MOST_SITES];
+  int factor_count;
 
   ir_scope scopes[LANG_MAX_BLOCK_DEPTH + 1];
   int depth;

@@ -113,10 +113,11 @@ static tensor *translate_function(translator *to, const expression *call) {
   if (!outside.call && (call->builtin || call->definition->is_built_in)) to->inside.call = call;
   translate_note_origin(to);
   const stan_scope *scope = to->frame ? to->frame->scope : NULL;
-  tensor *result =
-      call->builtin
-          ? tensor_as(to, apply_builtin(to, without_constants(scope, call), arguments), call->type)
-          : translate_call(to, call->definition, arguments, scope_of_call(scope, call));
+  tensor *result = translate_for_gp(to, call, arguments);
+  if (!result && call->builtin)
+    result = tensor_as(to, apply_builtin(to, without_constants(scope, call), arguments), call->type);
+  else if (!result)
+    result = translate_call(to, call->definition, arguments, scope_of_call(scope, call));
   to->inside = outside;
   return result;
 }

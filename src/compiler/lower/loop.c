@@ -1,4 +1,5 @@
 /* Translates loops. They stay loops, unless a recursion inside needs to know their index. */
+#include <math.h>
 #include <string.h>
 
 #include "compiler/lower/translate.h"
@@ -91,6 +92,29 @@ static bool changes_bound(const statement *first, const expression *bound) {
   return false;
 }
 
+static bool is_target(const translator *to, const loop_source *source, const expression *target,
+                      int buffer) {
+  const expression *root = target_root(target);
+  for (int i = 0; i < root->operand_count; i++)
+    if (is_target(to, source, root->operands[i], buffer)) return true;
+  return root->kind == EXPRESSION_VARIABLE && root->slot < source->loop->slot &&
+         tensor_reads(to, source->slots[root->slot], buffer);
+}
+
+static bool may_assign(const translator *to, const loop_source *source, const statement *first,
+                       int buffer) {
+  for (const statement *each = first; each; each = each->next)
+    if ((each->target && is_target(to, source, each->target, buffer)) ||
+        may_assign(to, source, each->body, buffer) ||
+        may_assign(to, source, each->otherwise, buffer))
+      return true;
+  return false;
+}
+
+bool loop_may_assign(const translator *to, const ir_statement *loop, int buffer) {
+  return !loop->source || may_assign(to, loop->source, loop->source->loop->body, buffer);
+}
+
 static lang_node count_between(translator *to, lang_node first, lang_node last) {
   ir_form *ir = to->ir;
   if (first == NODE_TRUE) return last;
@@ -126,8 +150,8 @@ static bool is_taped(const translator *to) {
                    strcmp(to->frame->function->signature->name, "mdivide_left_tri_low") == 0);
 }
 
-static exits translate_body(translator *to, const statement *node, lang_node first, lang_node count,
-                            int limit) {
+static exits translate_body(translator *to, const statement *node, lang_node first, lang_node last,
+                            lang_node count, int limit) {
   ir_form *ir = to->ir;
   const lang_node outer_row = to->row;
   ir->where = node->location;
@@ -136,6 +160,14 @@ static exits translate_body(translator *to, const statement *node, lang_node fir
   loop->is_taped = is_taped(to);
   loop->number = to->is_in_table_search ? MOST_BISECTIONS : 0;
   const lang_node index = ir_add(ir, first, loop->result);
+  const loop_source source = {node, to->slots, first, last};
+  loop->source = memcpy(job_new(to->job, 1, sizeof source), &source, sizeof source);
+  /* Sums of bounds would let a triangle's inner index pass the last. */
+  if (last != NO_NODE && ir->purpose == IR_FOR_TERM) {
+    const double most = ir_facts_of(ir, last)->high;
+    ir_facts *bounds = ir_facts_of(ir, index);
+    bounds->high = fmax(bounds->low, fmin(bounds->high, most));
+  }
   if (outer_row == NO_NODE) to->row = index;
   if (loop->is_while && ir->purpose == IR_FOR_TERM)
     translate_check(to, (failure){node->location, ir_with(ir, OP_EQUAL, loop->result, limit)},
@@ -167,12 +199,13 @@ exits translate_loop(translator *to, const statement *loop) {
     const lang_node count = graph_select(to->graph, test(to, &(loop_test){loop, first}).breaks,
                                          NODE_FALSE, ir_int(ir, limit + 1));
     return count == NODE_FALSE ? (exits){NODE_FALSE, NODE_FALSE, NODE_FALSE}
-                               : translate_body(to, loop, first, count, limit);
+                               : translate_body(to, loop, first, NO_NODE, count, limit);
   }
-  const lang_node count = count_between(to, first, translate_scalar(to, loop->last));
+  const lang_node last = translate_scalar(to, loop->last);
+  const lang_node count = count_between(to, first, last);
   if (ir_is_constant(ir, count) &&
       (ir_number(ir, count) <= 1 ||
        (ir_number(ir, count) <= LANG_MOST_LISTED && statements_recurse(to, loop->body))))
     return unroll(to, &(iterations){loop, first, 0, ir_number(ir, count)});
-  return translate_body(to, loop, first, count, 0);
+  return translate_body(to, loop, first, last, count, 0);
 }

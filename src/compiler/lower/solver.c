@@ -152,6 +152,14 @@ static tensor *read_results(translator *to, const solver_site *site, tensor **in
              : tensor_loaded(to, results);
 }
 
+/* A GP's kernel follows from the code before it, in which earlier sites take several forms. */
+static bool is_as_surveyed(const solver_site *surveyed, const solver_site *site) {
+  const char *before = surveyed->is.source ? surveyed->is.source : surveyed->is.function;
+  const char *now = site->is.source ? site->is.source : site->is.function;
+  return surveyed->is.kind == site->is.kind && surveyed->input_count == site->input_count &&
+         (before && now ? strcmp(before, now) == 0 : before == now);
+}
+
 tensor *translate_solver(translator *to, const solver_description *solver, lang_location where,
                          tensor **inputs, int input_count, const tensor *shape) {
   ir_form *ir = to->ir;
@@ -168,6 +176,9 @@ tensor *translate_solver(translator *to, const solver_description *solver, lang_
       .inputs = job_new(to->job, (size_t)input_count, sizeof(solver_input)), input_count};
   JOB_APPEND(to->job, solver_site, ir->sites, ir->site_count, described);
   const solver_site *site = request->solvers ? &request->solvers->sites[number] : NULL;
+  if (site && (number >= request->solvers->count || !is_as_surveyed(site, &described)))
+    job_fail(to->job, OFG_ERROR_UNSUPPORTED, where, "%s differs from what the survey found",
+             solver->name);
   if (site && (!request->gathered || site < request->gathered))
     return read_results(to, site, inputs, shape, where);
   if (!site) record_call(to, &ir->sites[number], inputs, shape);

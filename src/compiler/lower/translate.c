@@ -176,6 +176,7 @@ void translate_term(ir_form *ir, const term_request *request) {
                    .definitions = definitions,
                    .program = request->program,
                    .request = request,
+                   .gps = job_new(ir->job, 1, sizeof(gp_notes)),
                    .recursions = job_new(ir->job, (size_t)request->program->function_count, 1)};
   ir_begin(ir);
   to.target = ir_allocate(ir, false, NODE_TRUE, NODE_ZERO, "target");

@@ -10,6 +10,8 @@
 typedef struct translator translator;
 typedef struct tensor tensor;
 typedef struct stan_scope stan_scope;
+typedef struct kernel_value kernel_value;
+typedef struct factorisation factorisation;
 
 /* The built-in function that is being expanded, if any. */
 typedef struct expansion {
@@ -58,6 +60,13 @@ typedef struct call_frame {
   tensor *only_result; /* that of a return which nothing precedes or guards */
 } call_frame;
 
+/* For gp/covariance.h. */
+typedef struct gp_notes {
+  const factorisation *latest;
+  kernel_value *kernels;
+  int kernel_count;
+} gp_notes;
+
 struct translator {
   ir_form *ir;
   lang_job *job;
@@ -76,6 +85,7 @@ struct translator {
       *recursions; /* by function: 1 if it reaches a recursion, -1 if not, and 0 until known */
   bool is_in_table_search; /* within a call of offgrad_knot */
   bool is_in_linear_table; /* within one of offgrad_linear */
+  gp_notes *gps;
 };
 
 /* translate.c */
@@ -213,6 +223,16 @@ typedef struct exits {
 exits translate_statement(translator *to, const statement *node);
 exits translate_loop(translator *to, const statement *loop);
 
+/* A loop of the user's. Its index goes from `first` to `last`, which a while loop lacks. */
+typedef struct loop_source {
+  const statement *loop;
+  tensor **slots;
+  lang_node first, last;
+} loop_source;
+
+/* Whether a loop that is open may assign to a variable's buffer. */
+bool loop_may_assign(const translator *to, const ir_statement *loop, int buffer);
+
 /* Branches on a condition: nothing happens if it holds, and else what `rest` appends. */
 typedef exits translation(translator *to, const void *context);
 exits translate_unless(translator *to, lang_node condition, translation *rest, const void *context);
@@ -234,6 +254,11 @@ const expression *without_constants(const stan_scope *scope, const expression *c
 tensor *translate_solver(translator *to, const solver_description *solver, lang_location where,
                          tensor **inputs, int input_count, const tensor *shape);
 tensor *translate_ode(translator *to, const expression *call, tensor **inputs);
+
+/* gp/calls.c */
+
+/* The result of a call that is part of a Gaussian process, or NULL. It may settle an argument. */
+tensor *translate_for_gp(translator *to, const expression *call, tensor **arguments);
 
 /* apply.c and whole.c */
 

@@ -70,6 +70,10 @@ static void run_passes(lang_job *job, void *context) {
   for (const listed_pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
     if (request->goal < pass->least_goal) continue;
     pass->run(ir, request);
+    if (pass->run == translate_term && request->goal == TERM_SURVEY && !request->solvers) {
+      all->code->needed_factors = ir_find_needed_factors(ir);
+      if (all->code->needed_factors) return;
+    }
     const bool finds_sites = ir->site_count > 0 && !request->solvers;
     if (pass->run == translate_term && (finds_sites || request->gathered)) ir_drop_checks(ir);
     if (pass->run == pass_precompute && finds_sites) {
@@ -100,6 +104,7 @@ ofg_status term_compile(const term_request *request, term_code *code) {
   all->code = code;
   ofg_status status = lang_graph_create(&all->ir.graph);
   if (status == OFG_OK) status = job_run(run_passes, all, NULL);
+  code->has_factors = all->ir.factor_count > 0;
   text_free(&all->texts.head);
   text_free(&all->texts.body);
   text_free(&all->texts.kernel);

@@ -5,6 +5,18 @@
 #include "compiler/front/syntax.h"
 #include "compiler/passes/passes.h"
 
+uint64_t ir_find_needed_factors(ir_form *ir) {
+  for (int i = 0; i < ir->factor_count; i++) ir->buffers[ir->promised[i].buffer]->visit = 0;
+  if (ir->factor_count) ir_prune(ir);
+  uint64_t needed = 0;
+  for (int i = 0; i < ir->factor_count; i++) {
+    const ir_promise promise = ir->promised[i];
+    if (promise.buffer && (!promise.is_checked || ir->buffers[promise.buffer]->visit))
+      needed |= (uint64_t)1 << i;
+  }
+  return needed;
+}
+
 static void drop_check(void *context, ir_statement *each) {
   (void)context;
   if (each->kind == IR_CHECK) each->condition = NODE_FALSE;

@@ -1,4 +1,4 @@
-/* Proves that a value stays the same when two arrays change places.
+/* Proves that a value stays the same when two arrays, or two variables, change places.
  *
  * The value is computed both ways in a finite field, with arbitrary numbers for its inputs and for
  * the results of all but sums and products, so that only identities make the two agree. A loop is
@@ -83,10 +83,11 @@ static const uint64_t *evaluate(lang_job *job, const proof *wanted, node_list or
     uint64_t x[3] = {0};
     for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++) x[k] = values[node->operands[k]];
     int array = node->array;
-    if (is_swapped && (array == wanted->arrays[0] || array == wanted->arrays[1]))
+    const bool is_leaf = node->op == OP_LOAD || node->op == OP_VARIABLE;
+    if (is_swapped && is_leaf && (array == wanted->arrays[0] || array == wanted->arrays[1]))
       array = wanted->arrays[array == wanted->arrays[0]];
     values[*id] = node->op == OP_CARRIED ? arbitrary(OP_CARRIED, (uint64_t)*id)
-                  : node->op == OP_LOAD  ? arbitrary(arbitrary(OP_LOAD, (uint64_t)array), x[0])
+                  : is_leaf || node->op == OP_READ ? arbitrary(arbitrary(node->op, (uint64_t)array), x[0])
                                          : apply(node, x);
   }
   return values;

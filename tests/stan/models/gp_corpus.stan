@@ -60,8 +60,8 @@ real builtin_term_latent_columns(int N, array[] real t, real a, real l, real s, 
   return weighed(sin(L * append_col(z, square(z))));
 }
 
-real builtin_term_negative_noise(array[] real t, vector y, real a, real l, real s) {
-  return multi_normal_lpdf(y | 0 * y, add_diag(gp_exponential_cov(t, a, l / 100), -s / 10));
+real generated_term_negative_noise(array[] real t, vector y, real a, real l) {
+  return multi_normal_lpdf(y | 0 * y, add_diag(gp_exponential_cov(t, a, l / 100), -0.1));
 }
 
 real builtin_term_other_uses(int N, array[] real t, vector y, real a, real l, real s, vector z) {
@@ -228,7 +228,7 @@ real matrix_term_running_noise(int N, array[] real t, vector y, real a, real l, 
   return multi_normal_lpdf(y | rep_vector(0, N), K);
 }
 
-real matrix_term_changed_scale(int N, array[] real t, vector y, real a, real l, real s) {
+real generated_term_changed_scale(int N, array[] real t, vector y, real a, real l, real s) {
   matrix[N, N] K;
   vector[2] scales = [l, a]';
   for (i in 1:N)
