@@ -7,7 +7,11 @@
 #include "runtime/interrupt.h"
 #include "term/term.h"
 
-static const solver_table *const tables[SOLVER_KIND_COUNT] = {[SOLVER_ODE] = &ode_solver_table, [SOLVER_GP_MARGINAL] = &gp_solver_table, [SOLVER_GP_LATENT] = &gp_solver_table, [SOLVER_GP_FACTOR] = &gp_solver_table};
+static const solver_table *const tables[SOLVER_KIND_COUNT] = {
+    [SOLVER_ODE] = &ode_solver_table,
+    [SOLVER_GP_MARGINAL] = &gp_solver_table,
+    [SOLVER_GP_LATENT] = &gp_solver_table,
+    [SOLVER_GP_FACTOR] = &gp_solver_table};
 
 static ofg_status at_site(const solver_site *site, ofg_status status) {
   if (status == OFG_OK) return status;

@@ -152,9 +152,9 @@ static tensor *factor(translator *to, tensor **arguments, bool is_from_lower) {
   const lang_node dims[] = {matrix->dims[0], matrix->dims[0]};
   made.factor = new_opaque(to, matrix->type, dims, "factor");
   if (is_needed)
-    tensor_copy(to, made.factor,
-                call_solver(to, SOLVER_GP_FACTOR, &made.matrix, tensor_scalar(to, NODE_ZERO),
-                            made.factor));
+    tensor_copy(
+        to, made.factor,
+        call_solver(to, SOLVER_GP_FACTOR, &made.matrix, tensor_scalar(to, NODE_ZERO), made.factor));
   else
     ir->promised[made.number] = (ir_promise){made.factor->buffer};
   to->gps->latest = memcpy(job_new(to->job, 1, sizeof made), &made, sizeof made);
@@ -273,9 +273,9 @@ static lang_node log_scales(translator *to, const tensor *scales) {
   const int total = ir_allocate(ir, false, NODE_TRUE, NODE_ZERO, "log_scales");
   const sweep each = sweep_begin(to, scales);
   const lang_node scale = tensor_at(to, scales, each.at);
-  translate_check(to,
-                  (failure){ir->where, graph_not(to->graph, ir_binary(ir, OP_LESS, NODE_ZERO, scale))},
-                  "a diagonal element is not positive");
+  translate_check(
+      to, (failure){ir->where, graph_not(to->graph, ir_binary(ir, OP_LESS, NODE_ZERO, scale))},
+      "a diagonal element is not positive");
   ir_accumulate(ir, total, NODE_FALSE, graph_unary(to->graph, OP_LOG, scale));
   sweep_end(to, &each);
   return ir_load(ir, total, NODE_FALSE);
@@ -311,9 +311,11 @@ static tensor *multi_normal(translator *to, tensor **arguments) {
                                        tensor_shape(to, type_of(LANG_REAL), NULL))
                                 ->scalar;
   /* So does a plan reject, when its arrays are on the device. */
-  translate_check(to, (failure){where, ir_binary(ir, OP_EQUAL, density, lang_real(to->graph, -INFINITY))},
-                  "the covariance matrix is not positive definite");
-  return tensor_scalar(to, lang_subtract(to->graph, density, lang_multiply(to->graph, scaling, count)));
+  translate_check(
+      to, (failure){where, ir_binary(ir, OP_EQUAL, density, lang_real(to->graph, -INFINITY))},
+      "the covariance matrix is not positive definite");
+  return tensor_scalar(to,
+                       lang_subtract(to->graph, density, lang_multiply(to->graph, scaling, count)));
 }
 
 /* A factor needs no check, and multi_normal checks the scales. */
@@ -331,7 +333,8 @@ static tensor *checked_factor(translator *to, tensor **arguments) {
 /* Built-in kernels */
 
 static tensor *note_kernel(translator *to, const expression *call, tensor **arguments) {
-  kernel_value made = {.name = job_copy(to->job, call->name, strlen(call->name) - strlen("_kernel"))};
+  kernel_value made = {.name =
+                           job_copy(to->job, call->name, strlen(call->name) - strlen("_kernel"))};
   for (int i = 0; i < call->operand_count; i++) {
     const lang_node size = arguments[i]->dims[0];
     if (!ir_is_constant(to->ir, size) || ir_number(to->ir, size) > MOST_DIMENSIONS) return NULL;

@@ -50,8 +50,8 @@ typedef struct run {
 
 struct trace {
   translator *to;
-  run runs[2];     /* on two positions, and on one */
-  node_list equal; /* pairs of an integer and one that a check has found equal to it */
+  run runs[2];       /* on two positions, and on one */
+  node_list equal;   /* pairs of an integer and one that a check has found equal to it */
   bool *is_changing; /* by buffer: the statement in hand may write it */
   kernel_value *kernels;
   int kernel_count;
@@ -169,8 +169,8 @@ static bool choose_layout(run *on, contents *buffer, lang_node index) {
   const lang_node outer = on->loops[buffer->loop_count];
   const lang_node inner = on->loops[on->loop_count - 1];
   for (int turn = 0; turn < 2; turn++) {
-    const lang_node base =
-        less(on, index, 1, square_index(on, NODE_FALSE, turn ? outer : inner, turn ? inner : outer));
+    const lang_node base = less(
+        on, index, 1, square_index(on, NODE_FALSE, turn ? outer : inner, turn ? inner : outer));
     const bool is_fixed = !positions_in(&on->space, base);
     on->values.stamp = 0;
     if (is_fixed) return take_layout(buffer, LAYOUT_SQUARE, base);
@@ -195,10 +195,9 @@ static bool write_corner(run *on, const ir_statement *write, lang_node guard, la
   contents *buffer = &on->buffers[write->buffer];
   const lang_node base = buffer->layout == LAYOUT_SQUARE ? buffer->base : NODE_FALSE;
   const lang_node corner = index == base ? NODE_FALSE : less(on, on->space.size, 1, NODE_TRUE);
-  const bool is_square =
-      buffer->layout == LAYOUT_SQUARE ||
-      value_of(on, ir->buffers[write->buffer]->size) ==
-          index_combine(ir, NODE_FALSE, on->space.size, on->space.size);
+  const bool is_square = buffer->layout == LAYOUT_SQUARE ||
+                         value_of(on, ir->buffers[write->buffer]->size) ==
+                             index_combine(ir, NODE_FALSE, on->space.size, on->space.size);
   if (!is_square || on->loop_count > 0 || index != square_index(on, base, corner, corner) ||
       !take_layout(buffer, LAYOUT_SQUARE, base))
     return false;
@@ -273,10 +272,10 @@ static bool run_positions(run *on, const ir_statement *loop) {
   for (int k = space->column == NO_NODE; k < 2 && follows; k++) {
     const lang_node index = ir_with(space->ir, OP_ADD, positions[k], 1);
     on->loops[on->loop_count - 1] = positions[k];
-    follows = run_iteration(on, loop, less(on, index, 1, first),
-                            graph_and(space->ir->graph,
-                                      index_compare(space, OP_LESS_EQUAL, first, index),
-                                      index_compare(space, OP_LESS_EQUAL, index, last)));
+    follows =
+        run_iteration(on, loop, less(on, index, 1, first),
+                      graph_and(space->ir->graph, index_compare(space, OP_LESS_EQUAL, first, index),
+                                index_compare(space, OP_LESS_EQUAL, index, last)));
   }
   on->loop_count--;
   return follows;
@@ -296,12 +295,12 @@ static bool run_loop(run *on, const ir_statement *loop) {
 }
 
 static void allocate(run *on, const ir_statement *allocation, int version) {
-  on->buffers[allocation->buffer] = (contents){
-      .width = index_ratio(on->space.ir, value_of(on, allocation->size), on->space.size),
-      .fill = allocation->fill == NO_NODE ? NO_NODE : value_of(on, allocation->fill),
-      .version = version,
-      .loop_count = on->loop_count,
-      .guard = on->guard};
+  on->buffers[allocation->buffer] =
+      (contents){.width = index_ratio(on->space.ir, value_of(on, allocation->size), on->space.size),
+                 .fill = allocation->fill == NO_NODE ? NO_NODE : value_of(on, allocation->fill),
+                 .version = version,
+                 .loop_count = on->loop_count,
+                 .guard = on->guard};
 }
 
 static bool run_statement(run *on, const ir_statement *each) {

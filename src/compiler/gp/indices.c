@@ -144,8 +144,8 @@ lang_node index_compare(const position_space *space, graph_op op, lang_node left
   if (!find_range(space, index_combine(ir, left, ir_int(ir, -1), right), &low, &high))
     return ir_binary(ir, op, left, right);
   const double at_low = graph_fold(op, true, low, 0);
-  const bool is_decided = op == OP_EQUAL ? low == high || low > 0 || high < 0
-                                         : at_low == graph_fold(op, true, high, 0);
+  const bool is_decided =
+      op == OP_EQUAL ? low == high || low > 0 || high < 0 : at_low == graph_fold(op, true, high, 0);
   return is_decided ? ir_int(ir, (int64_t)at_low) : ir_binary(ir, op, left, right);
 }
 

@@ -94,7 +94,8 @@ static const char *name_builtin(kernel_writer *out, const kernel_value *kernel) 
     if (is_first)
       JOB_APPEND(out->to->job, lang_node, out->coordinates.nodes, out->coordinates.count,
                  on_row(out, a));
-    if (!out->notes[a].positions || !is_coordinate(out, read.op == OP_TO_REAL ? read.operands[0] : a) ||
+    if (!out->notes[a].positions ||
+        !is_coordinate(out, read.op == OP_TO_REAL ? read.operands[0] : a) ||
         positions_in(out->space, a) != positions_in(out->space, arguments[0]) ||
         b != at_positions(out->space, a, out->space->column, out->space->row) ||
         on_row(out, a) != out->coordinates.nodes[k])
@@ -136,8 +137,8 @@ static const char *spell_look_up(kernel_writer *out, int which, const char *inde
       (buffer->role == IR_DATA ? !is_finite_data(buffer) : buffer->capacity > MOST_LOOKED_UP))
     return give_up(out);
   const int table = place_in(out, &out->tables, which);
-  return job_printf(out->to->job,
-                    "table%d[min(max(to_int(%s), 0), rows(table%d) - 1) + 1]", table, index, table);
+  return job_printf(out->to->job, "table%d[min(max(to_int(%s), 0), rows(table%d) - 1) + 1]", table,
+                    index, table);
 }
 
 /* In Stan, with a letter for each operand; or NULL. */

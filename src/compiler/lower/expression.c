@@ -115,7 +115,8 @@ static tensor *translate_function(translator *to, const expression *call) {
   const stan_scope *scope = to->frame ? to->frame->scope : NULL;
   tensor *result = translate_for_gp(to, call, arguments);
   if (!result && call->builtin)
-    result = tensor_as(to, apply_builtin(to, without_constants(scope, call), arguments), call->type);
+    result =
+        tensor_as(to, apply_builtin(to, without_constants(scope, call), arguments), call->type);
   else if (!result)
     result = translate_call(to, call->definition, arguments, scope_of_call(scope, call));
   to->inside = outside;

@@ -87,8 +87,9 @@ static const uint64_t *evaluate(lang_job *job, const proof *wanted, node_list or
     if (is_swapped && is_leaf && (array == wanted->arrays[0] || array == wanted->arrays[1]))
       array = wanted->arrays[array == wanted->arrays[0]];
     values[*id] = node->op == OP_CARRIED ? arbitrary(OP_CARRIED, (uint64_t)*id)
-                  : is_leaf || node->op == OP_READ ? arbitrary(arbitrary(node->op, (uint64_t)array), x[0])
-                                         : apply(node, x);
+                  : is_leaf || node->op == OP_READ
+                      ? arbitrary(arbitrary(node->op, (uint64_t)array), x[0])
+                      : apply(node, x);
   }
   return values;
 }

@@ -41,7 +41,7 @@ static void a_long_recurrence_moves_to_the_cpu(UNUSED_STATE) {
 
 static void linear_algebra_stays_unless_it_is_written_in_loops(UNUSED_STATE) {
   static const char *const by_eigen[] = {
-      "return sum(cholesky_decompose(add_diag(a * a', 1)));",
+      "return log_determinant(add_diag(a * a', 1));",
       "return sum(inverse(diag_pre_multiply(a, X)));",
       "matrix[150, 150] M = diag_pre_multiply(a, X); return sum(square(M * M));"};
   for (size_t i = 0; i < sizeof by_eigen / sizeof *by_eigen; i++)
