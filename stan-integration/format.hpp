@@ -45,6 +45,7 @@ struct Binding {
   Function initial_state = {};
   Function guard = {};
   Function event = {};
+  bool has_stan_branch = false; // Stan takes over after a failure, so none ends the run
 };
 
 struct Argument {

@@ -34,7 +34,7 @@ template <typename... Parts> std::string message(const Declaration &caller, cons
 template <typename... Parts>
 [[noreturn]] void fatal(const Declaration &caller, const Parts &...parts) {
   std::string text = message(caller, parts...);
-  ranks::end_run(text);
+  if (!caller.binding || !caller.binding->has_stan_branch) ranks::end_run(text);
   throw std::runtime_error(text);
 }
 

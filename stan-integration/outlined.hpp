@@ -40,6 +40,15 @@ inline std::string describe_difference(const std::string &what, double ours, dou
   return reason.str();
 }
 
+// A reason is printed once, however many terms have it.
+inline void explain_stans(const char *subject, const std::string &reason) {
+  static std::mutex mutex;
+  static std::set<std::string> printed = {""};
+  const std::lock_guard<std::mutex> lock(mutex);
+  if (printed.insert(reason).second)
+    std::cerr << std::string("offgrad: ") + subject + " runs in Stan, because " + reason + "\n";
+}
+
 // What splice.c writes of a term. The function's data comes before its parameters.
 struct TermSource {
   const char *library;
@@ -62,7 +71,9 @@ public:
   OutlinedTerm(const char *subject, const TermSource &source, Offload offload = read_offload())
       : subject_(subject), binding_{source.library, "", {source.function}, {}, source.text, {}},
         data_call_{name, &binding_, {source.data}}, call_{name, &binding_, {source.parameters}},
-        offload_(offload), is_stans_(offload == Offload::never) {}
+        offload_(offload), is_stans_(offload == Offload::never) {
+    binding_.has_stan_branch = true;
+  }
 
   bool is_stans() const { return is_stans_; }
   // Known after the first call. Such a term has no guard: it differs from Stan by the solver's
@@ -70,13 +81,13 @@ public:
   bool has_solver() const { return has_solver_; }
   const Library &library() const { return Library::get(call_); }
 
-  // For the rest of the run. A reason is printed once, however many terms have it.
+  // For the rest of the run.
+  void give_up(const std::string &reason) {
+    if (!is_stans_.exchange(true)) explain_stans(subject_, reason);
+  }
+
   [[noreturn]] void leave_to_stan(const std::string &reason) {
-    static std::mutex mutex;
-    static std::set<std::string> printed;
-    const std::lock_guard<std::mutex> lock(mutex);
-    if (!is_stans_.exchange(true) && !reason.empty() && printed.insert(reason).second)
-      std::cerr << std::string("offgrad: ") + subject_ + " runs in Stan, because " + reason + "\n";
+    give_up(reason);
     throw std::runtime_error(reason);
   }
 
@@ -112,7 +123,7 @@ private:
   static constexpr const char *name = "the region";
 
   const char *const subject_;
-  const Binding binding_;
+  Binding binding_;
   const Declaration data_call_;
   const Declaration call_;
   const Offload offload_;

@@ -23,6 +23,10 @@ typedef struct ofg_term_spec {
   /* If not 0, the plan is made only if the cost rule expects gradients to be faster than Stan's.
    * Otherwise the status is OFG_ERROR_NOT_FASTER. The message has the estimates. */
   int64_t only_if_faster;
+  /* If not 0, the plan is for values such as those of a draw. ofg_term_evaluate delivers NaN and
+   * infinities to a host array, and the cost rule compares with Stan's values, not its gradients.
+   */
+  int64_t is_for_values;
 } ofg_term_spec;
 
 /* Makes a plan, which holds the data. An error that the data alone decides, such as an index out of

@@ -6,12 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/explain.h"
 #include "cli/make.h"
 #include "cli/output.h"
 #include "stan/bind/model.h"
-#include "stan/outline/outline.h"
+#include "stan/outline/splice.h"
 
 #define ALL_STAYS "The log density stays as it is written: %s.\n"
 
@@ -25,7 +26,8 @@ enum { MOST_CODE_BYTES = 1 << 28 };
 static const char flags_makefile[] =
     "override STANCFLAGS := $(if $(filter --name%,$(STANCFLAGS)),,--name=\"$$OFFGRAD_MODEL_NAME\")"
     " --filename-in-msg=\"$$OFFGRAD_MODEL_FILE\" --include-paths=\"$$OFFGRAD_MODEL_INCLUDES\""
-    " $(filter-out $(OFFGRAD_MODEL_FLAGS),$(STANCFLAGS)) $(OFFGRAD_MODEL_FLAGS)\n";
+    " $(filter-out $(OFFGRAD_MODEL_FLAGS),$(STANCFLAGS)) $(OFFGRAD_MODEL_FLAGS)\n"
+    "$(if $(STAN_MPI),$(file >$(dir $(lastword $(MAKEFILE_LIST)))has_ranks))\n";
 
 /* offgrad has threads of its own. OpenBLAS would start one for each core when it is loaded, and
  * they would spin for as long as a small fit takes. */
@@ -41,6 +43,8 @@ typedef struct builder {
   char user_header[PATH_MAX]; /* empty if there is none */
   model bound;
   outline program;
+  draws draws;
+  job_functions jobs;
   text rest;
   text rest_code;
   text whole_code;
@@ -53,6 +57,8 @@ static void builder_free(builder *all) {
   runner_close(&all->run);
   model_free(&all->bound);
   outline_free(&all->program);
+  outline_free(&all->draws.program);
+  outline_free(&all->jobs.program);
   text *texts[] = {&all->source,     &all->output, &all->rest,        &all->rest_code,
                    &all->whole_code, &all->code,   &all->explanation, NULL};
   for (int i = 0; texts[i]; i++) text_free(texts[i]);
@@ -98,6 +104,12 @@ static ofg_status translate(builder *all, const char *name, bool allows_undefine
   return error ? fail(OFG_ERROR_COMPILER, "stanc wrote no C++: %s", strerror(error)) : OFG_OK;
 }
 
+/* Whether CmdStan's make had STAN_MPI, from its arguments or its make/local. */
+static bool has_ranks(const builder *all) {
+  char path[WORD_BYTES];
+  return access(runner_path(&all->run, "", "has_ranks", path), F_OK) == 0;
+}
+
 /* Stan's header comes first, where a precompiled one can stand for it. */
 static void start_code(builder *all) {
   text_free(&all->code);
@@ -109,7 +121,7 @@ static void start_code(builder *all) {
 
 static ofg_status find_region(builder *all) {
   const ofg_source source = source_of(all);
-  return outline_create(&source, &all->program);
+  return outline_create(&source, has_ranks(all), &all->program);
 }
 
 static ofg_status move_region(builder *all) {
@@ -124,8 +136,51 @@ static ofg_status move_region(builder *all) {
   text_printf(&all->code,
               "extern \"C\" __attribute__((used, retain)) const char offgrad_stamp[] = \"%s\";\n",
               explain_stamp(&all->run, &all->program, stamp));
-  return outline_splice(&all->program, all->run.prefix, text_string(&all->whole_code),
-                        text_string(&all->rest_code), &all->code);
+  return splice_region(
+      &all->program,
+      (splice){all->run.prefix, text_string(&all->whole_code), text_string(&all->rest_code)},
+      &all->code);
+}
+
+/* After a failure in either, Stan keeps that work. */
+static void find_draws_and_jobs(builder *all) {
+  const ofg_source source = source_of(all);
+  (void)draws_create(&source, has_ranks(all), &all->draws);
+  if (has_ranks(all)) (void)jobs_create(&source, &all->jobs);
+}
+
+static ofg_status move_draws(builder *all, text *out) {
+  text_free(&all->rest);
+  text_free(&all->rest_code);
+  draws_write_program(&all->draws, &all->rest);
+  TRY(write_scratch(all, "draws.stan", &all->rest));
+  if (translate(all, "draws.hpp", true, false, &all->rest_code) != OFG_OK)
+    return fail(OFG_ERROR_COMPILER, "stanc does not accept it with calls of offgrad");
+  const splice code = {all->run.prefix, text_string(&all->code), text_string(&all->rest_code)};
+  return splice_draws(&all->draws, code, out);
+}
+
+static ofg_status move_jobs(builder *all, text *out) {
+  return splice_jobs(&all->jobs, (splice){all->run.prefix, text_string(&all->code)}, out);
+}
+
+static void change_code(builder *all, ofg_status (*change)(builder *, text *), const char *what) {
+  text changed = {0};
+  if (change(all, &changed) == OFG_OK) {
+    text_free(&all->code);
+    all->code = changed;
+  } else {
+    text_free(&changed);
+    printf("%s stays as it is written: %s.\n", what, ofg_last_error());
+  }
+}
+
+/* Completes the code, which has any region, and writes it. */
+static ofg_status finish_code(builder *all) {
+  TRY(text_status(&all->code));
+  if (all->draws.term_count > 0) change_code(all, move_draws, "Writing a draw");
+  if (all->jobs.count > 0) change_code(all, move_jobs, "Each map_rect");
+  return write_scratch(all, "model.hpp", &all->code);
 }
 
 static ofg_status write_code(builder *all) {
@@ -138,7 +193,8 @@ static ofg_status write_code(builder *all) {
     start_code(all);
     text_append(&all->code, all->whole_code.bytes, all->whole_code.length);
   }
-  return write_scratch(all, "model.hpp", &all->code);
+  find_draws_and_jobs(all);
+  return finish_code(all);
 }
 
 /* A program that offgrad cannot read is stanc's to judge. */
@@ -222,11 +278,11 @@ static ofg_status explain_with_data(builder *all, text *out) {
     fprintf(stderr,
             "Compiling the model to read its data. After `offgrad build`, this is quick.\n");
     TRY(move_region(all));
-    TRY(write_scratch(all, "model.hpp", &all->code));
+    TRY(finish_code(all));
     TRY(compile(all, built));
     executable = built;
   }
-  return explain_run(&all->run, all->options, executable, &all->program, out);
+  return explain_run(&all->run, all->options, executable, &all->program, &all->draws, out);
 }
 
 static ofg_status explain(builder *all) {
@@ -234,12 +290,18 @@ static ofg_status explain(builder *all) {
   text *out = &all->explanation;
   TRY(require_file(data));
   TRY(prepare(all));
-  if (find_region(all) != OFG_OK)
-    text_printf(out, ALL_STAYS, ofg_last_error());
-  else if (data && all->program.moved_count > 0)
+  find_draws_and_jobs(all);
+  const bool has_region = find_region(all) == OFG_OK;
+  if (has_region && data && all->program.moved_count > 0) {
     TRY(explain_with_data(all, out));
-  else
-    outline_explain(&all->program, "offgrad", out);
+  } else {
+    if (has_region)
+      outline_explain(&all->program, "offgrad", out);
+    else
+      text_printf(out, ALL_STAYS, ofg_last_error());
+    draws_explain(&all->draws, out);
+  }
+  jobs_explain(&all->jobs, out);
   fputs(text_string(out), stdout);
   return text_status(out);
 }

@@ -9,6 +9,7 @@
 #include "base/hash.h"
 #include "cli/check_model.h"
 #include "offgrad/context.h"
+#include "stan/bind/forms.h"
 
 enum { MOST_EXECUTABLE_BYTES = 1 << 30 };
 
@@ -41,7 +42,13 @@ typedef struct findings {
   const char *place;
   bool is_left; /* to Stan, for the rest of the run */
   text notes;
+  draws *draws;
+  bool are_draws_left;
 } findings;
+
+static const char *place_of(const char *device) {
+  return strcmp(device, "cpu") == 0 ? "CPU" : "GPU";
+}
 
 /* A line of the executable's: one of offgrad's notes, or a row of its profile. */
 static void read_line(const char *line, findings *found) {
@@ -52,25 +59,33 @@ static void read_line(const char *line, findings *found) {
   if (strncmp(line, note, strlen(note)) == 0) {
     text_printf(&found->notes, "With this data, %s.\n", line + strlen(note));
     found->is_left |= strstr(line, "the model runs in Stan") != NULL;
+    found->are_draws_left |= strstr(line, "each draw runs in Stan, because at the first") != NULL;
   } else if (strstr(line, "  the term " REGION_NAME) &&
              sscanf(line, "%15s %23s %23s", device, calls, rejects) == 3) {
     if (strcmp(calls, rejects) != 0)
-      found->place = strcmp(device, "cpu") == 0 ? "CPU" : "GPU";
+      found->place = place_of(device);
     else if (!found->is_left)
       text_printf(&found->notes, "offgrad rejected each point, and Stan evaluated it again.\n");
+  } else if (sscanf(line, "%15s %23s %23s", device, calls, rejects) == 3 &&
+             strcmp(calls, rejects) != 0 && !found->are_draws_left) {
+    for (int i = 0; i < found->draws->term_count; i++)
+      if (ends_with(line, found->draws->terms[i].name))
+        found->draws->terms[i].place = place_of(device);
   }
 }
 
 ofg_status explain_run(runner *run, const build_options *options, const char *executable,
-                       const outline *program, text *out) {
+                       const outline *program, draws *all, text *out) {
   built_model model = {run, &(check_options){options->model, options->data}};
   snprintf(model.executable, sizeof model.executable, "%s%s", strchr(executable, '/') ? "" : "./",
            executable);
   TRY(built_model_profile(&model));
-  findings found = {"Stan"};
+  findings found = {"Stan", .draws = all};
+  for (int i = 0; i < all->term_count; i++) all->terms[i].place = "Stan";
   for (char *rest = run->printed.bytes, *line; (line = strsep(&rest, "\n"));)
     read_line(line, &found);
   outline_explain(program, found.is_left ? "Stan" : found.place, out);
+  draws_explain(all, out);
   const char *offload = getenv("OFFGRAD_OFFLOAD");
   if (offload && strcmp(offload, "never") == 0)
     text_printf(&found.notes, "OFFGRAD_OFFLOAD is never.\n");

@@ -4,7 +4,7 @@
 
 #include "cli/build.h"
 #include "cli/process.h"
-#include "stan/outline/outline.h"
+#include "stan/outline/draws.h"
 
 enum { STAMP_BYTES = 64 };
 
@@ -14,6 +14,6 @@ bool explain_has_stamp(const char *executable, const char *stamp);
 
 /* Has the executable take one step, and writes where each statement ran. */
 ofg_status explain_run(runner *run, const build_options *options, const char *executable,
-                       const outline *program, text *out);
+                       const outline *program, draws *all, text *out);
 
 #endif

@@ -32,11 +32,20 @@ static const double LEAST_SAVING = 4e4;
 static const double LEAST_FOR_GPU = 5e5;
 static const double MARGIN = 1.1;
 
-/* Of a gradient, in nanoseconds. A solver's time is that of one core on either device. */
+/* Values alone take offgrad this part of a gradient's time, and each is copied to Stan, whose
+ * prices hold for its values too. A fit has far fewer draws than gradients, so a draw must save
+ * more. */
+static const double VALUE_SHARE = 0.5;
+static const double PER_VALUE = 5;
+static const double LEAST_VALUE_SAVING = 2e5;
+
+/* Of a gradient, or of a plan's values, in nanoseconds. A solver's time is that of one core on
+ * either device. */
 typedef struct estimates {
   double stan;
   double cpu;
   double gpu;
+  double least_saving;
 } estimates;
 
 static double price(term_work work, prices of) {
@@ -50,20 +59,25 @@ static double gpu_work(const term_plan *plan) {
 static estimates estimate(const term_plan *plan) {
   const term_work others = {plan->all.total - plan->algebra.total,
                             plan->all.span - plan->algebra.span};
-  double shared = ONE_CORE.serial * plan->solver_work;
+  const double own_share = plan->is_for_values ? VALUE_SHARE : 1;
+  double shared = own_share * ONE_CORE.serial * plan->solver_work;
+  if (plan->is_for_values) shared += PER_VALUE * (double)plan->size;
   double stan = price(others, STAN) + price(plan->algebra, STAN_ALGEBRA);
   for (int i = 0; i < plan->bound.count; i++) {
     const model_argument *each = &plan->bound.arguments[i];
     const double size = (double)each->size;
     if (!each->data) shared += PER_PARAMETER * size;
-    if (each->data && size > CACHED_ELEMENTS) stan += PER_SECOND_READ * size;
+    if (each->data && !plan->is_for_values && size > CACHED_ELEMENTS)
+      stan += PER_SECOND_READ * size;
   }
-  return (estimates){stan + STAN.serial * plan->solver_work, shared + price(plan->all, ONE_CORE),
-                     shared + ONE_CORE.parallel * gpu_work(plan)};
+  return (estimates){stan + STAN.serial * plan->solver_work,
+                     shared + own_share * price(plan->all, ONE_CORE),
+                     shared + ONE_CORE.parallel * gpu_work(plan),
+                     plan->is_for_values ? LEAST_VALUE_SAVING : LEAST_SAVING};
 }
 
 static bool beats_stan(estimates time, double own) {
-  return time.stan >= MARGIN * own && time.stan >= own + LEAST_SAVING;
+  return time.stan >= MARGIN * own && time.stan >= own + time.least_saving;
 }
 
 static ofg_status choose_if_faster(term_plan *plan, estimates time, double size) {
@@ -84,12 +98,12 @@ ofg_status term_choose_device(term_plan *plan, bool only_if_faster) {
   const ofg_status status = choose_if_faster(plan, time, size);
   if (status != OFG_OK && status != OFG_ERROR_NOT_FASTER) return status;
   char verdict[ERROR_BYTES];
-  snprintf(
-      verdict, sizeof verdict,
-      "the cost rule chooses %s for %s: it expects a gradient to take %.0f us in Stan, %.0f on "
-      "one core and %.0f on a GPU",
-      status == OFG_OK ? plan->base.device->name : "Stan", plan->base.title, 1e-3 * time.stan,
-      1e-3 * time.cpu, 1e-3 * time.gpu);
+  snprintf(verdict, sizeof verdict,
+           "the cost rule chooses %s for %s: it expects %s to take %.0f us in Stan, %.0f on "
+           "one core and %.0f on a GPU",
+           status == OFG_OK ? plan->base.device->name : "Stan", plan->base.title,
+           plan->is_for_values ? "its values" : "a gradient", 1e-3 * time.stan, 1e-3 * time.cpu,
+           1e-3 * time.gpu);
   if (plan->base.settings.profile) fprintf(stderr, "offgrad: %s\n", verdict);
   return status == OFG_OK ? OFG_OK : fail(status, "%s", verdict);
 }

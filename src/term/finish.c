@@ -58,6 +58,10 @@ static ofg_status finish(term_evaluation *e, workspace *space) {
   if (e->wanted && e->plan->sites.pulled_size) TRY(term_pull_back_solvers(e, space));
   results all;
   list_results(e, &all);
+  if (e->plan->is_for_values && e->goal == TERM_VALUE && !space->is_on_stream) {
+    if (e->value.is_present) workspace_copy(space, &e->value.array, &all.staged[0]);
+    return OFG_OK;
+  }
   for (int i = 0; i < all.count; i++)
     if (!numbers_are_finite(all.staged[i].data, all.staged[i].size))
       return explain(e, all.outputs[i], &all.staged[i]);

@@ -42,6 +42,7 @@ static ofg_status build(ofg_plan *base, const void *given) {
   const ofg_term_spec *spec = given;
   plan->bound = (model){1, .member_name = "call", .large_count = LANG_MAX_FORMALS};
   plan->drops_constants = spec->drops_constants != 0;
+  plan->is_for_values = spec->is_for_values != 0;
   TRY(lang_parse(&spec->source, &plan->bound.program));
   TRY(model_find(&plan->bound, &spec->function, 0, "term", &plan->function));
   TRY(lang_check(plan->bound.program, plan->function, NULL));

@@ -30,6 +30,7 @@ typedef struct term_plan {
   model bound;
   const lang_function *function;
   bool drops_constants;
+  bool is_for_values;
   term_work all;
   term_work algebra;
   int rank;

@@ -241,7 +241,10 @@ def test_the_guard_leaves_a_difference_to_stan(declaring, run):
 
 def reasons(printed):
     """For each line that starts a statement, why it stays in Stan, or an empty text."""
-    found = re.findall(r"(?m)^.*?:(\d+): (?:Stan|offgrad) .*\n(?:    because (.*))?", printed)
+    found = re.findall(
+        r"(?m)^.*?:(\d+): (?:Stan|offgrad) .*\n(?:    because (.*))?",
+        printed.split("When a draw")[0],
+    )
     return {int(line): reason for line, reason in found}
 
 
@@ -257,7 +260,8 @@ def test_explain_says_why_a_statement_stays(prefix):
 
 
 def places(printed):
-    return {int(line): place for line, place in re.findall(r"(?m)^.*?:(\d+): (\w+) ", printed)}
+    found = re.findall(r"(?m)^.*?:(\d+): (\w+) ", printed.split("When a draw")[0])
+    return {int(line): place for line, place in found}
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ class TermSpec(Structure):
         ("function", Function),
         ("drops_constants", c_int64),
         ("only_if_faster", c_int64),
+        ("is_for_values", c_int64),
     ]
 
 

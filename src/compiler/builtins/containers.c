@@ -4,6 +4,7 @@
 const builtin container_builtins[] = {
     /* Sizes */
     {"rows", "k:i", .whole = WHOLE_ROWS},
+    {"result_rows__", "v:i", .whole = WHOLE_ROWS}, /* its argument is only measured */
     {"cols", "k:i", .whole = WHOLE_COLUMNS},
     {"dims", "*:I", .whole = WHOLE_DIMENSIONS},
     {"num_elements", "k:i a:i", .whole = WHOLE_ELEMENT_COUNT},
@@ -114,6 +115,7 @@ const builtin container_builtins[] = {
     /* Conversions */
     {"to_vector", "c:v", .whole = WHOLE_RESHAPE},
     {"to_row_vector", "c:w", .whole = WHOLE_RESHAPE},
+    {"offgrad_elements", "*:v", .whole = WHOLE_RESHAPE}, /* for the result of a draw's term */
     {"to_array_1d", "k:R B:E", .whole = WHOLE_RESHAPE},
     {"to_array_2d", "m:T", .whole = WHOLE_REORDER},
     {"to_matrix", "k:m", .formula = "to_matrix(a, rows(a), cols(a))"},

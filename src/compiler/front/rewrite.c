@@ -33,6 +33,47 @@ void rewrite_ode(lang_job *job, expression *call, const ode_signature *solver) {
   }
 }
 
+bool is_map_rect(const expression *node) {
+  return node->kind == EXPRESSION_CALL && !node->definition && word_is_in(node->name, "map_rect");
+}
+
+/* The jobs are the rows of a loop. Their results may differ in length, so a first loop finds where
+ * each starts. A sum of the results needs none of that. */
+program_function *rewrite_map_rect(lang_job *job, expression *call, bool is_summed) {
+  if (call->operand_count != 5 || call->operands[0]->kind != EXPRESSION_VARIABLE)
+    job_fail(job, OFG_ERROR_MODEL, call->location,
+             "map_rect takes a function, a vector, and arrays of vectors, reals and integers");
+  const char *result =
+      job_printf(job, "%s(phi, theta[j], x_r[j], x_i[j])", call->operands[0]->name);
+  const char *body =
+      is_summed ? job_printf(job,
+                             "real all = 0;"
+                             "for (j in 1 : jobs) all += sum_all__(%s);"
+                             "return [all]';",
+                             result)
+                : job_printf(job,
+                             "array[jobs + 1] int before = rep_array(0, jobs + 1);"
+                             "for (j in 1 : jobs) before[j + 1] = before[j] + result_rows__(%s);"
+                             "vector[before[jobs + 1]] all;"
+                             "for (j in 1 : jobs) all[before[j] + 1 : before[j + 1]] = %s;"
+                             "return all;",
+                             result, result);
+  const char *source =
+      job_printf(job,
+                 "vector map_rect(vector phi, array[] vector theta, data array[,] real x_r, "
+                 "array[,] int x_i) {"
+                 "int jobs = size(theta);"
+                 "if (size(x_r) != jobs || size(x_i) != jobs)"
+                 "  fatal_error(\"the parameters and the data are for different numbers of jobs\");"
+                 "%s }",
+                 body);
+  call->operands++;
+  call->operand_count--;
+  program_function *function = job_new(job, 1, sizeof *function);
+  *function = program_read_function(&(token_reader){job, lex_formula(job, source, call->location)});
+  return function;
+}
+
 /* The variate is a0__, the other operands follow, and the bounds are low__ and high__. */
 static const char *operand_text(lang_job *job, const expression *call, int which, bool is_indexed) {
   return job_printf(job, "a%d__%s", which,

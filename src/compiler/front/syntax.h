@@ -133,6 +133,9 @@ bool always_returns(const statement *node, bool trusts_loops);
 /* rewrite.c: constructs that stand for others. A ~ statement's operands must have their types. */
 void rewrite_reduce_sum(lang_job *job, expression *call);
 void rewrite_ode(lang_job *job, expression *call, const ode_signature *solver);
+bool is_map_rect(const expression *node); /* one that has not been rewritten */
+/* Returns the function that it now calls. If `is_summed`, that returns only the results' sum. */
+program_function *rewrite_map_rect(lang_job *job, expression *call, bool is_summed);
 void rewrite_tilde(lang_job *job, statement *tilde, bool is_discrete);
 
 _Noreturn void refuse_construct(lang_job *job, lang_location where, const char *construct);

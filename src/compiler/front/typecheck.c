@@ -149,11 +149,16 @@ expression *typecheck_formula(lang_job *job, const expression *call, const char 
   return parsed;
 }
 
+/* Of these, only map_rect sees the user's functions. */
 static const definition *check_library_function(checker *caller, const program_function *entry) {
   definition *made = job_new(caller->job, 1, sizeof *made);
   *made = (definition){&entry->signature, .is_built_in = true};
   checker check = {.job = caller->job, .current = made};
+  if (word_is_in(entry->signature.name, "map_rect"))
+    check = (checker){caller->job,   caller->program, caller->definitions,
+                      caller->queue, caller->queued,  made};
   check_function(&check, entry);
+  if (check.program) caller->queued = check.queued;
   return made;
 }
 
@@ -226,7 +231,25 @@ static void check_ode(checker *check, expression *call) {
   call->type = (lang_type){state.base, state.array_rank + 1};
 }
 
+static void check_map_rect(checker *check, expression *call, bool is_summed) {
+  const program_function *entry = rewrite_map_rect(check->job, call, is_summed);
+  call->is_data = true;
+  for (int i = 0; i < call->operand_count; i++) {
+    check_expression(check, call->operands[i]);
+    call->is_data &= call->operands[i]->is_data;
+  }
+  if (count_promotions(&entry->signature, call) < 0)
+    WRONG(check, call, "there is no %s", describe_call(check, call));
+  check_defined_call(check, call, entry, true);
+}
+
 static void check_call(checker *check, expression *call) {
+  const bool has_map_rect = check->program && !program_overloads(check->program, "map_rect").count;
+  if (has_map_rect && word_is_in(call->name, "sum sum_all__") && call->operand_count == 1 &&
+      is_map_rect(call->operands[0]) && !program_overloads(check->program, call->name).count)
+    check_map_rect(check, call->operands[0], true);
+  if (has_map_rect && is_map_rect(call)) check_map_rect(check, call, false);
+  if (call->definition && word_is_in(call->name, "map_rect")) return;
   if (check->program && !call->ode && !program_overloads(check->program, call->name).count &&
       builtin_ode_solver(call))
     rewrite_ode(check->job, call, builtin_ode_solver(call));
@@ -239,7 +262,7 @@ static void check_call(checker *check, expression *call) {
   check_density_spelling(check, call);
   bool is_from_user = check->program && !call->symbol;
   overloads users = is_from_user ? program_overloads(check->program, call->name) : (overloads){0};
-  bool is_hidden = is_from_user && has_suffix(call->name, "_") && !call->symbol;
+  bool is_hidden = is_from_user && has_suffix(call->name, "_") && !check->current->is_built_in;
   /* This precedes the arguments, which may be functions, as an ODE solver's are. */
   if (users.count == 0 &&
       (is_hidden || !(builtin_exists(call->name) || in_library(check, call).count))) {
@@ -530,8 +553,8 @@ static void check_target(checker *check, statement *node) {
                          ? "target, in a function whose name does not end in _lp,"
                          : "the ~ statement, in a function whose name does not end in _lp,");
   if (node->kind == STATEMENT_TARGET) {
-    check_expression(check, node->value);
-    if (type_is_scalar(node->value->type)) return;
+    if (!is_map_rect(node->value)) check_expression(check, node->value);
+    if (!is_map_rect(node->value) && type_is_scalar(node->value->type)) return;
     node->value =
         expression_new(check->job, EXPRESSION_CALL, node->location, node->value, NULL, NULL);
     node->value->name = "sum_all__";

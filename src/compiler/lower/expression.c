@@ -107,7 +107,10 @@ static tensor *make_literal(translator *to, const expression *node, lang_type ty
 }
 
 static tensor *translate_function(translator *to, const expression *call) {
+  const bool is_measuring = to->is_measuring;
+  to->is_measuring |= word_is_in(call->name, "result_rows__");
   tensor **arguments = translate_operands(to, call);
+  to->is_measuring = is_measuring;
   if (call->ode) return translate_ode(to, call, arguments);
   const expansion outside = to->inside;
   if (!outside.call && (call->builtin || call->definition->is_built_in)) to->inside.call = call;

@@ -166,6 +166,8 @@ tensor *translate_solver(translator *to, const solver_description *solver, lang_
   const term_request *request = to->request;
   if (ir->purpose != IR_FOR_TERM)
     refuse_construct(to->job, where, job_printf(to->job, "%s, outside a term,", solver->name));
+  if (to->is_measuring)
+    return tensor_loaded(to, tensor_allocate(to, shape->type, shape->dims, NODE_ZERO, "unsolved"));
   if (ir->site_count == SOLVER_MOST_SITES)
     job_fail(to->job, OFG_ERROR_LIMIT, where,
              "there are more calls of solvers than the limit of %d", SOLVER_MOST_SITES);

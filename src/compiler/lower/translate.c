@@ -16,7 +16,7 @@ void translate_descend(translator *to, lang_location where) {
 
 void translate_check(translator *to, failure check, const char *format, ...) {
   ir_form *ir = to->ir;
-  if (check.condition == NODE_FALSE) return;
+  if (check.condition == NODE_FALSE || to->is_measuring) return;
   va_list arguments;
   va_start(arguments, format);
   const char *message = job_vprintf(to->job, format, arguments);

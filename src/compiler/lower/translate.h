@@ -82,7 +82,8 @@ struct translator {
   const lang_program *program;
   const term_request *request;
   signed char
-      *recursions; /* by function: 1 if it reaches a recursion, -1 if not, and 0 until known */
+      *recursions;   /* by function: 1 if it reaches a recursion, -1 if not, and 0 until known */
+  bool is_measuring; /* only sizes are wanted, so nothing is checked or solved */
   bool is_in_table_search; /* within a call of offgrad_knot */
   bool is_in_linear_table; /* within one of offgrad_linear */
   gp_notes *gps;

@@ -30,10 +30,14 @@ void skip_until(token_reader *reader, const char *stops) {
 
 /* Statements */
 
-void skip_statement(token_reader *reader, int depth) {
+void outline_check_nesting(const token_reader *reader, int depth) {
   if (depth > MOST_NESTING)
     job_fail(reader->job, OFG_ERROR_LIMIT, reader->next->location,
              "statements nest deeper than the limit of %d", MOST_NESTING);
+}
+
+void skip_statement(token_reader *reader, int depth) {
+  outline_check_nesting(reader, depth);
   if (word_is_in(reader->next->text, "if for while profile")) {
     const bool is_branch = token_is(reader->next++, "if");
     skip_bracketed(reader, "(", ")");

@@ -67,6 +67,7 @@ typedef struct outline {
   int statement_count;
   int first_evaluated; /* the first statement after the parameters */
   int moved_count;
+  bool has_ranks; /* CmdStan has STAN_MPI, so no term may take a map_rect from them */
 
   text trials; /* a function for each statement, on which the compiler is tried */
   lang_program *trial_program;
@@ -75,7 +76,7 @@ typedef struct outline {
 } outline;
 
 /* A failure means that all of the program stays in Stan. Free the outline even then. */
-ofg_status outline_create(const ofg_source *source, outline *out);
+ofg_status outline_create(const ofg_source *source, bool has_ranks, outline *out);
 void outline_free(outline *program);
 
 static inline bool variable_is_data(const block_variable *variable) {
@@ -94,6 +95,7 @@ int depth_change(const token *each);
 /* Passes tokens until one of `stops` stands outside all brackets. */
 void skip_until(token_reader *reader, const char *stops);
 void skip_statement(token_reader *reader, int depth);
+void outline_check_nesting(const token_reader *reader, int depth);
 
 /* Passes a statement's type, with its constraint and sizes, if it is a declaration. */
 bool read_declared_type(token_reader *reader, block_statement *declaration, lang_type *type);
@@ -134,14 +136,9 @@ void outline_write_region(const outline *program, text *out);
 /* A program for stanc, whose log density is the statements that stay and a call of the region. */
 void outline_write_rest(const outline *program, text *out);
 
+void explain_statement(const block_statement *each, const char *place, text *out);
+
 /* A line for each statement, which says where it runs. Those that move run in `place`. */
 void outline_explain(const outline *program, const char *place, text *out);
-
-/* splice.c */
-
-/* From stanc's C++ for the whole program and for the rest, writes a model that evaluates the rest
- * and the region where it can. Any header of `offgrad stan` must come before it. */
-ofg_status outline_splice(const outline *program, const char *prefix, const char *whole,
-                          const char *rest, text *out);
 
 #endif

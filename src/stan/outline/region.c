@@ -53,6 +53,8 @@ const char *outline_judge_trial(lang_job *job, outline *program, int trial) {
   for (int i = 0; i <= trial; i++) {
     const token_range body = {trials->functions[i].body, trials->functions[i].end};
     if (program->is_reached[i] && tokens_call(body, "print")) return "it prints";
+    if (program->is_reached[i] && program->has_ranks && tokens_call(body, "map_rect"))
+      return "with STAN_MPI, map_rect's jobs go to the ranks";
   }
   return NULL;
 }
@@ -190,21 +192,17 @@ static void find_region(lang_job *job, void *context) {
   const outline_request *request = context;
   outline *program = request->program;
   const token *tokens = lex_program(job, request->source);
-  /* stanc numbers these calls, and would number those of the rest in another way. */
-  for (const token *each = tokens; each->kind != TOKEN_END; each++)
-    if (token_is(each, "map_rect"))
-      job_fail(job, OFG_ERROR_MODEL, each->location, "the program uses map_rect");
   judge_all(job, tokens, program);
   if ((tokens = outline_unnest(job, program, tokens))) {
     outline_free(program);
-    *program = (outline){0};
+    *program = (outline){.has_ranks = program->has_ranks};
     judge_all(job, tokens, program);
   }
   find_inputs(job, program);
 }
 
-ofg_status outline_create(const ofg_source *source, outline *out) {
-  *out = (outline){0};
+ofg_status outline_create(const ofg_source *source, bool has_ranks, outline *out) {
+  *out = (outline){.has_ranks = has_ranks};
   return job_run(find_region, &(outline_request){source, out}, &out->arena);
 }
 

@@ -182,18 +182,20 @@ void outline_write_rest(const outline *program, text *out) {
   }
 }
 
+void explain_statement(const block_statement *each, const char *place, text *out) {
+  const token *first = each->tokens.first;
+  token_range shown = {first, first + 1};
+  while (shown.end < each->tokens.end && shown.end->location.line == first->location.line &&
+         shown.end->location.column < first->location.column + MOST_SHOWN_BYTES)
+    shown.end++;
+  text_printf(out, "%s:%d: %-7s  ", first->location.file, first->location.line,
+              each->stays ? "Stan" : place);
+  write_plain(shown, out);
+  text_printf(out, "%s\n", shown.end < each->tokens.end ? " ..." : "");
+  if (each->stays) text_printf(out, "    because %s\n", each->stays);
+}
+
 void outline_explain(const outline *program, const char *place, text *out) {
-  for (int i = program->first_evaluated; i < program->statement_count; i++) {
-    const block_statement *each = &program->statements[i];
-    const token *first = each->tokens.first;
-    token_range shown = {first, first + 1};
-    while (shown.end < each->tokens.end && shown.end->location.line == first->location.line &&
-           shown.end->location.column < first->location.column + MOST_SHOWN_BYTES)
-      shown.end++;
-    text_printf(out, "%s:%d: %-7s  ", first->location.file, first->location.line,
-                each->stays ? "Stan" : place);
-    write_plain(shown, out);
-    text_printf(out, "%s\n", shown.end < each->tokens.end ? " ..." : "");
-    if (each->stays) text_printf(out, "    because %s\n", each->stays);
-  }
+  for (int i = program->first_evaluated; i < program->statement_count; i++)
+    explain_statement(&program->statements[i], place, out);
 }

@@ -1,89 +1,245 @@
-/* Adds the rest's log density, and the region, to the class that stanc wrote for the whole program.
- * Each mark starts a line, so no string of the user's can pass for one. */
+/* Adds offgrad's terms, and the functions that call them, to the class that stanc wrote. A mark
+ * that starts a line cannot be in a string of the user's. */
+#include "stan/outline/splice.h"
+
 #include <string.h>
 
 #include "stan/bind/header.h"
-#include "stan/outline/outline.h"
 
 static const char LOG_PROB[] = "\n  // Base log prob\n";
 static const char WRITE_ARRAY[] = "\n  template <typename RNG";
+static const char UNCONSTRAIN[] = "\n  template <typename VecVar";
+static const char RETHROW[] =
+    "\n      stan::lang::rethrow_located(e, locations_array__[current_statement__]);";
+static const char MAP_RECT[] = "stan::math::map_rect<";
+static const char REGISTER[] = "\nSTAN_REGISTER_MAP_RECT(";
 
-/* Both of stanc's definitions of log_prob_impl have one of these, or both of log_prob. */
+static ofg_status refuse_form(void) {
+  return fail(OFG_ERROR_COMPILER, "this stanc writes its C++ in a form that offgrad does not know");
+}
+
+/* Copies what comes before stanc's namespace, and includes one of offgrad's headers there. */
+static ofg_status add_header(splice *code, const char *header, text *out) {
+  const char *place = strstr(code->whole, "\nnamespace ");
+  if (!place) return refuse_form();
+  text_append(out, code->whole, (size_t)(place + 1 - code->whole));
+  code->whole = place;
+  return header_include(code->prefix, header, out);
+}
+
+/* Calls of map_rect */
+
+/* Copies up to the next call, and passes its mark. Returns false at the end. */
+static bool copy_to_map_rect(const char **at, text *out) {
+  const char *next = *at;
+  for (bool is_quoted = false; *next; next++) {
+    if (!is_quoted && strncmp(next, MAP_RECT, strlen(MAP_RECT)) == 0) break;
+    is_quoted ^= *next == '"';
+    next += *next == '\\' && next[1];
+  }
+  text_append(out, *at, (size_t)(next - *at));
+  *at = *next ? next + strlen(MAP_RECT) : next;
+  return *next != '\0';
+}
+
+/* Stan keeps the data of each call's jobs on the ranks, under the call's number. So the calls in
+ * code from another program get these digits in front, and are registered under those. */
+static void renumber(const char *at, const char *origin, const char *digits, text *out,
+                     text *registrations) {
+  while (copy_to_map_rect(&at, out)) {
+    at += strspn(at, " \n");
+    text_printf(out, "%s%s", MAP_RECT, digits);
+    for (const char *line = strstr(origin, REGISTER); line; line = strstr(line, REGISTER)) {
+      line += strlen(REGISTER);
+      if (strncmp(line, at, strcspn(at, ",") + 1) == 0)
+        text_printf(registrations, "%s%s%.*s\n", REGISTER, digits, (int)strcspn(line, "\n"), line);
+    }
+  }
+}
+
+/* Functions from another program */
+
 typedef struct replacement {
   const char *mark;
   const char *instead;
+  int count;
 } replacement;
 
-static const replacement in_rest[] = {
-    {"\n  log_prob_impl(", "\n  offgrad_rest("},
-    {"\n      stan::lang::rethrow_located(e, locations_array__[current_statement__]);",
-     "\n      throw;"}};
-static const replacement in_whole[] = {
-    {"\n    return log_prob_impl<", "\n    return offgrad_log_prob<"}};
-
-/* Returns whether each mark stood twice. */
+/* Returns whether the marks stood as often as they should. */
 static bool copy_replacing(const char *at, const char *end, const replacement *list, int count,
                            text *out) {
-  int found = 0;
+  int missing = 0;
+  for (int i = 0; i < count; i++) missing += list[i].count;
   while (at < end) {
     const replacement *each = list;
     while (each < list + count && strncmp(at, each->mark, strlen(each->mark)) != 0) each++;
     if (each < list + count) {
       text_printf(out, "%s", each->instead);
       at += strlen(each->mark);
-      found++;
+      missing--;
     } else {
       const size_t length = 1 + strcspn(at + 1, "\n");
       text_append(out, at, length);
       at += length;
     }
   }
-  return found == 2 * count;
+  return missing == 0;
 }
 
-static void write_signature(const outline *program, bool wants_data, text *out) {
-  text_printf(out, ",\n    offgrad::Signature{");
-  for (int i = 0; i < program->variable_count; i++) {
-    const block_variable *each = &program->variables[i];
-    if (!each->is_input || variable_is_data(each) != wants_data) continue;
-    text_printf(out, "\n        {\"%s\", {", each->name);
-    header_write_type(each->type, out);
-    text_printf(out, "}, \"%s\", 0},", wants_data ? "data" : "parameter");
-  }
-  text_printf(out, "}");
+typedef struct graft {
+  const char *header;
+  const char *first; /* the marks around the part's functions */
+  const char *end;
+  replacement in_part[2];
+  replacement in_whole;
+  const char *digits;
+} graft;
+
+static ofg_status add_functions(const graft *how, splice code, const text *members, text *out) {
+  const char *place = strstr(code.whole, LOG_PROB);
+  const char *first = strstr(code.part, how->first);
+  const char *end = first ? strstr(first, how->end) : NULL;
+  if (!place || !end) return refuse_form();
+  TRY(text_status(members));
+  TRY(add_header(&code, how->header, out));
+  text_append(out, code.whole, (size_t)(place - code.whole));
+  text_append(out, members->bytes, members->length);
+  text functions = {0};
+  text registrations = {0};
+  bool is_known = copy_replacing(first, end, how->in_part, COUNT_OF(how->in_part), &functions);
+  renumber(text_string(&functions), code.part, how->digits, out, &registrations);
+  is_known &= copy_replacing(place, place + strlen(place), &how->in_whole, 1, out);
+  text_printf(out, "%s", text_string(&registrations));
+  const bool has_memory =
+      text_status(&functions) == OFG_OK && text_status(&registrations) == OFG_OK;
+  text_free(&functions);
+  text_free(&registrations);
+  return !has_memory ? OFG_ERROR_MEMORY : is_known ? text_status(out) : refuse_form();
 }
 
-static ofg_status write_members(const outline *program, const char *prefix, text *out) {
-  int data_count = 0;
-  for (int i = 0; i < program->variable_count; i++)
-    data_count += program->variables[i].is_input && variable_is_data(&program->variables[i]);
-  text source = {0};
-  outline_write_region(program, &source);
-  text_printf(out, "\n  OFFGRAD_REGION(%d,\n    ", data_count);
+/* A TermSource */
+
+/* Takes the source, and frees it. */
+static ofg_status write_source(const char *prefix, text *source, const char *function, text *out) {
+  text_printf(out, "\n    ");
   header_write_literal(prefix, out);
   text_printf(out, " \"/lib/liboffgrad.so.0\",\n    ");
-  header_write_literal(text_string(&source), out);
-  text_printf(out, ", \"" REGION_NAME "\"");
-  write_signature(program, true, out);
-  write_signature(program, false, out);
-  text_printf(out, ")");
-  const ofg_status status = text_status(&source);
-  text_free(&source);
+  header_write_literal(text_string(source), out);
+  text_printf(out, ", \"%s\"", function);
+  const ofg_status status = text_status(source);
+  text_free(source);
   return status;
 }
 
-ofg_status outline_splice(const outline *program, const char *prefix, const char *whole,
-                          const char *rest, text *out) {
-  const char *place = strstr(whole, LOG_PROB);
-  const char *first = strstr(rest, LOG_PROB);
-  const char *end = first ? strstr(first, WRITE_ARRAY) : NULL;
-  if (place && end) {
-    TRY(header_include(prefix, "region.hpp", out));
-    text_append(out, whole, (size_t)(place - whole));
-    TRY(write_members(program, prefix, out));
-    if (copy_replacing(first, end, in_rest, COUNT_OF(in_rest), out) &&
-        copy_replacing(place, place + strlen(place), in_whole, COUNT_OF(in_whole), out))
-      return text_status(out);
+static void write_signatures(const draw_variable *variables, int count, text *out) {
+  for (int wants_data = 1; wants_data >= 0; wants_data--) {
+    text_printf(out, ",\n    offgrad::Signature{");
+    for (int i = 0; i < count; i++) {
+      const block_variable *each = variables[i].variable;
+      if (!variables[i].is_input || variable_is_data(each) != wants_data) continue;
+      text_printf(out, "\n        {\"%s\", {", each->name);
+      header_write_type(each->type, out);
+      text_printf(out, "}, \"%s\", 0},", wants_data ? "data" : "parameter");
+    }
+    text_printf(out, "}");
   }
-  return fail(OFG_ERROR_COMPILER, "this stanc writes its C++ in a form that offgrad does not know");
+}
+
+/* The three changes */
+
+ofg_status splice_region(const outline *program, splice code, text *out) {
+  static const graft how = {
+      "region.hpp",
+      LOG_PROB,
+      WRITE_ARRAY,
+      {{"\n  log_prob_impl(", "\n  offgrad_rest(", 2}, {RETHROW, "\n      throw;", 2}},
+      {"\n    return log_prob_impl<", "\n    return offgrad_log_prob<", 2},
+      "1000"};
+  draw_variable inputs[LANG_MAX_FORMALS];
+  int count = 0;
+  int data_count = 0;
+  for (const block_variable *each = program->variables;
+       each < program->variables + program->variable_count; each++) {
+    if (each->is_input) inputs[count++] = (draw_variable){each, true};
+    data_count += each->is_input && variable_is_data(each);
+  }
+  text members = {0};
+  text source = {0};
+  text_printf(&members, "\n  OFFGRAD_REGION(%d,", data_count);
+  outline_write_region(program, &source);
+  ofg_status status = write_source(code.prefix, &source, REGION_NAME, &members);
+  write_signatures(inputs, count, &members);
+  text_printf(&members, ")");
+  if (status == OFG_OK) status = add_functions(&how, code, &members, out);
+  text_free(&members);
+  return status;
+}
+
+static ofg_status write_draw_members(const draws *all, const char *prefix, text *out) {
+  text_printf(out, "\n  OFFGRAD_DRAWS(");
+  for (const draw_term *each = all->terms; each < all->terms + all->term_count; each++) {
+    text source = {0};
+    write_located(all->program.blocks[BLOCK_FUNCTIONS], &source);
+    draws_write_term(all, each, &source);
+    text_printf(out, "{");
+    TRY(write_source(prefix, &source, each->name, out));
+    write_signatures(each->variables, each->variable_count, out);
+    text_printf(out, "},");
+  }
+  text_printf(out, ")");
+  for (int i = 0; i < all->term_count; i++) {
+    int data_count = 0;
+    for (int k = 0; k < all->terms[i].variable_count; k++)
+      data_count += variable_is_data(all->terms[i].variables[k].variable);
+    text_printf(out, "\n  OFFGRAD_DRAW_TERM(%d, %d)", i, data_count);
+  }
+  return OFG_OK;
+}
+
+ofg_status splice_draws(const draws *all, splice code, text *out) {
+  static const graft how = {
+      "draws.hpp",
+      WRITE_ARRAY,
+      UNCONSTRAIN,
+      {{"\n  write_array_impl(", "\n  offgrad_write_ours(", 1}, {RETHROW, "\n      throw;", 1}},
+      {"\n    write_array_impl(", "\n    offgrad_write_array(", 2},
+      "2000"};
+  text members = {0};
+  ofg_status status = write_draw_members(all, code.prefix, &members);
+  if (status == OFG_OK) status = add_functions(&how, code, &members, out);
+  text_free(&members);
+  return status;
+}
+
+/* The number of the job function whose functor a call names first, or -1 if that stays in Stan. */
+static int find_job(const job_functions *all, const char *call) {
+  static const char ending[] = "_functor__>";
+  const char *functor = call + strspn(call, " \n,0123456789");
+  for (int i = 0; i < all->count; i++) {
+    const size_t length = strlen(all->each[i].name);
+    if (!all->each[i].stays && strncmp(functor, all->each[i].name, length) == 0 &&
+        strncmp(functor + length, ending, strlen(ending)) == 0)
+      return i;
+  }
+  return -1;
+}
+
+ofg_status splice_jobs(const job_functions *all, splice code, text *out) {
+  TRY(add_header(&code, "jobs.hpp", out));
+  text_printf(out, "const std::vector<offgrad::TermSource> offgrad::job_sources = {");
+  for (int i = 0; i < all->count; i++) {
+    text source = {0};
+    jobs_write_term(all, &all->each[i], &source);
+    text_printf(out, "offgrad::job_source(");
+    TRY(write_source(code.prefix, &source, JOBS_NAME, out));
+    text_printf(out, "),");
+  }
+  text_printf(out, "};\n");
+  for (const char *at = code.whole; copy_to_map_rect(&at, out);) {
+    if (find_job(all, at) < 0)
+      text_printf(out, "%s", MAP_RECT);
+    else
+      text_printf(out, "offgrad::map_rect<%d, ", find_job(all, at));
+  }
+  return text_status(out);
 }

@@ -1,0 +1,23 @@
+/* Changes to the C++ that stanc wrote for a whole program. Each takes the code so far, and writes
+ * it anew. */
+#ifndef OFG_STAN_OUTLINE_SPLICE_H
+#define OFG_STAN_OUTLINE_SPLICE_H
+
+#include "stan/outline/draws.h"
+#include "stan/outline/jobs.h"
+
+/* `prefix` is where offgrad is installed, and `part` is stanc's C++ for the rest or for the program
+ * of the draws. */
+typedef struct splice {
+  const char *prefix;
+  const char *whole;
+  const char *part;
+} splice;
+
+ofg_status splice_region(const outline *program, splice code, text *out);
+ofg_status splice_draws(const draws *all, splice code, text *out);
+
+/* Has each rank give its jobs of a map_rect to a term. It takes no part. */
+ofg_status splice_jobs(const job_functions *all, splice code, text *out);
+
+#endif
