@@ -145,7 +145,7 @@ ofg_status built_model_start(built_model *model) {
 
 ofg_status built_model_profile(built_model *model) {
   TRY(runner_set("OFFGRAD_PROFILE", "1"));
-  return run_sampler(model, NULL, 1e-100, 1, false);
+  return run_sampler(model, NULL, 1e-100, 1, true);
 }
 
 void built_model_free(built_model *model) {
