@@ -155,3 +155,17 @@ def test_a_reject_leaves_the_term_usable(groups):
 def test_a_mistake_is_named(groups, call, message):
     with pytest.raises(offgrad.Error, match=message):
         call(groups)
+
+
+def test_matrix_exp_keeps_the_digits_of_every_element_of_a_chain():
+    """With equal rates, each compartment holds the Poisson probability of that many transfers."""
+    term = offgrad.Term(
+        "vector f(data matrix K, real t) { return log(matrix_exp(t * K)[:, 1]); }",
+        data={"K": np.eye(25, k=-1) - np.eye(25)},
+    )
+    transfers = np.arange(25)
+    for t in 1e-6, 0.3, 40, 600:
+        exact = stats.poisson.logpmf(transfers, t)
+        assert_allclose(term.evaluate({"t": t}), exact, rtol=0, atol=2e-12)
+        slope = term.pullback(np.ones(25), {"t": t}).d_theta["t"]
+        assert_allclose(slope, sum(transfers / t - 1), rtol=1e-11)

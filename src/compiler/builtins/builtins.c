@@ -28,10 +28,10 @@ bool builtin_is_left_out(const char *name) {
       "falling_factorial fft fft2 generalized_inverse generate_laplace_options "
       "get_imag get_real hmm_hidden_state_prob hypergeometric_1F0 hypergeometric_2F1 "
       "hypergeometric_3F2 hypergeometric_pFq integrate_1d inv_fft inv_fft2 inv_inc_beta "
-      "lambert_w0 lambert_wm1 lmgamma log_modified_bessel_first_kind map_rect matrix_exp "
-      "matrix_exp_multiply matrix_power modified_bessel_first_kind modified_bessel_second_kind "
+      "lambert_w0 lambert_wm1 lmgamma log_modified_bessel_first_kind map_rect "
+      "modified_bessel_first_kind modified_bessel_second_kind "
       "norm polar proj qr qr_Q qr_R qr_thin qr_thin_Q qr_thin_R quantile "
-      "rank reduce_sum reduce_sum_static rising_factorial scale_matrix_exp_multiply "
+      "rank reduce_sum reduce_sum_static rising_factorial "
       "singular_values solve_newton solve_newton_tol solve_powell solve_powell_tol sort_asc "
       "sort_desc sort_indices_asc sort_indices_desc std_normal_log_qf svd svd_U svd_V to_complex "
       "wiener_lccdf_unnorm wiener_lcdf_unnorm";
@@ -43,7 +43,7 @@ bool builtin_is_left_out(const char *name) {
 
 bool builtin_left_out_takes_ints(const char *name) {
   return word_is_in(name, "bessel_first_kind bessel_second_kind falling_factorial lambert_w0 "
-                          "lambert_wm1 lmgamma log_modified_bessel_first_kind matrix_power "
+                          "lambert_wm1 lmgamma log_modified_bessel_first_kind "
                           "modified_bessel_first_kind modified_bessel_second_kind rank "
                           "rising_factorial sort_asc sort_desc sort_indices_asc sort_indices_desc "
                           "std_normal_log_qf");

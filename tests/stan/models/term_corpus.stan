@@ -452,3 +452,16 @@ real term_tuples(int G, int H, int K, array[,] real Y, array[] vector V, vector 
   for (j in 1:G) total += states[j].1 * sum(states[G + 1 - j].2);
   return total;
 }
+
+// A system for each row. The second has equal rates, and a state that nothing leaves.
+real term_exponentials(int N, int K, array[] int count, vector w, vector u, real s, matrix A,
+                       matrix B) {
+  real total = sum(matrix_exp_multiply(A, B)) + sum(matrix_power(A, K)[1]);
+  for (n in 1:N) {
+    real k = exp(u[n]);
+    matrix[3, 3] chain = [[-k, 0, 0], [k, -k, 0], [0, k, 0]];
+    total += matrix_exp(w[n] * chain)[3, 1] * matrix_power(A / K, count[n])[K, 1];
+    total += scale_matrix_exp_multiply(s * w[n] / K, A, B)[1, 1] / 10;
+  }
+  return total;
+}
