@@ -31,6 +31,7 @@ enum { GP_LEAST_POINTS = 24 }; /* the term itself factors a smaller matrix */
 /* What surveys have found out about a term's large factorisations; see gp/calls.c. */
 typedef struct factor_choices {
   uint64_t needed; /* a bit for each whose factor must be formed */
+  uint64_t unused; /* likewise, whose factor nothing uses */
   bool are_inline; /* they cannot be sites */
 } factor_choices;
 

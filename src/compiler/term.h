@@ -78,8 +78,9 @@ typedef struct term_work {
 typedef struct term_code {
   /* From a survey that was given none. If it finds any, it gives nothing else. */
   solver_sites solvers;
-  uint64_t needed_factors; /* beyond the request's; with any, it does not even give sites */
-  bool has_factors;        /* also after a failure */
+  /* Choices beyond the request's. If a survey has any, it does not even give sites. */
+  factor_choices factors;
+  bool has_factors; /* also after a failure */
   int rank;
   int64_t dims[OFG_MAX_RANK];
   term_work all;

@@ -10,8 +10,10 @@ static ofg_status survey(term_plan *plan) {
   term_code code;
   const bool has_sites = plan->sites.count > 0;
   ofg_status status = term_compile_for(plan, (term_task){TERM_SURVEY}, true, &code);
-  bool repeats = status == OFG_OK && (code.solvers.count || code.needed_factors);
-  plan->factors.needed |= code.needed_factors;
+  bool repeats =
+      status == OFG_OK && (code.solvers.count || code.factors.needed || code.factors.unused);
+  plan->factors.needed |= code.factors.needed;
+  plan->factors.unused |= code.factors.unused;
   if (repeats && code.solvers.count) {
     plan->sites = code.solvers;
     code.solvers = (solver_sites){0};

@@ -65,7 +65,7 @@ data {{ int N, prior_only; vector[N] y, {", ".join(f"x{k}" for k in EFFECTS)}; }
 parameters {{ real {", ".join(f"b{k}" for k in EFFECTS)}; real<lower=0> sigma; }}
 transformed parameters {{
   real lprior = -lambert_w0(sigma);
-  cov_matrix[2] spread = [[sigma, 0], [0, 1]];
+  sum_to_zero_matrix[2, 2] spread = [[sigma, -sigma], [-sigma, sigma]];
   lprior += normal_lpdf(b0 | 0, spread[1, 1]);
 }}
 model {{

@@ -251,7 +251,7 @@ def reasons(printed):
 def test_explain_says_why_a_statement_stays(prefix):
     found = reasons(offgrad(prefix, "explain", MODEL))
     assert [line for line in found if found[line]] == [34, 35, 44, 45, 46, 47, 49]
-    assert found[34] == "Stan checks that it is a cov_matrix"
+    assert found[34] == "Stan checks that it is a row_stochastic_matrix"
     assert "the function lambert_w0 is outside" in found[35]
     assert found[45] == "line 46 changes before afterwards, in Stan"
     assert found[46] == "line 47 needs before"

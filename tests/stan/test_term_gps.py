@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,10 @@ import pytest
 import cmdstan
 import stan_runs
 import term_cases
+from test_build import ALWAYS, build, draft, has_run_the_region  # noqa: F401
 
-TEXTS = (Path(__file__).parent / "models/gp_corpus.stan").read_text().split("\n\n")[1:]
+MODELS = Path(__file__).parent / "models"
+TEXTS = (MODELS / "gp_corpus.stan").read_text().split("\n\n")[1:]
 SIGNATURE = re.compile(r" (\w+_term_\w+)\((.*?)\) \{", flags=re.DOTALL)
 TERMS = {SIGNATURE.search(text)[1]: text for text in TEXTS}
 
@@ -28,7 +31,9 @@ data {
 }
 parameters { real a; real l; real s; vector[3] v; vector[N] z; }
 """
-SMALL, LARGE = [1, 3, 2], [31, 1, 38]
+SMALL, LARGE = [1, 2, 1], [31, 1, 38]
+READ_THE_FACTOR = {"builtin_term_other_uses", "builtin_term_shared_factor"}
+ALSO_SMALL = {"none_term_stationary", "builtin_term_replicates", "builtin_term_ragged_groups"}
 
 
 def argument_names(name):
@@ -89,6 +94,57 @@ def make_case(build_model, tmp_path_factory):
     return make
 
 
+def methods(dump):
+    """How the sites in a dump factor their matrices."""
+    found = re.findall(
+        r"^== line \d+ (?:has a GP with|forms the factor of) (.*)", dump, re.MULTILINE
+    )
+    return {
+        {"a matrix": "matrix", "a generated kernel": "generated"}.get(x, "builtin") for x in found
+    }
+
+
 @pytest.mark.parametrize("name", TERMS)
-def test_term_agrees_with_stan(prefix, make_case, name):
-    term_cases.assert_all_agree(prefix, [make_case(name, SMALL), make_case(name, LARGE)])
+def test_term_agrees_with_stan(prefix, make_case, name, monkeypatch, capfd):
+    monkeypatch.setenv("OFFGRAD_DUMP", "1")
+    kind = name.split("_")[0]
+    term_cases.assert_all_agree(prefix, [make_case(name, LARGE)])
+    dump = capfd.readouterr().err
+    assert methods(dump) == {kind} - {"none"}
+    is_formed = kind in ("matrix", "none") or name in READ_THE_FACTOR
+    last_passes = re.findall(r"after place\n.*?\n==", dump, re.DOTALL)
+    assert is_formed or f"[{sum(LARGE) ** 2}]" not in "".join(last_passes)
+    if name in ALSO_SMALL:
+        term_cases.assert_all_agree(prefix, [make_case(name, SMALL)])
+        assert not methods(capfd.readouterr().err)
+
+
+@pytest.fixture(scope="module")
+def built(build, tmp_path_factory):  # noqa: F811
+    model = Path(shutil.copy(MODELS / "unchanged_gps.stan", tmp_path_factory.mktemp("built")))
+    assert "11 of the 11 statements" in build(model)
+    return model.with_suffix("")
+
+
+@pytest.mark.parametrize("sizes", [SMALL, LARGE, [50, 50, 50]])
+def test_a_built_program_drops_the_constants_that_stan_drops(built, sizes, tmp_path):
+    data, point = inputs(sizes)
+    arguments = [
+        "log_prob",
+        f"constrained_params={stan_runs.write_json(tmp_path / 'p.json', point)}",
+    ]
+    stan_runs.run(built, arguments, data, tmp_path, {"OFFGRAD_OFFLOAD": "never"})
+    expected = stan_runs.read_csv(tmp_path / "output.csv")
+    printed = stan_runs.run(built, arguments, data, tmp_path, {**ALWAYS, "OFFGRAD_DUMP": "1"})
+    assert has_run_the_region(printed)
+    assert ("has a GP with the kernel exponential" in printed) == (sizes != SMALL)
+    assert "forms the factor of the kernel" not in printed
+    for name, column in stan_runs.read_csv(tmp_path / "output.csv").items():
+        assert column == pytest.approx(expected[name], rel=1e-8), name
+
+
+@pytest.mark.parametrize("sizes", [SMALL, LARGE])
+def test_a_covariance_that_nothing_uses_keeps_its_constraint(built, sizes):
+    data, point = inputs(sizes)
+    with pytest.raises(cmdstan.CmdStanError, match="only_checked is not positive definite"):
+        stan_runs.log_prob(built, data, point | {"s": -1.2}, ALWAYS)

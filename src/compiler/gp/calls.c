@@ -2,8 +2,8 @@
  *
  * At first a factor is only promised: it has a buffer, which nothing writes. A product with it or a
  * normal density then becomes a site that factors the matrix itself. If the survey finds that
- * anything else reads the buffer, or that no site checks the matrix, the function is translated
- * again, with a site for the factor. */
+ * anything else reads the buffer, the function is translated again, with a site for the factor. If
+ * nothing uses it, a density still finds out whether it exists, since Stan would reject. */
 #include <math.h>
 #include <string.h>
 
@@ -52,6 +52,29 @@ static tensor *call_solver(translator *to, solver_kind kind, const covariance *m
                                    : "a matrix",
                 matrix->source ? matrix->source : "");
   return translate_solver(to, &solver, call->location, inputs, matrix->input_count, shape);
+}
+
+static tensor *use_factor(translator *to, solver_kind kind, const factorisation *of,
+                          tensor *columns, const tensor *shape) {
+  to->ir->promised[of->number].is_checked = true;
+  return call_solver(to, kind, &of->matrix, columns, shape);
+}
+
+/* A site takes columns as an array of their rows, so that groups lie end to end. */
+static tensor *new_columns(translator *to, const tensor *matrix, lang_node count) {
+  return tensor_allocate(to, (lang_type){LANG_VECTOR, 1}, (lang_node[]){matrix->dims[0], count},
+                         NO_NODE, "columns");
+}
+
+static lang_node log_density(translator *to, const factorisation *of, tensor *residuals) {
+  const tensor *scalar = tensor_shape(to, type_of(LANG_REAL), NULL);
+  const lang_node density = use_factor(to, SOLVER_GP_MARGINAL, of, residuals, scalar)->scalar;
+  /* That is how a plan rejects when its arrays are on the device. */
+  const lang_node is_rejected =
+      ir_binary(to->ir, OP_EQUAL, density, lang_real(to->graph, -INFINITY));
+  translate_check(to, (failure){to->inside.call->location, is_rejected},
+                  "the covariance matrix is not positive definite");
+  return density;
 }
 
 /* Factors */
@@ -157,6 +180,11 @@ static tensor *factor(translator *to, tensor **arguments, bool is_from_lower) {
         call_solver(to, SOLVER_GP_FACTOR, &made.matrix, tensor_scalar(to, NODE_ZERO), made.factor));
   else
     ir->promised[made.number] = (ir_promise){made.factor->buffer};
+  if (!is_needed && to->request->factors.unused >> made.number & 1) {
+    const lang_node column[] = {dims[0], NODE_TRUE};
+    log_density(to, &made,
+                tensor_allocate(to, (lang_type){LANG_VECTOR, 1}, column, NODE_ZERO, "zeros"));
+  }
   to->gps->latest = memcpy(job_new(to->job, 1, sizeof made), &made, sizeof made);
   return made.factor;
 }
@@ -229,18 +257,6 @@ static scaled_factor find_factor(translator *to, tensor **matrix) {
   return found;
 }
 
-static tensor *use_factor(translator *to, solver_kind kind, const factorisation *of,
-                          tensor *columns, const tensor *shape) {
-  to->ir->promised[of->number].is_checked = true;
-  return call_solver(to, kind, &of->matrix, columns, shape);
-}
-
-/* A site takes columns as an array of their rows, so that groups lie end to end. */
-static tensor *new_columns(translator *to, const tensor *matrix, lang_node count) {
-  return tensor_allocate(to, (lang_type){LANG_VECTOR, 1}, (lang_node[]){matrix->dims[0], count},
-                         NO_NODE, "columns");
-}
-
 static bool are_few(const translator *to, lang_node columns) {
   return ir_is_constant(to->ir, columns) && ir_number(to->ir, columns) > 0 &&
          ir_number(to->ir, columns) <= MOST_COLUMNS;
@@ -307,13 +323,7 @@ static tensor *multi_normal(translator *to, tensor **arguments) {
   ir_store(ir, residuals->buffer, tensor_place(to, residuals, each.at),
            ir_binary(ir, OP_DIVIDE, ir_binary(ir, OP_SUBTRACT, y, mu), scale));
   sweep_end(to, &each);
-  const lang_node density = use_factor(to, SOLVER_GP_MARGINAL, found.of, residuals,
-                                       tensor_shape(to, type_of(LANG_REAL), NULL))
-                                ->scalar;
-  /* So does a plan reject, when its arrays are on the device. */
-  translate_check(
-      to, (failure){where, ir_binary(ir, OP_EQUAL, density, lang_real(to->graph, -INFINITY))},
-      "the covariance matrix is not positive definite");
+  const lang_node density = log_density(to, found.of, residuals);
   return tensor_scalar(to,
                        lang_subtract(to->graph, density, lang_multiply(to->graph, scaling, count)));
 }
@@ -328,6 +338,13 @@ static tensor *checked_factor(translator *to, tensor **arguments) {
                             .is_fatal = true},
                   "the container is empty");
   return arguments[0];
+}
+
+static tensor *is_factor(translator *to, tensor **arguments) {
+  const scaled_factor found = find_factor(to, arguments);
+  return found.of && !found.scales
+             ? tensor_scalar(to, ir_binary(to->ir, OP_LESS, NODE_FALSE, arguments[0]->dims[0]))
+             : NULL;
 }
 
 /* Built-in kernels */
@@ -358,6 +375,7 @@ tensor *translate_for_gp(translator *to, const expression *call, tensor **argume
   if (word_is_in(call->name, "cholesky_decompose factor_symmetric__"))
     return factor(to, arguments, call->name[0] == 'c');
   if (strcmp(call->name, "multi_normal__") == 0) return multi_normal(to, arguments);
+  if (strcmp(call->name, "offgrad_is_cholesky_factor") == 0) return is_factor(to, arguments);
   if (strcmp(call->name, "checked_factor__") == 0) return checked_factor(to, arguments);
   return to->inside.call->builtin && strncmp(to->inside.call->name, "gp_", 3) == 0 &&
                  call->type.base == LANG_REAL && strstr(call->name, "_kernel")

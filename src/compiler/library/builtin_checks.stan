@@ -30,6 +30,13 @@ void require_cholesky_factor__(matrix L) {
     if (!(L[i, i] > 0)) reject("a diagonal element is ", L[i, i], ", but must be positive");
 }
 
+// For the constraint of a transformed parameter, which may have more rows than columns.
+int offgrad_is_cholesky_factor(matrix L) {
+  if (rows(L) < cols(L) || cols(L) == 0) return 0;
+  require_cholesky_factor__(L[ : cols(L)]);
+  return 1;
+}
+
 void require_pivot__(real pivot) {
   if (!(pivot > 0)) reject("the matrix is not positive definite: a pivot is ", pivot);
 }

@@ -71,8 +71,8 @@ static void run_passes(lang_job *job, void *context) {
     if (request->goal < pass->least_goal) continue;
     pass->run(ir, request);
     if (pass->run == translate_term && request->goal == TERM_SURVEY && !request->solvers) {
-      all->code->needed_factors = ir_find_needed_factors(ir);
-      if (all->code->needed_factors) return;
+      all->code->factors = ir_review_factors(ir);
+      if (all->code->factors.needed || all->code->factors.unused) return;
     }
     const bool finds_sites = ir->site_count > 0 && !request->solvers;
     if (pass->run == translate_term && (finds_sites || request->gathered)) ir_drop_checks(ir);

@@ -77,8 +77,8 @@ enum { MOST_PRIVATE_ELEMENTS = 256 };
 
 /* sites.c */
 
-/* Those of the promised factors that the program reads, or that no site checks. It prunes. */
-uint64_t ir_find_needed_factors(ir_form *ir);
+/* Finds the promised factors that the program reads, and those that it leaves unused. It prunes. */
+factor_choices ir_review_factors(ir_form *ir);
 
 /* For a program that only leads up to a solver. The term's own code has all the checks. */
 void ir_drop_checks(ir_form *ir);

@@ -5,16 +5,17 @@
 #include "compiler/front/syntax.h"
 #include "compiler/passes/passes.h"
 
-uint64_t ir_find_needed_factors(ir_form *ir) {
+factor_choices ir_review_factors(ir_form *ir) {
   for (int i = 0; i < ir->factor_count; i++) ir->buffers[ir->promised[i].buffer]->visit = 0;
   if (ir->factor_count) ir_prune(ir);
-  uint64_t needed = 0;
+  factor_choices found = {0};
   for (int i = 0; i < ir->factor_count; i++) {
     const ir_promise promise = ir->promised[i];
-    if (promise.buffer && (!promise.is_checked || ir->buffers[promise.buffer]->visit))
-      needed |= (uint64_t)1 << i;
+    if (!promise.buffer) continue;
+    found.needed |= (uint64_t)(ir->buffers[promise.buffer]->visit != 0) << i;
+    found.unused |= (uint64_t)!promise.is_checked << i;
   }
-  return needed;
+  return found;
 }
 
 static void drop_check(void *context, ir_statement *each) {

@@ -45,13 +45,29 @@ static void write_inputs(const outline *program, bool has_types, text *out) {
 
 /* Statements in a function, where a declaration has no constraint */
 
+/* Writes the start of its plain type, in which a square matrix has its size twice. */
+static void write_unstructured(const token *keyword, text *out) {
+  if (!strstr(keyword->text, "cov") && !strstr(keyword->text, "corr")) {
+    text_printf(out, "vector[");
+    return;
+  }
+  text_printf(out, "matrix[");
+  token_range size = {keyword + 2, keyword + 2};
+  for (int depth = 0; depth > 0 || !word_is_in(size.end->text, ", ]"); size.end++)
+    depth += word_is_in(size.end->text, "( [ {") - word_is_in(size.end->text, ") ] }");
+  if (token_is(size.end, ",")) return;
+  text_printf(out, "\n");
+  write_located(size, out);
+  text_printf(out, ",\n");
+}
+
 static void write_statement(const block_statement *statement, text *out) {
   const token_range all = statement->tokens;
   const token_range cut = statement->structure
-                              ? (token_range){statement->structure, statement->structure + 1}
+                              ? (token_range){statement->structure, statement->structure + 2}
                               : statement->constraint;
   write_located((token_range){all.first, cut.first == cut.end ? all.end : cut.first}, out);
-  if (statement->structure) text_printf(out, "vector");
+  if (statement->structure) write_unstructured(statement->structure, out);
   if (cut.first != cut.end) write_located((token_range){cut.end, all.end}, out);
 }
 
@@ -92,7 +108,12 @@ const char *structure_condition(const char *keyword) {
       {"ordered", "size(@) < 2 || !is_nan(sum(@)) && !is_inf(sum(@)) && "
                   "min(@[2:] - @[:size(@) - 1]) > 0"},
       {"positive_ordered", "!is_nan(sum(@)) && !is_inf(sum(@)) && min(@) >= 0 && "
-                           "(size(@) < 2 || min(@[2:] - @[:size(@) - 1]) > 0)"}};
+                           "(size(@) < 2 || min(@[2:] - @[:size(@) - 1]) > 0)"},
+      {"cov_matrix", "rows(cholesky_decompose(@)) > 1 || rows(@) == 1 && @[1, 1] > 1e-8"},
+      {"corr_matrix", "rows(cholesky_decompose(@)) > 0 && sum(abs(diagonal(@) - 1)) < 9e-9"},
+      {"cholesky_factor_cov", "offgrad_is_cholesky_factor(@)"},
+      {"cholesky_factor_corr",
+       "offgrad_is_cholesky_factor(@) && sum(abs(rows_dot_self(@) - 1)) < 9e-9"}};
   for (int i = 0; i < COUNT_OF(conditions); i++)
     if (strcmp(keyword, conditions[i][0]) == 0) return conditions[i][1];
   return NULL;

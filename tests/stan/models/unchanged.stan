@@ -31,7 +31,7 @@ parameters {
 }
 transformed parameters {
   vector<lower=least>[N] expected = tau * z[group] + slope * class;
-  cov_matrix[3] spread = diag_matrix(share);
+  row_stochastic_matrix[3, 3] spread = rep_matrix(share', 3);
   real left = lambert_w0(ode_rk45(decay, [1]', 0, {0.5}, rate)[1, 1]);
   simplex[3] turned = reverse(share) * (1 + broken[1]);
   array[2] ordered[2] steps = {[0, 1]', [slope, slope + 1 - broken[2]]'};
