@@ -9,7 +9,7 @@ import pytest
 import brms
 import cmdstan
 import stan_runs
-from test_build import ALWAYS, build, has_run_the_region, offgrad, pytestmark  # noqa: F401
+from test_build import ALWAYS, build, draft, has_run_the_region, offgrad, pytestmark  # noqa: F401
 
 ROWS = 150
 

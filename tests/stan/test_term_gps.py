@@ -148,3 +148,17 @@ def test_a_covariance_that_nothing_uses_keeps_its_constraint(built, sizes):
     data, point = inputs(sizes)
     with pytest.raises(cmdstan.CmdStanError, match="only_checked is not positive definite"):
         stan_runs.log_prob(built, data, point | {"s": -1.2}, ALWAYS)
+
+
+def test_a_draw_has_the_matrices_that_stan_writes(built, tmp_path):
+    data, point = inputs(LARGE)
+    init = stan_runs.write_json(tmp_path / "point.json", point)
+    method = ["sample", "num_warmup=0", "num_samples=2", "algorithm=fixed_param", f"init={init}"]
+    stan_runs.run(built, method, data, tmp_path, {"OFFGRAD_OFFLOAD": "never"})
+    expected = stan_runs.read_csv(tmp_path / "output.csv")
+    printed = stan_runs.run(built, method, data, tmp_path, ALWAYS)
+    assert "a GP of 70 points" in printed
+    assert "runs in Stan" not in printed
+    found = stan_runs.read_csv(tmp_path / "output.csv")
+    assert list(found) == list(expected)
+    assert all(found[name] == pytest.approx(expected[name], abs=1e-8) for name in found)
