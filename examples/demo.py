@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Forecast CO2 at Mauna Loa, smooth a series of counts, and fit populations of ODEs."""
+"""Fit Stan programs to real data through `offgrad build`, and time a step beside plain Stan's."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,12 +18,14 @@ import charts
 import cmdstan
 import posterior
 import problems
+import stan_runs
 
 CHAINS = 4
 DRAWS = 250
 MONTHS_WITHOUT_GPU = 300
 FORECAST_MONTHS = 180
-DEFAULT_MODELS = ["co2", "discoveries", "theophylline"]
+DEFAULT_MODELS = ["ratings", "co2_plain", "theophylline_plain"]
+UNCHANGED = set(DEFAULT_MODELS)
 
 
 def choose_backend(prefix: Path) -> str:
@@ -42,17 +45,32 @@ def choose_backend(prefix: Path) -> str:
     raise cmdstan.CmdStanError(info.stdout + info.stderr)
 
 
-def build(name: str, prefix: Path) -> None:
-    model = problems.HERE / f"{name}.stan"
-    header = cmdstan.write_header(model, prefix / f"stan/{name}_offgrad.hpp", prefix)
-    cmdstan.build(model, prefix / "stan" / name, header, make_variables=["STAN_THREADS=true"])
+def build_all(models: Sequence[str], folder: Path) -> None:
+    print(f"offgrad build, with {cmdstan.locate()}. Each program takes about a minute.")
+
+    def build(name: str) -> None:
+        cmdstan.offgrad_build(problems.HERE / f"{name}.stan", folder / name)
+        print(f"  examples/{name}.stan", flush=True)
+
+    with ThreadPoolExecutor(min(len(models), len(os.sched_getaffinity(0)))) as pool:
+        list(pool.map(build, models))
+    print()
 
 
-def build_all(models: Sequence[str], prefix: Path) -> None:
-    home = cmdstan.locate()
-    print(f"Compiling {', '.join(models)} with {home}. The first time takes a few minutes.\n")
-    with ThreadPoolExecutor(len(models)) as pool:
-        list(pool.map(build, models, [prefix] * len(models)))
+def compare_steps(executable: Path, problem: posterior.Problem) -> None:
+    """The executable also holds the program as stanc wrote it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        data = stan_runs.write_json(Path(scratch, "data.json"), problem.data)
+        inits = stan_runs.write_json(Path(scratch, "inits.json"), problem.inits)
+        plain, ours = (
+            1e3 * stan_runs.time_step(executable, data, settings, inits)
+            for settings in ({"OFFGRAD_OFFLOAD": "never"}, {})
+        )
+    print(
+        f"  A step takes {plain:,.2f} ms in plain Stan, and {ours:,.2f} ms with offgrad:"
+        f" {plain / ours:,.1f} times as fast.\n",
+        flush=True,
+    )
 
 
 class ProgressBar:
@@ -71,19 +89,11 @@ class ProgressBar:
             print(f"  [{bar:<40}] {step / self.steps:4.0%}", end=end, flush=True)
 
 
-def fit(
-    executable: Path, problem: posterior.Problem, labels: Mapping[str, str], backend: str
-) -> posterior.Fit:
-    cores = len(os.sched_getaffinity(0))
-    threads = os.environ.get("OFFGRAD_THREADS") or str(max(1, cores // CHAINS))
+def fit(executable: Path, problem: posterior.Problem, labels: Mapping[str, str]) -> posterior.Fit:
+    if executable.name in UNCHANGED:
+        compare_steps(executable, problem)
     result = posterior.sample(
-        executable,
-        problem,
-        CHAINS,
-        DRAWS,
-        threads=CHAINS,
-        settings={"OFFGRAD_BACKEND": backend, "OFFGRAD_THREADS": threads},
-        show_progress=ProgressBar().show,
+        executable, problem, CHAINS, DRAWS, threads=CHAINS, show_progress=ProgressBar().show
     )
     print(f"\n  {'':<28}{'mean':>9}{'sd':>9}{'5%':>9}{'95%':>9}{'ESS':>7}{'R-hat':>7}")
     for name, label in labels.items():
@@ -91,65 +101,73 @@ def fit(
         figures = "".join(f"{figure:9.3g}" for figure in (row.mean, row.sd, row.low, row.high))
         print(f"  {label:<28}{figures}{row.ess:7.0f}{row.r_hat:7.2f}")
     print(
-        f"\n  {CHAINS} chains of {DRAWS} draws took {result.seconds:.0f} s on {backend}, warm-up"
-        f" included.\n  The draws took {result.total('n_leapfrog__'):,} gradients;"
+        f"\n  {CHAINS} chains of {DRAWS} draws took {result.seconds:.0f} s, warm-up included."
+        f"\n  The draws took {result.total('n_leapfrog__'):,} gradients;"
         f" {result.total('divergent__')} diverged.\n"
     )
     return result
 
 
-def save_chart(path: Path, svg: str) -> None:
+def save_chart(name: str, svg: str) -> None:
+    path = cmdstan.default_prefix() / name
     path.write_text(svg)
     print(f"  The chart is {path}\n")
 
 
-def show_co2(prefix: Path, backend: str) -> None:
+def show_ratings(executable: Path, backend: str) -> None:
+    problem = problems.ratings()
+    print(
+        "Lectures at ETH Zurich: an ordinal regression of {N:,} ratings of {lecturers:,} lecturers"
+        " by {students:,} students.".format(**problem.data)
+    )
+    fit(executable, problem, problems.RATINGS_LABELS)
+
+
+def show_co2(executable: Path, backend: str) -> None:
     months = MONTHS_WITHOUT_GPU if backend == "cpu" else None
     co2 = problems.co2(months, FORECAST_MONTHS)
     if months:
-        print(f"CO2 at Mauna Loa. Without a GPU, this fits the last {months} monthly means.")
+        print(f"CO2 at Mauna Loa: a GP. Without a GPU, this fits the last {months} monthly means.")
     else:
-        print(f"CO2 at Mauna Loa: all {co2.data['N']:,} weekly measurements, on the GPU.")
-    result = fit(prefix / "stan/co2", co2, problems.CO2_LABELS, backend)
-    save_chart(prefix / "co2_forecast.svg", charts.co2_forecast(result, months, FORECAST_MONTHS))
+        print(f"CO2 at Mauna Loa: a GP of all {co2.data['N']:,} weekly measurements.")
+    result = fit(executable, co2, problems.CO2_LABELS)
+    save_chart("co2_forecast.svg", charts.co2_forecast(result, months, FORECAST_MONTHS))
 
 
-def show_discoveries(prefix: Path, backend: str) -> None:
+def show_discoveries(executable: Path, backend: str) -> None:
     print("Great discoveries by year: Poisson counts, whose log rate is a latent Gaussian process.")
-    result = fit(
-        prefix / "stan/discoveries", problems.discoveries(), problems.DISCOVERIES_LABELS, backend
-    )
-    save_chart(prefix / "discoveries.svg", charts.discovery_rate(result))
+    result = fit(executable, problems.discoveries(), problems.DISCOVERIES_LABELS)
+    save_chart("discoveries.svg", charts.discovery_rate(result))
 
 
-def show_theophylline(prefix: Path, backend: str) -> None:
+def show_theophylline(executable: Path, backend: str) -> None:
     print("Theophylline: 12 subjects, each with an ODE of its own.")
-    fit(
-        prefix / "stan/theophylline", problems.theophylline(), problems.THEOPHYLLINE_LABELS, backend
-    )
+    fit(executable, problems.theophylline(), problems.THEOPHYLLINE_LABELS)
 
 
-def show_phenobarbital(prefix: Path, backend: str) -> None:
+def show_phenobarbital(executable: Path, backend: str) -> None:
     print("Phenobarbital: 59 infants, with 589 doses and 155 samples between them.")
-    problem = problems.phenobarbital()
-    fit(prefix / "stan/phenobarbital", problem, problems.PHENOBARBITAL_LABELS, backend)
+    fit(executable, problems.phenobarbital(), problems.PHENOBARBITAL_LABELS)
 
 
-def show_buildings(prefix: Path, backend: str) -> None:
+def show_buildings(executable: Path, backend: str) -> None:
     problem = problems.buildings()
     count, hours = problem.data["buildings"], problem.data["hours"]
     print(f"Buildings: {count} simulated ones over {hours} hours, each a DAE with its own weather.")
-    fit(prefix / "stan/buildings", problem, problems.BUILDINGS_LABELS, backend)
+    fit(executable, problem, problems.BUILDINGS_LABELS)
 
 
-def show_plate(prefix: Path, backend: str) -> None:
+def show_plate(executable: Path, backend: str) -> None:
     problem = problems.plate()
     n, sensors = problem.data["n"], problem.data["sensors"]
     print(f"Plate: a heat equation on a {n} by {n} grid, fitted to {sensors} simulated sensors.")
-    fit(prefix / "stan/plate", problem, problems.PLATE_LABELS, backend)
+    fit(executable, problem, problems.PLATE_LABELS)
 
 
 EXAMPLES = {
+    "ratings": show_ratings,
+    "co2_plain": show_co2,
+    "theophylline_plain": show_theophylline,
     "co2": show_co2,
     "discoveries": show_discoveries,
     "theophylline": show_theophylline,
@@ -176,16 +194,16 @@ def main() -> None:
     prefix = cmdstan.default_prefix()
     backend = choose_backend(prefix)
     if not options.prebuilt:
-        build_all(models, prefix)
+        build_all(models, prefix / "demo")
     if not options.build_only:
         for name in models:
-            EXAMPLES[name](prefix, backend)
+            EXAMPLES[name](prefix / "demo" / name, backend)
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (cmdstan.CmdStanError, OSError) as failure:
+    except (cmdstan.CmdStanError, OSError, subprocess.CalledProcessError) as failure:
         sys.exit(f"demo: {failure}")
     except KeyboardInterrupt:
         sys.exit(130)

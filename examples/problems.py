@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import csv
+import gzip
 import math
+import random
 import statistics
 from collections import defaultdict
 from datetime import date, datetime
@@ -14,6 +16,15 @@ import simulated_plate
 from posterior import Problem
 
 HERE = Path(__file__).resolve().parent
+
+RATINGS_LABELS = {
+    "beta.1": "a service lecture",
+    "beta.2": "each semester since it",
+    "beta.3": "each year of study",
+    "spread.1": "sd of students",
+    "spread.2": "sd of lecturers",
+    "spread.3": "sd of departments",
+}
 
 CO2_LABELS = {
     "theta.1": "trend: magnitude (ppm)",
@@ -66,8 +77,37 @@ PLATE_LABELS = {
 
 
 def read_rows(name: str) -> list[dict[str, str]]:
-    with (HERE / name).open(newline="") as file:
-        return list(csv.DictReader(file))
+    content = (HERE / name).read_bytes()
+    content = gzip.decompress(content) if name.endswith(".gz") else content
+    return list(csv.DictReader(content.decode().splitlines()))
+
+
+def ratings(last_student: float = math.inf, last_lecturer: float = math.inf) -> Problem:
+    rows = read_rows("ratings.csv.gz")
+    rows = [row for row in rows if int(row["s"]) <= last_student and int(row["d"]) <= last_lecturer]
+    data: dict[str, object] = {
+        "N": len(rows),
+        "K": 3,
+        "X": [
+            [int(row["service"]) - 0.5, int(row["lectage"]) - 3, (int(row["studage"]) - 5) / 2]
+            for row in rows
+        ],
+        "rating": [int(row["y"]) for row in rows],
+    }
+    inits = {"cuts": [-2.4, -1.1, 0.2, 1.5], "beta": [0.0] * 3, "spread": [0.5, 0.8, 0.15]}
+    scales = [0.05, 0.01, 0.01, 0.01, 0.02, 0.006, 0.015, 0.02, 0.025, 0.3]
+    noise = random.Random(1)
+    for name, column, scale in [
+        ("student", "s", 0.6),
+        ("lecturer", "d", 0.3),
+        ("department", "dept", 0.6),
+    ]:
+        numbers: dict[str, int] = {}
+        data[name] = [numbers.setdefault(row[column], len(numbers) + 1) for row in rows]
+        data[f"{name}s"] = len(numbers)
+        inits[f"by_{name}"] = [noise.gauss(0, 0.5) for _ in numbers]
+        scales += [scale] * len(numbers)
+    return Problem(data, inits, scales, dense_metric=False)
 
 
 def co2_record(months: int | None = None) -> tuple[list[float], list[float]]:

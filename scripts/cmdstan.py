@@ -330,6 +330,20 @@ def build(
     return executable
 
 
+def offgrad_build(model: Path, executable: Path, draft_level: int | None = None) -> Path:
+    """Run `offgrad build`. With `draft_level` it is a draft, as for `build`."""
+    home = locate()
+    executable.parent.mkdir(parents=True, exist_ok=True)
+    command: list[str | Path] = ["env", f"CMDSTAN={home}", default_prefix() / "bin/offgrad"]
+    command += ["build", model, "--output", executable, "--"]
+    options = ["STAN_THREADS=true" if draft_level is None else "draft"]
+    with alone_if_first(home, options), tempfile.TemporaryDirectory() as scratch:
+        if draft_level is not None:
+            command += draft_variables(home, Path(scratch), draft_level)
+        check_output(command, f"offgrad build {model}")
+    return executable
+
+
 if __name__ == "__main__":
     try:
         print(locate())

@@ -32,6 +32,7 @@ class Problem:
 class Fit:
     chains: list[Draws]
     seconds: float
+    printed: str
 
     def draws(self, name: str) -> Chains:
         return [chain[name] for chain in self.chains]
@@ -100,7 +101,8 @@ def sample(
         if process.returncode != 0:
             raise CmdStanError(f"{executable.name} failed:\n{''.join(messages[-12:])}")
         seconds = time.monotonic() - start
-        return Fit([read_csv(path) for path in sorted(folder.glob("draws*.csv"))], seconds)
+        paths = sorted(folder.glob("draws*.csv"))
+        return Fit(list(map(read_csv, paths)), seconds, "".join(messages))
 
 
 def summarise(chains: Chains) -> Summary:

@@ -81,3 +81,37 @@ def sample_from(
     inits = write_json(folder / "inits.json", parameters)
     run(executable, ["sample", *arguments, f"init={inits}", "random", "seed=3"], data, folder)
     return [read_csv(path) for path in sorted(folder.glob("output*.csv"))]
+
+
+def time_step(
+    executable: Path, data: Path, settings: Mapping[str, str], init: Path | float = 0.1
+) -> float:
+    """The seconds of one leapfrog step of NUTS, with all that the sampler does in it."""
+
+    def time_draws(depth: int, draws: int) -> float:
+        """A vanishing step never turns round, so a draw takes 2**depth of them.
+
+        One draw of warm-up absorbs the set-up, and only one draw is written.
+        """
+        method = f"sample num_warmup=1 num_samples={draws} thin={draws} adapt engaged=0"
+        method += f" algorithm=hmc engine=nuts max_depth={depth} stepsize=1e-9 random seed=1"
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "output.csv")
+            files = [f"init={init}", "data", f"file={data}", "output", f"file={output}"]
+            subprocess.run(
+                [executable, *method.split(), *files],
+                env=model_environment(settings),
+                stdout=subprocess.DEVNULL,
+                check=True,
+            )
+            if read_csv(output)["n_leapfrog__"] != [2**depth - 1]:
+                raise CmdStanError(f"a trajectory of {executable.name} ended early")
+            [seconds] = re.findall(r"([\d.]+) seconds \(Sampling\)", output.read_text())
+        return float(seconds) / (draws << depth)
+
+    seconds = time_draws(2, 1)
+    if seconds < 0.01:
+        seconds = time_draws(6, 2)
+    if seconds < 0.002:
+        seconds = time_draws(6, int(1 / (64 * seconds + 5e-4)))
+    return seconds

@@ -3,6 +3,8 @@
 import difflib
 import functools
 import math
+import os
+import re
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
@@ -10,6 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import charts
+import cmdstan
 import posterior
 import problems
 import simulated_buildings
@@ -20,6 +23,7 @@ MONTHS, FORECAST_MONTHS = 48, 24
 BUILDINGS, HOURS = 3, 48
 FORECASTS = ["forecast.1", f"forecast.{FORECAST_MONTHS}"]
 PROBLEMS = {
+    "ratings": problems.ratings(500, 150),
     "co2": problems.co2(MONTHS, FORECAST_MONTHS),
     "discoveries": problems.discoveries(),
     "theophylline": problems.theophylline(),
@@ -35,19 +39,31 @@ EXAMPLES = {
     "co2": [*problems.CO2_LABELS, *FORECASTS],
     "theophylline": list(problems.THEOPHYLLINE_LABELS),
 }
+# The programs that go through `offgrad build` as they are.
+UNCHANGED = {**EXAMPLES, "ratings": list(problems.RATINGS_LABELS)}
 
 
 @pytest.fixture(scope="module")
-def executable(build_model):
-    """executable(stem) waits for a model. All compile in the background, while others sample."""
+def executable(build_model, prefix):
+    """executable(stem) waits for a model. All compile in the background, while others sample.
+
+    NAME_plain is plain CmdStan's build of a program, and NAME_built is offgrad's of the same.
+    """
 
     def build(stem):
-        plain = stem.endswith("_plain")
+        name, _, way = stem.partition("_")
+        model = problems.HERE / (
+            f"{name}_plain.stan" if way and name in EXAMPLES else f"{name}.stan"
+        )
+        if way == "built" and os.environ.get("OFFGRAD_PREBUILT") != "1":
+            return cmdstan.offgrad_build(model, prefix / f"stan/{stem}_draft", 1)
+        plain = way == "plain"
         options = {"name": f"{stem}_draft", "offgrad": not plain, "draft_level": 2 if plain else 0}
-        return build_model(problems.HERE / f"{stem}.stan", **options)
+        return build_model(model, **options)
 
     pool = ThreadPoolExecutor(2)
-    stems = [f"{name}_plain" for name in EXAMPLES] + list(PROBLEMS)
+    stems = [f"{name}_{way}" for name in UNCHANGED for way in ("plain", "built")]
+    stems += [name for name in PROBLEMS if name != "ratings"]
     builds = {stem: pool.submit(build, stem) for stem in stems}
     yield lambda stem: builds[stem].result()
     pool.shutdown(cancel_futures=True)
@@ -57,21 +73,24 @@ def executable(build_model):
 def fit(executable):
     @functools.cache
     def sample(stem):
-        problem = PROBLEMS[stem.removesuffix("_plain")]
-        draws = DRAWS.get(stem, 400)
-        return posterior.sample(
-            executable(stem), problem, 2, draws, settings={"OFFGRAD_THREADS": "1"}
-        )
+        problem = PROBLEMS[stem.partition("_")[0]]
+        draws = DRAWS.get(stem.removesuffix("_built"), 400)
+        settings = {"OFFGRAD_THREADS": "1", "OFFGRAD_OFFLOAD": "always", "OFFGRAD_PROFILE": "1"}
+        return posterior.sample(executable(stem), problem, 2, draws, settings=settings)
 
     return sample
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_posterior_matches_plain_stan(fit, name):
+@pytest.mark.parametrize("stem", [*EXAMPLES, *(f"{name}_built" for name in UNCHANGED)])
+def test_posterior_matches_plain_stan(fit, stem):
+    name = stem.removesuffix("_built")
     with ThreadPoolExecutor() as pool:
-        ours, plain = pool.map(fit, [name, f"{name}_plain"])
+        ours, plain = pool.map(fit, [stem, f"{name}_plain"])
     assert ours.total("divergent__") <= 2
-    for parameter in EXAMPLES[name]:
+    if stem != name:
+        calls, rejects = re.search(r"(\d+) +(\d+) .* offgrad_region_lp", ours.printed).groups()
+        assert int(calls) - int(rejects) > ours.total("n_leapfrog__")
+    for parameter in UNCHANGED[name]:
         a, b = (posterior.summarise(each.draws(parameter)) for each in (ours, plain))
         assert a.ess > 100 and a.r_hat < 1.05, parameter
         error = math.sqrt(a.sd**2 / a.ess + b.sd**2 / b.ess)
@@ -90,7 +109,8 @@ def test_porting_the_fit_changes_at_most_ten_lines(name):
     assert 0 < changed <= 10
 
 
-def test_weekly_record_is_whole():
+def test_the_records_are_whole():
+    assert problems.ratings().data["N"] == 73421
     assert problems.co2().data["N"] == 2225
 
 
