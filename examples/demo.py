@@ -23,6 +23,7 @@ import stan_runs
 CHAINS = 4
 DRAWS = 250
 MONTHS_WITHOUT_GPU = 300
+ALL_MONTHS = 521
 FORECAST_MONTHS = 180
 DEFAULT_MODELS = ["ratings", "co2_plain", "theophylline_plain"]
 UNCHANGED = set(DEFAULT_MODELS)
@@ -124,12 +125,12 @@ def show_ratings(executable: Path, backend: str) -> None:
 
 
 def show_co2(executable: Path, backend: str) -> None:
-    months = MONTHS_WITHOUT_GPU if backend == "cpu" else None
+    # The unchanged program draws its forecast in Stan, which is too slow for the weekly record.
+    with_gpu = ALL_MONTHS if executable.name in UNCHANGED else None
+    months = MONTHS_WITHOUT_GPU if backend == "cpu" else with_gpu
     co2 = problems.co2(months, FORECAST_MONTHS)
-    if months:
-        print(f"CO2 at Mauna Loa: a GP. Without a GPU, this fits the last {months} monthly means.")
-    else:
-        print(f"CO2 at Mauna Loa: a GP of all {co2.data['N']:,} weekly measurements.")
+    points = "monthly means" if months else "weekly measurements"
+    print(f"CO2 at Mauna Loa: a Gaussian process of {co2.data['N']:,} {points}.")
     result = fit(executable, co2, problems.CO2_LABELS)
     save_chart("co2_forecast.svg", charts.co2_forecast(result, months, FORECAST_MONTHS))
 
