@@ -19,7 +19,7 @@ inline double largest_literal(const char *source) {
   return largest;
 }
 
-// Whether a term has few numbers, no integer that could make a loop long, and no ODE.
+// Whether a term has few numbers, no integer that could make a loop long, and no ODE or GP.
 inline bool is_tiny(const char *source, const Call &data, const Call &parameters) {
   constexpr double least_size = 200;
   double elements = 0;
@@ -32,7 +32,9 @@ inline bool is_tiny(const char *source, const Call &data, const Call &parameters
       for (double number : value.numbers) longest = std::max(longest, std::abs(number));
     }
   }
-  return longest < least_size && !std::strstr(source, "ode_");
+  for (const char *solver : {"ode_", "cholesky", "multi_normal"})
+    if (std::strstr(source, solver)) return false;
+  return longest < least_size;
 }
 
 } // namespace offgrad

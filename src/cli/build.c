@@ -15,6 +15,8 @@
 #include "stan/outline/splice.h"
 
 #define ALL_STAYS "The log density stays as it is written: %s.\n"
+#define STAMP_CODE                                                                                 \
+  "\nextern \"C\" __attribute__((used, retain)) const char offgrad_stamp[] = \"%s\";\n"
 
 /* The user's arguments come later, and so can undo this. */
 #define THREADS "STAN_THREADS=true"
@@ -43,6 +45,7 @@ typedef struct builder {
   char user_header[PATH_MAX]; /* empty if there is none */
   model bound;
   outline program;
+  bool is_outlined;
   draws draws;
   job_functions jobs;
   text rest;
@@ -119,11 +122,6 @@ static void start_code(builder *all) {
   if (*all->user_header) text_printf(&all->code, "#include \"%s\"\n", all->user_header);
 }
 
-static ofg_status find_region(builder *all) {
-  const ofg_source source = source_of(all);
-  return outline_create(&source, has_ranks(all), &all->program);
-}
-
 static ofg_status move_region(builder *all) {
   if (all->program.moved_count == 0)
     return fail(OFG_ERROR_MODEL, "no statement can move; `offgrad explain` says why");
@@ -132,21 +130,19 @@ static ofg_status move_region(builder *all) {
   if (translate(all, "rest.hpp", true, false, &all->rest_code) != OFG_OK)
     return fail(OFG_ERROR_COMPILER, "stanc does not accept it without the statements that move");
   start_code(all);
-  char stamp[STAMP_BYTES];
-  text_printf(&all->code,
-              "extern \"C\" __attribute__((used, retain)) const char offgrad_stamp[] = \"%s\";\n",
-              explain_stamp(&all->run, &all->program, stamp));
   return splice_region(
       &all->program,
       (splice){all->run.prefix, text_string(&all->whole_code), text_string(&all->rest_code)},
       &all->code);
 }
 
-/* After a failure in either, Stan keeps that work. */
-static void find_draws_and_jobs(builder *all) {
+/* After a failure in any, Stan keeps that work. The last error is then the region's, if it failed.
+ */
+static void find_terms(builder *all) {
   const ofg_source source = source_of(all);
   (void)draws_create(&source, has_ranks(all), &all->draws);
   if (has_ranks(all)) (void)jobs_create(&source, &all->jobs);
+  all->is_outlined = outline_create(&source, has_ranks(all), &all->program) == OFG_OK;
 }
 
 static ofg_status move_draws(builder *all, text *out) {
@@ -175,26 +171,23 @@ static void change_code(builder *all, ofg_status (*change)(builder *, text *), c
   }
 }
 
-/* Completes the code, which has any region, and writes it. */
-static ofg_status finish_code(builder *all) {
-  TRY(text_status(&all->code));
-  if (all->draws.term_count > 0) change_code(all, move_draws, "Writing a draw");
-  if (all->jobs.count > 0) change_code(all, move_jobs, "Each map_rect");
-  return write_scratch(all, "model.hpp", &all->code);
-}
-
-static ofg_status write_code(builder *all) {
+static ofg_status write_code(builder *all, FILE *report) {
   const outline *program = &all->program;
-  if (find_region(all) == OFG_OK && move_region(all) == OFG_OK) {
-    printf("%d of the %d statements of the log density can run in offgrad.\n", program->moved_count,
-           program->statement_count - program->first_evaluated);
+  if (all->is_outlined && move_region(all) == OFG_OK) {
+    fprintf(report, "%d of the %d statements of the log density can run in offgrad.\n",
+            program->moved_count, program->statement_count - program->first_evaluated);
   } else {
-    printf(ALL_STAYS, ofg_last_error());
+    fprintf(report, ALL_STAYS, ofg_last_error());
     start_code(all);
     text_append(&all->code, all->whole_code.bytes, all->whole_code.length);
   }
-  find_draws_and_jobs(all);
-  return finish_code(all);
+  TRY(text_status(&all->code));
+  if (all->draws.term_count > 0) change_code(all, move_draws, "Writing a draw");
+  if (all->jobs.count > 0) change_code(all, move_jobs, "Each map_rect");
+  char stamp[STAMP_BYTES];
+  if (all->is_outlined)
+    text_printf(&all->code, STAMP_CODE, explain_stamp(&all->run, program, stamp));
+  return write_scratch(all, "model.hpp", &all->code);
 }
 
 /* A program that offgrad cannot read is stanc's to judge. */
@@ -262,7 +255,8 @@ static ofg_status build(builder *all) {
   TRY(check_replaceable(text_string(&all->output), all->options->model));
   const char *warning = strstr(text_string(&all->run.printed), "Warning");
   if (warning) fputs(warning, stderr);
-  TRY(write_code(all));
+  find_terms(all);
+  TRY(write_code(all, stdout));
   printf("Compiling it with %s.\n", all->shop.home);
   char built[WORD_BYTES];
   TRY(compile(all, built));
@@ -277,8 +271,7 @@ static ofg_status explain_with_data(builder *all, text *out) {
   if (!explain_has_stamp(executable, explain_stamp(&all->run, &all->program, stamp))) {
     fprintf(stderr,
             "Compiling the model to read its data. After `offgrad build`, this is quick.\n");
-    TRY(move_region(all));
-    TRY(finish_code(all));
+    TRY(write_code(all, stderr));
     TRY(compile(all, built));
     executable = built;
   }
@@ -290,12 +283,11 @@ static ofg_status explain(builder *all) {
   text *out = &all->explanation;
   TRY(require_file(data));
   TRY(prepare(all));
-  find_draws_and_jobs(all);
-  const bool has_region = find_region(all) == OFG_OK;
-  if (has_region && data && all->program.moved_count > 0) {
+  find_terms(all);
+  if (all->is_outlined && data && all->program.moved_count + all->draws.term_count > 0) {
     TRY(explain_with_data(all, out));
   } else {
-    if (has_region)
+    if (all->is_outlined)
       outline_explain(&all->program, "offgrad", out);
     else
       text_printf(out, ALL_STAYS, ofg_last_error());

@@ -21,7 +21,8 @@ typedef struct built_model {
 ofg_status built_model_start(built_model *model);
 void built_model_free(built_model *model);
 
-/* Takes one step with the user's settings, and leaves offgrad's profile among what was printed. */
+/* Takes one step and writes its draw, with the user's settings, and leaves offgrad's profile among
+ * what was printed. */
 ofg_status built_model_profile(built_model *model);
 
 /* A displacement of the point: of one element, or with ALL_ELEMENTS along `direction`. */

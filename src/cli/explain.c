@@ -8,8 +8,9 @@
 
 #include "base/hash.h"
 #include "cli/check_model.h"
-#include "offgrad/context.h"
 #include "stan/bind/forms.h"
+
+static const char NOTE[] = "offgrad: ";
 
 enum { MOST_EXECUTABLE_BYTES = 1 << 30 };
 
@@ -18,7 +19,11 @@ static digest hash_text(digest before, const char *string) {
 }
 
 const char *explain_stamp(const runner *run, const outline *program, char stamp[STAMP_BYTES]) {
-  digest sum = hash_text(hash_text((digest){0}, run->prefix), ofg_version());
+  text command = {0};
+  (void)text_append_file(&command, run->command, MOST_EXECUTABLE_BYTES);
+  digest sum =
+      hash_bytes(hash_text((digest){0}, run->prefix), text_string(&command), command.length);
+  text_free(&command);
   for (const token_range *block = program->blocks; block < program->blocks + BLOCK_COUNT; block++) {
     sum = hash_text(sum, "");
     for (const token *each = block->first; each != block->end; each++)
@@ -39,39 +44,51 @@ bool explain_has_stamp(const char *executable, const char *stamp) {
 }
 
 typedef struct findings {
-  const char *place;
-  bool is_left; /* to Stan, for the rest of the run */
-  text notes;
+  const char *place; /* the region's */
   draws *draws;
+  bool is_left; /* to Stan, for the rest of the run */
   bool are_draws_left;
+  bool
+      has_gpu_solver; /* among the rows since the last term's, whose own row follows its solvers' */
+  text notes;
 } findings;
 
-static const char *place_of(const char *device) {
-  return strcmp(device, "cpu") == 0 ? "CPU" : "GPU";
+static void read_term(const char *title, const char *device, bool has_run, findings *found) {
+  const char *place = found->has_gpu_solver && strcmp(device, "CPU") == 0 ? "CPU+GPU" : device;
+  found->has_gpu_solver = false;
+  if (strstr(title, REGION_NAME) && !found->is_left) {
+    if (has_run)
+      found->place = place;
+    else
+      text_printf(&found->notes, "offgrad rejected each point, and Stan evaluated it again.\n");
+  }
+  for (int i = 0; i < found->draws->term_count; i++)
+    if (has_run && !found->are_draws_left && ends_with(title, found->draws->terms[i].name))
+      found->draws->terms[i].place = place;
 }
 
-/* A line of the executable's: one of offgrad's notes, or a row of its profile. */
-static void read_line(const char *line, findings *found) {
-  static const char note[] = "offgrad: ";
-  char device[16];
+static void read_profile_row(const char *line, findings *found) {
+  char name[16];
   char calls[24];
   char rejects[24];
-  if (strncmp(line, note, strlen(note)) == 0) {
-    text_printf(&found->notes, "With this data, %s.\n", line + strlen(note));
-    found->is_left |= strstr(line, "the model runs in Stan") != NULL;
-    found->are_draws_left |= strstr(line, "each draw runs in Stan, because at the first") != NULL;
-  } else if (strstr(line, "  the term " REGION_NAME) &&
-             sscanf(line, "%15s %23s %23s", device, calls, rejects) == 3) {
-    if (strcmp(calls, rejects) != 0)
-      found->place = place_of(device);
-    else if (!found->is_left)
-      text_printf(&found->notes, "offgrad rejected each point, and Stan evaluated it again.\n");
-  } else if (sscanf(line, "%15s %23s %23s", device, calls, rejects) == 3 &&
-             strcmp(calls, rejects) != 0 && !found->are_draws_left) {
-    for (int i = 0; i < found->draws->term_count; i++)
-      if (ends_with(line, found->draws->terms[i].name))
-        found->draws->terms[i].place = place_of(device);
+  int at = 0;
+  sscanf(line, " %15s %23[0-9] %23[0-9] %*s %*s %*s %*s %n", name, calls, rejects, &at);
+  if (!at || (strcmp(name, "cpu") != 0 && !strstr(name, "cuda:"))) return;
+  const char *device = strcmp(name, "cpu") == 0 ? "CPU" : "GPU";
+  if (strstr(line + at, "the term offgrad_")) {
+    read_term(line + at, device, strcmp(calls, rejects) != 0, found);
+  } else {
+    text_printf(&found->notes, "On the %s: %s.\n", device, line + at);
+    found->has_gpu_solver |= strcmp(device, "GPU") == 0;
   }
+}
+
+/* The executable prints one for each plan, so they may repeat. */
+static void read_note(const char *note, findings *found) {
+  if (strstr(text_string(&found->notes), note)) return;
+  text_printf(&found->notes, "With this data, %s.\n", note);
+  found->is_left |= strstr(note, "the model runs in Stan") != NULL;
+  found->are_draws_left |= strstr(note, "each draw runs in Stan, because at the first") != NULL;
 }
 
 ofg_status explain_run(runner *run, const build_options *options, const char *executable,
@@ -82,14 +99,18 @@ ofg_status explain_run(runner *run, const build_options *options, const char *ex
   TRY(built_model_profile(&model));
   findings found = {"Stan", .draws = all};
   for (int i = 0; i < all->term_count; i++) all->terms[i].place = "Stan";
-  for (char *rest = run->printed.bytes, *line; (line = strsep(&rest, "\n"));)
-    read_line(line, &found);
-  outline_explain(program, found.is_left ? "Stan" : found.place, out);
+  for (char *rest = run->printed.bytes, *line; (line = strsep(&rest, "\n"));) {
+    if (strncmp(line, NOTE, strlen(NOTE)) == 0)
+      read_note(line + strlen(NOTE), &found);
+    else
+      read_profile_row(line, &found);
+  }
+  outline_explain(program, found.place, out);
   draws_explain(all, out);
   const char *offload = getenv("OFFGRAD_OFFLOAD");
   if (offload && strcmp(offload, "never") == 0)
     text_printf(&found.notes, "OFFGRAD_OFFLOAD is never.\n");
-  else if (found.notes.length == 0 && strcmp(found.place, "Stan") == 0)
+  else if (found.notes.length == 0 && program->moved_count > 0 && strcmp(found.place, "Stan") == 0)
     text_printf(&found.notes, "With this data, the model is too small to gain from offgrad.\n");
   if (found.notes.length > 0) text_printf(out, "\n%s", text_string(&found.notes));
   const ofg_status status = text_status(&found.notes);

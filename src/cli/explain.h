@@ -8,7 +8,8 @@
 
 enum { STAMP_BYTES = 64 };
 
-/* A text that `offgrad build` puts in an executable, and that changes with the program. */
+/* A text that `offgrad build` puts in an executable, and that changes with the program and
+ * with offgrad. */
 const char *explain_stamp(const runner *run, const outline *program, char stamp[STAMP_BYTES]);
 bool explain_has_stamp(const char *executable, const char *stamp);
 

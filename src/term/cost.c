@@ -99,11 +99,10 @@ ofg_status term_choose_device(term_plan *plan, bool only_if_faster) {
   if (status != OFG_OK && status != OFG_ERROR_NOT_FASTER) return status;
   char verdict[ERROR_BYTES];
   snprintf(verdict, sizeof verdict,
-           "the cost rule chooses %s for %s: it expects %s to take %.0f us in Stan, %.0f on "
-           "one core and %.0f on a GPU",
-           status == OFG_OK ? plan->base.device->name : "Stan", plan->base.title,
-           plan->is_for_values ? "its values" : "a gradient", 1e-3 * time.stan, 1e-3 * time.cpu,
-           1e-3 * time.gpu);
+           "the cost rule chooses %s for %s: it expects %s to take %.0f us in Stan, and %.0f on "
+           "one core",
+           status == OFG_OK ? "offgrad" : "Stan", plan->base.title,
+           plan->is_for_values ? "its values" : "a gradient", 1e-3 * time.stan, 1e-3 * time.cpu);
   if (plan->base.settings.profile) fprintf(stderr, "offgrad: %s\n", verdict);
   return status == OFG_OK ? OFG_OK : fail(status, "%s", verdict);
 }

@@ -270,7 +270,7 @@ def places(printed):
         (40, {"OFFGRAD_LIBRARY": "/absent"}, "Stan", "too small to gain"),
         (200, {}, "Stan", "the cost rule chooses Stan"),
         (40, {"OFFGRAD_OFFLOAD": "always"}, "CPU", ""),
-        (9000, {}, "CPU", "the cost rule chooses cpu"),
+        (9000, {}, "CPU", "the cost rule chooses offgrad"),
         (9000, {"OFFGRAD_OFFLOAD": "never"}, "Stan", "OFFGRAD_OFFLOAD is never"),
         (9000, {"OFFGRAD_CC": "/absent"}, "Stan", '"/absent" was not found'),
     ],
