@@ -6,7 +6,7 @@
 enum { JOBS = AXIS_OWN };
 enum { VALUE, FIRST_PARAMETER };
 
-_Static_assert(offsetof(ofg_term_spec, is_for_values) + sizeof(int64_t) == sizeof(ofg_term_spec),
+_Static_assert(offsetof(ofg_term_spec, division) + sizeof(int64_t) == sizeof(ofg_term_spec),
                "walk_spec must visit each pointer of the spec; add the new field there");
 
 typedef struct sum_spec {

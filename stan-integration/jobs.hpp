@@ -52,7 +52,11 @@ private:
               const JobIntegers &x_i) {
     try {
       OutlinedTerm whole(RankJobs::subject, job_sources[order.source]);
-      RankJobs::find_plan(whole, order, parameters, x_r, x_i);
+      const OutlinedTerm::Plan &plan =
+          RankJobs::find_plan(whole, order, parameters, x_r, x_i).second;
+      const bool is_on_cpu =
+          std::strcmp(whole.library().plan_backend(plan.handle.get()), "cpu") == 0;
+      order.division = is_on_cpu ? OFG_TERM_PART_ON_CPU : OFG_TERM_PART_ON_GPU;
       is_trusted_ = whole.has_solver();
     } catch (const std::exception &) {
       is_stans_ = true;

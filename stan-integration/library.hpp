@@ -45,6 +45,7 @@ template <typename... Parts>
   X(data_put)                                                                                      \
   X(data_uid)                                                                                      \
   X(data_release)                                                                                  \
+  X(plan_backend)                                                                                  \
   X(plan_destroy)                                                                                  \
   X(glm_create)                                                                                    \
   X(glm_log_likelihood)                                                                            \

@@ -33,6 +33,7 @@ struct JobOrder {
   int source;
   JobAction action;
   std::array<int, 3> shape;
+  int64_t division = OFG_TERM_WHOLE; // of the plans that it sets up
 
   int job_count() const { return shape[0]; }
   int shared_count() const { return shape[1]; }
@@ -83,7 +84,9 @@ public:
     const auto arguments = std::tie(x_r, x_i, shared_count, by_job);
     Call call = term.read_parameters<3, 4>(arguments);
     call.values[0].is_var = true;
-    const OutlinedTerm::Plan &plan = term.find_plan<3>(arguments, call, {});
+    ofg_term_spec spec = {};
+    spec.division = order.division;
+    const OutlinedTerm::Plan &plan = term.find_plan<3>(arguments, call, spec);
     return {std::move(call), plan};
   }
 

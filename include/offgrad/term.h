@@ -11,6 +11,15 @@
 extern "C" {
 #endif
 
+/* A term whose rows are dealt to several processes chooses its kind of device once, for all rows.
+ */
+enum {
+  OFG_TERM_UNDIVIDED = 0,
+  OFG_TERM_WHOLE = 1,       /* it only makes that choice: it uploads nothing, and takes no calls */
+  OFG_TERM_PART_ON_CPU = 2, /* under the back end `auto`, whatever its own size */
+  OFG_TERM_PART_ON_GPU = 3  /* likewise, if there is a GPU */
+};
+
 typedef struct ofg_term_spec {
   int64_t struct_size;
   ofg_source source;
@@ -23,10 +32,10 @@ typedef struct ofg_term_spec {
   /* If not 0, the plan is made only if the cost rule expects gradients to be faster than Stan's.
    * Otherwise the status is OFG_ERROR_NOT_FASTER. The message has the estimates. */
   int64_t only_if_faster;
-  /* If not 0, the plan is for values such as those of a draw. ofg_term_evaluate delivers NaN and
-   * infinities to a host array, and the cost rule compares with Stan's values, not its gradients.
-   */
+  /* If not 0, the plan is for values, such as a draw's. ofg_term_evaluate delivers NaN and
+   * infinities to a host array, and the cost rule compares with the time of Stan's values. */
   int64_t is_for_values;
+  int64_t division; /* one of OFG_TERM_UNDIVIDED and the three after it */
 } ofg_term_spec;
 
 /* Makes a plan, which holds the data. An error that the data alone decides, such as an index out of

@@ -92,7 +92,9 @@ static ofg_status choose_if_faster(term_plan *plan, estimates time, double size)
 }
 
 ofg_status term_choose_device(term_plan *plan, bool only_if_faster) {
-  const double size = plan->all.total / gpu_work(plan);
+  double size = plan->all.total / gpu_work(plan);
+  if (plan->division == OFG_TERM_PART_ON_CPU) size = 0;
+  if (plan->division == OFG_TERM_PART_ON_GPU) size = WEAK_GPU_FACTOR;
   if (!only_if_faster) return plan_choose_device(&plan->base, size, WEAK_GPU_FACTOR);
   const estimates time = estimate(plan);
   const ofg_status status = choose_if_faster(plan, time, size);

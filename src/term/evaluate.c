@@ -30,6 +30,8 @@ static ofg_status check(ofg_plan *base, const void *given, int goal, void *check
   TRY(PLAN_READ_STRUCT(ofg_term_call, stream, &call, given));
   *how = (dispatch){names[goal], call.request, call.stream};
   term_plan *plan = (term_plan *)base;
+  if (plan->division == OFG_TERM_WHOLE)
+    return fail(OFG_ERROR_ARGUMENT, "a plan of OFG_TERM_WHOLE takes no calls; evaluate its parts");
   term_evaluation *e = checked;
   const int count = e->parameters.count = plan->bound.count;
   e->plan = plan;

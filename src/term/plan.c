@@ -45,6 +45,9 @@ static ofg_status build(ofg_plan *base, const void *given) {
   plan->bound = (model){1, .member_name = "call", .large_count = LANG_MAX_FORMALS};
   plan->drops_constants = spec->drops_constants != 0;
   plan->is_for_values = spec->is_for_values != 0;
+  plan->division = spec->division;
+  if (spec->division < OFG_TERM_UNDIVIDED || spec->division > OFG_TERM_PART_ON_GPU)
+    return fail(OFG_ERROR_ARGUMENT, "there is no division %lld", (long long)spec->division);
   TRY(lang_parse(&spec->source, &plan->bound.program));
   TRY(model_find(&plan->bound, &spec->function, 0, "term", &plan->function));
   TRY(lang_check(plan->bound.program, plan->function, NULL));
@@ -62,6 +65,7 @@ static ofg_status build(ofg_plan *base, const void *given) {
   snprintf(base->title, TITLE_BYTES, "the term %s", plan->function->name);
   TRY(survey(plan));
   TRY(term_choose_device(plan, spec->only_if_faster != 0));
+  if (plan->division == OFG_TERM_WHOLE) return OFG_OK;
   for (model_argument *each = plan->bound.arguments;
        each < plan->bound.arguments + plan->bound.count; each++)
     if (each->data)

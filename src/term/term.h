@@ -31,6 +31,7 @@ typedef struct term_plan {
   const lang_function *function;
   bool drops_constants;
   bool is_for_values;
+  int64_t division;
   term_work all;
   term_work algebra;
   int rank;

@@ -6,7 +6,7 @@ from pathlib import Path
 MODEL = Path(__file__).parent / "models/mapped.stan"
 
 
-def problem(jobs, rows=80, solves=0, bound=9):
+def problem(jobs, rows=80, solves=0, bound=900):
     """The data and a point. The jobs' lengths differ, and the third job's is 0."""
     data = {
         "J": jobs,

@@ -99,6 +99,7 @@ class TermSpec(Structure):
         ("drops_constants", c_int64),
         ("only_if_faster", c_int64),
         ("is_for_values", c_int64),
+        ("division", c_int64),
     ]
 
 

@@ -1,4 +1,5 @@
 /* The kinds of term that the cost rule takes from Stan. docs/performance.md has their times. */
+#include <math.h>
 #include <stdio.h>
 
 #include "../../support/term.h"
@@ -58,6 +59,47 @@ static void a_prior_alone_stays(UNUSED_STATE) {
   assert_int_equal(verdict("cpu", "return std_normal_lpdf(a);", 1, 100000), OFG_ERROR_NOT_FASTER);
 }
 
+static term_case logarithms(ofg_context *context) {
+  term_case term = new_term_case(context, "vector f(vector a) { return log(a); }", new_reals(3));
+  term.theta.at[0] = -1;
+  term.theta.at[1] = 0;
+  term.theta.at[2] = 1;
+  term_add_parameter(&term, 3, 0);
+  return term;
+}
+
+static ofg_status evaluate_with(const term_case *term, ofg_term_spec spec, double values[3]) {
+  spec.struct_size = sizeof spec;
+  spec.source.text = term->source;
+  spec.function = (ofg_function){NULL, term->arguments, term->count};
+  ofg_plan *plan = NULL;
+  const ofg_status status = ofg_term_create(term->context, &spec, &plan);
+  if (status != OFG_OK) return status;
+  const ofg_input input = {ofg_vector(term->theta.at, 3)};
+  return ofg_term_evaluate(
+      keep_plan(plan), &(ofg_term_call){sizeof(ofg_term_call), &input, 1, ofg_vector(values, 3)});
+}
+
+static void a_plan_for_values_delivers_what_is_not_finite(UNUSED_STATE) {
+  const term_case term = logarithms(new_context());
+  double values[3] = {7, 7, 7};
+  assert_int_equal(evaluate_with(&term, (ofg_term_spec){0}, values), OFG_REJECT_NOT_FINITE);
+  assert_ok(evaluate_with(&term, (ofg_term_spec){.is_for_values = 1}, values));
+  assert_true(isnan(values[0]) && values[1] == -INFINITY && values[2] == 0);
+}
+
+static void only_the_parts_of_a_divided_term_take_calls(UNUSED_STATE) {
+  const term_case term = logarithms(new_context());
+  double values[3];
+  ofg_term_spec spec = {.is_for_values = 1, .division = OFG_TERM_WHOLE};
+  assert_int_equal(evaluate_with(&term, spec, values), OFG_ERROR_ARGUMENT);
+  assert_mentions(ofg_last_error(), "evaluate its parts");
+  for (spec.division++; spec.division <= OFG_TERM_PART_ON_GPU; spec.division++)
+    assert_ok(evaluate_with(&term, spec, values));
+  assert_int_equal(evaluate_with(&term, spec, values), OFG_ERROR_ARGUMENT);
+  assert_mentions(ofg_last_error(), "no division 4");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(a_small_term_is_left_to_stan_without_a_look_at_the_gpu),
@@ -65,6 +107,8 @@ int main(void) {
       TEST(a_long_recurrence_moves_to_the_cpu),
       TEST(linear_algebra_stays_unless_it_is_written_in_loops),
       TEST(a_prior_alone_stays),
+      TEST(a_plan_for_values_delivers_what_is_not_finite),
+      TEST(only_the_parts_of_a_divided_term_take_calls),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

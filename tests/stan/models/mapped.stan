@@ -7,7 +7,7 @@ functions {
     return terms;
   }
   vector total_of(vector shared, vector own, data array[] real x_r, data array[] int x_i) {
-    if (own[1] > x_i[2]) reject("a job is out of bounds");
+    if (own[1] > 0.01 * x_i[2]) reject("a job is out of bounds");
     return [student_t_lpdf(x_r | 4, shared[1] + own[1], shared[2])]';
   }
   vector decay(real t, vector u, real rate) { return -rate * u; }
