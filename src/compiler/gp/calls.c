@@ -69,9 +69,9 @@ static tensor *new_columns(translator *to, const tensor *matrix, lang_node count
 static lang_node log_density(translator *to, const factorisation *of, tensor *residuals) {
   const tensor *scalar = tensor_shape(to, type_of(LANG_REAL), NULL);
   const lang_node density = use_factor(to, SOLVER_GP_MARGINAL, of, residuals, scalar)->scalar;
-  /* That is how a plan rejects when its arrays are on the device. */
+  /* With its arrays on the device, a plan rejects by giving negative infinity. */
   const lang_node is_rejected =
-      ir_binary(to->ir, OP_EQUAL, density, lang_real(to->graph, -INFINITY));
+      graph_not(to->graph, ir_binary(to->ir, OP_LESS, lang_real(to->graph, -INFINITY), density));
   translate_check(to, (failure){to->inside.call->location, is_rejected},
                   "the covariance matrix is not positive definite");
   return density;
