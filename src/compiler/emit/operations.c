@@ -3,6 +3,7 @@
 
 #include "compiler/emit/numbers.h"
 #include "compiler/emit/stages.h"
+#include "compiler/front/lexer.h"
 #include "compiler/passes/passes.h"
 
 /* A larger whole number may be a size, so the job holds it. */
@@ -124,8 +125,10 @@ static const char *spell_on_scalars(stage_writer *out, graph_node node) {
 
 static const char *spell_function(stage_writer *out, graph_op op, const char *a, const char *b) {
   const char *name = ir_op_name(op);
-  const bool is_written =
-      op == OP_ABS || op == OP_SQRT || op == OP_EXP || op == OP_LOG || op == OP_LOG1P;
+  /* In kernels/lane_functions.h. */
+  const bool is_written = word_is_in(
+      name,
+      "fabs sqrt exp expm1 log log1p ofg_log1m_exp hypot pow erfc ofg_log_Phi ofg_inverse_mills");
   if (!is_written && !out->is_defined[op])
     text_printf(&out->code->source, "LANES_%s(%s)\n\n", b ? "BINARY" : "UNARY", name);
   out->is_defined[op] = true;

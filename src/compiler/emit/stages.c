@@ -333,7 +333,7 @@ void emit_stages(ir_form *ir, const term_request *request, stage_texts *texts, t
   const ir_block *stages = cut_program(ir, &count);
   lay_out_buffers(&out, stages, count);
   text_printf(&code->source, "#include \"compiler/kernels/%s.h\"\n\n",
-              request->is_gpu ? "stage" : "lanes");
+              request->is_gpu ? "stage" : "lane_functions");
   stage_list list = {0};
   for (out.stage = count; out.stage > 0; out.stage--) {
     const ir_block block = stages[out.stage - 1];

@@ -182,67 +182,8 @@ OFG_INLINE double modulus_ints(double a, double b) {
 LANES_BINARY(divide_ints)
 LANES_BINARY(modulus_ints)
 
-OFG_INLINE lanes lanes_fabs(lanes x) { return (lanes)((lane_bits)x << 1 >> 1); }
-
 OFG_INLINE lanes lanes_to_int(lanes x) {
   return lanes_whole(lanes_where((lane_mask)((x > -2147483649.0) & (x < 2147483648.0)), x));
-}
-
-OFG_INLINE lanes lanes_sqrt(lanes x) {
-  LANES_EACH(lane) x[lane] = sqrt(x[lane]);
-  return x;
-}
-
-/* Adding this rounds a small number to a whole one, and leaves that in the low bits. */
-#define LANES_ROUNDER 0x1.8p52
-#define LANES_LN2_HIGH 0x1.62e42fee00000p-1
-#define LANES_LN2_LOW 0x1.a39ef35793c76p-33
-
-/* exp(x) is 2^k exp(r), with |r| at most log(2) / 2, where Taylor's series to r^13 is exact to
- * rounding. The power is applied in two halves, so that overflow and underflow come out right. */
-OFG_INLINE lanes lanes_exp(lanes x) {
-  x = lanes_select((lane_mask)(x < -750.0), lanes_spread(-750), x);
-  x = lanes_select((lane_mask)(x > 715.0), lanes_spread(715), x);
-  const lanes shifted = x * 0x1.71547652b82fep0 + LANES_ROUNDER;
-  const lanes k = shifted - LANES_ROUNDER;
-  const lanes r = x - k * LANES_LN2_HIGH - k * LANES_LN2_LOW;
-  const lanes s = r * r;
-  lanes even = s * (1.0 / 479001600) + 1.0 / 3628800;
-  lanes odd = s * (1.0 / 6227020800) + 1.0 / 39916800;
-  even = (((even * s + 1.0 / 40320) * s + 1.0 / 720) * s + 1.0 / 24) * s + 0.5;
-  odd = (((odd * s + 1.0 / 362880) * s + 1.0 / 5040) * s + 1.0 / 120) * s + 1.0 / 6;
-  const lanes series = 1.0 + (r + s * (even + r * odd));
-  const lane_bits both = (lane_bits)shifted + 2046;
-  const lane_bits half = both >> 1;
-  return series * (lanes)(half << 52) * (lanes)((both - half) << 52);
-}
-
-/* x is 2^k (1 + f), with 1 + f within a factor sqrt(2) of 1, and log(1 + f) is 2 atanh(f / (2 +
- * f)). `lost` is what rounding took from x, relative to x. */
-OFG_INLINE lanes lanes_log_with(lanes x, lanes lost) {
-  const lane_mask is_tiny = (lane_mask)(x < 0x1p-1000);
-  const lane_bits bits =
-      (lane_bits)lanes_select(is_tiny, x * 0x1p100, x) + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd);
-  const lanes k = (lanes)(bits >> 52 | 0x4330000000000000) - (0x1p52 + 1023) -
-                  lanes_where(is_tiny, lanes_spread(100));
-  const lanes f = (lanes)((bits << 12 >> 12) + 0x3fe6a09e667f3bcd) - 1.0;
-  const lanes t = f / (2.0 + f);
-  const lanes s = t * t;
-  const lanes q = s * s;
-  const lanes even = (((q * (2.0 / 19) + 2.0 / 15) * q + 2.0 / 11) * q + 2.0 / 7) * q + 2.0 / 3;
-  const lanes odd = (((q * (2.0 / 21) + 2.0 / 17) * q + 2.0 / 13) * q + 2.0 / 9) * q + 2.0 / 5;
-  const lanes small = t * (s * (even + s * odd) - f) + (k * LANES_LN2_LOW + lost);
-  const lanes special = lanes_select((lane_mask)(x == 0), lanes_spread(-OFG_INFINITY),
-                                     lanes_select((lane_mask)(x < 0), lanes_spread(OFG_NAN), x));
-  return lanes_select((lane_mask)((x > 0) & (x < OFG_INFINITY)), k * LANES_LN2_HIGH + (f + small),
-                      special);
-}
-
-OFG_INLINE lanes lanes_log(lanes x) { return lanes_log_with(x, lanes_spread(-0.0)); }
-
-OFG_INLINE lanes lanes_log1p(lanes x) {
-  const lanes sum = 1.0 + x;
-  return lanes_log_with(sum, (x - (sum - 1.0)) * (1.0 / sum));
 }
 
 #endif

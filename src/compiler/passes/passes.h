@@ -22,6 +22,9 @@ ir_pass pass_precompute;
 /* tabulate.c: does so for costly functions of data. */
 ir_pass pass_tabulate;
 
+/* hoist.c: moves the statements that every iteration would repeat before their loop. */
+ir_pass pass_hoist;
+
 /* merge_sums.c: has the terms of a sum that is only added to another go straight there. */
 ir_pass pass_merge_sums;
 
@@ -50,6 +53,9 @@ ir_pass pass_fuse;
 
 /* work.c: sets the code's estimates. */
 void measure_work(ir_form *ir, term_code *code);
+
+/* localise.c: makes a buffer that only one parallel loop uses a local of each row. */
+ir_pass pass_localise;
 
 /* schedule.c: gives each node a place, outside any loop that does not change it. */
 ir_pass pass_schedule;

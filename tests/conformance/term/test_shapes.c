@@ -107,6 +107,80 @@ static void a_scatter_inside_a_function_of_a_sum(UNUSED_STATE) {
                   new_table(1500, 300), scatter);
 }
 
+/* Work that all rows share, beside a local that they start from and then change */
+
+static double complex shared_work(const double complex *theta, const void *known) {
+  const table *data = known;
+  double complex sum = 0;
+  for (int n = 0; n < data->rows; n++) {
+    double complex walk = 0, seen = 0;
+    for (int k = 0; k < data->groups; k++) {
+      walk = csin(walk + theta[k]);
+      if (k + 1 == data->group[n]) seen = walk;
+    }
+    sum += seen * data->y.at[n] + seen * seen * theta[data->groups];
+  }
+  return sum;
+}
+
+static void what_rows_share_is_computed_once(UNUSED_STATE) {
+  const table data = new_table(500, 300);
+  const term_case term = on_table(
+      new_context(),
+      FUNCTION(
+          "void f_lp") "for (n in 1:rows(y)) {\n"
+                       "  vector[rows(a)] walk; vector[2] own = [s, 0]';\n"
+                       "  for (k in 1:rows(a)) walk[k] = sin(a[k] + (k > 1 ? walk[k - 1] : 0));\n"
+                       "  own[2] = walk[g[n]];\n"
+                       "  target += own[2] * (y[n] + prod(own)); } }",
+      &data);
+  assert_term_right(&term, shared_work, &data);
+  double work = 0, span = 0;
+  assert_ok(ofg_term_work(new_term_plan(&term), &work, &span));
+  assert_true(work < data.rows * data.groups);
+}
+
+/* Matrices of which each row has a part, and one in which it writes the next row's */
+
+static double complex parts(const double complex *theta, const void *known) {
+  const table *data = known;
+  double complex sum = 0;
+  for (int n = 0; n < data->rows; n++)
+    for (int k = 1; k <= data->group[n]; k++) {
+      const double complex element = cexp(theta[k - 1] * data->y.at[n]);
+      sum += element * (element + theta[data->groups]) * csin(element);
+    }
+  return sum;
+}
+
+static void rows_with_parts_of_a_matrix(UNUSED_STATE) {
+  assert_right_on(
+      FUNCTION("void f_lp") "int N = rows(y), K = rows(a);\n"
+                            "matrix[N, K] u; array[N] vector[K] v; array[N + 1] vector[K] w;\n"
+                            "for (n in 1:N) for (k in 1:g[n]) u[n, k] = exp(a[k] * y[n]);\n"
+                            "for (n in 1:N) for (k in 1:g[n]) v[n, k] = u[n, k] + s;\n"
+                            "for (n in 1:N) for (k in 1:g[n]) w[n + 1, k] = sin(u[n, k]);\n"
+                            "for (n in 1:N) for (k in 1:g[n]) target += u[n, k] * v[n, k] * w[n + "
+                            "1, k]; }",
+      new_table(101, 6), parts);
+}
+
+/* Loops of three lengths, which may run at once, and add to the same derivatives */
+
+static double complex with_priors(const double complex *theta, const void *known) {
+  const table *data = known;
+  double complex sum = gather(theta, known);
+  for (int k = 0; k < data->groups; k++)
+    sum += normal_at(theta[k], 0, theta[data->groups]) + (k > 0) * normal_at(theta[k], 1, 2);
+  return sum;
+}
+
+static void independent_loops(UNUSED_STATE) {
+  assert_right_on(
+      FUNCTION("void f_lp") "a ~ normal(0, s); y ~ normal(a[g], s); a[2:] ~ normal(1, 2); }",
+      new_table(2001, 300), with_priors);
+}
+
 /* An index that a parameter decides */
 
 static double complex chosen(const double complex *theta, const void *known) {
@@ -311,6 +385,47 @@ static void elementary_functions_keep_their_digits(UNUSED_STATE) {
   }
 }
 
+static long double exact_log_Phi(long double x) {
+  const long double tail = erfcl(fabsl(x) / sqrtl(2)) / 2;
+  return x > 0 ? log1pl(-tail) : logl(tail);
+}
+
+/* So they have these. The bound on log Phi allows for the rounding of x squared. */
+static void special_functions_keep_their_digits(UNUSED_STATE) {
+  enum { POINTS = 4000, FUNCTIONS = 8 };
+  term_case term = new_term_case(
+      new_context(),
+      "array[] vector f(vector x) {\n"
+      "  vector[rows(x)] log_Phi;\n"
+      "  for (n in 1:rows(x)) log_Phi[n] = std_normal_lcdf(x[n]);\n"
+      "  return {expm1(x), log1m_exp(-abs(x)), erfc(x), hypot(x, 1e-3), hypot(1e300, 1e300 * x),\n"
+      "          pow(abs(x), 1.7), pow(abs(x), floor(x)), log_Phi}; }",
+      new_reals(POINTS));
+  for (int i = 0; i < POINTS; i++)
+    term.theta.at[i] = i % 2 ? 52 * weyl(i, 2) - 26 : (i % 4 - 1) * exp(-40 * weyl(i, 3));
+  term_add_parameter(&term, POINTS, 0);
+  term_evaluation *e = new_term_evaluation(&term, FUNCTIONS * POINTS);
+  e->inputs[0].derivative = (ofg_array){0};
+  assert_ok(ofg_term_evaluate(new_term_plan(&term), &e->call));
+  for (int i = 0; i < POINTS; i++) {
+    const long double x = term.theta.at[i];
+    const long double size = fabsl(x);
+    const long double exact[FUNCTIONS][2] = {
+        {expm1l(x), 1},
+        {size < 1 ? logl(-expm1l(-size)) : log1pl(-expl(-size)), 1},
+        {erfcl(x), 1.5},
+        {hypotl(x, 1e-3), 1},
+        {hypotl(1e300, 1e300 * (double)x), 1},
+        {powl(size, 1.7), 5},
+        {powl(size, floorl(x)), 1},
+        {exact_log_Phi(x), 1.5 + (x > 0) * x * x / 2}};
+    for (int k = 0; k < FUNCTIONS; k++)
+      if (!(fabsl(e->value.at[k * POINTS + i] / exact[k][0] - 1) <= 8e-16L * exact[k][1]))
+        fail_msg("function %d of %.17Lg is %.17g, not %.17Lg", k + 1, x,
+                 e->value.at[k * POINTS + i], exact[k][0]);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(gathers_of_every_size),
@@ -318,6 +433,9 @@ int main(void) {
       TEST(other_data_and_sizes_need_no_compiling),
       TEST(bits_do_not_depend_on_the_threads),
       TEST(a_scatter_inside_a_function_of_a_sum),
+      TEST(what_rows_share_is_computed_once),
+      TEST(rows_with_parts_of_a_matrix),
+      TEST(independent_loops),
       TEST(an_index_from_a_parameter),
       TEST(ragged_rows_even_and_uneven),
       TEST(recurrences_before_and_inside_rows),
@@ -325,6 +443,7 @@ int main(void) {
       TEST(a_side_not_taken_adds_no_nan),
       TEST(a_matrix_and_its_pullback),
       TEST(elementary_functions_keep_their_digits),
+      TEST(special_functions_keep_their_digits),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
