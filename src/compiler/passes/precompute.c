@@ -34,6 +34,10 @@ typedef struct known_node {
   column
       *recorded; /* for a load, its value in each iteration; for a loop, its first one's number */
   int64_t iterations; /* of a loop, so far */
+  column *trips;      /* of one with a break, each time that it has run */
+  /* For a load: its first value less its loop's index, and whether a later one has differed. */
+  double offset;
+  bool is_irregular;
 } known_node;
 
 typedef struct precomputer {
@@ -46,6 +50,8 @@ typedef struct precomputer {
   bool has_stopped;
   lang_node
       iteration; /* in the copy: the number of the innermost loop's iteration, among all its own */
+  lang_node index; /* and that loop's index */
+  int64_t step;    /* in the interpreter: the same */
 } precomputer;
 
 static bool is_decided(const precomputer *pre, lang_node node) {
@@ -200,9 +206,7 @@ static bool reserve(precomputer *pre, column *list, int64_t count, bool is_int) 
   return true;
 }
 
-static void record(precomputer *pre, lang_node variable, int64_t iteration, double value) {
-  const bool is_int = ir_node(pre->ir, variable).is_int;
-  column **list = &pre->nodes[variable].recorded;
+static void record(precomputer *pre, column **list, bool is_int, int64_t iteration, double value) {
   if (!*list) *list = job_new(pre->ir->job, 1, sizeof **list);
   if (!reserve(pre, *list, iteration + 1, is_int)) return;
   ir_set_element((*list)->values, is_int, iteration, value);
@@ -221,8 +225,11 @@ static void run_access(precomputer *pre, const ir_statement *each, int64_t itera
   const double old = is_inside ? ir_element(content->values, is_int, (int64_t)at) : 0;
   if (each->kind == IR_LOAD) {
     pre->ir->facts[each->result].value = old;
-    if (pre->nodes[each->result].is_kept && !is_complete(pre, each))
-      record(pre, each->result, iteration, old);
+    known_node *result = &pre->nodes[each->result];
+    if (!result->is_kept || is_complete(pre, each)) return;
+    if (!result->recorded) result->offset = old - (double)pre->step;
+    result->is_irregular |= result->offset != old - (double)pre->step || result->offset < INT32_MIN;
+    record(pre, &result->recorded, is_int, iteration, old);
   } else if (is_inside) {
     ir_set_element(content->values, is_int, (int64_t)at,
                    value_of(pre, each->value) + (each->kind == IR_STORE ? -0.0 : old));
@@ -264,16 +271,21 @@ static void run_record(precomputer *pre, const ir_statement *record, int doubts)
 static void run_block(precomputer *pre, ir_block block, int64_t iteration, int doubts);
 
 static void run_loop(precomputer *pre, const ir_statement *loop, int64_t iteration, int doubts) {
-  int64_t *so_far = &pre->nodes[loop->result].iterations;
+  known_node *own = &pre->nodes[loop->result];
+  const int64_t first = own->iterations;
+  const int64_t outer_step = pre->step;
   const lang_node stop =
       ir_has_break(loop) ? loop->body.items[loop->body.count - 1]->condition : NODE_FALSE;
   const int64_t count = (int64_t)value_of(pre, loop->count);
-  record(pre, loop->result, iteration, (double)*so_far);
+  record(pre, &own->recorded, true, iteration, (double)first);
   for (int64_t i = 0; i < count && !pre->has_stopped; i++) {
-    pre->ir->facts[loop->result].value = (double)i;
-    run_block(pre, loop->body, (*so_far)++, doubts);
+    pre->ir->facts[loop->result].value = (double)(pre->step = i);
+    run_block(pre, loop->body, own->iterations++, doubts);
     if (value_of(pre, stop) != 0) break;
   }
+  pre->step = outer_step;
+  if (ir_has_break(loop) && pre->ir->purpose == IR_FOR_TERM)
+    record(pre, &own->trips, true, iteration, (double)(own->iterations - first));
 }
 
 static void run_block(precomputer *pre, ir_block block, int64_t iteration, int doubts) {
@@ -309,25 +321,36 @@ static lang_node look_up(ir_form *ir, column *list, bool is_int, lang_node index
   return ir_look_up(ir, &list->table, is_int, list->values, list->count, index);
 }
 
+/* A loop whose break the data decides gets a count instead, and so may be parallel. */
 static void copy_numbered_loop(ir_copier *copier, const ir_statement *loop) {
   precomputer *pre = copier->context;
   ir_form *ir = pre->ir;
   const lang_node outer = pre->iteration;
+  const lang_node outer_index = pre->index;
   ir->where = loop->where;
   const lang_node first = look_up(ir, pre->nodes[loop->result].recorded, true, outer);
-  ir_statement *copy = ir_open_loop(ir, copy_node(copier, loop->count), false);
+  column *trips = pre->nodes[loop->result].trips;
+  ir_statement *copy = ir_open_loop(
+      ir, trips ? look_up(ir, trips, true, outer) : copy_node(copier, loop->count), false);
   copy_traits(copy, loop);
-  pre->iteration = ir_add(ir, first, copy->result);
-  ir_close_loop(ir, copy_iteration(copier, loop, copy->result));
+  copy->is_while &= !trips;
+  pre->iteration = ir_add(ir, first, pre->index = copy->result);
+  const lang_node stop = copy_iteration(copier, loop, copy->result);
+  ir_close_loop(ir, trips ? NODE_FALSE : stop);
   pre->iteration = outer;
+  pre->index = outer_index;
 }
 
 static bool replace_known(ir_copier *copier, const ir_statement *each) {
   precomputer *pre = copier->context;
   if (each->kind == IR_LOAD && is_known(pre, each->buffer)) {
     const bool is_int = pre->ir->buffers[each->buffer]->is_int;
+    const known_node *result = &pre->nodes[each->result];
+    const bool is_counter =
+        is_int && result->recorded && !result->is_irregular && pre->ir->purpose == IR_FOR_TERM;
     const lang_node value =
-        is_complete(pre, each)
+        is_counter ? ir_with(pre->ir, OP_ADD, pre->index, (int64_t)result->offset)
+        : is_complete(pre, each)
             ? look_up(pre->ir, &pre->buffers[each->buffer].content, is_int,
                       copy_node(copier, each->index))
             : look_up(pre->ir, pre->nodes[each->result].recorded, is_int, pre->iteration);
@@ -348,7 +371,7 @@ void pass_precompute(ir_form *ir, const term_request *request) {
   ir_facts_of(ir, ir->graph->node_count - 1);
   precomputer pre = {ir, ir_hold(ir, ir->buffer_count, sizeof(known_buffer)),
                      ir_hold(ir, ir->graph->node_count, sizeof(known_node)),
-                     .iteration = NODE_FALSE};
+                     .iteration = NODE_FALSE, .index = NODE_FALSE};
   ir_statement **program = ir->program.items;
   const int count = ir->program.count;
   find_known(&pre);

@@ -181,6 +181,26 @@ static void independent_loops(UNUSED_STATE) {
       new_table(2001, 300), with_priors);
 }
 
+/* While loops that the data decides */
+
+static void while_loops_on_data_are_parallel(UNUSED_STATE) {
+  const table data = new_table(101, 6);
+  const term_case term = on_table(new_context(),
+                                  FUNCTION("void f_lp") "int n = 1;\n"
+                                                        "while (n <= rows(y)) {\n"
+                                                        "  int k = 0;\n"
+                                                        "  while (1) {\n"
+                                                        "    k += 1; real u = exp(a[k] * y[n]);\n"
+                                                        "    target += u * (u + s) * sin(u);\n"
+                                                        "    if (k == g[n]) break; }\n"
+                                                        "  n += 1; } }",
+                                  &data);
+  assert_term_right(&term, parts, &data);
+  double work = 0, span = 0;
+  assert_ok(ofg_term_work(new_term_plan(&term), &work, &span));
+  assert_true(span < work / 10);
+}
+
 /* An index that a parameter decides */
 
 static double complex chosen(const double complex *theta, const void *known) {
@@ -436,6 +456,7 @@ int main(void) {
       TEST(what_rows_share_is_computed_once),
       TEST(rows_with_parts_of_a_matrix),
       TEST(independent_loops),
+      TEST(while_loops_on_data_are_parallel),
       TEST(an_index_from_a_parameter),
       TEST(ragged_rows_even_and_uneven),
       TEST(recurrences_before_and_inside_rows),
