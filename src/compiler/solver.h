@@ -28,11 +28,14 @@ typedef enum solver_kind {
 enum { GP_INPUT_COLUMNS, GP_INPUT_POINTS, GP_INPUT_NOISE, GP_INPUT_ARGUMENTS };
 enum { GP_LEAST_POINTS = 24 }; /* the term itself factors a smaller matrix */
 
+/* Where a survey refuses a term's sites, it is repeated with the next of these. */
+typedef enum factor_fallback { FACTORS_AS_FOUND, FACTORS_UNSHARED, FACTORS_INLINE } factor_fallback;
+
 /* What surveys have found out about a term's large factorisations; see gp/calls.c. */
 typedef struct factor_choices {
   uint64_t needed; /* a bit for each whose factor must be formed */
   uint64_t unused; /* likewise, whose factor nothing uses */
-  bool are_inline; /* they cannot be sites */
+  factor_fallback fallback;
 } factor_choices;
 
 /* The first inputs of an ODE's site. Its controls follow, and then the function's arguments. */
@@ -56,6 +59,9 @@ typedef struct solver_description {
   const char *function; /* the one that the solver takes, or NULL */
   const char *source;   /* of that, or NULL if it is the term's own */
   const ode_signature *ode;
+  /* A GP's members have the same matrix, and one column each. A marginal's first member then has
+   * the sum of their values. */
+  bool shares_matrix;
 } solver_description;
 
 typedef struct solver_input {

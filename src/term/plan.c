@@ -23,7 +23,8 @@ static ofg_status survey(term_plan *plan) {
   if ((status == OFG_ERROR_MODEL || status == OFG_ERROR_LIMIT) && code.has_factors && !has_sites) {
     solver_sites_clear(&plan->sites);
     plan->solver_work = 0;
-    plan->factors.are_inline = repeats = true;
+    plan->factors.fallback++;
+    repeats = true;
     status = OFG_OK;
   }
   if (repeats) {

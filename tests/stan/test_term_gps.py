@@ -122,7 +122,7 @@ def test_term_agrees_with_stan(prefix, make_case, name, monkeypatch, capfd):
 @pytest.fixture(scope="module")
 def built(build, tmp_path_factory):  # noqa: F811
     model = Path(shutil.copy(MODELS / "unchanged_gps.stan", tmp_path_factory.mktemp("built")))
-    assert "11 of the 11 statements" in build(model)
+    assert "12 of the 12 statements" in build(model)
     return model.with_suffix("")
 
 

@@ -30,17 +30,35 @@ static bool is_here(const translator *to, ir_place place) {
   return place.depth == to->ir->depth && ir_is_open(to->ir, place);
 }
 
+typedef struct runs {
+  double least;
+  double most;
+} runs;
+
+/* How often the innermost block runs, for each time that an open one does. */
+static runs count_runs(ir_form *ir, ir_place outer) {
+  runs count = {1, 1};
+  for (int depth = outer.depth + 1; depth <= ir->depth; depth++) {
+    const ir_statement *loop = ir->scopes[depth].loop;
+    count.least *= loop && ir_facts_of(ir, loop->count)->low > 0;
+    count.most *= loop ? ir_facts_of(ir, loop->count)->high : 1;
+  }
+  return count;
+}
+
 static tensor *new_opaque(translator *to, lang_type type, const lang_node *dims, const char *name) {
   tensor *made = tensor_allocate(to, type, dims, NO_NODE, name);
   to->ir->buffers[made->buffer]->is_opaque = true;
   return made;
 }
 
-static tensor *call_solver(translator *to, solver_kind kind, const covariance *matrix,
+static tensor *call_solver(translator *to, solver_kind kind, const factorisation *of,
                            tensor *columns, const tensor *shape) {
+  const covariance *matrix = &of->matrix;
   const expression *call = to->inside.call;
   const solver_description solver = {kind, call->symbol ? "cholesky_decompose" : call->name,
-                                     matrix->function, matrix->source};
+                                     matrix->function, matrix->source,
+                                     .shares_matrix = !is_here(to, of->place)};
   tensor **inputs = job_new(to->job, (size_t)matrix->input_count, sizeof(tensor *));
   memcpy(inputs, matrix->inputs, (size_t)matrix->input_count * sizeof(tensor *));
   inputs[GP_INPUT_COLUMNS] = columns;
@@ -56,8 +74,8 @@ static tensor *call_solver(translator *to, solver_kind kind, const covariance *m
 
 static tensor *use_factor(translator *to, solver_kind kind, const factorisation *of,
                           tensor *columns, const tensor *shape) {
-  to->ir->promised[of->number].is_checked = true;
-  return call_solver(to, kind, &of->matrix, columns, shape);
+  to->ir->promised[of->number].is_checked |= count_runs(to->ir, of->place).least > 0;
+  return call_solver(to, kind, of, columns, shape);
 }
 
 /* A site takes columns as an array of their rows, so that groups lie end to end. */
@@ -177,7 +195,7 @@ static tensor *factor(translator *to, tensor **arguments, bool is_from_lower) {
   if (is_needed)
     tensor_copy(
         to, made.factor,
-        call_solver(to, SOLVER_GP_FACTOR, &made.matrix, tensor_scalar(to, NODE_ZERO), made.factor));
+        call_solver(to, SOLVER_GP_FACTOR, &made, tensor_scalar(to, NODE_ZERO), made.factor));
   else
     ir->promised[made.number] = (ir_promise){made.factor->buffer};
   if (!is_needed && to->request->factors.unused >> made.number & 1) {
@@ -230,12 +248,20 @@ static tensor *compute_scales(translator *to, const trace *known, lang_node scal
   return scales;
 }
 
-/* Only one of this same block will do, so that a loop does not factor it again and again. */
-static scaled_factor find_factor(translator *to, tensor **matrix) {
+/* A loop must not factor one matrix again and again. Its iterations may be columns instead. */
+static bool can_use(const translator *to, const factorisation *of, bool may_share) {
+  ir_form *ir = to->ir;
+  return is_here(to, of->place) ||
+         (may_share && to->request->factors.fallback == FACTORS_AS_FOUND && of->matrix.function &&
+          ir_is_open(ir, of->place) && ir->scopes[of->place.depth].loop_count == 0 &&
+          count_runs(ir, of->place).most <= MOST_COLUMNS);
+}
+
+static scaled_factor find_factor(translator *to, tensor **matrix, bool may_share) {
   bool has_candidate = false;
   for (const factorisation *each = to->gps->latest; each; each = each->earlier) {
-    if (each->factor == *matrix && is_here(to, each->place)) return (scaled_factor){each};
-    has_candidate |= is_here(to, each->place);
+    if (each->factor == *matrix && can_use(to, each, may_share)) return (scaled_factor){each};
+    has_candidate |= can_use(to, each, may_share);
   }
   scaled_factor found = {0};
   const lang_node *dims = (*matrix)->dims;
@@ -247,7 +273,7 @@ static scaled_factor find_factor(translator *to, tensor **matrix) {
   matrix_entries entries;
   const bool has_entries = trace_is_size(known, dims[1]) && trace_entries(known, *matrix, &entries);
   for (const factorisation *each = to->gps->latest; has_entries && each; each = each->earlier) {
-    if (!is_here(to, each->place) || !trace_is_size(known, each->factor->dims[0])) continue;
+    if (!can_use(to, each, may_share) || !trace_is_size(known, each->factor->dims[0])) continue;
     const lang_node scale = scale_of(known, &entries, each->factor);
     if (scale == NO_NODE) continue;
     found = (scaled_factor){each, compute_scales(to, known, scale, dims[0])};
@@ -265,7 +291,7 @@ static bool are_few(const translator *to, lang_node columns) {
 static tensor *multiply(translator *to, const expression *call, tensor **arguments) {
   const tensor *z = arguments[1];
   if (!type_is(arguments[0]->type, LANG_MATRIX) || !are_few(to, tensor_columns(z))) return NULL;
-  const scaled_factor found = find_factor(to, arguments);
+  const scaled_factor found = find_factor(to, arguments, z->rank == 1);
   if (!found.of) return NULL;
   const tensor *matrix = arguments[0];
   tensor_check_equal(to, call->location, z->dims[0], matrix->dims[1], matrix, z, DOES_NOT_GO);
@@ -283,19 +309,17 @@ static tensor *multiply(translator *to, const expression *call, tensor **argumen
   return product;
 }
 
-/* The sum of their logarithms. Stan wants a factor's diagonal to be positive. */
-static lang_node log_scales(translator *to, const tensor *scales) {
+static lang_node sum_logarithms(translator *to, const tensor *scales) {
   ir_form *ir = to->ir;
-  const int total = ir_allocate(ir, false, NODE_TRUE, NODE_ZERO, "log_scales");
+  const int total = ir_allocate(ir, false, NODE_TRUE, NODE_ZERO, "logarithms");
   const sweep each = sweep_begin(to, scales);
-  const lang_node scale = tensor_at(to, scales, each.at);
-  translate_check(
-      to, (failure){ir->where, graph_not(to->graph, ir_binary(ir, OP_LESS, NODE_ZERO, scale))},
-      "a diagonal element is not positive");
-  ir_accumulate(ir, total, NODE_FALSE, graph_unary(to->graph, OP_LOG, scale));
+  ir_accumulate(ir, total, NODE_FALSE,
+                graph_unary(to->graph, OP_LOG, tensor_at(to, scales, each.at)));
   sweep_end(to, &each);
   return ir_load(ir, total, NODE_FALSE);
 }
+
+static bool is_summed(const translator *to) { return to->inside.call == to->gps->summed; }
 
 /* The arguments are y and mu, each a vector or an array of them, and the factor. */
 static tensor *multi_normal(translator *to, tensor **arguments) {
@@ -304,7 +328,8 @@ static tensor *multi_normal(translator *to, tensor **arguments) {
   const tensor *array = arguments[arguments[0]->rank == 1];
   const lang_node count = array->rank == 1 ? NODE_TRUE : array->dims[0];
   const scaled_factor found =
-      are_few(to, count) ? find_factor(to, &arguments[2]) : (scaled_factor){0};
+      are_few(to, count) ? find_factor(to, &arguments[2], array->rank == 1 && is_summed(to))
+                         : (scaled_factor){0};
   if (!found.of) return NULL;
   const tensor *matrix = arguments[2];
   for (int k = 0; k < 2; k++) {
@@ -313,7 +338,7 @@ static tensor *multi_normal(translator *to, tensor **arguments) {
                        DOES_NOT_GO);
     if (given->rank == 2) tensor_check_alike(to, where, given, array, DOES_NOT_GO);
   }
-  const lang_node scaling = found.scales ? log_scales(to, found.scales) : NODE_ZERO;
+  const lang_node scaling = found.scales ? sum_logarithms(to, found.scales) : NODE_ZERO;
   tensor *residuals = new_columns(to, matrix, count);
   const sweep each = sweep_begin(to, residuals);
   const lang_node at[] = {each.at[1], each.at[0]};
@@ -328,11 +353,20 @@ static tensor *multi_normal(translator *to, tensor **arguments) {
                        lang_subtract(to->graph, density, lang_multiply(to->graph, scaling, count)));
 }
 
-/* A factor needs no check, and multi_normal checks the scales. */
+static void check_scales(translator *to, const tensor *scales) {
+  const sweep each = sweep_begin(to, scales);
+  const lang_node is_positive =
+      ir_binary(to->ir, OP_LESS, NODE_ZERO, tensor_at(to, scales, each.at));
+  translate_check(to, (failure){to->ir->where, graph_not(to->graph, is_positive)},
+                  "a diagonal element is not positive");
+  sweep_end(to, &each);
+}
+
+/* Of a factor, only the scales need a check. */
 static tensor *checked_factor(translator *to, tensor **arguments) {
-  if (strcmp(to->inside.call->name, "multi_normal_cholesky_lpdf") != 0 ||
-      !find_factor(to, arguments).of)
-    return NULL;
+  const scaled_factor found = find_factor(to, arguments, true);
+  if (!found.of) return NULL;
+  if (found.scales) check_scales(to, found.scales);
   translate_check(to,
                   (failure){to->ir->where, ir_with(to->ir, OP_EQUAL, arguments[0]->dims[0], 0),
                             .is_fatal = true},
@@ -341,7 +375,7 @@ static tensor *checked_factor(translator *to, tensor **arguments) {
 }
 
 static tensor *is_factor(translator *to, tensor **arguments) {
-  const scaled_factor found = find_factor(to, arguments);
+  const scaled_factor found = find_factor(to, arguments, false);
   return found.of && !found.scales
              ? tensor_scalar(to, ir_binary(to->ir, OP_LESS, NODE_FALSE, arguments[0]->dims[0]))
              : NULL;
@@ -368,7 +402,8 @@ static tensor *note_kernel(translator *to, const expression *call, tensor **argu
 }
 
 tensor *translate_for_gp(translator *to, const expression *call, tensor **arguments) {
-  if (to->ir->purpose != IR_FOR_TERM || to->request->factors.are_inline) return NULL;
+  if (to->ir->purpose != IR_FOR_TERM || to->request->factors.fallback == FACTORS_INLINE)
+    return NULL;
   if (call->builtin)
     return call->builtin->whole == WHOLE_MULTIPLY ? multiply(to, call, arguments) : NULL;
   if (!call->definition->is_built_in) return NULL;

@@ -212,6 +212,7 @@ static exits translate_by_kind(translator *to, const statement *node) {
     translate_expression(to, node->value);
     break;
   case STATEMENT_TARGET:
+    to->gps->summed = node->value;
     ir_accumulate(to->ir, to->target, NODE_FALSE,
                   graph_unary(to->graph, OP_TO_REAL, translate_scalar(to, node->value)));
     break;

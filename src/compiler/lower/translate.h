@@ -65,6 +65,7 @@ typedef struct gp_notes {
   const factorisation *latest;
   kernel_value *kernels;
   int kernel_count;
+  const expression *summed; /* the latest that was added to the target */
 } gp_notes;
 
 struct translator {

@@ -92,7 +92,8 @@ static void describe_input(ir_form *ir, solver_site *site, solver_input *input,
 
 static void describe_site(ir_form *ir, const solver_site *found, const ir_list *lists,
                           solver_site *site) {
-  site->is = (solver_description){found->is.kind, .ode = found->is.ode};
+  site->is = (solver_description){found->is.kind, .ode = found->is.ode,
+                                  .shares_matrix = found->is.shares_matrix};
   site->is.name = kept_text(ir, found->is.name);
   site->is.function = kept_text(ir, found->is.function);
   site->is.source = kept_text(ir, found->is.source);

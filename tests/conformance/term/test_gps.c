@@ -9,10 +9,10 @@ enum { MOST_POINTS = 200 };
 /* The parameters are a magnitude, a length scale, a noise variance, and then z. */
 enum { MAGNITUDE, SCALE, NOISE, Z };
 
-#define FUNCTION(result)                                                                           \
-  result " f(real a, real l, real s, vector z, array[] real t, data vector y,\n"                   \
-         "array[] int sizes) {\n"                                                                  \
-         "int N = rows(y);\n"
+#define FORMALS                                                                                    \
+  "(real a, real l, real s, vector z, array[] real t, data vector y, array[] int sizes) {\n"       \
+  "int N = rows(y);\n"
+#define FUNCTION "real f" FORMALS
 
 #define BUILT_IN "matrix[N, N] K = add_diag(gp_exponential_cov(t, a, l), s);\n"
 #define BY_HAND                                                                                    \
@@ -108,26 +108,40 @@ static void assert_right(const char *source, points data, term_reference *refere
 #define LATENT "return dot_product(y, sin(cholesky_decompose(K) * z)); }"
 
 static void a_marginal_likelihood_is_one_call(UNUSED_STATE) {
-  assert_right(FUNCTION("real") BUILT_IN MARGINAL, new_points(150, 0, 0, 0), marginal, 1);
-  assert_right(FUNCTION("real") BY_HAND MARGINAL, new_points(50, 0, 0, 0), marginal, 1);
-  assert_right(FUNCTION("real") AS_MATRIX MARGINAL, new_points(70, 0, 0, 0), marginal, 1);
+  assert_right(FUNCTION BUILT_IN MARGINAL, new_points(150, 0, 0, 0), marginal, 1);
+  assert_right(FUNCTION BY_HAND MARGINAL, new_points(50, 0, 0, 0), marginal, 1);
+  assert_right(FUNCTION AS_MATRIX MARGINAL, new_points(70, 0, 0, 0), marginal, 1);
 }
 
 static void a_latent_process_is_one_call(UNUSED_STATE) {
-  assert_right(FUNCTION("real") BUILT_IN LATENT, new_points(50, 0, 0, 0), latent, 1);
-  assert_right(FUNCTION("real") BY_HAND LATENT, new_points(150, 0, 0, 0), latent, 1);
-  assert_right(FUNCTION("real") AS_MATRIX LATENT, new_points(70, 0, 0, 0), latent, 1);
+  assert_right(FUNCTION BUILT_IN LATENT, new_points(50, 0, 0, 0), latent, 1);
+  assert_right(FUNCTION BY_HAND LATENT, new_points(150, 0, 0, 0), latent, 1);
+  assert_right(FUNCTION AS_MATRIX LATENT, new_points(70, 0, 0, 0), latent, 1);
 }
 
 static void a_factor_that_is_read_is_formed(UNUSED_STATE) {
-  assert_right(FUNCTION("real") BUILT_IN
+  assert_right(FUNCTION BUILT_IN
                "matrix[N, N] L = cholesky_decompose(K);\n"
                "return dot_product(y, sin(rows_dot_product(L, rep_matrix(z', N)))); }",
                new_points(70, 0, 0, 0), latent, 1);
 }
 
+static void a_later_loop_shares_the_factor(UNUSED_STATE) {
+  const points data = new_points(70, 0, 0, 0);
+  assert_right(FUNCTION BY_HAND
+               "matrix[N, N] L = cholesky_decompose(K); vector[N] f = rep_vector(0, N);\n"
+               "for (k in 1:4) f += L * (0.1 * k * z);\n"
+               "return dot_product(y, sin(f)); }",
+               data, latent, 1);
+  assert_right("void g_lp(vector y, vector z, matrix L) {\n"
+               "  for (k in 1:3) target += multi_normal_cholesky_lpdf(y | z, L); }\n"
+               "void f_lp" FORMALS BUILT_IN "g_lp(y, z, cholesky_decompose(K));\n"
+               "target += -2 * multi_normal_lpdf(y | z, K); }",
+               data, marginal, 2);
+}
+
 #define EACH_GROUP(statement)                                                                      \
-  FUNCTION("real")                                                                                 \
+  FUNCTION                                                                                         \
   "real total = 0; int at = 1;\n"                                                                  \
   "for (n in sizes) {\n"                                                                           \
   "  if (n == 0) continue;\n"                                                                      \
@@ -146,15 +160,21 @@ static void groups_are_one_batch(UNUSED_STATE) {
                data, latent, 1);
 }
 
+static void a_use_that_cannot_be_a_call_reads_the_factor(UNUSED_STATE) {
+  assert_right(FUNCTION BUILT_IN "matrix[N, N] L = cholesky_decompose(K);\n"
+                                 "return a < 0 ? 0 : dot_product(y, sin(L * z)); }",
+               new_points(70, 0, 0, 0), latent, 1);
+}
+
 static void what_is_small_or_cannot_be_a_call_stays_in_the_term(UNUSED_STATE) {
-  assert_right(FUNCTION("real") BUILT_IN MARGINAL, new_points(23, 0, 0, 0), marginal, 0);
-  assert_right(FUNCTION("real") "if (a < 0) return 0;\n" BUILT_IN MARGINAL, new_points(30, 0, 0, 0),
+  assert_right(FUNCTION BUILT_IN MARGINAL, new_points(23, 0, 0, 0), marginal, 0);
+  assert_right(FUNCTION "if (a < 0) return 0;\n" BUILT_IN MARGINAL, new_points(30, 0, 0, 0),
                marginal, 0);
 }
 
 /* Its matrix alone would take 0.8 GB. */
 static void no_term_forms_the_matrix(UNUSED_STATE) {
-  const char *sources[] = {FUNCTION("real") BUILT_IN MARGINAL, FUNCTION("real") BY_HAND LATENT};
+  const char *sources[] = {FUNCTION BUILT_IN MARGINAL, FUNCTION BY_HAND LATENT};
   for (int k = 0; k < COUNT(sources); k++) {
     const points data = new_points(10000, 0, 0, 0);
     const term_case term = on_points(sources[k], &data);
@@ -168,10 +188,10 @@ static void no_term_forms_the_matrix(UNUSED_STATE) {
 }
 
 static void a_matrix_that_has_no_factor_is_rejected(UNUSED_STATE) {
-  const char *sources[] = {
-      FUNCTION("real") BY_HAND "return fmax(multi_normal_lpdf(y | z, K), -1e9); }",
-      FUNCTION("real") BY_HAND LATENT, FUNCTION("real") AS_MATRIX MARGINAL,
-      FUNCTION("real") BY_HAND "matrix[N, N] unused = cholesky_decompose(K); return a; }"};
+  const char *sources[] = {FUNCTION BY_HAND "return fmax(multi_normal_lpdf(y | z, K), -1e9); }",
+                           FUNCTION BY_HAND LATENT, FUNCTION AS_MATRIX MARGINAL,
+                           FUNCTION BY_HAND
+                           "matrix[N, N] unused = cholesky_decompose(K); return a; }"};
   for (int k = 0; k < COUNT(sources); k++) {
     const points data = new_points(40, 0, 0, 0);
     const term_case term = on_points(sources[k], &data);
@@ -189,7 +209,9 @@ int main(void) {
       TEST(a_marginal_likelihood_is_one_call),
       TEST(a_latent_process_is_one_call),
       TEST(a_factor_that_is_read_is_formed),
+      TEST(a_later_loop_shares_the_factor),
       TEST(groups_are_one_batch),
+      TEST(a_use_that_cannot_be_a_call_reads_the_factor),
       TEST(what_is_small_or_cannot_be_a_call_stays_in_the_term),
       TEST(no_term_forms_the_matrix),
       TEST(a_matrix_that_has_no_factor_is_rejected),

@@ -86,6 +86,14 @@ real builtin_term_shared_factor(int N, array[] real t, array[] vector Y, real a,
   return total;
 }
 
+real builtin_term_shared_product(int N, array[] real t, array[] vector Y, real a, real l, vector z) {
+  matrix[N, N] L;
+  L = cholesky_decompose(gp_exp_quad_cov(t, a, l) + diag_matrix(exp(z)));
+  real total = 0;
+  for (m in 1:size(Y)) total += weighed(sin(L * (z + Y[m]))) * weighed(L * Y[m]);
+  return total;
+}
+
 real builtin_term_ragged_groups(array[] int sizes, array[] real t, vector y, real l, real s,
                                 vector v) {
   real total = 0;

@@ -28,6 +28,7 @@ transformed parameters {
 model {
   y ~ multi_normal(f, K);
   Y ~ multi_normal_cholesky(rep_vector(tall[3, 1], N), L);
+  for (m in 1:3) Y[m] ~ multi_normal_cholesky(v[m] * z, L);
   z ~ multi_normal(rep_vector(0, N), fixed);
   y ~ multi_normal(rep_vector(0, N), fixed);
 }
