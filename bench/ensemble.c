@@ -45,16 +45,20 @@ static ofg_status create_plan(ofg_context *context, const ode_system *system, be
   return status;
 }
 
-ensemble *create_fit(ofg_context *context, const ode_system *system, const double *centre,
-                     bench_size size, ofg_plan **plan, ofg_status *status) {
-  int64_t members = size.count, records = members * system->time_count;
+ensemble *new_fit(const ode_system *system, const double *centre, int64_t members) {
   ensemble *problem = new_ensemble(system, members);
   problem->theta.derivative = new_items(OFG_FLOAT64, system->parameters, members);
   problem->values = new_items(OFG_FLOAT64, 1, members);
   double *theta = problem->theta.value.data;
   for (int64_t member = 0; member < members; member++)
     for (int j = 0; j < system->parameters; j++) *theta++ = spread(centre[j], j, member);
+  return problem;
+}
 
+ensemble *create_fit(ofg_context *context, const ode_system *system, const double *centre,
+                     bench_size size, ofg_plan **plan, ofg_status *status) {
+  const int64_t records = size.count * system->time_count;
+  ensemble *problem = new_fit(system, centre, size.count);
   /* Every observation is 1, but each record has its own, as in a real study. */
   ofg_array observed = new_items(OFG_FLOAT64, system->states, records);
   for (int64_t i = 0; i < records * system->states; i++) ((double *)observed.data)[i] = 1;

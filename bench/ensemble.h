@@ -35,6 +35,9 @@ typedef struct ensemble {
  * The source also defines `misfit(observed, y)`, and every observation is 1. */
 ensemble *create_fit(ofg_context *context, const ode_system *system, const double *centre,
                      bench_size size, ofg_plan **plan, ofg_status *status);
+
+/* Such a problem alone, for a workload that makes its own plan. */
+ensemble *new_fit(const ode_system *system, const double *centre, int64_t members);
 bench_result summarise_fit(const void *opaque);
 
 /* The problem of each member's trajectory. The caller fills in the parameters. `table`, if it is

@@ -18,7 +18,8 @@ extern "C" {
 #endif
 
 /* Methods. RK45 is Tsitouras's explicit 5(4) pair, and STIFF is Rodas5P. AUTO, the default, starts
- * with the first, and solves a member that proves stiff again by the second. */
+ * with the first, and solves a member that proves stiff again by the second. It solves a small
+ * linear system exactly, with neither. */
 enum { OFG_ODE_DEFAULT = 0, OFG_ODE_AUTO = 0, OFG_ODE_RK45 = 1, OFG_ODE_STIFF = 2 };
 
 /* Dosing records, as NONMEM's columns of the same names; docs/dosing.md has their rules. Each
@@ -44,7 +45,9 @@ typedef struct ofg_doses {
   /* The dose is repeated `addl` (integers) more times, `ii` apart. */
   ofg_data *ii;
   ofg_data *addl;
-  /* Integers, which must be 0: steady-state records are refused. */
+  /* Integers. With 1, the state becomes that of this dose given every `ii` for ever, and what is
+   * left of earlier doses is cancelled. With 2, that state is added. An `amt` of 0 with a rate is a
+   * constant infusion, which ends here. */
   ofg_data *ss;
   /* Integers. A record at the time of a dose or a reset sees the state before it, unless this is 1.
    * If it is NULL, a record sees those of its time that are above its own row of evid 0. Repeats
@@ -121,6 +124,9 @@ typedef struct ofg_ode_spec {
 
 /* Makes a plan. It keeps what it needs of the spec, and holds the data. Thread-safe. */
 ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_plan **plan);
+
+/* Whether the plan's system is linear between its stops, and is solved exactly. Thread-safe. */
+int ofg_ode_is_exact(const ofg_plan *plan);
 
 /* Each input has an item for each member, or one that they share. An output with one number per
  * member may have any shape with that many elements.

@@ -291,12 +291,15 @@ typedef struct lang_segment_names {
   const char *cursor;
   const char *reals;
   const char *ints;
+  /* A cursor may then have the rank -1, for the function as it is at that very time. */
+  bool has_instants;
 } lang_segment_names;
 
 /* These nodes depend on the cursor, and on neither the time nor the state. */
 typedef struct lang_segments {
   bool has_switches; /* if not, the rest is zero */
   bool can_move;     /* some switch's time depends on a parameter */
+  bool is_periodic;  /* some switch is a rounding, and so comes again and again */
   lang_node end[2];  /* the first switch beyond the cursor; its time is infinite if there is none */
   lang_output reals;
   lang_output ints;
@@ -311,6 +314,15 @@ ofg_status lang_freeze(lang_graph *graph, const lang_segment_names *names, lang_
  * with an array other than the state and `like_state`. */
 ofg_status lang_has_varying_switch(lang_graph *graph, const lang_segment_names *names,
                                    const lang_result *result, int like_state, bool *has);
+
+/* Whether the nodes are a + b t + c y, with none of a, b and c depending on the time or the state,
+ * and the graph's checks depend on neither. */
+ofg_status lang_is_affine(lang_graph *graph, const lang_node *nodes, int count, int time, int state,
+                          bool *is_affine);
+
+/* Replaces the nodes by what they are if each element of an array is the node given for it. A zero is structural. */
+ofg_status lang_substitute(lang_graph *graph, lang_node *nodes, int count, int array,
+                           const lang_node *elements);
 
 /* Elements of an array that a function of offgrad_tables.stan takes as knots. */
 typedef struct lang_knots {

@@ -17,7 +17,7 @@ static const char SHOWN_SHARE[] = "1e-6";
 
 typedef bool read_table[ODE_MOST_STATES][ODE_MOST_STATES]; /* by slope and state */
 
-static ofg_status is_constant(const ode_plan *plan, const lang_node *nodes, int first_varying_array,
+ofg_status ode_is_constant(const ode_plan *plan, const lang_node *nodes, int first_varying_array,
                               bool *constant) {
   const ode_function *rhs = &plan->rhs;
   lang_mark mark;
@@ -55,7 +55,7 @@ ofg_status ode_find_depots(ode_plan *plan, int first_varying_array) {
     for (int64_t k = 0; k < n; k++) direction[k] = lang_real(rhs->graph, k == i);
     TRY(lang_forward(rhs->graph, plan->slopes, n, &(lang_seed){rhs->state, .nodes = direction}, 1,
                      column));
-    TRY(is_constant(plan, column, first_varying_array, &plan->is_depot[i]));
+    TRY(ode_is_constant(plan, column, first_varying_array, &plan->is_depot[i]));
     is_tested[i] = true;
     if (plan->is_depot[i]) i = -1; /* an earlier state may follow it */
   }
@@ -69,6 +69,36 @@ static void close_reads(int64_t n, read_table reads, read_table feeds) {
   for (int64_t k = 0; k < n; k++)
     for (int64_t i = 0; i < n; i++)
       for (int64_t j = 0; j < n && feeds[i][k]; j++) feeds[i][j] |= feeds[k][j];
+}
+
+/* A state that reaches no cycle of slopes, such as an AUC, has no steady state of its own. */
+ofg_status ode_find_left_out(ode_plan *plan) {
+  const ode_function *rhs = &plan->rhs;
+  const int64_t n = plan->states;
+  TRY(check_limit(n, ODE_MOST_STEADY_STATES, "states in a system with steady-state records"));
+  if (plan->segments.is_periodic)
+    return fail(OFG_ERROR_UNSUPPORTED,
+                "a steady state needs a right-hand side that stays as it is at its record, but this "
+                "one has a schedule that repeats, by fmod or a rounding of the time; give the "
+                "earlier doses with addl");
+  read_table reads = {{false}};
+  read_table feeds;
+  bool is_watched[ODE_MOST_STATES] = {false};
+  TRY(lang_find_reads(rhs->graph, plan->guard.result.nodes, plan->guard.result.size, rhs->state,
+                      is_watched, NULL));
+  for (int64_t i = 0; i < n; i++)
+    for (int64_t j = 0; j < n; j++)
+      if (mass_share(&plan->mass, n, i, j) != 0)
+        TRY(lang_find_reads(rhs->graph, &rhs->result.nodes[j], 1, rhs->state, reads[i], NULL));
+  close_reads(n, reads, feeds);
+  for (int64_t i = 0; i < n; i++) {
+    bool *is_left_out = &plan->dosing.is_left_out[i];
+    *is_left_out = true;
+    for (int64_t j = 0; j < n; j++)
+      for (int64_t k = 0; k < n && feeds[i][j]; k++)
+        *is_left_out &= !is_watched[j] && !(reads[j][k] && feeds[j][k]);
+  }
+  return OFG_OK;
 }
 
 /* Whether the derivatives in one state, of the slopes in its cycle, read nothing but that state. */

@@ -1,6 +1,5 @@
 /* Writes each member's doses, resets and emptyings out in the order of time, by occasion. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/counts.h"
 #include "base/error.h"
@@ -25,6 +24,7 @@ typedef struct schedule {
   ode_occasion *occasions;
   int64_t *offsets;
   int64_t count;
+  int64_t with_repeats;
   int64_t occasion_count;
 } schedule;
 
@@ -48,15 +48,38 @@ static ofg_status blame(const schedule *s, ofg_status status, const stretch *par
 }
 
 static ofg_status append(schedule *s, ode_dose dose) {
-  if (s->count == MOST_DOSES)
+  if ((s->with_repeats += 1 + (int64_t)dose.repeats) > MOST_DOSES)
     return fail(OFG_ERROR_LIMIT, "with their repeats, the doses pass the limit of %d", MOST_DOSES);
   if (s->doses) s->doses[s->count] = dose;
   s->count++;
   return OFG_OK;
 }
 
-/* Appends a dose, and its repeats up to `horizon`. They end at the next reset. */
-static ofg_status add_dose(schedule *s, const dosing_record *r, ode_dose dose, double horizon,
+/* How many of a row's repeats are not after `horizon`, and before the next reset. */
+static int count_repeats(const dosing_record *r, double horizon, double next_reset) {
+  if (r->addl == 0) return 0;
+  /* A repeat's time is rounded. */
+  const double cancelled = next_reset * (1 - copysign(1e-15, next_reset));
+  int64_t low = 0;
+  for (int64_t high = (int64_t)r->addl + 1; high - low > 1;) {
+    const int64_t middle = (low + high) / 2;
+    const double time = fma((double)middle, r->ii, r->time);
+    *(time > horizon || time >= cancelled ? &high : &low) = middle;
+  }
+  return (int)low;
+}
+
+/* Without rows of evid 0 to say otherwise, a record at the time of a steady state is its trough. */
+static ofg_status add_steady_state(schedule *s, const table_occasion *table, const dosing_record *r,
+                                   ode_dose dose) {
+  ode_dosing_plan *dosing = &s->plan->dosing;
+  dosing->has_steady_states = true;
+  dose.ss = (unsigned char)r->ss;
+  if (table->observation_count == 0) dose.records_after = ODE_ALL_RECORDS;
+  return append(s, dose);
+}
+
+static ofg_status add_dose(schedule *s, const stretch *part, const dosing_record *r, ode_dose dose,
                            double next_reset) {
   const bool has_modelled_duration = s->plan->dose.result.size >= ODE_TERMS_WITH_DURATION;
   const bool takes_dur =
@@ -66,26 +89,21 @@ static ofg_status add_dose(schedule *s, const dosing_record *r, ode_dose dose, d
   dose.duration = takes_dur ? r->dur : 0;
   dose.cmt = (int)r->cmt;
   s->is_inlet[dose.cmt - 1] |= dose.rate != 0 || dose.duration != 0;
-  /* A repeat's time is rounded. */
-  const double cancelled = next_reset * (1 - copysign(1e-15, next_reset));
-  TRY(append(s, dose));
-  dose.is_repeat = true;
-  dose.records_after = 0;
-  for (int64_t k = 1; k <= (int64_t)r->addl; k++) {
-    dose.time = r->time + (double)k * r->ii;
-    if (dose.time > horizon || dose.time >= cancelled) break;
-    TRY(append(s, dose));
-  }
-  return OFG_OK;
+  dose.ii = r->addl > 0 || r->ss != 0 ? r->ii : 0;
+  if (r->ss != 0) TRY(add_steady_state(s, &part->table, r, dose));
+  if (record_infuses_constantly(r)) return OFG_OK;
+  dose.has_past = r->ss != 0;
+  dose.repeats = count_repeats(r, part->horizon, next_reset);
+  s->plan->dosing.has_repeats |= dose.repeats > 0;
+  return append(s, dose);
 }
 
-/* The time of the first reset below `row`. `*found` is its row, from which the next search goes on.
- */
+/* The time of the first row below `row` that cancels repeats. `*found` is that row, from which the next search goes on. */
 static double find_next_reset(const table_occasion *table, int64_t row, int64_t *found) {
-  if (!table->spec->doses.evid) return INFINITY;
+  if (!table->spec->doses.evid && !table->spec->doses.ss) return INFINITY;
   for (*found = *found > row ? *found : row + 1; *found < table->end; ++*found) {
     const dosing_record r = table_record(table->spec, *found);
-    if (record_resets(&r)) return r.time;
+    if (record_resets(&r) || (record_gives(&r) && r.ss == 1)) return r.time;
   }
   return INFINITY;
 }
@@ -139,27 +157,17 @@ static ofg_status add_rows(schedule *s, stretch *part) {
     if (emptied || record_resets(&r)) TRY(blame(s, append(s, change), part, row));
     if (!record_gives(&r)) continue;
     const double next_reset = r.addl ? find_next_reset(table, row, &reset_row) : INFINITY;
-    TRY(blame(s, add_dose(s, &r, change, part->horizon, next_reset), part, row));
+    TRY(blame(s, add_dose(s, part, &r, change, next_reset), part, row));
   }
   return OFG_OK;
 }
 
-static int compare_doses(const void *left, const void *right) {
-  const ode_dose *a = left;
-  const ode_dose *b = right;
-  if (a->time != b->time) return a->time < b->time ? -1 : 1;
-  if (a->is_repeat != b->is_repeat) return a->is_repeat - b->is_repeat;
-  return a->row != b->row ? a->row - b->row : a->cmt - b->cmt; /* a reset precedes its dose */
-}
-
-static void put_in_order(ode_dose *doses, int64_t count) {
-  qsort(doses, (size_t)count, sizeof *doses, compare_doses);
+static void mark_leaders(ode_dose *doses, int64_t count) {
   double next_lead = INFINITY;
   for (int64_t i = count - 1; i >= 0; i--) {
-    doses[i].leads =
-        doses[i].records_after > 0 || doses[i].cmt <= ODE_RESET || doses[i].time == next_lead;
+    doses[i].leads = doses[i].records_after > 0 || doses[i].cmt <= ODE_RESET || doses[i].ss ||
+                     doses[i].time == next_lead;
     if (doses[i].leads) next_lead = doses[i].time;
-    doses[i].next_lead = next_lead;
   }
 }
 
@@ -213,7 +221,8 @@ static ofg_status add_occasion(schedule *s, stretch *part, bool is_last) {
   const int64_t start = s->count;
   TRY(add_rows(s, part));
   if (!s->doses && s->spec->doses.evid) TRY(check_records(s, part, is_last));
-  if (s->doses) put_in_order(s->doses + start, s->count - start);
+  if (s->doses) mark_leaders(s->doses + start, s->count - start);
+  s->plan->job.queue_room = larger(s->plan->job.queue_room, 2 * (s->count - start));
   if (part->has_restarts && !records) return OFG_OK;
   if (s->occasions)
     s->occasions[s->occasion_count] =
@@ -242,7 +251,7 @@ static ofg_status add_member(schedule *s, int64_t member, int64_t first, int64_t
 static ofg_status add_members(schedule *s) {
   ode_plan *plan = s->plan;
   int64_t members = plan->model.members;
-  s->count = s->occasion_count = 0;
+  s->count = s->with_repeats = s->occasion_count = 0;
   if (!s->rows) {
     double t0 = -INFINITY;
     double horizon = -INFINITY;

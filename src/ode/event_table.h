@@ -38,6 +38,10 @@ static inline bool record_resets(const dosing_record *r) {
   return r->evid == EVID_RESET || r->evid == EVID_RESET_AND_DOSE;
 }
 
+static inline bool record_infuses_constantly(const dosing_record *r) {
+  return r->ss != 0 && r->amt == 0 && r->rate != 0 && r->rate != ODE_MODELLED_DURATION;
+}
+
 static inline bool record_empties(const dosing_record *r) {
   return r->cmt < 0 && (r->evid == EVID_OBSERVATION || r->evid == EVID_OTHER);
 }

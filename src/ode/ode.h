@@ -16,6 +16,9 @@ enum { ODE_WARP = 32 };
 /* A system with more states than its method's limit here is large. */
 enum { ODE_MOST_STATES = 128, ODE_MOST_STIFF_STATES = 64 };
 
+/* Each solve keeps dense matrices for these. An exact one's also has a column for each input. */
+enum { ODE_MOST_EXACT_STATES = 24, ODE_MOST_EXACT_COLUMNS = 64, ODE_MOST_STEADY_STATES = 32 };
+
 /* A dose model returns the first so many of the amount, the lag, the duration and the rate. */
 enum { ODE_TERMS_WITH_DURATION = 3, ODE_DOSE_TERMS = 4 };
 
@@ -53,6 +56,9 @@ typedef struct ode_variant {
 typedef struct ode_dosing_plan {
   bool has_doses;              /* or resets, or emptyings */
   bool has_occasions;          /* some member's clock restarts */
+  bool has_repeats;
+  bool has_steady_states;
+  bool is_left_out[ODE_MOST_STATES]; /* of a steady state, since it feeds nothing back */
   int inlets[ODE_MOST_STATES]; /* the cmt of each, in order */
   int inlet_count;
   int rates; /* the right-hand side's array of the infusion into each */
@@ -85,6 +91,16 @@ typedef struct ode_guard_plan {
   lang_node pulls[ODE_MOST_SURFACES];
 } ode_guard_plan;
 
+/* A system whose slopes are A y + u + v t within each segment; see ode/kernels/ode_exact.h. The
+ * algebraic states have been put in terms of the others, and have no slope. */
+typedef struct ode_linear_plan {
+  lang_node matrix[ODE_MOST_EXACT_STATES][ODE_MOST_EXACT_STATES];
+  lang_node inputs[ODE_MOST_EXACT_STATES]; /* the slopes where y is 0 */
+  lang_node ramps[ODE_MOST_EXACT_STATES];  /* and their derivatives in time */
+  lang_node algebraic[ODE_MOST_EXACT_STATES];
+  bool varies; /* A does, between segments */
+} ode_linear_plan;
+
 typedef struct ode_large_plan {
   lang_node excesses[LANG_MAX_PASSES +
                      1]; /* of the right-hand side's passes; see compiler/passes/motion.h */
@@ -106,6 +122,8 @@ typedef struct ode_plan {
   const ofg_data *member_numbers; /* may be NULL */
   bool is_single;
   bool is_stiff;       /* every member takes that method */
+  bool may_be_exact;   /* the method is auto */
+  bool is_exact;
   bool has_own_scale;  /* the absolute tolerance follows each state */
   bool is_large;       /* see large.h */
   int solve_arguments; /* those before the observations */
@@ -127,6 +145,7 @@ typedef struct ode_plan {
   int accumulators[ODE_MOST_STATES]; /* states, from 0 */
   int accumulator_count;
   ode_jacobian jacobian; /* if the plan is not stiff, only while a stiff variant is compiled */
+  ode_linear_plan linear;
   ode_large_plan large;
   const ofg_data *t0;
   int64_t *offsets; /* NULL unless the members' records are ragged */
@@ -177,10 +196,15 @@ ofg_status ode_derive_equations(ode_plan *plan);
 
 /* Parts of the last. */
 ofg_status ode_find_depots(ode_plan *plan, int first_varying_array);
+ofg_status ode_find_linearity(ode_plan *plan, int first_varying_array);
+ofg_status ode_find_left_out(ode_plan *plan);
 ofg_status ode_find_washouts(ode_plan *plan);
 ofg_status ode_find_branches(ode_plan *plan);
 ofg_status ode_derive_sliding(ode_plan *plan);
 ofg_status ode_analyse_jacobian(ode_plan *plan);
+
+/* Whether a node for each state keeps its value throughout a solve. */
+ofg_status ode_is_constant(const ode_plan *plan, const lang_node *nodes, int first_varying_array, bool *constant);
 
 /* The excess of a step over the curves in these nodes of the right-hand side. It reads the step's
  * first time from `t`, its last from `last`, and its `share`. */

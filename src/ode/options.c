@@ -90,6 +90,7 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
   if (plan->mass.algebraic_count && spec->method == OFG_ODE_RK45)
     return fail(OFG_ERROR_ARGUMENT, "the mass matrix is singular, so the system needs the stiff "
                                     "method, and not the explicit one");
+  plan->may_be_exact = spec->method == OFG_ODE_AUTO && !plan->is_single;
   plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
   plan->is_large = plan->states > (plan->is_stiff ? ODE_MOST_STIFF_STATES : ODE_MOST_STATES);
   plan->model.large_count = plan->is_large;

@@ -214,3 +214,7 @@ ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_pl
   TRY(PLAN_READ_STRUCT(ofg_ode_spec, outputs, &known, spec));
   return plan_create(context, &ode_kind, build, &known, &known.source, plan);
 }
+
+int ofg_ode_is_exact(const ofg_plan *plan) {
+  return plan && plan->kind == &ode_kind && ((const ode_plan *)plan)->is_exact;
+}

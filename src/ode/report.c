@@ -19,6 +19,8 @@ ofg_status ode_report_status(const ode_report *report) {
   case ODE_DOSE_LAG:
   case ODE_DOSE_DURATION:
   case ODE_DOSE_RATE:
+  case ODE_DOSE_OVERLAP:
+  case ODE_NO_STEADY_STATE:
     return OFG_REJECT_DOMAIN;
   case ODE_ALGEBRAIC_SINGULAR:
   case ODE_ALGEBRAIC_UNSOLVED:
@@ -119,6 +121,14 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
   case ODE_DOSE_RATE:
     error_set("the dose model's rate is %g, but must be finite with its derivatives, and positive",
               report->culprit);
+    break;
+  case ODE_DOSE_OVERLAP:
+    error_set("the steady state's lag and duration come to %g intervals, and the limit is a million",
+              report->culprit);
+    break;
+  case ODE_NO_STEADY_STATE:
+    error_set("the system reaches no steady state under this regimen; state %d keeps changing",
+              (int)report->culprit + 1);
     break;
   case ODE_ALGEBRAIC_SINGULAR:
     error_set("the algebraic equations are singular in the algebraic states: the system has an "

@@ -108,6 +108,7 @@ ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem) {
   ofg_argument *theta = new_guarded(sizeof *theta);
   *theta = (ofg_argument){.dims = {model->theta_size - model->dose_theta_size}};
   ofg_ode_spec spec = {.struct_size = sizeof spec,
+                       .method = OFG_ODE_RK45,
                        .source = {.text = model->source, .file_name = "model.stan"},
                        .rhs = {"rhs", theta, 1},
                        .states = model->states,
@@ -243,8 +244,13 @@ void assert_every_form_right(ofg_plan *plan, const ensemble *problem, double tol
 }
 
 void assert_both_methods_right(ofg_context *context, ofg_ode_spec spec, const ensemble *problem) {
-  for (spec.method = OFG_ODE_RK45; spec.method <= OFG_ODE_STIFF; spec.method++)
-    assert_every_form_right(new_ode_plan(context, spec), problem, SOLUTION_ERROR);
+  for (spec.method = OFG_ODE_AUTO; spec.method <= OFG_ODE_STIFF; spec.method++) {
+    ofg_plan *plan = new_ode_plan(context, spec);
+    if (spec.method != OFG_ODE_AUTO)
+      assert_every_form_right(plan, problem, SOLUTION_ERROR);
+    else if (ofg_ode_is_exact(plan))
+      assert_ode_right(plan, problem, SOLVE);
+  }
 }
 
 void assert_only_this_member_failed(const ensemble *problem, const ode_evaluation *made,

@@ -70,7 +70,7 @@ ensemble part_of(const ensemble *whole, int64_t first, int64_t members);
 /* Sets every item of `values` to the first. */
 void repeat_first_item(reals values, int64_t item_size);
 
-/* With counts, a start for each member, and NORMAL_OBSERVATIONS if the source has it. */
+/* By the explicit method, with counts, a start for each member, and NORMAL_OBSERVATIONS if the source has it. */
 ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem);
 void add_argument(ofg_function *function, ofg_argument argument);
 ofg_plan *new_ode_plan(ofg_context *context, ofg_ode_spec spec);
@@ -137,7 +137,7 @@ void assert_ode_right(ofg_plan *plan, const ensemble *problem, ode_form form);
 /* The same of every form. */
 void assert_every_form_right(ofg_plan *plan, const ensemble *problem, double tolerance);
 
-/* The same of every form under each method. */
+/* The same of every form under each method, and of the exact solution if there is one. */
 void assert_both_methods_right(ofg_context *context, ofg_ode_spec spec, const ensemble *problem);
 
 /* A call's other members are right, and this one has NaN for results. `problem` may hold the input

@@ -56,6 +56,29 @@ static void add_dose(const double complex *theta, const dosing_record *dose, dou
   y[1] += dose->cmt == 1 ? ka / (ka - ke) * (central - depot) : central;
 }
 
+/* Adds what the doses before a row of steady state come to. Those that are over by its time are a
+ * geometric series in each of the two rates. */
+static void add_past(const double complex *theta, const dosing_record *row, double t,
+                     double complex *y) {
+  const double complex ka = theta[ABSORPTION], ke = theta[ELIMINATION];
+  if (row->ii == 0) {
+    add_decay(theta, (double complex[]){row->cmt == 1 ? row->rate / ka : 0, row->rate / ke},
+              row->time, t, y);
+    return;
+  }
+  const double complex start = row->time + row->delay * theta[LAG];
+  const double duration = row->rate < 0 ? creal(theta[DURATION]) : row->rate > 0 ? creal(row->amt * theta[POTENCY] * (row->cmt == 1 ? theta[BIOAVAILABILITY] : 1)) / row->rate : 0;
+  int k = 1;
+  for (; creal(start) + duration - k * row->ii >= row->time; k++)
+    if (creal(start) - k * row->ii < t) add_dose(theta, row, start - k * row->ii, t, y);
+  double complex left[2] = {0};
+  add_dose(theta, row, start - k * row->ii, row->time, left);
+  const double complex fast = 1 / (1 - cexp(-ka * row->ii)), slow = 1 / (1 - cexp(-ke * row->ii));
+  const double complex absorbing = -left[0] * ka / (ka - ke);
+  add_decay(theta, (double complex[]){left[0] * fast, (left[1] - absorbing) * slow + absorbing * fast},
+            row->time, t, y);
+}
+
 static bool is_seen(double time, bool before_records, double t) {
   return time < t || (time == t && before_records);
 }
@@ -85,7 +108,9 @@ static void dosed_solution(const ensemble *problem, int64_t member, double t,
       y[0] = y[1] = 0;
       add_decay(theta, y0, row->time, t, y);
     }
-    for (int k = 0; (row->evid == 1 || row->evid == 4) && k <= row->addl; k++) {
+    if (row->ss == 1 && row->time <= t) y[0] = y[1] = 0;
+    if (row->ss && row->time <= t) add_past(theta, row, t, y);
+    for (int k = 0; !(row->ss && row->ii == 0) && (row->evid == 1 || row->evid == 4) && k <= row->addl; k++) {
       double complex start = row->time + k * row->ii + row->delay * theta[LAG];
       if (!is_seen(creal(start), row->before_records && creal(start) == row->time, t)) break;
       add_dose(theta, row, start, t, y);

@@ -47,6 +47,9 @@ OFG_INLINE real ofg_least_sine(real low, real high) {
   return trough <= high ? -1 : ofg_least(sin(low), sin(high));
 }
 
+/* A row at which to start searching a table. No result depends on it, so it is no switch. */
+OFG_INLINE real ofg_guess(real place) { return place > 1 ? place < 1e9 ? floor(place) : 1e9 : 1; }
+
 /* log(a / b), given their difference a - b. Near 1, the second term restores what the quotient
  * rounded away. Unlike log1p, log is fast, and has a vector form in every glibc. */
 OFG_INLINE real ofg_log_ratio(real a, real b, real difference) {

@@ -189,3 +189,54 @@ void graph_substitute(lang_job *job, lang_graph *graph, lang_node *roots, int co
                                    graph->nodes[replacement].loop};
   if (leaf != replacement) graph_rewrite(job, graph, roots, count, &rewriter);
 }
+
+typedef struct array_substitution {
+  lang_graph *graph;
+  lang_node *nodes;
+  int count;
+  int array;
+  const lang_node *elements;
+  bool *reads; /* by node: the array */
+} array_substitution;
+
+static bool is_changed(void *context, lang_node id) {
+  const array_substitution *all = context;
+  const graph_node *node = &all->graph->nodes[id];
+  if (node->op == OP_LOAD) return node->array == all->array;
+  return all->reads[id] && !node->is_int && node->op >= OP_ADD && node->op <= OP_NEGATE;
+}
+
+static lang_node change(void *context, lang_node id, const lang_node *operands) {
+  const array_substitution *all = context;
+  const graph_node node = all->graph->nodes[id];
+  if (node.op == OP_ADD) return lang_add(all->graph, operands[0], operands[1]);
+  if (node.op == OP_SUBTRACT) return lang_subtract(all->graph, operands[0], operands[1]);
+  if (node.op == OP_MULTIPLY) return lang_multiply(all->graph, operands[0], operands[1]);
+  if (node.op != OP_LOAD)
+    return lang_is_zero(all->graph, operands[0]) ? NODE_ZERO
+                                                 : graph_apply(all->graph, &node, operands);
+  lang_node chosen = all->elements[0];
+  for (int64_t i = 1; i < all->graph->arrays[all->array].size; i++)
+    chosen = graph_select(all->graph, graph_with_int(all->graph, OP_EQUAL, operands[0], i),
+                          all->elements[i], chosen);
+  return chosen;
+}
+
+static void substitute_array(lang_job *job, void *context) {
+  array_substitution *all = context;
+  const node_list order = graph_reach_loops(job, all->graph, all->nodes, all->count);
+  all->reads = job_new(job, (size_t)all->graph->node_count, sizeof(bool));
+  for (const lang_node *id = order.nodes; id < order.nodes + order.count; id++) {
+    const graph_node *node = &all->graph->nodes[*id];
+    all->reads[*id] = node->op == OP_LOAD && node->array == all->array;
+    for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++)
+      all->reads[*id] |= all->reads[node->operands[k]];
+  }
+  graph_rewrite(job, all->graph, all->nodes, all->count, &(graph_rewriter){is_changed, change, all});
+}
+
+ofg_status lang_substitute(lang_graph *graph, lang_node *nodes, int count, int array,
+                           const lang_node *elements) {
+  TRY(job_run(substitute_array, &(array_substitution){graph, nodes, count, array, elements}, NULL));
+  return graph_status(graph);
+}

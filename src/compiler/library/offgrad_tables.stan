@@ -4,10 +4,24 @@
 // first value, and after the last knot its last value. To pad a short table, repeat its last row.
 // Later knots that are NaN or infinite also end it, though Stan's solvers refuse such data.
 
+// The row to try first. offgrad takes the whole part of `place`, which in an even table ends the
+// search at once. Stan has no such conversion.
+int offgrad_guess(real place) {
+  return 0;
+}
+
 // The last knot at or before t, or 1 if there is none.
 int offgrad_knot(real t, vector knots) {
   int low = 1;
   int high = size(knots) + 1;
+  int guess = offgrad_guess(1.000001 + (t - knots[1]) * ((high - 2) / (knots[high - 1] - knots[1])));
+  if (guess > 0) {
+    for (next in 0 : 1) {
+      int tried = min(guess + next, size(knots));
+      if (knots[tried] <= t) low = max(low, tried);
+      else high = min(high, tried);
+    }
+  }
   while (high - low > 1) {
     int middle = (low + high) %/% 2;
     if (knots[middle] <= t) low = middle;
@@ -21,6 +35,14 @@ int offgrad_knot(real t, real start, real spacing, int count) {
   if (!(spacing > 0)) reject("a table's spacing is ", spacing, ", but must be positive");
   int low = 1;
   int high = count + 1;
+  int guess = offgrad_guess(1.000001 + (t - start) / spacing);
+  if (guess > 0) {
+    for (next in 0 : 1) {
+      int tried = min(guess + next, count);
+      if (start + (tried - 1) * spacing <= t) low = max(low, tried);
+      else high = min(high, tried);
+    }
+  }
   while (high - low > 1) {
     int middle = (low + high) %/% 2;
     if (start + (middle - 1) * spacing <= t) low = middle;
@@ -42,6 +64,19 @@ real offgrad_hold(real t, vector knots, vector values) {
 
 real offgrad_hold(real t, real start, real spacing, vector values) {
   return offgrad_table_value(values, offgrad_knot(t, start, spacing, size(values)));
+}
+
+// Each value holds from the knot before its own, as NONMEM's covariates do.
+real offgrad_hold_back(real t, vector knots, vector values) {
+  if (size(knots) != size(values)) fatal_error("a table has more or fewer knots than values");
+  int k = offgrad_knot(t, knots);
+  int next = min(k + 1, size(knots));
+  return offgrad_table_value(values, knots[k] < t && knots[next] < positive_infinity() ? next : k);
+}
+
+real offgrad_hold_back(real t, real start, real spacing, vector values) {
+  int k = offgrad_knot(t, start, spacing, size(values));
+  return offgrad_table_value(values, start + (k - 1) * spacing < t ? min(k + 1, size(values)) : k);
 }
 
 // Straight lines join the values.

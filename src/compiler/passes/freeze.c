@@ -4,6 +4,7 @@
  * changes. A switch has passed if that time, and then its rank, are not beyond the cursor's. So one
  * number decides both where the solver stops and which side it is on, whatever the rounding. */
 #include <math.h>
+#include <string.h>
 
 #include "compiler/passes/timing.h"
 
@@ -34,6 +35,7 @@ typedef struct freezer {
   int old_nodes;
   int old_loops;
   moment cursor;
+  bool is_periodic;
 
   /* These are indexed by the old nodes and loops. */
   lang_node *values;
@@ -107,6 +109,10 @@ static lang_node crosses(lang_graph *graph, lang_node slope, lang_node time) {
                    graph_binary(graph, OP_EQUAL, time, time));
 }
 
+static lang_node at_cursor(const freezer *f, line x) {
+  return lang_add(f->graph, lang_multiply(f->graph, x.slope, f->cursor.time), x.offset);
+}
+
 static lang_node compare(freezer *f, lang_node old, graph_op op, line left, line right) {
   lang_graph *graph = f->graph;
   lang_node slope = lang_subtract(graph, left.slope, right.slope);
@@ -118,11 +124,15 @@ static lang_node compare(freezer *f, lang_node old, graph_op op, line left, line
     holds = graph_select(graph, graph_binary(graph, OP_LESS, NODE_ZERO, slope), ahead,
                          graph_not(graph, ahead));
   }
+  if (f->names->has_instants)
+    holds = graph_select(graph, graph_binary(graph, OP_LESS, f->cursor.rank, NODE_ZERO),
+                         graph_binary(graph, op, at_cursor(f, left), at_cursor(f, right)), holds);
   return graph_select(graph, is_regular, holds, graph_binary(graph, op, left.offset, right.offset));
 }
 
 static lang_node round_line(freezer *f, lang_node old, graph_op op, line x) {
   lang_graph *graph = f->graph;
+  f->is_periodic = true;
   lang_node offset = op == OP_ROUND ? lang_add(graph, x.offset, lang_real(graph, 0.5)) : x.offset;
   lang_node rises = graph_binary(graph, OP_LESS, NODE_ZERO, x.slope);
   line up = {graph_select(graph, rises, x.slope, graph_unary(graph, OP_NEGATE, x.slope)),
@@ -296,6 +306,8 @@ static lang_node rewrite(freezer *f, lang_node old) {
   if (node.op == OP_CARRIED) return rewrite_carried(f, old, &node);
   if (node.op == OP_RESULT) return rewrite_result(f, old, &node);
   if (f->found.is_switch[old]) return rewrite_switch(f, old, &node);
+  if (node.op == OP_GUESS)
+    return graph_unary(f->graph, OP_GUESS, at_cursor(f, line_of(f, node.operands[0])));
   if (timing_is_linear(&f->found, old)) f->lines[old] = rewrite_line(f, &node);
   lang_node operands[3] = {0};
   for (int k = 0; k < 3 && node.operands[k] != NO_NODE; k++)
@@ -358,6 +370,35 @@ static lang_output hold(freezer *f, const bool *is_needed, const char *expressio
   return (lang_output){expression, nodes, held.count};
 }
 
+/* Where a table is searched by what a step changes, its guess would make conditions of its own. */
+
+static bool is_wild_guess(void *context, lang_node node) {
+  const freezer *f = context;
+  return f->graph->nodes[node].op == OP_GUESS && f->found.traits[node] & TIMING_WILD;
+}
+
+static lang_node no_guess(void *context, lang_node node, const lang_node *operands) {
+  (void)context, (void)node, (void)operands;
+  return NODE_ZERO;
+}
+
+static bool has_wild_guess(freezer *f) {
+  for (int i = 0; i < f->found.order.count; i++)
+    if (is_wild_guess(f, f->found.order.nodes[i])) return true;
+  return false;
+}
+
+/* The roots are the result, and then the first failure's code and culprit. */
+static void replace_function(freezer *f, const lang_node *roots) {
+  lang_graph *graph = f->graph;
+  const size_t size = (size_t)f->result->size;
+  lang_node *nodes = graph_allocate(graph, size, sizeof *nodes);
+  if (!nodes) job_quit(f->job, graph_status(graph));
+  f->result->nodes = memcpy(nodes, roots, size * sizeof *nodes);
+  graph->failure_count = 0;
+  graph_add_failure(graph, (graph_failure){graph_truth(graph, roots[size]), roots[size], roots[size + 1]});
+}
+
 static void run_freeze(lang_job *job, void *context) {
   freezer *f = context;
   lang_graph *graph = f->graph;
@@ -370,6 +411,11 @@ static void run_freeze(lang_job *job, void *context) {
   roots.nodes[size] = failure.code;
   roots.nodes[size + 1] = failure.culprit;
   f->found = timing_analyse(job, graph, roots, f->names->time, f->names->state);
+  if (has_wild_guess(f)) {
+    graph_rewrite(job, graph, roots.nodes, roots.count, &(graph_rewriter){is_wild_guess, no_guess, f});
+    replace_function(f, roots.nodes);
+    f->found = timing_analyse(job, graph, roots, f->names->time, f->names->state);
+  }
   if (!f->found.has_switches) return;
 
   f->old_nodes = graph->node_count;
@@ -385,6 +431,7 @@ static void run_freeze(lang_job *job, void *context) {
   const bool *is_needed = find_needed(f, roots);
   *f->segments = (lang_segments){.has_switches = true,
                                  .can_move = f->times.count > 0,
+ .is_periodic = f->is_periodic,
                                  .end = {f->loops[0].next.time, f->loops[0].next.rank},
                                  .reals = hold(f, is_needed, f->names->reals, false),
                                  .ints = hold(f, is_needed, f->names->ints, true)};
@@ -392,14 +439,8 @@ static void run_freeze(lang_job *job, void *context) {
     is_given[old] = !is_needed[old] || is_held(f, old);
   rewrite_all(f, is_given);
 
-  lang_node *nodes = graph_allocate(graph, (size_t)size, sizeof *nodes);
-  if (!nodes) job_quit(job, graph_status(graph));
-  for (int i = 0; i < size; i++) nodes[i] = f->values[roots.nodes[i]];
-  f->result->nodes = nodes;
-  graph->failure_count = 0;
-  lang_node code = f->values[failure.code];
-  graph_add_failure(graph,
-                    (graph_failure){graph_truth(graph, code), code, f->values[failure.culprit]});
+  for (int i = 0; i < roots.count; i++) roots.nodes[i] = f->values[roots.nodes[i]];
+  replace_function(f, roots.nodes);
 }
 
 ofg_status lang_freeze(lang_graph *graph, const lang_segment_names *names, lang_result *result,

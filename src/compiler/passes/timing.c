@@ -7,6 +7,7 @@ typedef struct analysis {
   int state;
   int like_state; /* -1 if every varying array is */
   timing found;
+  bool takes_state_as_time;
 } analysis;
 
 static bool has(const analysis *pass, lang_node node, int trait) {
@@ -29,7 +30,8 @@ static int inherited(const analysis *pass, lang_node id) {
   int all = 0;
   for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++) all |= traits[node->operands[k]];
   if (node->op != OP_LOAD) return all;
-  if (node->array == pass->time) return all | TIMING_LINEAR;
+  if (node->array == pass->time || (pass->takes_state_as_time && node->array == pass->state))
+    return all | TIMING_LINEAR;
   if (node->array == pass->state ||
       (pass->like_state < 0 ? pass->graph->arrays[node->array].is_varying
                             : node->array == pass->like_state))
@@ -70,6 +72,8 @@ static int after_linear(const analysis *pass, const graph_node *node, int all, b
   case OP_TRUNC:
     *is_switch = !is_in_wild_loop(pass, node);
     return *is_switch ? steps : TIMING_WILD;
+  case OP_GUESS:
+    return (all & TIMING_ACTIVE) || is_in_wild_loop(pass, node) ? TIMING_WILD : steps;
   default:
     return all | TIMING_WILD;
   }
@@ -134,5 +138,36 @@ ofg_status lang_has_varying_switch(lang_graph *graph, const lang_segment_names *
   search s = {graph, result, {graph, names->time, names->state, like_state}};
   ofg_status status = job_run(find_varying_switch, &s, NULL);
   *has = s.has_found;
+  return status;
+}
+
+typedef struct affine_test {
+  lang_graph *graph;
+  node_list roots;
+  analysis pass;
+  bool holds;
+} affine_test;
+
+static void test_affine(lang_job *job, void *context) {
+  affine_test *test = context;
+  const lang_node failure = graph_first_failure(job, test->graph, 0).code;
+  if (test->graph->status != OFG_OK) job_quit(job, graph_status(test->graph));
+  node_list roots = {0};
+  for (int i = 0; i <= test->roots.count; i++)
+    JOB_APPEND(job, lang_node, roots.nodes, roots.count, i ? test->roots.nodes[i - 1] : failure);
+  const timing found = analyse(job, test->graph, roots, test->pass);
+  test->holds = !found.has_switches;
+  for (int i = 0; i < found.order.count; i++) {
+    const lang_node id = found.order.nodes[i];
+    test->holds &= !(found.traits[id] & TIMING_WILD) &&
+                   !(test->graph->nodes[id].op == OP_DETACH && timing_is_linear(&found, id));
+  }
+}
+
+ofg_status lang_is_affine(lang_graph *graph, const lang_node *nodes, int count, int time, int state,
+                          bool *is_affine) {
+  affine_test test = {graph, {(lang_node *)nodes, count}, {graph, time, state, -1, .takes_state_as_time = true}};
+  const ofg_status status = job_run(test_affine, &test, NULL);
+  *is_affine = test.holds;
   return status;
 }

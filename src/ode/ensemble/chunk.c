@@ -29,8 +29,14 @@ static int64_t output_room(const ode_evaluation *e, const chunk *c) {
   return bytes;
 }
 
+static int64_t queue_bytes(const ode_evaluation *e, const chunk *c) {
+  const int64_t room = e->plan->job.queue_room;
+  return room > ODE_OWN_QUEUE ? c->members * e->variant->parts * room * (int64_t)sizeof(ode_pending)
+                              : 0;
+}
+
 int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c) {
-  return input_room(e, c) + channel_room(sizeof(ode_flags)) + channel_room(report_bytes(e, c)) +
+  return input_room(e, c) + channel_room(queue_bytes(e, c)) + channel_room(sizeof(ode_flags)) + channel_room(report_bytes(e, c)) +
          output_room(e, c);
 }
 
@@ -56,6 +62,8 @@ ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
   if (e->form == ODE_PULLBACK) job->y = operand_pack(on, &e->y, c->first_record, c->records);
   TRY(channel_send(on, 0, on->used));
 
+  channel_route(on, ROUTE_MIRRORED);
+  channel_take(on, queue_bytes(e, c), (void **)&job->queues);
   channel_route(on, sizeof *c->flags);
   c->flags = (const ode_flags *)(on->host + on->used);
   if (on->space->is_on_stream && e->stiff_cost == 0)

@@ -6,7 +6,7 @@
 
 ofg_status ode_freeze(ode_plan *plan, lang_result *result) {
   const lang_segment_names names = {plan->rhs.first_array, plan->rhs.state, "segment->cursor",
-                                    "segment->reals", "segment->ints"};
+                                    "segment->reals", "segment->ints", plan->dosing.has_steady_states};
   return lang_freeze(plan->rhs.graph, &names, result, &plan->segments);
 }
 
@@ -61,6 +61,13 @@ ofg_status ode_derive_equations(ode_plan *plan) {
                            &guards->conditions));
   memcpy(plan->slopes, nodes, (size_t)n * sizeof *nodes);
   memcpy(guards->events, nodes + n, (size_t)guards->event_count * sizeof *nodes);
+  if (plan->dosing.has_steady_states) TRY(ode_find_left_out(plan));
+  if (plan->may_be_exact) TRY(ode_find_linearity(plan, bound.arrays));
+  if (plan->is_exact) {
+    plan->is_stiff = plan->has_own_scale = false;
+    plan->job.stiff_cost = 0;
+    return OFG_OK;
+  }
   if (plan->has_own_scale) TRY(ode_find_depots(plan, bound.arrays));
   if (plan->has_own_scale) TRY(ode_find_washouts(plan));
   TRY(ode_find_branches(plan));

@@ -66,6 +66,8 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
   ode_define(out, "ODE_HELD_INTS", plan->segments.ints.count);
   ode_define(out, "ODE_HAS_DOSES", plan->dosing.has_doses);
   ode_define(out, "ODE_HAS_OCCASIONS", plan->dosing.has_occasions);
+  ode_define(out, "ODE_HAS_STEADY_STATES", plan->dosing.has_steady_states);
+  ode_define(out, "ODE_IS_EXACT", plan->is_exact);
   ode_define(out, "ODE_INLETS", plan->dosing.inlet_count);
   ode_define(out, "ODE_OWN_SCALE", plan->has_own_scale);
   ode_define(out, "ODE_HAS_ATOLS", plan->job.atols != NULL);
@@ -84,6 +86,8 @@ ofg_status ode_write_preamble(const ode_writer *w) {
   ode_define(w->out, "ODE_WIDTH", w->variant->width);
   ode_define(w->out, "ODE_UNROLLS_STAGES", layout->unrolls_stages);
   ode_define(w->out, "ODE_HAS_DOSE_MODEL", has_dose_model);
+  ode_define(w->out, "ODE_HAS_LONG_QUEUE", plan->job.queue_room > ODE_OWN_QUEUE);
+  ode_define(w->out, "ODE_SKIPS_REPEATS", ode_skips_repeats(plan));
   ode_define(w->out, "ODE_MODELS_DURATION", plan->dose.result.size >= ODE_TERMS_WITH_DURATION);
   ode_define(w->out, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
   ode_define(w->out, "ODE_PART_BYTES", w->variant->part_bytes);
@@ -100,6 +104,10 @@ ofg_status ode_write_preamble(const ode_writer *w) {
               "#define ODE_IS_ALGEBRAIC(i) (ODE_ALGEBRAIC && 0x%llxULL >> (i) & 1)\n"
               "#include \"ode/kernels/ode_segment.h\"\n\n",
               (unsigned long long)ode_algebraic_set(plan));
+  unsigned long long left_out = 0;
+  for (int i = 0; i < ODE_MOST_STEADY_STATES; i++)
+    left_out |= (unsigned long long)plan->dosing.is_left_out[i] << i;
+  text_printf(w->out, "#define ODE_IS_LEFT_OUT(i) (0x%llxULL >> (i) & 1)\n", left_out);
   write_tables(w);
   int outputs[ODE_MOST_STATES];
   for (int64_t i = 0; i < plan->output_count; i++) outputs[i] = (int)ode_output_state(plan, i);

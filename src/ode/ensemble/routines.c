@@ -57,7 +57,7 @@ ofg_status ode_tangent(ode_writer *w, const ode_function *function, const lang_n
   return lang_forward(function->graph, values, count, seeds, seed_count, tangents);
 }
 
-static int declare_directions(const ode_writer *w, lang_graph *graph) {
+int ode_declare_directions(const ode_writer *w, lang_graph *graph) {
   return ode_declare(w->plan, graph, "seed", w->layout->columns * w->layout->parameters);
 }
 
@@ -70,6 +70,16 @@ static void seed_column(ode_writer *w, lang_graph *graph, int directions, int64_
         w->variant->parts == 1
             ? lang_real(graph, k == column)
             : lang_load(graph, directions, column * layout->parameters + layout->varied[k]);
+}
+
+void ode_seed_slopes(ode_writer *w, int directions, int64_t column, const int *z) {
+  const ode_plan *plan = w->plan;
+  lang_graph *graph = plan->rhs.graph;
+  seed_column(w, graph, directions, column);
+  for (int64_t i = 0; i < plan->states; i++)
+    w->seeds[i] = z ? lang_load(graph, *z, (1 + column) * plan->states + i) : lang_real(graph, 0);
+  for (int64_t k = 0; k < plan->dosing.inlet_count; k++)
+    w->rate_seeds[k] = lang_load(graph, w->rates, (1 + column) * plan->dosing.inlet_count + k);
 }
 
 /* Adds the Jacobian in the state, times each column of sensitivities, to that column's slope. */
@@ -121,18 +131,13 @@ static ofg_status write_rhs(ode_writer *w) {
   int64_t columns = w->layout->columns;
   int64_t inlets = plan->dosing.inlet_count;
   int z = ode_declare(plan, graph, "z", states * (1 + columns));
-  int rates = lang_declare(graph, &(lang_array){"segment->rates", .size = inlets * (1 + columns)});
-  int directions = declare_directions(w, graph);
+  w->rates = lang_declare(graph, &(lang_array){"segment->rates", .size = inlets * (1 + columns)});
+  int directions = ode_declare_directions(w, graph);
   /* With more columns than states, forming the Jacobian once beats a sweep for each column. */
   bool shares_jacobian = columns > states;
   for (int64_t i = 0; i < states; i++) w->outputs[i] = plan->slopes[i];
   for (int64_t column = 0; column < columns; column++) {
-    seed_column(w, graph, directions, column);
-    for (int64_t i = 0; i < states; i++)
-      w->seeds[i] =
-          shares_jacobian ? lang_real(graph, 0) : lang_load(graph, z, (1 + column) * states + i);
-    for (int64_t k = 0; k < inlets; k++)
-      w->rate_seeds[k] = lang_load(graph, rates, (1 + column) * inlets + k);
+    ode_seed_slopes(w, directions, column, shares_jacobian ? NULL : &z);
     TRY(ode_tangent(w, &plan->rhs, plan->slopes, states, w->outputs + (1 + column) * states));
   }
   if (shares_jacobian) TRY(add_jacobian_products(w, z));
@@ -173,7 +178,7 @@ static ofg_status write_switches(ode_writer *w) {
   const ode_plan *plan = w->plan;
   const lang_segments *segments = &plan->segments;
   lang_graph *graph = plan->rhs.graph;
-  int directions = declare_directions(w, graph);
+  int directions = ode_declare_directions(w, graph);
   for (int64_t column = 0; column < w->layout->columns; column++) {
     seed_column(w, graph, directions, column);
     TRY(ode_tangent(w, &plan->rhs, segments->end, 1, &w->outputs[column]));
@@ -193,7 +198,7 @@ static ofg_status write_dose_model(ode_writer *w) {
   static const char *const names[] = {"amount", "lag", "duration", "rate"};
   const ode_function *dose = &w->plan->dose;
   int64_t width = 1 + w->layout->columns;
-  int directions = declare_directions(w, dose->graph);
+  int directions = ode_declare_directions(w, dose->graph);
   lang_output outputs[ODE_DOSE_TERMS];
   for (int64_t term = 0; term < dose->result.size; term++) {
     lang_node *nodes = w->outputs + term * width;
@@ -216,7 +221,7 @@ static ofg_status write_dose_model(ode_writer *w) {
 static ofg_status write_initial_state(ode_writer *w) {
   const ode_function *initial = &w->plan->initial;
   int64_t states = w->plan->states;
-  int directions = declare_directions(w, initial->graph);
+  int directions = ode_declare_directions(w, initial->graph);
   for (int64_t i = 0; i < states; i++) w->outputs[i] = initial->result.nodes[i];
   for (int64_t column = 0; column < w->layout->columns; column++) {
     seed_column(w, initial->graph, directions, column);
@@ -233,7 +238,7 @@ static ofg_status write_event_function(ode_writer *w) {
   const ode_function *event = &w->plan->event;
   int64_t states = w->plan->states;
   int64_t columns = w->layout->columns;
-  int directions = declare_directions(w, event->graph);
+  int directions = ode_declare_directions(w, event->graph);
   int z = ode_declare(w->plan, event->graph, "z", states * (1 + columns));
   int shift = lang_declare(event->graph, &(lang_array){"shift", .size = columns});
   for (int64_t i = 0; i < states; i++) w->outputs[i] = event->result.nodes[i];
@@ -280,6 +285,7 @@ static ofg_status write_all(ode_writer *w) {
     TRY(write_coupling(w));
     TRY(ode_write_matrix(plan, w->out));
   }
+  if (plan->is_exact) TRY(ode_write_linear(w));
   if (plan->has_branches) TRY(ode_write_constraints(plan, w->out));
   if (!lang_is_zero(plan->rhs.graph, plan->excess)) TRY(write_curves(w));
   if (ode_guard_count(plan)) TRY(ode_write_guards(w));
@@ -288,8 +294,8 @@ static ofg_status write_all(ode_writer *w) {
   if (plan->dosing.has_doses && plan->dose.graph) TRY(write_dose_model(w));
   if (plan->initial.graph) TRY(write_initial_state(w));
   if (w->variant->form == ODE_LOG_LIKELIHOOD) TRY(write_observation_model(w));
-  text_printf(w->out, "\n#include \"ode/kernels/ode_%s.h\"\n",
-              w->variant->is_stiff ? "stiff" : "explicit");
+  text_printf(w->out, "\n#include \"ode/kernels/ode_%s.h\"\n#include \"ode/kernels/ode_%s.h\"\n",
+              plan->is_exact ? "exact" : w->variant->is_stiff ? "stiff" : "explicit", plan->is_exact ? "leap" : "step");
   return text_status(w->out);
 }
 

@@ -28,6 +28,7 @@ typedef struct ode_writer {
   lang_node *outputs; /* room for twice z, or for a dose's terms, or for the direct gradient */
   lang_node seeds[MAX_PARAMETER_ELEMENTS]; /* laid out like p, the state taking y0's place */
   lang_node rate_seeds[ODE_MOST_STATES];
+  int rates; /* the array of those, with their columns */
   lang_node time_seed;
   lang_node adjoints[ODE_MOST_STATES]; /* of a record */
 } ode_writer;
@@ -36,11 +37,20 @@ typedef struct ode_writer {
 ofg_status ode_tangent(ode_writer *w, const ode_function *function, const lang_node *values,
                        int64_t count, lang_node *tangents);
 
+/* Declares the array `seed`, and seeds the parameters and the rates along one of its columns. With
+ * `z` the state is seeded from that array, and otherwise with zeros. */
+int ode_declare_directions(const ode_writer *w, lang_graph *graph);
+void ode_seed_slopes(ode_writer *w, int directions, int64_t column, const int *z);
+
 /* Appends the sizes and tables of an ensemble's variant. */
 ofg_status ode_write_preamble(const ode_writer *w);
 
 /* Appends the routines of ode/kernels/ode_guards.h. */
 ofg_status ode_write_guards(ode_writer *w);
+
+/* Appends the routines and the patterns of ode/kernels/ode_exact.h. */
+ofg_status ode_write_linear(ode_writer *w);
+bool ode_skips_repeats(const ode_plan *plan);
 
 /* Appends ode_constraints; see ode/kernels/ode_branch.h. */
 ofg_status ode_write_constraints(const ode_plan *plan, text *out);

@@ -7,6 +7,7 @@
 #include "ode/kernels/ode_agenda.h"
 #include "ode/kernels/ode_modes.h"
 #include "ode/kernels/ode_occasion.h"
+#include "ode/kernels/ode_steady.h"
 
 #if ODE_SWITCHES
 
@@ -18,6 +19,7 @@ OFG_INLINE void ode_seek_switch(ode_progress *at, ode_system *system, int slot) 
   segment->cursor[1] = at->cursor[1];
   ode_switches(p, seed, &system->data[slot], segment, at->cursor, at->next_switch.shift);
   at->next_switch.time = at->cursor[0] - system->t0[slot];
+  if (ODE_IS_IN_PERIOD(&at->dosing)) return;
   ode_interior inside = ode_inside(first, at->cursor[0], at->final_time);
   system->first[slot] = inside.first;
   segment->cursor[0] = inside.middle;
@@ -42,11 +44,16 @@ typedef struct ode_arrival {
   real shift[ODE_COLUMNS + 1]; /* the derivatives of the last change's time */
 } ode_arrival;
 
+/* No switch passes in the search for a steady state. */
+OFG_INLINE double ode_switch_time(const ode_progress *at) {
+  return ODE_SWITCHES && !ODE_IS_IN_PERIOD(&at->dosing) ? at->next_switch.time : OFG_INFINITY;
+}
+
 OFG_INLINE ode_agenda ode_read_agenda(const ode_progress *at, const ode_system *system, int slot) {
   ode_agenda next = {at->pace.reached,
                      ode_slack(system->t0[slot], at->pace.reached),
                      at->due,
-                     ODE_SWITCHES ? at->next_switch.time : OFG_INFINITY,
+                     ode_switch_time(at),
                      ODE_HAS_DOSES ? at->dosing.next.time : OFG_INFINITY,
                      ODE_HAS_DOSES && at->end - at->record <= at->dosing.records_after};
 #if ODE_GUARDS
@@ -115,12 +122,15 @@ OFG_INLINE void ode_note_change(ode_arrival *here, ode_action action, bool moves
 
 /* A switch passes when the next is sought. An event keeps the shift of the change that set it off.
  */
-OFG_INLINE ode_outcome ode_make_change(ode_progress *at, ode_arrival *here, ode_system *system,
+OFG_INLINE ode_outcome ode_make_change(const ode_job *job, ode_progress *at, ode_arrival *here, ode_system *system,
                                        ode_stepper *stepper, int slot, ode_action action,
                                        bool moves) {
   ode_outcome outcome = ODE_DONE;
   ode_note_origin(at, system, stepper, slot);
   ode_note_change(here, action, moves);
+#if ODE_IS_EXACT
+  if (action == ODE_GIVE_DOSE) stepper_expose(stepper);
+#endif
 #if ODE_EVENTS
   if (action == ODE_FIRE_EVENT)
     return ode_fire_event(at, system, stepper, slot, here->shift, here->fired++);
@@ -134,14 +144,24 @@ OFG_INLINE ode_outcome ode_make_change(ode_progress *at, ode_arrival *here, ode_
 #if ODE_HAS_DOSES
   if (action == ODE_GIVE_DOSE && at->dosing.cmt <= ODE_RESET)
     ode_clear_carry(&stepper->carry, slot);
-  if (action == ODE_GIVE_DOSE && at->dosing.cmt == ODE_RESET) {
+  const bool is_steady = ODE_HAS_STEADY_STATES && at->dosing.cmt <= ODE_STEADY_STATE;
+  if (action == ODE_GIVE_DOSE && (at->dosing.cmt == ODE_RESET || is_steady)) {
     ode_forget_origin(at);
     ode_allow_washout(system, slot, false);
 #if ODE_GUARDS
     ode_start_watch(&at->watch, &system->segment[slot]);
 #endif
   }
+#if ODE_HAS_STEADY_STATES
+  if (action == ODE_GIVE_DOSE && is_steady) {
+    here->seeks_switch = true;
+    return ode_pass_steady_state(job, at, system, slot, stepper->after);
+  }
+#endif
   if (action == ODE_GIVE_DOSE) ode_give_dose(at, system, slot, stepper->after);
+#if ODE_HAS_STEADY_STATES
+  if (action == ODE_GIVE_DOSE && at->dosing.is_in_period) ode_note_peaks(at, slot, stepper->after);
+#endif
 #endif
   return outcome;
 }
@@ -151,6 +171,9 @@ OFG_INLINE void ode_empty_accumulators(ode_progress *at, ode_arrival *here,
                                        const ode_system *system, ode_stepper *stepper, int slot) {
   ode_note_origin(at, system, stepper, slot);
   ode_note_change(here, ODE_TAKE_RECORD, false);
+#if ODE_IS_EXACT
+  stepper_expose(stepper);
+#endif
   ODE_EACH(c, ODE_COLUMNS) here->shift[c] = 0;
   ODE_EACH(k, ODE_ACCUMULATORS) {
     ODE_EACH(c, 1 + ODE_COLUMNS) {
@@ -165,11 +188,15 @@ OFG_INLINE void ode_empty_accumulators(ode_progress *at, ode_arrival *here,
 OFG_INLINE void ode_depart(ode_progress *at, const ode_arrival *here, ode_system *system,
                            ode_stepper *stepper, int slot) {
   at->stop = at->span;
-  if (ODE_SWITCHES) at->stop = fmin(at->stop, at->next_switch.time);
+  if (ODE_SWITCHES) at->stop = fmin(at->stop, ode_switch_time(at));
   if (ODE_HAS_DOSES) at->stop = fmin(at->stop, at->dosing.next.time);
-  ode_allow_washout(system, slot, at->stop < at->due - ode_slack(system->t0[slot], at->due));
+  if (ODE_IS_EXACT) {
+    at->pace.h = OFG_INFINITY;
+    return;
+  }
+  ode_allow_washout(system, slot, !ODE_IS_IN_PERIOD(&at->dosing) && at->stop < at->due - ode_slack(system->t0[slot], at->due));
   if (at->pace.h == 0) {
-    at->pace.h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span);
+    at->pace.h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span - at->pace.reached);
   } else if (here->last_change != ODE_TAKE_STEP) {
     ode_pace_after_event(&at->pace);
     at->events += here->last_change != ODE_TAKE_RECORD;
@@ -181,7 +208,11 @@ OFG_INLINE bool ode_pass_changes(const ode_job *job, ode_progress *at, ode_syste
                                  ode_stepper *stepper, int slot) {
   const bool is_start = at->pace.h == 0;
   ode_arrival here = {ODE_TAKE_STEP, is_start, is_start, is_start};
-  here.debts.is_stale = is_start || ode_read_agenda(at, system, slot).has_crossing;
+#if ODE_SKIPS_REPEATS
+  here.seeks_dose |= at->skip.has_moved;
+  at->skip.has_moved = false;
+#endif
+  here.debts.is_stale = ODE_IS_EXACT || is_start || ode_read_agenda(at, system, slot).has_crossing;
   for (;;) {
 #if ODE_SWITCHES
     if (here.seeks_switch) ode_seek_switch(at, system, slot);
@@ -194,8 +225,9 @@ OFG_INLINE bool ode_pass_changes(const ode_job *job, ode_progress *at, ode_syste
     const ode_action action = ode_next_action(&next);
     const bool moves = ode_moves(at, action);
     ode_outcome outcome = ODE_DONE;
+    const bool needs_no_slope = ODE_IS_EXACT && action == ODE_TAKE_STEP && !here.debts.owes_jump;
     if ((ODE_RESTARTS_AT_ONCE && here.is_unresolved) ||
-        ode_must_restart(here.debts, action, moves, ODE_ALGEBRAIC && ode_record_is_at_end(&next))) {
+        (!needs_no_slope && ode_must_restart(here.debts, action, moves, ODE_ALGEBRAIC && ode_record_is_at_end(&next)))) {
       const ode_debts debts = here.debts;
       outcome = ode_pay_debts(at, &here, system, stepper, slot);
       /* The model need not make sense at a start that a dose or a reset is about to change. */
@@ -211,7 +243,7 @@ OFG_INLINE bool ode_pass_changes(const ode_job *job, ode_progress *at, ode_syste
         return false;
       if (ODE_ACCUMULATORS) ode_empty_accumulators(at, &here, system, stepper, slot);
     } else if (action != ODE_TAKE_STEP) {
-      outcome = ode_make_change(at, &here, system, stepper, slot, action, moves);
+      outcome = ode_make_change(job, at, &here, system, stepper, slot, action, moves);
     } else {
       break;
     }

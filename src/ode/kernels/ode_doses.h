@@ -1,5 +1,4 @@
-/* Finds and gives doses. Lags reorder them differently at every evaluation, so there is no queue:
- * each event scans the doses that have begun and are not over, and those that could come next. */
+/* Finds and gives doses. A row joins the queue as its time comes. */
 #ifndef OFG_ODE_KERNELS_ODE_DOSES_H
 #define OFG_ODE_KERNELS_ODE_DOSES_H
 
@@ -62,36 +61,41 @@ OFG_INLINE ode_outcome ode_model_dose(const ode_job *job, const ode_progress *at
   return ODE_DONE;
 }
 
-/* Adds a running infusion. Its `length` is the duration after rounding, so that all of it is given.
- */
-OFG_INLINE void ode_infuse(const ode_dose *dose, const ode_dose_terms *terms, double length,
-                           ode_segment *segment) {
-  real rate = length > 0 ? terms->amount[0] / length : dose->rate;
-  ODE_EACH(c, 1 + ODE_COLUMNS) {
-    real term = c == 0           ? rate
-                : dose->rate > 0 ? 0
-                                 : (terms->amount[c] - rate * terms->duration[c]) / length;
-    ODE_EACH(inlet, ODE_INLETS) {
-      segment->rates[c * ODE_INLETS + inlet] += ode_inlet(inlet) == dose->cmt ? term : 0;
-    }
+/* An infusion's rate. Its `length` is the duration after rounding, so that all of it is given. */
+OFG_INLINE void ode_rate_of(const ode_dose *dose, const ode_dose_terms *terms, double length,
+                            real *rate) {
+  rate[0] = length > 0 ? terms->amount[0] / length : dose->rate;
+  ODE_EACH(c, ODE_COLUMNS) {
+    rate[1 + c] =
+        dose->rate > 0 ? 0 : (terms->amount[1 + c] - rate[0] * terms->duration[1 + c]) / length;
   }
 }
 
-OFG_INLINE ofg_index ode_dose_at(const ode_dosing *dosing, ofg_index place) {
-  return ODE_INLETS && place < dosing->unmoved ? dosing->moved[place & (ODE_MOVED_DOSES - 1)]
-                                               : place;
+OFG_INLINE void ode_stop_infusions(ode_infusions *all, ode_segment *segment) {
+  ODE_EACH(k, ODE_RATES) segment->rates[k] = all->lost[k] = 0;
+  ODE_EACH(inlet, ODE_INLETS) all->running[inlet] = 0;
 }
 
-/* Takes a dose that is over out of later scans. Those before it move up by a place, so that long
- * infusions do not hold on to all that come and go beneath them. */
-OFG_INLINE void ode_drop_dose(ode_dosing *dosing, ofg_index place) {
-  if (place - dosing->open >= (ODE_INLETS ? ODE_MOVED_DOSES : 1)) return;
-#if ODE_INLETS
-  for (int to = (int)place; to > dosing->open; to--)
-    dosing->moved[to & (ODE_MOVED_DOSES - 1)] = (int)ode_dose_at(dosing, to - 1);
-  if (place >= dosing->unmoved) dosing->unmoved = (int)place + 1;
-#endif
-  dosing->open++;
+/* Adds to a sum of two doubles, so that a large rate leaves no trace in the small ones it passes. */
+OFG_INLINE void ode_add_rate(real *rate, real *lost, real added) {
+  const real sum = *rate + added, taken = sum - *rate;
+  const real rest = *lost + ((*rate - (sum - taken)) + (added - taken));
+  *rate = sum + rest;
+  *lost = rest - (*rate - sum);
+}
+
+/* Starts `count` infusions of this rate, or ends one if that is -1. */
+OFG_INLINE void ode_infuse(ode_infusions *all, ode_segment *segment, int cmt, int count,
+                           const real *rate) {
+  ODE_EACH(inlet, ODE_INLETS) {
+    if (ode_inlet(inlet) != cmt) continue;
+    all->running[inlet] += count;
+    ODE_EACH(c, 1 + ODE_COLUMNS) {
+      const int k = c * ODE_INLETS + inlet;
+      ode_add_rate(&segment->rates[k], &all->lost[k], count * rate[c]);
+      if (all->running[inlet] == 0) segment->rates[k] = all->lost[k] = 0;
+    }
+  }
 }
 
 /* Events pass in the order of their keys, which are their times, or a few roundings less for a dose
@@ -103,13 +107,14 @@ OFG_INLINE double ode_key(double t0, double elapsed, bool leads) {
 /* An infusion too short for the clock is a bolus. So is one whose modelled duration D is so short
  * that its derivative, a difference of terms in 1 / D, would be mere rounding. An empty one at a
  * given rate stays, for its gradient. */
-OFG_INLINE bool ode_is_infusion(const ode_dosing *dosing, const ode_dose *dose, real amount,
-                                double t0, double start, double end) {
-  double shortest = 4 * ode_slack(t0, start);
+OFG_INLINE bool ode_is_infusion(const ode_dosing *dosing, const ode_dose *dose,
+                                const ode_dose_terms *terms, double t0) {
+  const double first = dose->time - t0 + terms->lag[0];
+  double shortest = 4 * fmax(ode_slack(t0, first), ode_slack(t0, fma((double)dose->repeats + dose->has_past, dose->ii, first)));
 #if ODE_SPLITS_BOLUSES
   if (dose->rate < 0) shortest = fmax(shortest, 0x1p-36 * dosing->first_interval);
 #endif
-  return ODE_INLETS && (end - start > shortest || (dose->rate > 0 && amount == 0));
+  return ODE_INLETS && (terms->duration[0] > shortest || (dose->rate > 0 && terms->amount[0] == 0));
 }
 
 #if ODE_SPLITS_BOLUSES
@@ -138,91 +143,160 @@ OFG_INLINE void ode_cut_piece(ode_dosing *dosing, const real *duration) {
   const real u = ode_logistic(dosing->piece + 0.5), v = u * (1 - u);
   const real square = ODE_LOGIT_STEP * ODE_LOGIT_STEP;
   const real moment = u - square / 24 * v * (1 - 2 * u) * (1 - 7 * square / 240 * (1 - 12 * v));
-  ODE_EACH(c, 1 + ODE_COLUMNS) dosing->bolus[c] *= size;
+  ODE_EACH(c, 1 + ODE_COLUMNS) dosing->change[c] *= size;
   ODE_EACH(c, ODE_COLUMNS) dosing->next.shift[c] += moment * duration[1 + c];
 }
 
 #endif
 
-/* Finds the first dosing event after the last one, and the rates of infusion until then. Returns
- * whether the solve goes on. */
+/* When one of a row's doses starts or ends. No part of a steady state is before its row. */
+OFG_INLINE double ode_edge_time(const ode_dose *dose, const ode_dose_terms *terms, double t0,
+                                int repeat, bool is_end) {
+  const double start = fma((double)repeat, dose->ii, dose->time) - t0 + terms->lag[0];
+  const double time = is_end ? start + terms->duration[0] : start;
+  return ODE_HAS_STEADY_STATES ? fmax(time, dose->time - t0) : time;
+}
+
+/* Beyond this many intervals, a steady state's lag and duration are refused. */
+#define ODE_MOST_OVERLAP 1e6
+
+/* Puts a row's first start and end in the queue. */
+OFG_INLINE ode_outcome ode_queue_dose(ode_dosing *dosing, ode_system *system, int slot,
+                                      const ode_dose *dose, int index,
+                                      const ode_dose_terms *terms) {
+  const double t0 = system->t0[slot];
+  const bool is_dose = dose->cmt > ODE_RESET && !dose->ss;
+  const bool is_infusion = is_dose && ode_is_infusion(dosing, dose, terms, t0);
+  const real lag = is_dose ? terms->lag[0] : 0;
+  ode_pending start = {0, 2 * index, 0}, end = {0, 2 * index + 1, 0};
+  if (ODE_HAS_STEADY_STATES && dose->has_past) {
+    const real reach = (lag + terms->duration[0]) / dose->ii;
+    if (reach > ODE_MOST_OVERLAP) return ode_refuse_dose(system, slot, ODE_DOSE_OVERLAP, reach);
+    start.repeat = -(int)(lag / dose->ii);
+    end.repeat = -(int)reach;
+    real rate[1 + ODE_COLUMNS];
+    ode_rate_of(dose, terms, terms->duration[0], rate);
+    if (is_infusion && start.repeat > end.repeat)
+      ode_infuse(&dosing->infusions, &system->segment[slot], dose->cmt, start.repeat - end.repeat,
+                 rate);
+  }
+  start.key = is_dose ? ode_edge_time(dose, terms, t0, start.repeat, false) : dose->time - t0;
+  start.key = ode_key(t0, start.key, dose->leads && lag == 0);
+  end.key = ode_edge_time(dose, terms, t0, end.repeat, true);
+  ODE_LOOP(is_end, 1 + is_infusion) ode_push(&dosing->queue, is_end ? end : start);
+  dosing->is_held = dose->cmt == ODE_RESET || dose->ss || ODE_IS_IN_PERIOD(dosing);
+  return ODE_DONE;
+}
+
+/* Describes the queue's first item. */
+OFG_INLINE void ode_plan_dose(ode_dosing *dosing, const ode_dose *dose, const ode_dose_terms *terms,
+                              double t0) {
+  const ode_pending first = dosing->queue.items[0];
+  const bool is_end = first.edge % 2, is_dose = dose->cmt > ODE_RESET && !dose->ss;
+  const bool is_infusion = is_dose && ode_is_infusion(dosing, dose, terms, t0);
+  const double start = ode_edge_time(dose, terms, t0, first.repeat, false);
+  const double end = ode_edge_time(dose, terms, t0, first.repeat, true);
+  dosing->next.time = !is_dose ? dose->time - t0 : is_end ? end : start;
+  dosing->cmt = dose->ss ? ODE_STEADY_STATE : dose->cmt;
+  dosing->infusion = !is_infusion ? 0 : is_end ? -1 : 1;
+  /* A lagged dose follows the records of its time. An infusion's end changes no state, and must not
+   * keep a dose at its time behind the records. */
+  const bool is_on_time = !is_dose || (terms->lag[0] == 0 && first.repeat == 0);
+  dosing->records_after = is_end ? ODE_ALL_RECORDS : is_on_time ? dose->records_after : 0;
+  ODE_EACH(c, 1 + ODE_COLUMNS) dosing->change[c] = terms->amount[c];
+  if (is_infusion)
+    ode_rate_of(dose, terms, first.repeat < 0 ? terms->duration[0] : end - start, dosing->change);
+  /* That of a constant infusion to a steady state. */
+  ODE_EACH(c, ODE_HAS_STEADY_STATES * (1 + ODE_COLUMNS)) {
+    if (dose->ss) dosing->change[c] = dose->rate < 0 ? terms->rate[c] : c ? 0 : dose->rate;
+  }
+  ODE_EACH(c, ODE_COLUMNS) {
+    dosing->next.shift[c] = is_dose ? terms->lag[1 + c] + (is_end ? terms->duration[1 + c] : 0) : 0;
+  }
+  dosing->has_successor = first.repeat < dose->repeats && !ODE_IS_IN_PERIOD(dosing);
+  dosing->successor = first;
+  dosing->successor.key = ode_edge_time(dose, terms, t0, ++dosing->successor.repeat, is_end);
+#if ODE_SPLITS_BOLUSES
+  dosing->is_piece = ODE_COLUMNS && is_dose && dose->rate < 0 && !is_infusion;
+  if (dosing->is_piece) ode_cut_piece(dosing, terms->duration);
+#endif
+}
+
+/* Whether the first row that is not in the queue could come before all that is. */
+OFG_INLINE bool ode_is_row_due(const ode_job *job, const ode_progress *at, double t0) {
+  const ode_dosing *dosing = &at->dosing;
+  if (dosing->is_held || dosing->unread == dosing->end) return false;
+  const double nominal = job->doses[dosing->unread].time - t0;
+  return nominal <= at->span + ode_slack(t0, at->span) &&
+         (dosing->queue.count == 0 || ode_key(t0, nominal, true) <= dosing->queue.items[0].key);
+}
+
+/* Finds the next dosing event. Returns whether the solve goes on. */
 OFG_INLINE bool ode_seek_dose(const ode_job *job, ode_progress *at, ode_system *system, int slot) {
   ode_dosing *dosing = &at->dosing;
   const double t0 = system->t0[slot];
-  const double last_key = ode_key(t0, dosing->next.time, dosing->leads);
-  ofg_index last_order = dosing->order;
-#if ODE_SPLITS_BOLUSES
-  /* Until its last piece is given, a bolus has not started, and is found again. */
-  if (dosing->piece) last_order--;
-#endif
-  double next_key = dosing->next.time = OFG_INFINITY;
-  ODE_EACH(k, ODE_RATES) system->segment[slot].rates[k] = 0;
-  for (ofg_index place = dosing->open; place < dosing->end; place++) {
-    const ofg_index d = ode_dose_at(dosing, place);
-    const ode_dose *dose = &job->doses[d];
-    double nominal = dose->time - t0;
-    /* If no dose leads, that key is NaN. */
-    if (nominal >= next_key && !(ode_key(t0, dose->next_lead - t0, true) < next_key)) break;
-    if (nominal > at->span + ode_slack(t0, at->span)) break;
-    ode_dose_terms terms;
-    ode_outcome outcome = ode_model_dose(job, at, system, slot, dose, &terms);
+  ode_dose_terms terms;
+  for (int modelled = -1;;) {
+    const bool reads = ode_is_row_due(job, at, t0);
+    if (!reads && dosing->queue.count == 0) break;
+    const int index = reads ? (int)dosing->unread++ : dosing->queue.items[0].edge / 2;
+    const ode_dose *dose = &job->doses[index];
+    ode_outcome outcome =
+        index == modelled ? ODE_DONE : ode_model_dose(job, at, system, slot, dose, &terms);
+    modelled = index;
+    if (outcome == ODE_DONE && reads)
+      outcome = ode_queue_dose(dosing, system, slot, dose, index, &terms);
     if (outcome != ODE_DONE) {
       at->report.dose = dose->number;
       return ode_stop(at, outcome, t0 + at->pace.reached);
     }
-    double start = nominal + terms.lag[0];
-    double end = start + terms.duration[0];
-    bool is_infusion = ode_is_infusion(dosing, dose, terms.amount[0], t0, start, end);
-    bool is_on_time = terms.lag[0] == 0; /* a lagged dose follows the records of its time */
-    double key = ode_key(t0, start, dose->leads && is_on_time);
-    bool has_started = key < last_key || (key == last_key && ODE_DOSE_START(d) <= last_order);
-    bool has_ended = end < last_key || (end == last_key && ODE_DOSE_END(d) <= last_order);
-    if (is_infusion ? has_ended : has_started) {
-      ode_drop_dose(dosing, place);
-      continue;
-    }
-    if (ODE_INLETS && has_started) ode_infuse(dose, &terms, end - start, &system->segment[slot]);
-    if ((has_started ? end : key) >= next_key) continue;
-    next_key = has_started ? end : key;
-    dosing->next.time = has_started ? end : start;
-    dosing->order = has_started ? ODE_DOSE_END(d) : ODE_DOSE_START(d);
-    dosing->cmt = dose->cmt;
-    dosing->leads = dose->leads && is_on_time && !has_started;
-    /* An infusion's end changes no state, and must not keep a dose at its time behind the records.
-     */
-    dosing->records_after = has_started ? ODE_ALL_RECORDS : is_on_time ? dose->records_after : 0;
-    ODE_EACH(c, 1 + ODE_COLUMNS) dosing->bolus[c] = is_infusion ? 0 : terms.amount[c];
-    ODE_EACH(c, ODE_COLUMNS) {
-      dosing->next.shift[c] = terms.lag[1 + c] + (has_started ? terms.duration[1 + c] : 0);
-    }
-#if ODE_SPLITS_BOLUSES
-    dosing->is_piece = ODE_COLUMNS && dose->rate < 0 && !is_infusion;
-    if (dosing->is_piece) ode_cut_piece(dosing, terms.duration);
-#endif
+    if (reads) continue;
+    ode_plan_dose(dosing, dose, &terms, t0);
+    return true;
   }
+  dosing->next.time = OFG_INFINITY;
+#if ODE_HAS_STEADY_STATES
+  if (dosing->is_in_period) dosing->next.time = dosing->period_end;
+  dosing->cmt = ODE_END_OF_PERIOD;
+  ODE_EACH(c, ODE_COLUMNS) dosing->next.shift[c] = 0;
+#endif
   return true;
 }
 
-/* Applies the next dosing event to z. The rates follow when the one after it is sought. */
+OFG_INLINE void ode_cancel_doses(ode_dosing *dosing, ode_segment *segment) {
+  dosing->queue.count = 0;
+  dosing->is_held = false;
+  ode_stop_infusions(&dosing->infusions, segment);
+}
+
+/* Applies the next dosing event to z, or to the rates. */
 OFG_INLINE void ode_give_dose(ode_progress *at, ode_system *system, int slot, ode_vector z) {
   ode_dosing *dosing = &at->dosing;
   if (dosing->cmt == ODE_RESET) {
     ode_initialise(&at->results, system, slot, z); /* as at the start, where it was checked */
-    dosing->open = dosing->order / 2 + 1;
+    ode_cancel_doses(dosing, &system->segment[slot]);
     return;
   }
   if (dosing->cmt < 0) {
     ODE_EACH(i, ODE_SIZE) z[i][slot] = i % ODE_STATES == -dosing->cmt - 1 ? 0 : z[i][slot];
-    return;
+  } else if (ODE_INLETS && dosing->infusion) {
+    ode_infuse(&dosing->infusions, &system->segment[slot], dosing->cmt, dosing->infusion,
+               dosing->change);
+  } else {
+    ODE_EACH(i, ODE_STATES) {
+      real share = ODE_SHARE(i, dosing->cmt - 1);
+      ODE_EACH(c, 1 + ODE_COLUMNS)
+      z[c * ODE_STATES + i][slot] += (ode_real)(share * dosing->change[c]);
+    }
   }
 #if ODE_SPLITS_BOLUSES
   if (dosing->is_piece) dosing->piece = (dosing->piece + 1) % ODE_PIECES;
+  if (dosing->piece) return;
 #endif
-  ODE_EACH(i, ODE_STATES) {
-    real share = ODE_SHARE(i, dosing->cmt - 1);
-    ODE_EACH(c, 1 + ODE_COLUMNS)
-    z[c * ODE_STATES + i][slot] += (ode_real)(share * dosing->bolus[c]);
-  }
+  ode_pop(&dosing->queue, dosing->has_successor, dosing->successor);
+#if ODE_SKIPS_REPEATS
+  at->skip.events--;
+#endif
 }
 
 #endif

@@ -1,7 +1,6 @@
 /* The ensemble kernel: it shares members among threads, and keeps each member's parts in step. The
- * generated code before this file ends by including a stepper. */
+ * generated code before this file ends by including a stepper, and ode_step.h or ode_leap.h. */
 #include "ode/kernels/ode_report.h"
-#include "ode/kernels/ode_solve.h"
 
 OFG_INLINE bool ode_is_wanted(const ode_job *job, ofg_index member) {
   if (!job->is_second_launch) return true;
@@ -37,17 +36,28 @@ OFG_INLINE float ode_worst_of_parts(float own) {
  * after the branches of an event a GPU may otherwise never do. */
 OFG_INLINE int ode_count_lanes(bool condition) { return __popc(__ballot_sync(~0U, condition)); }
 
-/* In each of the next three, all threads take a solve from its start to its end together. */
+/* In each of the next four, all threads take a solve from its start to its end together. */
 
-#if ODE_HAS_EVENTS
+#if ODE_IS_EXACT
+
+OFG_INLINE void ode_advance(const ode_job *job, ode_progress *at, ode_system *system,
+                            ode_stepper *stepper, bool goes_on) {
+  ode_propagators kept;
+  ode_memory memory;
+  memory.has_generator = false;
+  while (ode_count_lanes(goes_on)) {
+    goes_on = goes_on && ode_arrive(job, at, system, stepper, 0);
+    goes_on = ode_count_lanes(goes_on) && goes_on && ode_leap(job, at, system, stepper, &memory, &kept);
+  }
+}
+
+#elif ODE_HAS_EVENTS
 
 /* While some of a warp's threads take a record or an event, the rest stand by. So a thread that has
  * come to a stop waits until a third of those at work have. A crossing costs far more, and is held
  * back until half have one. */
 OFG_INLINE void ode_advance(const ode_job *job, ode_progress *at, ode_system *system,
                             ode_stepper *stepper, bool goes_on) {
-  int moved[ODE_MOVED_DOSES];
-  if (ODE_INLETS) at->dosing.moved = moved;
   goes_on = ode_worst_of_parts(goes_on ? 0 : ODE_HAS_ENDED) == 0;
   bool waits = goes_on, is_held = false;
   float error = 0;
@@ -114,7 +124,8 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, int part, bool e
   ode_progress at;
   ode_system system;
   ode_stepper stepper;
-  const bool goes_on = exists && ode_begin(job, member, part, &at, &system, &stepper, 0);
+  ode_stores stores;
+  const bool goes_on = exists && ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
   ode_advance(job, &at, &system, &stepper, goes_on);
   if (exists) ode_end(job, &at, &system, 0);
 }
@@ -138,13 +149,35 @@ extern "C" __global__ void ODE_BOUNDS ode_ensemble(const ode_job __grid_constant
   }
 }
 
+#elif ODE_IS_EXACT
+
+/* No step has an error to share, so the parts run one after another. */
+OFG_KERNEL(ode_ensemble, ode_job) {
+  const ofg_index first = block * job->members_per_block;
+  for (ofg_index member = first; member < first + job->members_per_block && member < job->members;
+       member++) {
+    for (int part = 0; part < ODE_PARTS && !(part && ofg_is_interrupted()); part++) {
+      ode_progress at;
+      ode_system system;
+      ode_stepper stepper;
+      ode_stores stores;
+      ode_propagators kept;
+      ode_memory memory = {false};
+      bool goes_on = ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
+      while (goes_on && ode_arrive(job, &at, &system, &stepper, 0))
+        goes_on = ode_leap(job, &at, &system, &stepper, &memory, &kept);
+      ode_end(job, &at, &system, 0);
+    }
+  }
+}
+
 #elif ODE_WIDTH == 1
 
 typedef struct ode_part {
   ode_progress at;
   ode_system system;
   ode_stepper stepper;
-  int moved[ODE_MOVED_DOSES];
+  ode_stores stores;
 } ode_part;
 
 _Static_assert(ODE_PARTS == 1 || sizeof(ode_part) <= ODE_PART_BYTES, "a part outgrows its scratch");
@@ -152,10 +185,8 @@ _Static_assert(ODE_PARTS == 1 || sizeof(ode_part) <= ODE_PART_BYTES, "a part out
 OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts) {
   ode_part *const end = parts + ODE_PARTS;
   bool goes_on = true;
-  for (ode_part *p = parts; p < end; p++) {
-    goes_on &= ode_begin(job, member, (int)(p - parts), &p->at, &p->system, &p->stepper, 0);
-    if (ODE_INLETS) p->at.dosing.moved = p->moved;
-  }
+  for (ode_part *p = parts; p < end; p++)
+    goes_on &= ode_begin(job, member, (int)(p - parts), &p->at, &p->stores, &p->system, &p->stepper, 0);
   for (bool has_arrived = true; goes_on; has_arrived = ode_has_arrived(&parts->at)) {
     float error = 0;
     for (ode_part *p = parts; p < end; p++) {
@@ -206,7 +237,7 @@ OFG_KERNEL(ode_ensemble, ode_job) {
   ode_stepper stepper = {{0}};
   bool is_busy[ODE_WIDTH] = {false};
   real advances[ODE_WIDTH] = {0};
-  int moved[ODE_WIDTH][ODE_MOVED_DOSES];
+  ode_stores stores[ODE_WIDTH];
   /* A slot that never gets a solve still needs arguments that the model can take. */
   const ode_results any = {next};
   for (int slot = 0; slot < ODE_WIDTH; slot++) ode_load(job, &any, &system, slot, stepper.before);
@@ -219,10 +250,9 @@ OFG_KERNEL(ode_ensemble, ode_job) {
           ode_judge(job, &at[slot], &system, &stepper, slot,
                     ode_step_error(&system, &stepper, slot));
         else if (ode_is_wanted(job, next++))
-          goes_on = ode_begin(job, next - 1, 0, &at[slot], &system, &stepper, slot);
+          goes_on = ode_begin(job, next - 1, 0, &at[slot], &stores[slot], &system, &stepper, slot);
         else
           continue;
-        if (ODE_INLETS) at[slot].dosing.moved = moved[slot];
         if (goes_on && (!is_busy[slot] || ode_has_arrived(&at[slot])))
           goes_on = ode_arrive(job, &at[slot], &system, &stepper, slot);
         is_busy[slot] = goes_on && ode_prepare(job, &at[slot], &system, &stepper, slot);

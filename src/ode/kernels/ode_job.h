@@ -28,6 +28,8 @@ typedef enum ode_outcome {
   ODE_DOSE_LAG,
   ODE_DOSE_DURATION,
   ODE_DOSE_RATE,
+  ODE_DOSE_OVERLAP,
+  ODE_NO_STEADY_STATE,
   ODE_EVENT_CHECK,
   ODE_EVENT_NOT_FINITE,
   ODE_CROSSINGS_PILE_UP, /* for these four, the culprit is the guard's number */
@@ -72,31 +74,47 @@ typedef struct ode_report {
 } ode_report;
 
 #define ODE_RESET 0
+/* These two stand for a compartment in the next dosing event. */
+#define ODE_STEADY_STATE (-1000)
+#define ODE_END_OF_PERIOD (-1001)
 #define ODE_MODELLED_RATE (-1)
 #define ODE_MODELLED_DURATION (-2)
 #define ODE_ALL_RECORDS 0x7fffffff
 
-/* One dose, reset or emptying. An occasion's are sorted by time, which does not yet include the
- * lag.
- */
+/* One row's dose with its repeats, or a reset, an emptying or a steady state. An occasion's are
+ * sorted by time, which does not yet include the lag. */
 typedef struct ode_dose {
   double time;
   double amt;
   double rate;
   double duration; /* where the rate is 0 */
-  /* The time of the occasion's first dose that leads, from this one on; or infinity. */
-  double next_lead;
-  int cmt;    /* or ODE_RESET, or the negative of a state to empty */
-  int row;    /* of its dosing record, among all */
-  int number; /* and among the member's, from 1 */
-  int is_repeat;
+  double ii;
+  int repeats; /* that the solve can see */
+  int cmt;     /* or ODE_RESET, or the negative of a state to empty */
+  int row;     /* of its dosing record, among all */
+  int number;  /* and among the member's, from 1 */
   /* A record at its time sees it if no more than this many of the occasion's are left to take. */
   int records_after;
   /* A dose before the records overtakes a repeat or a lagged dose that falls on its time, and that
    * waits for those records. Resets and emptyings lead too, with the rows of their time above them,
    * so that no record changes the order. */
-  int leads;
+  unsigned char leads;
+  /* A row of steady state is two of these. The first has its `ss`, and sets the state. The second
+   * gives its doses, among which are the earlier ones that a lag or a duration has left unfinished.
+   * A constant infusion has only the first. */
+  unsigned char ss;
+  unsigned char has_past;
 } ode_dose;
+
+/* See ode/kernels/ode_queue.h. */
+typedef struct ode_pending {
+  double key;
+  int edge;   /* twice the dose's index, and one more for its end */
+  int repeat; /* negative for an earlier dose of a steady state */
+} ode_pending;
+
+/* A solve holds a queue of up to this many items itself. */
+#define ODE_OWN_QUEUE 16
 
 /* The records and doses of a member between two restarts of its clock. It has a record. */
 typedef struct ode_occasion {
@@ -120,6 +138,8 @@ typedef struct ode_job {
   /* Each member's first dose, or its first occasion; NULL if all share `doses_each`. */
   const ofg_index *dose_offsets;
   ofg_index doses_each;
+  ofg_index queue_room; /* the items that a solve may need */
+  ode_pending *queues;  /* for each solve, if that is more than ODE_OWN_QUEUE */
   view t0;
   double rtol;
   double atol;         /* 0 for one that follows each state's scale, or if there is `atols` */

@@ -28,7 +28,9 @@ OFG_INLINE void ode_start_clock(ode_progress *at, ode_system *system, ode_steppe
 #if ODE_HAS_EVENTS
   at->cursor[0] = t0; /* switches at the start have passed, and doses have not */
   at->cursor[1] = OFG_INFINITY;
-  at->dosing.next.time = -OFG_INFINITY;
+#endif
+#if ODE_HAS_DOSES
+  ode_cancel_doses(&at->dosing, &system->segment[slot]);
 #endif
 #if ODE_SPLITS_BOLUSES
   ofg_index later = 0;
@@ -45,7 +47,7 @@ OFG_INLINE void ode_enter_occasion(ode_progress *at, ode_system *system, int slo
   const ode_occasion occasion = *at->occasion;
   if (occasion.t0 == occasion.t0) system->t0[slot] = occasion.t0;
   at->end = occasion.records == ODE_ALL_RECORDS ? at->member_end : at->record + occasion.records;
-  at->dosing.open = occasion.first_dose;
+  at->dosing.unread = occasion.first_dose;
   at->dosing.end = occasion.end_dose;
 }
 
@@ -59,7 +61,7 @@ OFG_INLINE void ode_find_doses(const ode_job *job, ofg_index member, ode_progres
   at->occasion = job->occasions + (job->dose_offsets ? job->dose_offsets[member] : 0);
   ode_enter_occasion(at, system, slot);
 #elif ODE_HAS_DOSES
-  at->dosing.open = job->dose_offsets ? job->dose_offsets[member] : 0;
+  at->dosing.unread = job->dose_offsets ? job->dose_offsets[member] : 0;
   at->dosing.end = job->dose_offsets ? job->dose_offsets[member + 1] : job->doses_each;
 #endif
 }

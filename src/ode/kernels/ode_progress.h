@@ -5,6 +5,7 @@
 
 #include "ode/kernels/ode_branch.h"
 #include "ode/kernels/ode_guards.h"
+#include "ode/kernels/ode_queue.h"
 #include "ode/kernels/ode_results.h"
 
 /* An event that lies ahead: its time, and that time's derivative for each column. */
@@ -13,37 +14,57 @@ typedef struct ode_event {
   real shift[ODE_COLUMNS + 1];
 } ode_event;
 
-/* Doses happen in the order of their times, and then of this number. */
-#define ODE_DOSE_START(dose) (2 * (dose))
-#define ODE_DOSE_END(dose) (2 * (dose) + 1)
-
-/* With inlets, up to one less than this many doses can be moved past later ones that are over. */
-#define ODE_MOVED_DOSES 32
-
 /* Whether a dose model's duration can be 0; see ode/kernels/ode_doses.h. */
 #define ODE_SPLITS_BOLUSES (ODE_MODELS_DURATION && ODE_INLETS)
 
-/* The doses that are left have the places from `open` up to `end`. A dose starts in the place of
- * its own number. */
+/* The rates of infusion themselves are the segment's. */
+typedef struct ode_infusions {
+  real lost[ODE_RATES + 1]; /* to their rounding */
+  int running[ODE_INLETS + 1];
+} ode_infusions;
+
+/* The queue's items and the search for a steady state lie outside this struct, which a GPU could
+ * otherwise not keep in registers. */
 typedef struct ode_dosing {
-  ofg_index open;
+  ofg_index unread; /* the first dose that has not joined the queue */
   ofg_index end;
+  bool is_held; /* no more joins it until a reset or a steady state has passed */
+  ode_queue queue;
+  ode_infusions infusions;
+#if ODE_HAS_STEADY_STATES
+  struct ode_steady *steady;
+  bool is_in_period; /* of that search */
+  double period_end;
+#endif
+
+  /* The next event, which is the queue's first. */
   ode_event next;
-  ofg_index order; /* of the next, or of the last until the next is sought */
-  /* With inlets, the doses in places before `unmoved` are in a ring. That lies outside this struct,
-   * which a GPU could otherwise not keep in registers. */
-  int *moved;
-  int unmoved;
   int cmt;
   int records_after;
-  bool leads;
+  int infusion;          /* 1 as one starts, -1 as one ends, and else 0 */
+  bool has_successor;    /* its row has another such event */
+  ode_pending successor;
 #if ODE_SPLITS_BOLUSES
   double first_interval; /* from t0 to the first record after it */
   int piece;             /* of a bolus that is given in pieces: how many have been */
   bool is_piece;         /* the next event is one */
 #endif
-  real bolus[1 + ODE_COLUMNS]; /* the next event's, with its derivatives */
+  real change[1 + ODE_COLUMNS]; /* of the amount or the rate, with its derivatives */
 } ode_dosing;
+
+#if ODE_HAS_STEADY_STATES
+#define ODE_IS_IN_PERIOD(dosing) ((dosing)->is_in_period)
+#else
+#define ODE_IS_IN_PERIOD(dosing) false
+#endif
+
+/* See ode/kernels/ode_leap.h. */
+typedef struct ode_skip {
+  int periods; /* 0 unless the first of them is being run */
+  int events;  /* that are left of it */
+  double period;
+  bool has_moved; /* the queue has, so the next event must be sought */
+} ode_skip;
 
 /* Times are elapsed times, unless they are said to be the model's. */
 typedef struct ode_progress {
@@ -64,6 +85,9 @@ typedef struct ode_progress {
   ode_event next_switch;
   real cursor[2]; /* the next switch's, or the last's until the next is sought */
   ode_dosing dosing;
+#if ODE_SKIPS_REPEATS
+  ode_skip skip;
+#endif
 #if ODE_HAS_OCCASIONS
   const ode_occasion *occasion;
   ofg_index member_end; /* `end` is the occasion's */
@@ -143,7 +167,11 @@ OFG_INLINE bool ode_pass_record(const ode_job *job, ode_progress *at, ode_system
   /* Read now, so that a GPU has the work below to do while it waits. */
   double next = at->time[at->record + 1 < at->end];
   ode_real z[ODE_SIZE];
+#if ODE_IS_EXACT
+  stepper_read(stepper, z);
+#else
   if (is_at_end || !STEPPER_INTERPOLATES) ODE_EACH(i, ODE_SIZE) z[i] = stepper->after[i][slot];
+#endif
 #if STEPPER_INTERPOLATES
   else
     stepper_interpolate(stepper, slot, at->due, z);

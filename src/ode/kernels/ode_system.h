@@ -85,6 +85,8 @@ OFG_INLINE void ODE_SET(type (&array)[count], int k, given value) {
 #define ODE_EACH_STAGE ODE_ROLLED
 #endif
 
+#define ODE_SHARES_MISSES (ODE_HAS_STEADY_STATES && ODE_PARTS > 1 && !ODE_IS_EXACT)
+
 typedef ode_real ode_vector[ODE_SIZE][ODE_WIDTH];
 
 #define ODE_ALIGNED __attribute__((aligned(8 * ODE_WIDTH)))
@@ -106,6 +108,9 @@ typedef struct ODE_ALIGNED ode_system {
   ode_real washout[ODE_WIDTH];
   model_data data[ODE_WIDTH];
   ode_segment segment[ODE_WIDTH];
+#if ODE_SHARES_MISSES
+  float miss[ODE_WIDTH]; /* see ode/kernels/ode_steady.h; negative if there is none to share */
+#endif
   ode_real rtol;
   const double *atols;
 } ode_system;

@@ -33,7 +33,7 @@ OFG_INLINE ode_real ode_smaller(ode_real a, ode_real b) { return a < b ? a : b; 
 /* `parameters` has the size of each column's. */
 OFG_INLINE void ode_start_tolerances(const ode_job *job, ode_system *system, int slot,
                                      const real *parameters) {
-  const real atol = ODE_OWN_SCALE || ODE_HAS_ATOLS ? 1 : job->atol;
+  const real atol = ODE_OWN_SCALE || ODE_HAS_ATOLS || ODE_IS_EXACT ? 1 : job->atol;
   system->rtol = (ode_real)job->rtol;
   system->atols = job->atols;
   system->washout[slot] = 0;

@@ -84,8 +84,11 @@ static void wrong_codes_and_repeats_are_refused(UNUSED_STATE) {
   assert_refused(CREATE(0.75, 1, 5, 1, .before_records = 1), "before_records");
 }
 
-static void steady_state_records_are_refused_by_name(UNUSED_STATE) {
-  assert_fails(CREATE(1.5, 1, 5, 1, .ii = 12, .ss = 1), OFG_ERROR_UNSUPPORTED, THAT_ROW, "steady");
+static void steady_states_that_make_no_sense_are_refused(UNUSED_STATE) {
+  assert_fails(CREATE(1.5, 1, 5, 1, .ii = 12, .ss = 3), OFG_ERROR_UNSUPPORTED, THAT_ROW, "ss is 3");
+  assert_refused(CREATE(1.5, 1, 5, 1, .ii = 12, .ss = -1), "ss is -1");
+  assert_refused(CREATE(1.5, 1, 5, 1, .ss = 1), "ii must be positive");
+  assert_refused(CREATE(1.5, 1, 0, 1, .rate = 2, .ii = 12, .ss = 1), "constant infusion");
 }
 
 static void columns_that_do_not_add_up_are_refused(UNUSED_STATE) {
@@ -162,7 +165,7 @@ int main(void) {
       TEST(wrong_amounts_and_rates_are_refused),
       TEST(a_modelled_duration_needs_a_model_of_it),
       TEST(wrong_codes_and_repeats_are_refused),
-      TEST(steady_state_records_are_refused_by_name),
+      TEST(steady_states_that_make_no_sense_are_refused),
       TEST(columns_that_do_not_add_up_are_refused),
       TEST(a_wrong_lag_or_duration_rejects_its_member),
       TEST(limits_bound_endless_repeats),

@@ -15,6 +15,8 @@ static void assert_study_right(const ensemble *problem) {
   assert_ode_right(new_ode_plan(context, spec), problem, SOLVE);
   spec.method = OFG_ODE_STIFF;
   assert_ode_right(new_ode_plan(context, spec), problem, LOG_LIKELIHOOD);
+  spec.method = OFG_ODE_AUTO;
+  assert_ode_right(new_ode_plan(context, spec), problem, SOLVE);
 }
 
 static void assert_regimen_right(regimen doses) {
@@ -48,8 +50,7 @@ static void many_doses_come_and_go_during_long_infusions(UNUSED_STATE) {
   assert_regimen_right(REGIMEN(doses));
 }
 
-/* Members 0 to 2 have about as many running at once as the search can move past finished doses, and
- * member 3 has more. In member 4 they end in no order, and a reset cuts some short. */
+/* In member 4 they end in no order, and a reset cuts some short. */
 static void dozens_of_infusions_run_at_once_above_short_doses(UNUSED_STATE) {
   enum { IRREGULAR = 120, REGULAR = 8 };
   const int32_t repeats[] = {29, 30, 31, 70};
