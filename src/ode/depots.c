@@ -156,6 +156,10 @@ ofg_status ode_write_depots(const ode_plan *plan, int form, text *out) {
     TRY(lang_find_reads(density->graph, density->result.nodes, 1, density->state, is_read, NULL));
   for (int64_t i = 0; i < plan->output_count; i++)
     is_shown[ode_output_state(plan, i)] |= form != ODE_LOG_LIKELIHOOD || is_read[i];
+  text_printf(out, "OFG_INLINE bool ode_is_weighed(int output) {\n");
+  for (int i = 0; form == ODE_LOG_LIKELIHOOD && i < plan->output_count; i++)
+    if (!is_read[i]) text_printf(out, "  if (output == %d) return false;\n", i);
+  text_printf(out, "  return true;\n}\n\n");
   text_printf(out, "OFG_INLINE double ode_depot_share(int state) {\n");
   for (int i = 0; i < plan->states; i++)
     if (plan->is_depot[i] && !(is_shown[i] && form == ODE_LOG_LIKELIHOOD))

@@ -7,17 +7,23 @@
 
 #if defined(__CUDACC__) || ODE_COLUMNS <= 1
 #define ODE_LANES 1
+#define ODE_ALL_LANES ODE_LANE(0)
 typedef real ode_lanes;
+#define ODE_VALUE(dual) (dual).value
 #define ODE_TANGENT(dual, c) (dual).tangents[c]
 #else
 #if defined(__AVX512F__) && ODE_COLUMNS > 4
 #define ODE_LANES 8
+#define ODE_ALL_LANES ODE_LANE(0), ODE_LANE(1), ODE_LANE(2), ODE_LANE(3), ODE_LANE(4), ODE_LANE(5), ODE_LANE(6), ODE_LANE(7)
 #elif defined(__AVX__) && ODE_COLUMNS > 2
 #define ODE_LANES 4
+#define ODE_ALL_LANES ODE_LANE(0), ODE_LANE(1), ODE_LANE(2), ODE_LANE(3)
 #else
 #define ODE_LANES 2
+#define ODE_ALL_LANES ODE_LANE(0), ODE_LANE(1)
 #endif
 typedef real ode_lanes __attribute__((vector_size(8 * ODE_LANES)));
+#define ODE_VALUE(dual) (dual).value[0]
 #define ODE_TANGENT(dual, c) (dual).tangents[(c) / ODE_LANES][(c) % ODE_LANES]
 #endif
 
@@ -27,28 +33,38 @@ typedef real ode_lanes __attribute__((vector_size(8 * ODE_LANES)));
 typedef struct ode_dual {
 #if ODE_COLUMNS
   ode_lanes tangents[ODE_VECTORS];
-  real value;
+  ode_lanes value; /* in every lane */
 #else
   union {
     ode_lanes tangents[1]; /* never used */
-    real value;
+    ode_lanes value;
   };
 #endif
 } ode_dual;
+
+OFG_INLINE void ode_set_value(ode_dual *dual, real value) {
+  const ode_lanes zero = {0};
+  dual->value = value - zero;
+}
 
 OFG_INLINE ode_dual ode_constant(real value) {
   const ode_lanes zero = {0};
   ode_dual made;
   ODE_EACH_VECTOR(v) made.tangents[v] = zero;
-  made.value = value;
+  ode_set_value(&made, value);
   return made;
 }
 
 /* From a value and then its derivatives, `stride` apart. */
 OFG_INLINE ode_dual ode_dual_of(const real *first, int stride) {
-  ode_dual made = ode_constant(*first);
-  OFG_UNROLL
-  for (int c = 0; c < ODE_COLUMNS; c++) ODE_TANGENT(made, c) = first[(1 + c) * stride];
+  ode_dual made;
+#define ODE_LANE(k) (v * ODE_LANES + k < ODE_COLUMNS ? first[(1 + v * ODE_LANES + k) * stride] : 0)
+  ODE_EACH_VECTOR(v) {
+    const ode_lanes lanes = {ODE_ALL_LANES};
+    made.tangents[v] = lanes;
+  }
+#undef ODE_LANE
+  ode_set_value(&made, *first);
   return made;
 }
 
@@ -68,7 +84,7 @@ OFG_INLINE void ode_add_share(ode_dual *sum, real share, const ode_dual *a) {
 }
 
 OFG_INLINE bool ode_are_equal(const ode_dual *a, const ode_dual *b) {
-  bool holds = a->value == b->value;
+  bool holds = ODE_VALUE(*a) == ODE_VALUE(*b);
   ODE_EACH(c, ODE_COLUMNS) holds &= ODE_TANGENT(*a, c) == ODE_TANGENT(*b, c);
   return holds;
 }

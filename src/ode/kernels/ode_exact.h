@@ -4,6 +4,7 @@
 #define OFG_ODE_KERNELS_ODE_EXACT_H
 
 #include "ode/kernels/ode_propagator.h"
+#include "ode/kernels/ode_results.h"
 #include "ode/kernels/ode_tolerance.h"
 
 /* Where duals are vectors, the state stays in them until something needs it in `after`. */
@@ -25,7 +26,7 @@ OFG_INLINE void stepper_clear(ode_stepper *s, int slot) { s->is_exposed = true; 
 
 OFG_INLINE void stepper_write_out(const ode_dual *y, ode_real *z) {
   ODE_ALL(i, ODE_STATES) {
-    z[i] = y[i].value;
+    z[i] = ODE_VALUE(y[i]);
     ODE_ALL(c, ODE_COLUMNS) z[(1 + c) * ODE_STATES + i] = ODE_TANGENT(y[i], c);
   }
 }
@@ -33,13 +34,6 @@ OFG_INLINE void stepper_write_out(const ode_dual *y, ode_real *z) {
 OFG_INLINE void stepper_expose(ode_stepper *s) {
   if (ODE_KEEPS_DUALS && !s->is_exposed) stepper_write_out(s->y, (ode_real *)s->after);
   s->is_exposed = true;
-}
-
-OFG_INLINE void stepper_read(const ode_stepper *s, ode_real *z) {
-  if (ODE_KEEPS_DUALS && !s->is_exposed)
-    stepper_write_out(s->y, z);
-  else
-    ODE_EACH(i, ODE_SIZE) z[i] = s->after[i][0];
 }
 
 OFG_INLINE void stepper_get(const ode_stepper *s, ode_dual *y) {
@@ -55,6 +49,27 @@ OFG_INLINE void stepper_set(ode_stepper *s, const ode_dual *y) {
   else
     stepper_write_out(y, (ode_real *)s->after);
   s->is_exposed = !ODE_KEEPS_DUALS;
+}
+
+OFG_INLINE ode_outcome stepper_take_record(const ode_job *job, ode_stepper *s, ode_system *system,
+                                           ode_results *results, ofg_index record, bool is_last) {
+#if ODE_KEEPS_DUALS && ODE_FORM != ODE_SOLVE
+  ode_dual y[ODE_STATES];
+  real state[ODE_STATES], adjoint[ODE_OUTPUTS];
+  stepper_get(s, y);
+  ODE_ALL(i, ODE_STATES) state[i] = ODE_VALUE(y[i]);
+  const ode_outcome outcome = ode_weigh_record(job, system, 0, results, record, state, adjoint);
+  if (outcome != ODE_DONE) return outcome;
+  ode_dual sum = ode_constant(0);
+  __builtin_memcpy(sum.tangents, results->gradient, sizeof sum.tangents);
+  ODE_ALL(i, ODE_OUTPUTS) if (ode_is_weighed(i)) ode_add_share(&sum, adjoint[i], &y[ode_output(i)]);
+  __builtin_memcpy(results->gradient, sum.tangents, sizeof sum.tangents);
+  /* A sum that is not finite stays so. */
+  return !is_last || ode_all_finite(results->gradient, ODE_COLUMNS) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+#else
+  stepper_expose(s);
+  return ode_take_record(job, system, 0, results, record, (const ode_real *)s->after);
+#endif
 }
 
 /* Sets the algebraic states, and finds the slope. */

@@ -159,7 +159,7 @@ OFG_INLINE void ode_begin_skip(const ode_job *job, ode_progress *at, const ode_s
 OFG_OUTLINE void ode_repeat(ode_propagators *all, int found, ode_dual *b, int periods) {
   const ode_propagator *power = &all->kept[found];
   real gaps[ODE_STATES];
-  ODE_ALL(i, ODE_STATES) gaps[i] = power->at[i][i].value - 1;
+  ODE_ALL(i, ODE_STATES) gaps[i] = ODE_VALUE(power->at[i][i]) - 1;
   for (int turn = 0;; turn++) {
     ODE_LOOP(is_input, 2) {
       if (is_input ? periods == 1 : periods % 2 == 0) continue;

@@ -166,17 +166,17 @@ OFG_INLINE bool ode_pass_record(const ode_job *job, ode_progress *at, ode_system
                                 ode_stepper *stepper, int slot, bool is_at_end) {
   /* Read now, so that a GPU has the work below to do while it waits. */
   double next = at->time[at->record + 1 < at->end];
-  ode_real z[ODE_SIZE];
 #if ODE_IS_EXACT
-  stepper_read(stepper, z);
+  const ode_outcome outcome = stepper_take_record(job, stepper, system, &at->results, at->record, at->record + 1 == at->end);
 #else
+  ode_real z[ODE_SIZE];
   if (is_at_end || !STEPPER_INTERPOLATES) ODE_EACH(i, ODE_SIZE) z[i] = stepper->after[i][slot];
-#endif
 #if STEPPER_INTERPOLATES
   else
     stepper_interpolate(stepper, slot, at->due, z);
 #endif
-  ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z);
+  const ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z);
+#endif
   if (outcome != ODE_DONE) return ode_stop(at, outcome, *at->time);
   if (++at->record == at->end) return false;
   at->time++;

@@ -38,7 +38,7 @@ typedef struct ode_propagator {
 /* Returns whether A is finite. */
 OFG_INLINE bool ode_measure(ode_generator *a) {
   real sums[ODE_STATES] = {0};
-#define ODE_LINK(k, i, j) sums[i] += fabs(a->links[k].value);
+#define ODE_LINK(k, i, j) sums[i] += fabs(ODE_VALUE(a->links[k]));
   ODE_EACH_LINK
 #undef ODE_LINK
   a->rate = 0;
@@ -125,9 +125,9 @@ OFG_OUTLINE void ode_square(const ode_propagator *__restrict__ p, double h, int 
     ode_apply(p, x, j < ODE_STATES ? ODE_STATES : ODE_EXTENDED, square->at[j]);
     if (j >= ODE_STATES) continue;
     real gap = gaps[j] * (2 + gaps[j]);
-    ODE_ALL(k, ODE_STATES) gap += k == j ? 0 : p->at[k][j].value * x[k].value;
-    if (fabs(gap) < 0.5) square->at[j][j].value = 1 + gap;
-    gaps[j] = fabs(gap) < 0.5 ? gap : square->at[j][j].value - 1;
+    ODE_ALL(k, ODE_STATES) gap += k == j ? 0 : ODE_VALUE(p->at[k][j]) * ODE_VALUE(x[k]);
+    if (fabs(gap) < 0.5) ode_set_value(&square->at[j][j], 1 + gap);
+    gaps[j] = fabs(gap) < 0.5 ? gap : ODE_VALUE(square->at[j][j]) - 1;
   }
 }
 
@@ -144,8 +144,8 @@ OFG_OUTLINE void ode_exponentiate(const ode_generator *a, double h, ode_propagat
     ODE_ALL(i, ODE_EXTENDED) x[i] = ode_constant(i == j);
     ode_sum_series(a, x, h, terms, p->at[j]);
     if (j >= ODE_STATES) continue;
-    gaps[j] = p->at[j][j].value;
-    p->at[j][j].value += 1;
+    gaps[j] = ODE_VALUE(p->at[j][j]);
+    ode_set_value(&p->at[j][j], 1 + gaps[j]);
   }
   for (; squarings > 0; squarings--, h *= 2) {
     ode_propagator *square = p == made ? spare : made;

@@ -9,7 +9,7 @@ typedef struct ode_results {
   ofg_index member; /* within the launch */
   int part;
   real value;
-  real gradient[ODE_COLUMNS + 1];
+  real gradient[ODE_COLUMNS + (ODE_IS_EXACT ? 8 : 1)]; /* with room for whole vectors */
   real direct[ODE_DIRECT + 1]; /* the gradient in the observation model's own parameters */
 } ode_results;
 
@@ -35,14 +35,13 @@ OFG_INLINE void ode_write_record(const ode_job *job, const ode_results *results,
   }
 }
 
-/* Takes in the solution z at a record. */
-OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, int slot,
-                                       ode_results *results, ofg_index record, const ode_real *z) {
-#if ODE_FORM == ODE_SOLVE
-  ode_write_record(job, results, record, z);
-  return ode_is_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
-#else
-  real adjoint[ODE_OUTPUTS];
+#if ODE_FORM != ODE_SOLVE
+
+/* Gives the adjoint of each of a record's outputs, from the state y, and adds up all that does not
+ * need the sensitivities. */
+OFG_INLINE ode_outcome ode_weigh_record(const ode_job *job, ode_system *system, int slot,
+                                        ode_results *results, ofg_index record, const ode_real *y,
+                                        real *adjoint) {
 #if ODE_FORM == ODE_PULLBACK
   ODE_EACH(i, ODE_OUTPUTS) adjoint[i] = OFG_READ(job->y, record - job->first_record, i);
 #else
@@ -51,22 +50,36 @@ OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, i
   model_data data = model_data_at(job->views, job->first + results->member, record);
   ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
   real shown[ODE_OUTPUTS];
-  ODE_EACH(i, ODE_OUTPUTS) shown[i] = ode_shown(z, 0, i);
+  ODE_EACH(i, ODE_OUTPUTS) shown[i] = ode_shown(y, 0, i);
   system->check[slot] =
       ode_observe(shown, p, &data, &value, adjoint, direct, &system->culprit[slot]);
   if (system->check[slot]) return ODE_OBSERVATION_CHECK;
   results->value += value;
   ODE_EACH(k, ODE_DIRECT) results->direct[k] += direct[k];
 #endif
+  return ofg_is_finite(results->value) && ode_all_finite(results->direct, ODE_DIRECT)
+             ? ODE_DONE
+             : ODE_RESULT_NOT_FINITE;
+}
+
+#endif
+
+/* Takes in the solution z at a record. */
+OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, int slot,
+                                       ode_results *results, ofg_index record, const ode_real *z) {
+#if ODE_FORM == ODE_SOLVE
+  ode_write_record(job, results, record, z);
+  return ode_is_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+#else
+  real adjoint[ODE_OUTPUTS];
+  const ode_outcome outcome = ode_weigh_record(job, system, slot, results, record, z, adjoint);
+  if (outcome != ODE_DONE) return outcome;
   ODE_EACH(column, ODE_COLUMNS) {
     ODE_EACH(i, ODE_OUTPUTS) {
-      results->gradient[column] += adjoint[i] * ode_shown(z, 1 + column, i);
+      if (ode_is_weighed(i)) results->gradient[column] += adjoint[i] * ode_shown(z, 1 + column, i);
     }
   }
-  bool is_finite = ofg_is_finite(results->value) &&
-                   ode_all_finite(results->gradient, ODE_COLUMNS) &&
-                   ode_all_finite(results->direct, ODE_DIRECT);
-  return is_finite ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+  return ode_all_finite(results->gradient, ODE_COLUMNS) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
 #endif
 }
 

@@ -4,7 +4,14 @@
 #ifndef OFG_ODE_KERNELS_ODE_SEGMENT_H
 #define OFG_ODE_KERNELS_ODE_SEGMENT_H
 
+#include "base/kernels/math.h"
 #include "ode/kernels/ode_real.h"
+
+/* A C compiler would call the library for these, and save its vector registers around the call. */
+#ifndef __CUDACC__
+#define fmin ofg_least
+#define fmax ofg_greatest
+#endif
 
 /* The guards are those of the conditions, of the event function, and of the sliding weights. */
 #define ODE_GUARDS (ODE_MODES + ODE_EVENTS + ODE_SURFACES)

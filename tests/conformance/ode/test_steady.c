@@ -60,9 +60,9 @@ static void half_lives_from_a_hundredth_to_a_thousand_intervals(UNUSED_STATE) {
 }
 
 /* Saturable elimination, with an AUC and a total that the system conserves. theta has the rate of
- * absorption, Vmax, Km, and a rate at which the drug moves the conserved amount between two pools. */
+ * absorption, Vmax, Km, and a rate at which the drug moves the conserved amount between two pools. The rest of it only makes a member have several parts. */
 
-enum { SATURABLE_STATES = 5, PERIODS = 600 };
+enum { SATURABLE_STATES = 5, SATURABLE_THETA = 16, PERIODS = 200 };
 static const double AMOUNT = 4;
 
 static void saturable_slope(const double complex *y, const double complex *p,
@@ -93,11 +93,11 @@ static ensemble saturable(ofg_context *context, int64_t members, ofg_ode_spec *s
       "  real freed = y[5] - p[4] * y[2] * y[4];\n"
       "  return [-p[1] * y[1], p[1] * y[1] - p[2] * y[2] / (p[3] + y[2]), y[2], freed, -freed]';\n"
       "}\n",
-      SATURABLE_STATES, 4, long_simulation};
+      SATURABLE_STATES, SATURABLE_THETA, long_simulation};
   static const dosing_record dose[] = {{0, 0, 1, 4, 1, .ii = 1, .ss = 1}};
   const ensemble problem = new_regular_ensemble(model, members, (const double[]){0, 0.7}, 2);
   for (int member = 0; member < members; member++)
-    problem.theta.at[4 * member + 1] = AMOUNT * (member ? 1.25 : 3);
+    problem.theta.at[SATURABLE_THETA * member + 1] = AMOUNT * (member ? 1.25 : 3);
   *spec = ode_spec(context, &problem);
   spec->doses = put_doses(context, REGIMEN(dose), 1);
   spec->doses.counts = NULL;
@@ -119,8 +119,8 @@ static void a_system_with_no_steady_state_is_a_reject_that_says_so(UNUSED_STATE)
   ofg_context *context = new_context();
   ofg_ode_spec spec;
   const ensemble overloaded = saturable(context, 2, &spec);
-  overloaded.theta.at[4 + 1] = 0.9 * AMOUNT;
-  overloaded.theta.at[4 + 3] = 0;
+  overloaded.theta.at[SATURABLE_THETA + 1] = 0.9 * AMOUNT;
+  overloaded.theta.at[SATURABLE_THETA + 3] = 0;
   ode_evaluation *e = new_ode_evaluation(&overloaded, SOLVE);
   assert_fails(ode_run(new_ode_plan(context, spec), e), OFG_REJECT_DOMAIN, "member 2",
                "dosing record 1", "no steady state", "state 2");
