@@ -125,8 +125,10 @@ OFG_OUTLINE int ode_count_periods(const ode_dose *doses, ode_queue queue, double
   ODE_LOOP(k, queue.count) {
     const ode_pending item = queue.items[k];
     const ode_dose *dose = &doses[item.edge / 2];
-    const bool has_begun = item.repeat > 0 || item.edge % 2;
-    if (dose->ii != period || !has_begun || item.key < now + 4 * slack) return 0;
+    bool is_starting = false; /* its row's doses have begun to start, and go on doing so */
+    ODE_LOOP(j, queue.count)
+    is_starting |= queue.items[j].edge == item.edge / 2 * 2 && queue.items[j].repeat > 0;
+    if (dose->ii != period || !is_starting || item.key < now + 4 * slack) return 0;
     latest = fmax(latest, item.key);
     periods = fmin(periods, dose->repeats - item.repeat);
   }

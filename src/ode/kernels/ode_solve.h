@@ -86,6 +86,12 @@ OFG_INLINE void ode_raise_flag(int *flag) {
 }
 
 OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *system, int slot) {
+#if ODE_HAS_STEADY_STATES
+  if (at->dosing.is_in_period) {
+    at->report.dose = job->doses[at->dosing.steady->index].number;
+    at->report.time = job->doses[at->dosing.steady->index].time;
+  }
+#endif
   at->report.check = (int)system->check[slot];
   at->report.culprit = system->culprit[slot];
   ode_count_evaluations(&at->report, STEPPER_EVALUATIONS);

@@ -21,8 +21,8 @@
 enum {
   ODE_MOST_ITERATIONS = 60,
   ODE_PLAIN_ITERATIONS = ODE_IS_EXACT ? 0 : 2, /* which come before any Jacobian */
-  ODE_FIRST_HORIZON = ODE_IS_EXACT ? 24 : 8,   /* in doublings */
-  ODE_LAST_HORIZON = 24
+  ODE_LAST_HORIZON = ODE_IS_EXACT ? 24 : 20, /* in doublings */
+  ODE_FIRST_HORIZON = ODE_IS_EXACT ? ODE_LAST_HORIZON : 8
 };
 
 typedef real ode_square_matrix[ODE_STATES][ODE_STATES];
@@ -116,9 +116,14 @@ OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights,
   ODE_LOOP(c, 1 + ODE_COLUMNS) {
     real *start = s->start + c * ODE_STATES, ahead[ODE_STATES];
     const real *end = s->end + c * ODE_STATES;
+    bool is_rounding = true; /* which the series would only magnify */
+    ODE_EACH_STEADY(i) {
+      const real size = fabs(end[i]) + (c ? 1e-2 * fabs(s->end[i]) * weights[c - 1] : 0);
+      is_rounding &= fabs(end[i] - start[i]) <= 1e-14 * size;
+    }
     ODE_EACH_STEADY(i) {
       ahead[i] = 0;
-      ODE_EACH_STEADY(j) ahead[i] += s->series[i][j] * (end[j] - start[j]);
+      ODE_EACH_STEADY(j) ahead[i] += is_rounding ? 0 : s->series[i][j] * (end[j] - start[j]);
       if (c > 0 || !(end[i] * start[i] > 0 && ahead[i] / end[i] < -0.99)) continue;
       if (!ODE_IS_EXACT && fabs(ahead[i]) > sizes[i]) share = fmin(share, -0.99 * end[i] / ahead[i]);
       if (ODE_IS_EXACT && fabs(1 + ahead[i] / end[i]) < 1e-9) ahead[i] = -end[i];
@@ -126,7 +131,8 @@ OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights,
     ODE_EACH_STEADY(i) {
       const real step = fabs(end[i] + ahead[i] - start[i]);
       const real own = step / (c ? rtol * fabs(end[i]) + sizes[i] * weights[c - 1] : sizes[i]);
-      if (!(own <= miss) && miss < 1e30) miss = own < 1e30 ? own : 1e30, s->worst = i;
+      if (c == 0 && !(own <= miss)) s->worst = i;
+      miss = fmax(miss, own < 1e30 ? own : 1e30);
       start[i] = end[i] + share * ahead[i];
     }
   }
@@ -146,10 +152,12 @@ OFG_OUTLINE bool ode_judge_iteration(ode_steady *s, real rtol) {
   const bool is_trusted = ODE_IS_EXACT || s->is_fresh || miss <= 0.3F * last || miss < 1e-3F;
   const real allowed = fmin(ldexp(1.0, 2 * (s->iteration - (ODE_IS_EXACT ? 3 : 12))), 1000.0);
   if (sees_far && is_trusted && miss <= fmax(1.0, fmin(allowed, 1e-3 / rtol))) return true;
-  s->needs_jacobian = !sees_far || (!ODE_IS_EXACT && !(miss <= 0.1F * last));
-  if (!sees_far) {
-    s->horizon += 4;
-  } else if (s->is_truncated && s->is_constant && s->iteration < 16) {
+  s->needs_jacobian = !ODE_IS_EXACT && !(miss <= 0.1F * last);
+  /* A far horizon magnifies the error of J in what is conserved, so it waits until it is needed. */
+  if (!sees_far && (miss <= 1 || miss > 0.5F * last)) {
+    s->horizon = miss <= 1 ? ODE_LAST_HORIZON : s->horizon + 4;
+    s->needs_jacobian = true;
+  } else if (sees_far && s->is_truncated && s->is_constant && s->iteration < 16) {
     s->period *= 4;
     s->needs_jacobian = true;
   }
@@ -283,10 +291,8 @@ OFG_INLINE ode_outcome ode_pass_steady_state(const ode_job *job, ode_progress *a
   at->pace.reached = dose->time - system->t0[slot];
   at->cursor[0] = dose->time;
   ODE_EACH(i, ODE_OWN_SCALE * ODE_SIZE) system->floor[i][slot] = 0;
-  if (search == ODE_SEARCH_HAS_FAILED) {
-    at->report.dose = dose->number;
+  if (search == ODE_SEARCH_HAS_FAILED)
     return ode_refuse_dose(system, slot, ODE_NO_STEADY_STATE, s->worst);
-  }
   if (search == ODE_SEARCH_HAS_FOUND)
     ode_end_search(at, system, slot, z);
   else
