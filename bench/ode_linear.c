@@ -99,8 +99,9 @@ static void *create_study(ofg_context *context, bench_size size, bool is_steady,
   require(put(context, ofg_items(times, SAMPLES, size.count), &spec.ts));
   free(times);
   *status = ofg_ode_create(context, &spec, plan);
-  ofg_data *const held[] = {spec.observations.data, spec.ts,         spec.doses.time, spec.doses.amt,
-                            spec.doses.ii,          spec.doses.addl, spec.doses.ss};
+  ofg_data *const held[] = {spec.observations.data, spec.ts,       spec.doses.time,
+                            spec.doses.amt,         spec.doses.ii, spec.doses.addl,
+                            spec.doses.ss};
   for (int i = 0; i < 7; i++) ofg_data_release(held[i]);
   return problem;
 }

@@ -320,7 +320,8 @@ ofg_status lang_has_varying_switch(lang_graph *graph, const lang_segment_names *
 ofg_status lang_is_affine(lang_graph *graph, const lang_node *nodes, int count, int time, int state,
                           bool *is_affine);
 
-/* Replaces the nodes by what they are if each element of an array is the node given for it. A zero is structural. */
+/* Replaces the nodes by what they are if each element of an array is the node given for it. A zero
+ * is structural. */
 ofg_status lang_substitute(lang_graph *graph, lang_node *nodes, int count, int array,
                            const lang_node *elements);
 

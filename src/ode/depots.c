@@ -18,7 +18,7 @@ static const char SHOWN_SHARE[] = "1e-6";
 typedef bool read_table[ODE_MOST_STATES][ODE_MOST_STATES]; /* by slope and state */
 
 ofg_status ode_is_constant(const ode_plan *plan, const lang_node *nodes, int first_varying_array,
-                              bool *constant) {
+                           bool *constant) {
   const ode_function *rhs = &plan->rhs;
   lang_mark mark;
   TRY(lang_set_mark(rhs->graph, &mark));
@@ -77,10 +77,11 @@ ofg_status ode_find_left_out(ode_plan *plan) {
   const int64_t n = plan->states;
   TRY(check_limit(n, ODE_MOST_STEADY_STATES, "states in a system with steady-state records"));
   if (plan->segments.is_periodic)
-    return fail(OFG_ERROR_UNSUPPORTED,
-                "a steady state needs a right-hand side that stays as it is at its record, but this "
-                "one has a schedule that repeats, by fmod or a rounding of the time; give the "
-                "earlier doses with addl");
+    return fail(
+        OFG_ERROR_UNSUPPORTED,
+        "a steady state needs a right-hand side that stays as it is at its record, but this "
+        "one has a schedule that repeats, by fmod or a rounding of the time; give the "
+        "earlier doses with addl");
   read_table reads = {{false}};
   read_table feeds;
   bool is_watched[ODE_MOST_STATES] = {false};

@@ -98,7 +98,8 @@ static ofg_status add_dose(schedule *s, const stretch *part, const dosing_record
   return append(s, dose);
 }
 
-/* The time of the first row below `row` that cancels repeats. `*found` is that row, from which the next search goes on. */
+/* The time of the first row below `row` that cancels repeats. `*found` is that row, from which the
+ * next search goes on. */
 static double find_next_reset(const table_occasion *table, int64_t row, int64_t *found) {
   if (!table->spec->doses.evid && !table->spec->doses.ss) return INFINITY;
   for (*found = *found > row ? *found : row + 1; *found < table->end; ++*found) {

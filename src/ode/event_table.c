@@ -89,16 +89,17 @@ static ofg_status check_steady_state(const dosing_record *r) {
     return fail(r->ss == 3 ? OFG_ERROR_UNSUPPORTED : OFG_ERROR_ARGUMENT,
                 "ss is %g, but must be 0, 1 (a steady state) or 2 (one that is added)", r->ss);
   if (record_infuses_constantly(r))
-    return r->ii == 0 && r->addl == 0
-               ? OFG_OK
-               : fail(OFG_ERROR_ARGUMENT,
-                      "ss is %g and amt is 0, which is a constant infusion, so ii and addl must be 0",
-                      r->ss);
+    return r->ii == 0 && r->addl == 0 ? OFG_OK
+                                      : fail(OFG_ERROR_ARGUMENT,
+                                             "ss is %g and amt is 0, which is a constant infusion, "
+                                             "so ii and addl must be 0",
+                                             r->ss);
   if (r->ss == 0 || (r->ii > 0 && isfinite(r->ii))) return OFG_OK;
-  return fail(OFG_ERROR_ARGUMENT,
-              "ss is %g, so ii must be positive and finite, but it is %g; a constant infusion has an "
-              "amt of 0 and a rate",
-              r->ss, r->ii);
+  return fail(
+      OFG_ERROR_ARGUMENT,
+      "ss is %g, so ii must be positive and finite, but it is %g; a constant infusion has an "
+      "amt of 0 and a rate",
+      r->ss, r->ii);
 }
 
 static ofg_status check_dose(const ode_plan *plan, const dosing_record *r) {

@@ -54,12 +54,12 @@ typedef struct ode_variant {
 
 /* An inlet is a compartment that receives infusions. */
 typedef struct ode_dosing_plan {
-  bool has_doses;              /* or resets, or emptyings */
-  bool has_occasions;          /* some member's clock restarts */
+  bool has_doses;     /* or resets, or emptyings */
+  bool has_occasions; /* some member's clock restarts */
   bool has_repeats;
   bool has_steady_states;
   bool is_left_out[ODE_MOST_STATES]; /* of a steady state, since it feeds nothing back */
-  int inlets[ODE_MOST_STATES]; /* the cmt of each, in order */
+  int inlets[ODE_MOST_STATES];       /* the cmt of each, in order */
   int inlet_count;
   int rates; /* the right-hand side's array of the infusion into each */
   buffer doses;
@@ -121,8 +121,8 @@ typedef struct ode_plan {
   const ofg_data *outputs; /* the state, from 1, of each; NULL if a record is the whole state */
   const ofg_data *member_numbers; /* may be NULL */
   bool is_single;
-  bool is_stiff;       /* every member takes that method */
-  bool may_be_exact;   /* the method is auto */
+  bool is_stiff;     /* every member takes that method */
+  bool may_be_exact; /* the method is auto */
   bool is_exact;
   bool has_own_scale;  /* the absolute tolerance follows each state */
   bool is_large;       /* see large.h */
@@ -204,7 +204,8 @@ ofg_status ode_derive_sliding(ode_plan *plan);
 ofg_status ode_analyse_jacobian(ode_plan *plan);
 
 /* Whether a node for each state keeps its value throughout a solve. */
-ofg_status ode_is_constant(const ode_plan *plan, const lang_node *nodes, int first_varying_array, bool *constant);
+ofg_status ode_is_constant(const ode_plan *plan, const lang_node *nodes, int first_varying_array,
+                           bool *constant);
 
 /* The excess of a step over the curves in these nodes of the right-hand side. It reads the step's
  * first time from `t`, its last from `last`, and its `share`. */

@@ -123,8 +123,9 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
               report->culprit);
     break;
   case ODE_DOSE_OVERLAP:
-    error_set("the steady state's lag and duration come to %g intervals, and the limit is a million",
-              report->culprit);
+    error_set(
+        "the steady state's lag and duration come to %g intervals, and the limit is a million",
+        report->culprit);
     break;
   case ODE_NO_STEADY_STATE:
     error_set("the system reaches no steady state under this regimen; state %d keeps changing",

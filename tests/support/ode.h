@@ -70,7 +70,8 @@ ensemble part_of(const ensemble *whole, int64_t first, int64_t members);
 /* Sets every item of `values` to the first. */
 void repeat_first_item(reals values, int64_t item_size);
 
-/* By the explicit method, with counts, a start for each member, and NORMAL_OBSERVATIONS if the source has it. */
+/* By the explicit method, with counts, a start for each member, and NORMAL_OBSERVATIONS if the
+ * source has it. */
 ofg_ode_spec ode_spec(ofg_context *context, const ensemble *problem);
 void add_argument(ofg_function *function, ofg_argument argument);
 ofg_plan *new_ode_plan(ofg_context *context, ofg_ode_spec spec);

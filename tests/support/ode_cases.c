@@ -159,7 +159,8 @@ static void try_case(void **state) {
   }
   if (run.y0.count > 1000 || (is_brief && turn % 2)) return;
   ofg_plan *plan = new_case_plan(&run, OFG_ODE_AUTO);
-  if (ofg_ode_is_exact(plan)) try_form(&run, plan, OFG_ODE_AUTO, turn / 2 % 2 ? LOG_LIKELIHOOD : SOLVE);
+  if (ofg_ode_is_exact(plan))
+    try_form(&run, plan, OFG_ODE_AUTO, turn / 2 % 2 ? LOG_LIKELIHOOD : SOLVE);
 }
 
 int run_ode_cases(const char *title, const ode_case *cases, int count, case_coverage coverage) {

@@ -67,7 +67,12 @@ static void add_past(const double complex *theta, const dosing_record *row, doub
     return;
   }
   const double complex start = row->time + row->delay * theta[LAG];
-  const double duration = row->rate < 0 ? creal(theta[DURATION]) : row->rate > 0 ? creal(row->amt * theta[POTENCY] * (row->cmt == 1 ? theta[BIOAVAILABILITY] : 1)) / row->rate : 0;
+  const double duration =
+      row->rate < 0 ? creal(theta[DURATION])
+      : row->rate > 0
+          ? creal(row->amt * theta[POTENCY] * (row->cmt == 1 ? theta[BIOAVAILABILITY] : 1)) /
+                row->rate
+          : 0;
   int k = 1;
   for (; creal(start) + duration - k * row->ii >= row->time; k++)
     if (creal(start) - k * row->ii < t) add_dose(theta, row, start - k * row->ii, t, y);
@@ -75,7 +80,8 @@ static void add_past(const double complex *theta, const dosing_record *row, doub
   add_dose(theta, row, start - k * row->ii, row->time, left);
   const double complex fast = 1 / (1 - cexp(-ka * row->ii)), slow = 1 / (1 - cexp(-ke * row->ii));
   const double complex absorbing = -left[0] * ka / (ka - ke);
-  add_decay(theta, (double complex[]){left[0] * fast, (left[1] - absorbing) * slow + absorbing * fast},
+  add_decay(theta,
+            (double complex[]){left[0] * fast, (left[1] - absorbing) * slow + absorbing * fast},
             row->time, t, y);
 }
 
@@ -110,7 +116,8 @@ static void dosed_solution(const ensemble *problem, int64_t member, double t,
     }
     if (row->ss == 1 && row->time <= t) y[0] = y[1] = 0;
     if (row->ss && row->time <= t) add_past(theta, row, t, y);
-    for (int k = 0; !(row->ss && row->ii == 0) && (row->evid == 1 || row->evid == 4) && k <= row->addl; k++) {
+    for (int k = 0;
+         !(row->ss && row->ii == 0) && (row->evid == 1 || row->evid == 4) && k <= row->addl; k++) {
       double complex start = row->time + k * row->ii + row->delay * theta[LAG];
       if (!is_seen(creal(start), row->before_records && creal(start) == row->time, t)) break;
       add_dose(theta, row, start, t, y);

@@ -49,7 +49,7 @@
   X(OP_LOG_PHI, ofg_log_Phi)                                                                       \
   X(OP_INVERSE_MILLS, ofg_inverse_mills)                                                           \
   X(OP_INV_PHI, ofg_inv_Phi)                                                                       \
-  X(OP_GUESS, ofg_guess) \
+  X(OP_GUESS, ofg_guess)                                                                           \
   X(OP_LGAMMA_POSITIVE, ofg_lgamma_positive)                                                       \
   X(OP_DIGAMMA_POSITIVE, ofg_digamma_positive)
 

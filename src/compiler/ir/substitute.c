@@ -232,7 +232,8 @@ static void substitute_array(lang_job *job, void *context) {
     for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++)
       all->reads[*id] |= all->reads[node->operands[k]];
   }
-  graph_rewrite(job, all->graph, all->nodes, all->count, &(graph_rewriter){is_changed, change, all});
+  graph_rewrite(job, all->graph, all->nodes, all->count,
+                &(graph_rewriter){is_changed, change, all});
 }
 
 ofg_status lang_substitute(lang_graph *graph, lang_node *nodes, int count, int array,

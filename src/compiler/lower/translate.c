@@ -86,7 +86,8 @@ tensor *translate_call(translator *to, const definition *function, tensor **argu
              signature->name, LANG_MAX_CALL_DEPTH);
   if (to->is_in_table_search && strcmp(signature->name, "offgrad_guess") == 0 &&
       signature->formal_count == 1 && type_is(arguments[0]->type, LANG_REAL))
-    return tensor_scalar(to, graph_unary(to->graph, OP_TO_INT, graph_unary(to->graph, OP_GUESS, arguments[0]->scalar)));
+    return tensor_scalar(to, graph_unary(to->graph, OP_TO_INT,
+                                         graph_unary(to->graph, OP_GUESS, arguments[0]->scalar)));
   tensor **slots = job_new(to->job, (size_t)function->slot_count, sizeof(tensor *));
   for (int i = 0; i < signature->formal_count; i++) {
     const lang_formal *formal = &signature->formals[i];

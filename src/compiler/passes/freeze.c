@@ -396,7 +396,8 @@ static void replace_function(freezer *f, const lang_node *roots) {
   if (!nodes) job_quit(f->job, graph_status(graph));
   f->result->nodes = memcpy(nodes, roots, size * sizeof *nodes);
   graph->failure_count = 0;
-  graph_add_failure(graph, (graph_failure){graph_truth(graph, roots[size]), roots[size], roots[size + 1]});
+  graph_add_failure(graph,
+                    (graph_failure){graph_truth(graph, roots[size]), roots[size], roots[size + 1]});
 }
 
 static void run_freeze(lang_job *job, void *context) {
@@ -412,7 +413,8 @@ static void run_freeze(lang_job *job, void *context) {
   roots.nodes[size + 1] = failure.culprit;
   f->found = timing_analyse(job, graph, roots, f->names->time, f->names->state);
   if (has_wild_guess(f)) {
-    graph_rewrite(job, graph, roots.nodes, roots.count, &(graph_rewriter){is_wild_guess, no_guess, f});
+    graph_rewrite(job, graph, roots.nodes, roots.count,
+                  &(graph_rewriter){is_wild_guess, no_guess, f});
     replace_function(f, roots.nodes);
     f->found = timing_analyse(job, graph, roots, f->names->time, f->names->state);
   }
@@ -431,7 +433,7 @@ static void run_freeze(lang_job *job, void *context) {
   const bool *is_needed = find_needed(f, roots);
   *f->segments = (lang_segments){.has_switches = true,
                                  .can_move = f->times.count > 0,
- .is_periodic = f->is_periodic,
+                                 .is_periodic = f->is_periodic,
                                  .end = {f->loops[0].next.time, f->loops[0].next.rank},
                                  .reals = hold(f, is_needed, f->names->reals, false),
                                  .ints = hold(f, is_needed, f->names->ints, true)};

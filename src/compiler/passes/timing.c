@@ -166,7 +166,8 @@ static void test_affine(lang_job *job, void *context) {
 
 ofg_status lang_is_affine(lang_graph *graph, const lang_node *nodes, int count, int time, int state,
                           bool *is_affine) {
-  affine_test test = {graph, {(lang_node *)nodes, count}, {graph, time, state, -1, .takes_state_as_time = true}};
+  affine_test test = {
+      graph, {(lang_node *)nodes, count}, {graph, time, state, -1, .takes_state_as_time = true}};
   const ofg_status status = job_run(test_affine, &test, NULL);
   *is_affine = test.holds;
   return status;

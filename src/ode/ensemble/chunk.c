@@ -36,8 +36,8 @@ static int64_t queue_bytes(const ode_evaluation *e, const chunk *c) {
 }
 
 int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c) {
-  return input_room(e, c) + channel_room(queue_bytes(e, c)) + channel_room(sizeof(ode_flags)) + channel_room(report_bytes(e, c)) +
-         output_room(e, c);
+  return input_room(e, c) + channel_room(queue_bytes(e, c)) + channel_room(sizeof(ode_flags)) +
+         channel_room(report_bytes(e, c)) + output_room(e, c);
 }
 
 static bool wants_reports(const ode_evaluation *e) {

@@ -5,8 +5,9 @@
 #include "ode/ode.h"
 
 ofg_status ode_freeze(ode_plan *plan, lang_result *result) {
-  const lang_segment_names names = {plan->rhs.first_array, plan->rhs.state, "segment->cursor",
-                                    "segment->reals", "segment->ints", plan->dosing.has_steady_states};
+  const lang_segment_names names = {plan->rhs.first_array, plan->rhs.state,
+                                    "segment->cursor",     "segment->reals",
+                                    "segment->ints",       plan->dosing.has_steady_states};
   return lang_freeze(plan->rhs.graph, &names, result, &plan->segments);
 }
 

@@ -3,8 +3,8 @@
  *   ode_links               the elements of A that are not always 0
  *   ode_inputs              those of u and v
  *   ode_algebraic_states    z, of which the algebraic states follow from the others
- *   ode_input, ode_ramp     the state that each element of u enters, and the element of u for each of v
- *   ode_sources             the elements of the extended vector that reach a state, as bits
+ *   ode_input, ode_ramp     the state that each element of u enters, and the element of u for each
+ * of v ode_sources             the elements of the extended vector that reach a state, as bits
  *
  * ode/kernels/ode_propagator.h explains these. */
 #include <string.h>
@@ -41,7 +41,8 @@ static int only_unknown(const ode_plan *plan, int equation, const bool *is_solve
   return found;
 }
 
-/* Solves the algebraic equations one by one. Others would need pivots, which the stiff method has. */
+/* Solves the algebraic equations one by one. Others would need pivots, which the stiff method has.
+ */
 static ofg_status solve_algebraic(ode_plan *plan, bool *has_solved) {
   lang_graph *graph = plan->rhs.graph;
   lang_node *states = plan->linear.algebraic;
@@ -57,8 +58,9 @@ static ofg_status solve_algebraic(ode_plan *plan, bool *has_solved) {
     if (j < 0) continue;
     lang_node rest = plan->slopes[i];
     TRY(lang_substitute(graph, &rest, 1, plan->rhs.state, states));
-    states[j] = lang_subtract(graph, lang_real(graph, 0),
-                              lang_multiply(graph, rest, lang_invert(graph, plan->linear.matrix[i][j])));
+    states[j] =
+        lang_subtract(graph, lang_real(graph, 0),
+                      lang_multiply(graph, rest, lang_invert(graph, plan->linear.matrix[i][j])));
     is_solved[j] = true;
     left--;
     i = -1;
@@ -103,14 +105,16 @@ ofg_status ode_find_linearity(ode_plan *plan, int first_varying_array) {
     linear->varies |= !is_constant;
   }
   int list[MOST];
-  plan->is_exact = n + list_nonzero(plan, linear->inputs, list) +
-                       list_nonzero(plan, linear->ramps, list) <= ODE_MOST_EXACT_COLUMNS;
+  plan->is_exact =
+      n + list_nonzero(plan, linear->inputs, list) + list_nonzero(plan, linear->ramps, list) <=
+      ODE_MOST_EXACT_COLUMNS;
   return OFG_OK;
 }
 
 bool ode_skips_repeats(const ode_plan *plan) {
   int list[MOST];
-  return plan->is_exact && plan->dosing.has_repeats && !list_nonzero(plan, plan->linear.ramps, list);
+  return plan->is_exact && plan->dosing.has_repeats &&
+         !list_nonzero(plan, plan->linear.ramps, list);
 }
 
 /* Routines */
@@ -214,6 +218,7 @@ ofg_status ode_write_linear(ode_writer *w) {
   write_sources(plan->states, sources, w->out);
   if (!plan->mass.algebraic_count) return OFG_OK;
   const int z = ode_declare(plan, plan->rhs.graph, "z", plan->states * (1 + w->layout->columns));
-  const lang_routine routine = {"ode_algebraic_states", ODE_POINT_PARAMETERS "real *found, real *culprit", .moving = "z"};
+  const lang_routine routine = {"ode_algebraic_states",
+                                ODE_POINT_PARAMETERS "real *found, real *culprit", .moving = "z"};
   return write_duals(w, routine, "found", plan->linear.algebraic, (int)plan->states, &z);
 }

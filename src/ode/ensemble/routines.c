@@ -295,7 +295,10 @@ static ofg_status write_all(ode_writer *w) {
   if (plan->initial.graph) TRY(write_initial_state(w));
   if (w->variant->form == ODE_LOG_LIKELIHOOD) TRY(write_observation_model(w));
   text_printf(w->out, "\n#include \"ode/kernels/ode_%s.h\"\n#include \"ode/kernels/ode_%s.h\"\n",
-              plan->is_exact ? "exact" : w->variant->is_stiff ? "stiff" : "explicit", plan->is_exact ? "leap" : "step");
+              plan->is_exact         ? "exact"
+              : w->variant->is_stiff ? "stiff"
+                                     : "explicit",
+              plan->is_exact ? "leap" : "step");
   return text_status(w->out);
 }
 

@@ -55,7 +55,8 @@ bool ode_skips_repeats(const ode_plan *plan);
 /* Appends ode_constraints; see ode/kernels/ode_branch.h. */
 ofg_status ode_write_constraints(const ode_plan *plan, text *out);
 
-/* Appends ode_depot_share, for ode/kernels/ode_tolerance.h, and ode_is_weighed, which is false for an output that the observation model does not read. */
+/* Appends ode_depot_share, for ode/kernels/ode_tolerance.h, and ode_is_weighed, which is false for
+ * an output that the observation model does not read. */
 ofg_status ode_write_depots(const ode_plan *plan, int form, text *out);
 
 void ode_define(text *out, const char *name, int64_t value);

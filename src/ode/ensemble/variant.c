@@ -49,9 +49,11 @@ static int64_t bound_part_bytes(const ode_plan *plan, const ode_layout *layout) 
                     plan->dosing.inlet_count * width + 3 * (int64_t)ode_guard_count(plan);
   int64_t numbers = (13 * plan->states + layout->parameters + 8) * width + plan->states +
                     3 * segment + 6 * (int64_t)ode_guard_count(plan) + layout->direct +
-                    plan->model.count + 128 + 2 * ODE_OWN_QUEUE + (plan->dosing.inlet_count + 1) * (width + 1);
+                    plan->model.count + 128 + 2 * ODE_OWN_QUEUE +
+                    (plan->dosing.inlet_count + 1) * (width + 1);
   if (plan->dosing.has_steady_states)
-    numbers += 3 * plan->states * (width + plan->states + 1) + 2 * (plan->dosing.inlet_count + 1) * (width + 1) + width + 32;
+    numbers += 3 * plan->states * (width + plan->states + 1) +
+               2 * (plan->dosing.inlet_count + 1) * (width + 1) + width + 32;
   return round_up(numbers * (int64_t)sizeof(double), WORKSPACE_ALIGNMENT);
 }
 
@@ -67,7 +69,8 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
   variant->parts = (int)larger(1, divide_up(layout->sensitivities, most));
   layout->columns = divide_up(layout->sensitivities, variant->parts);
   if (is_gpu && variant->parts > ODE_WARP) variant->parts = (int)round_up(variant->parts, ODE_WARP);
-  if (!is_gpu && variant->parts > 1 && !plan->is_exact) variant->part_bytes = bound_part_bytes(plan, layout);
+  if (!is_gpu && variant->parts > 1 && !plan->is_exact)
+    variant->part_bytes = bound_part_bytes(plan, layout);
   int64_t size = plan->states * (1 + layout->columns);
   layout->unrolls_stages =
       size <= (variant->is_stiff && !is_gpu ? CPU_UNROLLED_STIFF : ODE_MOST_UNROLLED);

@@ -122,9 +122,9 @@ OFG_INLINE void ode_note_change(ode_arrival *here, ode_action action, bool moves
 
 /* A switch passes when the next is sought. An event keeps the shift of the change that set it off.
  */
-OFG_INLINE ode_outcome ode_make_change(const ode_job *job, ode_progress *at, ode_arrival *here, ode_system *system,
-                                       ode_stepper *stepper, int slot, ode_action action,
-                                       bool moves) {
+OFG_INLINE ode_outcome ode_make_change(const ode_job *job, ode_progress *at, ode_arrival *here,
+                                       ode_system *system, ode_stepper *stepper, int slot,
+                                       ode_action action, bool moves) {
   ode_outcome outcome = ODE_DONE;
   ode_note_origin(at, system, stepper, slot);
   ode_note_change(here, action, moves);
@@ -194,9 +194,12 @@ OFG_INLINE void ode_depart(ode_progress *at, const ode_arrival *here, ode_system
     at->pace.h = OFG_INFINITY;
     return;
   }
-  ode_allow_washout(system, slot, !ODE_IS_IN_PERIOD(&at->dosing) && at->stop < at->due - ode_slack(system->t0[slot], at->due));
+  ode_allow_washout(system, slot,
+                    !ODE_IS_IN_PERIOD(&at->dosing) &&
+                        at->stop < at->due - ode_slack(system->t0[slot], at->due));
   if (at->pace.h == 0) {
-    at->pace.h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper), at->span - at->pace.reached);
+    at->pace.h = ode_first_step(system, slot, stepper->after, STEPPER_END_SLOPE(stepper),
+                                at->span - at->pace.reached);
   } else if (here->last_change != ODE_TAKE_STEP) {
     ode_pace_after_event(&at->pace);
     at->events += here->last_change != ODE_TAKE_RECORD;
@@ -227,7 +230,8 @@ OFG_INLINE bool ode_pass_changes(const ode_job *job, ode_progress *at, ode_syste
     ode_outcome outcome = ODE_DONE;
     const bool needs_no_slope = ODE_IS_EXACT && action == ODE_TAKE_STEP && !here.debts.owes_jump;
     if ((ODE_RESTARTS_AT_ONCE && here.is_unresolved) ||
-        (!needs_no_slope && ode_must_restart(here.debts, action, moves, ODE_ALGEBRAIC && ode_record_is_at_end(&next)))) {
+        (!needs_no_slope && ode_must_restart(here.debts, action, moves,
+                                             ODE_ALGEBRAIC && ode_record_is_at_end(&next)))) {
       const ode_debts debts = here.debts;
       outcome = ode_pay_debts(at, &here, system, stepper, slot);
       /* The model need not make sense at a start that a dose or a reset is about to change. */

@@ -76,7 +76,8 @@ OFG_INLINE void ode_stop_infusions(ode_infusions *all, ode_segment *segment) {
   ODE_EACH(inlet, ODE_INLETS) all->running[inlet] = 0;
 }
 
-/* Adds to a sum of two doubles, so that a large rate leaves no trace in the small ones it passes. */
+/* Adds to a sum of two doubles, so that a large rate leaves no trace in the small ones it passes.
+ */
 OFG_INLINE void ode_add_rate(real *rate, real *lost, real added) {
   const real sum = *rate + added, taken = sum - *rate;
   const real rest = *lost + ((*rate - (sum - taken)) + (added - taken));
@@ -110,7 +111,9 @@ OFG_INLINE double ode_key(double t0, double elapsed, bool leads) {
 OFG_INLINE bool ode_is_infusion(const ode_dosing *dosing, const ode_dose *dose,
                                 const ode_dose_terms *terms, double t0) {
   const double first = dose->time - t0 + terms->lag[0];
-  double shortest = 4 * fmax(ode_slack(t0, first), ode_slack(t0, fma((double)dose->repeats + dose->has_past, dose->ii, first)));
+  double shortest =
+      4 * fmax(ode_slack(t0, first),
+               ode_slack(t0, fma((double)dose->repeats + dose->has_past, dose->ii, first)));
 #if ODE_SPLITS_BOLUSES
   if (dose->rate < 0) shortest = fmax(shortest, 0x1p-36 * dosing->first_interval);
 #endif

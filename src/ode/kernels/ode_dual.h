@@ -14,7 +14,9 @@ typedef real ode_lanes;
 #else
 #if defined(__AVX512F__) && ODE_COLUMNS > 4
 #define ODE_LANES 8
-#define ODE_ALL_LANES ODE_LANE(0), ODE_LANE(1), ODE_LANE(2), ODE_LANE(3), ODE_LANE(4), ODE_LANE(5), ODE_LANE(6), ODE_LANE(7)
+#define ODE_ALL_LANES                                                                              \
+  ODE_LANE(0), ODE_LANE(1), ODE_LANE(2), ODE_LANE(3), ODE_LANE(4), ODE_LANE(5), ODE_LANE(6),       \
+      ODE_LANE(7)
 #elif defined(__AVX__) && ODE_COLUMNS > 2
 #define ODE_LANES 4
 #define ODE_ALL_LANES ODE_LANE(0), ODE_LANE(1), ODE_LANE(2), ODE_LANE(3)

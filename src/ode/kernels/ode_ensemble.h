@@ -47,7 +47,8 @@ OFG_INLINE void ode_advance(const ode_job *job, ode_progress *at, ode_system *sy
   memory.has_generator = false;
   while (ode_count_lanes(goes_on)) {
     goes_on = goes_on && ode_arrive(job, at, system, stepper, 0);
-    goes_on = ode_count_lanes(goes_on) && goes_on && ode_leap(job, at, system, stepper, &memory, &kept);
+    goes_on =
+        ode_count_lanes(goes_on) && goes_on && ode_leap(job, at, system, stepper, &memory, &kept);
   }
 }
 
@@ -186,7 +187,8 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts)
   ode_part *const end = parts + ODE_PARTS;
   bool goes_on = true;
   for (ode_part *p = parts; p < end; p++)
-    goes_on &= ode_begin(job, member, (int)(p - parts), &p->at, &p->stores, &p->system, &p->stepper, 0);
+    goes_on &=
+        ode_begin(job, member, (int)(p - parts), &p->at, &p->stores, &p->system, &p->stepper, 0);
   for (bool has_arrived = true; goes_on; has_arrived = ode_has_arrived(&parts->at)) {
     float error = 0;
     for (ode_part *p = parts; p < end; p++) {

@@ -65,7 +65,8 @@ OFG_INLINE ode_outcome stepper_take_record(const ode_job *job, ode_stepper *s, o
   ODE_ALL(i, ODE_OUTPUTS) if (ode_is_weighed(i)) ode_add_share(&sum, adjoint[i], &y[ode_output(i)]);
   __builtin_memcpy(results->gradient, sum.tangents, sizeof sum.tangents);
   /* A sum that is not finite stays so. */
-  return !is_last || ode_all_finite(results->gradient, ODE_COLUMNS) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+  return !is_last || ode_all_finite(results->gradient, ODE_COLUMNS) ? ODE_DONE
+                                                                    : ODE_RESULT_NOT_FINITE;
 #else
   stepper_expose(s);
   return ode_take_record(job, system, 0, results, record, (const ode_real *)s->after);
@@ -81,8 +82,8 @@ OFG_INLINE ode_outcome stepper_restart(ode_stepper *s, ode_system *system, int s
   ODE_GATHER_MODEL(system, slot);
   const real t = ode_model_time(system, slot, elapsed);
   ode_real found[ODE_SIZE];
-  system->check[slot] = ode_algebraic_states(&t, (const ode_real *)s->after, ODE_MODEL(system, slot),
-                                             found, &system->culprit[slot]);
+  system->check[slot] = ode_algebraic_states(
+      &t, (const ode_real *)s->after, ODE_MODEL(system, slot), found, &system->culprit[slot]);
   if (system->check[slot]) return ODE_RHS_CHECK;
   bool is_finite = true;
   ODE_EACH(i, ODE_SIZE) {

@@ -20,7 +20,7 @@ typedef struct ode_propagators {
   ode_propagator kept[ODE_KEPT];
   ode_propagator spare[1 + ODE_SKIPS_REPEATS];
   double lengths[ODE_KEPT];
-  int uses[ODE_KEPT];       /* the step of each one's last */
+  int uses[ODE_KEPT];      /* the step of each one's last */
   double flowed[ODE_KEPT]; /* the last times that were passed with no propagator */
 #if ODE_SKIPS_REPEATS
   ode_dual aside[ODE_STATES];
@@ -224,7 +224,8 @@ OFG_INLINE bool ode_leap(const ode_job *job, ode_progress *at, ode_system *syste
   if (system->check[0]) return ode_stop(at, ODE_RHS_CHECK, t0 + at->pace.reached);
   bool is_finite = ode_follow_generator(system, memory, all);
   ODE_ALL(k, ODE_INPUTS + ODE_RAMPS) {
-    x[ODE_STATES + k] = k >= ODE_INPUTS && is_in_period ? ode_constant(0) : ode_dual_of(inputs[k], 1);
+    x[ODE_STATES + k] =
+        k >= ODE_INPUTS && is_in_period ? ode_constant(0) : ode_dual_of(inputs[k], 1);
     is_finite &= ofg_is_finite(inputs[k][0]);
   }
   if (!is_finite)

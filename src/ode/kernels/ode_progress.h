@@ -41,8 +41,8 @@ typedef struct ode_dosing {
   ode_event next;
   int cmt;
   int records_after;
-  int infusion;          /* 1 as one starts, -1 as one ends, and else 0 */
-  bool has_successor;    /* its row has another such event */
+  int infusion;       /* 1 as one starts, -1 as one ends, and else 0 */
+  bool has_successor; /* its row has another such event */
   ode_pending successor;
 #if ODE_SPLITS_BOLUSES
   double first_interval; /* from t0 to the first record after it */
@@ -167,7 +167,8 @@ OFG_INLINE bool ode_pass_record(const ode_job *job, ode_progress *at, ode_system
   /* Read now, so that a GPU has the work below to do while it waits. */
   double next = at->time[at->record + 1 < at->end];
 #if ODE_IS_EXACT
-  const ode_outcome outcome = stepper_take_record(job, stepper, system, &at->results, at->record, at->record + 1 == at->end);
+  const ode_outcome outcome = stepper_take_record(job, stepper, system, &at->results, at->record,
+                                                  at->record + 1 == at->end);
 #else
   ode_real z[ODE_SIZE];
   if (is_at_end || !STEPPER_INTERPOLATES) ODE_EACH(i, ODE_SIZE) z[i] = stepper->after[i][slot];

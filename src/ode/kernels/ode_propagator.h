@@ -114,8 +114,8 @@ OFG_INLINE void ode_apply(const ode_propagator *p, const ode_dual *x, int column
   ODE_ALL(i, ODE_STATES) y[i] = sums[i];
 }
 
-/* Doubles the time `h` of a propagator's first `columns`. A diagonal element near 1 would double its
- * rounding error each time, so its difference from 1 is kept in `gaps`. */
+/* Doubles the time `h` of a propagator's first `columns`. A diagonal element near 1 would double
+ * its rounding error each time, so its difference from 1 is kept in `gaps`. */
 OFG_OUTLINE void ode_square(const ode_propagator *__restrict__ p, double h, int columns,
                             real *__restrict__ gaps, ode_propagator *__restrict__ square) {
   ODE_LOOP(j, columns) {

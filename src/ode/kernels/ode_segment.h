@@ -17,7 +17,8 @@
 #define ODE_GUARDS (ODE_MODES + ODE_EVENTS + ODE_SURFACES)
 
 #define ODE_HAS_EVENTS                                                                             \
-  (ODE_SWITCHES || ODE_HAS_DOSES || ODE_HAS_OCCASIONS || ODE_GUARDS || ODE_ACCUMULATORS || ODE_IS_EXACT)
+  (ODE_SWITCHES || ODE_HAS_DOSES || ODE_HAS_OCCASIONS || ODE_GUARDS || ODE_ACCUMULATORS ||         \
+   ODE_IS_EXACT)
 
 /* An inlet is a compartment that receives infusions. Their rates come first, then the derivatives
  * for each column. */

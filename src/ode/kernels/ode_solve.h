@@ -37,12 +37,14 @@ typedef struct ode_stores {
 } ode_stores;
 
 /* `member` is counted within the launch. Returns whether the solve goes on. */
-OFG_INLINE bool ode_begin(const ode_job *job, ofg_index member, int part, ode_progress *at, ode_stores *stores,
-                          ode_system *system, ode_stepper *stepper, int slot) {
+OFG_INLINE bool ode_begin(const ode_job *job, ofg_index member, int part, ode_progress *at,
+                          ode_stores *stores, ode_system *system, ode_stepper *stepper, int slot) {
   const ode_progress fresh = {{member, part}};
   *at = fresh;
   if (ODE_HAS_DOSES)
-    at->dosing.queue.items = ODE_HAS_LONG_QUEUE ? job->queues + (member * ODE_PARTS + part) * job->queue_room : stores->queue;
+    at->dosing.queue.items = ODE_HAS_LONG_QUEUE
+                                 ? job->queues + (member * ODE_PARTS + part) * job->queue_room
+                                 : stores->queue;
 #if ODE_HAS_STEADY_STATES
   at->dosing.steady = &stores->steady;
 #endif

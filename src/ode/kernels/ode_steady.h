@@ -1,7 +1,8 @@
 /* Finds the steady state of a regimen: the z that one interval, the *period*, takes to itself.
  *
  * The solve leaves its own doses aside, and runs the period from the row's time again and again. If
- * that takes z to P(z), with the Jacobian J in the state, then all later periods would lead to about
+ * that takes z to P(z), with the Jacobian J in the state, then all later periods would lead to
+ * about
  *
  *   P(z) + (J + J² + ...) (P(z) - z)
  *
@@ -21,7 +22,7 @@
 enum {
   ODE_MOST_ITERATIONS = 60,
   ODE_PLAIN_ITERATIONS = ODE_IS_EXACT ? 0 : 2, /* which come before any Jacobian */
-  ODE_LAST_HORIZON = ODE_IS_EXACT ? 24 : 20, /* in doublings */
+  ODE_LAST_HORIZON = ODE_IS_EXACT ? 24 : 20,   /* in doublings */
   ODE_FIRST_HORIZON = ODE_IS_EXACT ? ODE_LAST_HORIZON : 8
 };
 
@@ -110,7 +111,8 @@ OFG_OUTLINE void ode_sum_periods(ode_steady *s, real rtol) {
 
 /* Moves `start` on, and gives the miss. The model may need a state's sign, so a look ahead that
  * would change one is cut short. `weights` and `least` are as in ode/kernels/ode_tolerance.h. */
-OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights, const real *least) {
+OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights,
+                                  const real *least) {
   real sizes[ODE_STATES], share = 1, miss = 0;
   ODE_EACH_STEADY(i) sizes[i] = rtol * ode_steady_size(s, i, 1e-9) + least[i] + 1e-290;
   ODE_LOOP(c, 1 + ODE_COLUMNS) {
@@ -125,7 +127,8 @@ OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights,
       ahead[i] = 0;
       ODE_EACH_STEADY(j) ahead[i] += is_rounding ? 0 : s->series[i][j] * (end[j] - start[j]);
       if (c > 0 || !(end[i] * start[i] > 0 && ahead[i] / end[i] < -0.99)) continue;
-      if (!ODE_IS_EXACT && fabs(ahead[i]) > sizes[i]) share = fmin(share, -0.99 * end[i] / ahead[i]);
+      if (!ODE_IS_EXACT && fabs(ahead[i]) > sizes[i])
+        share = fmin(share, -0.99 * end[i] / ahead[i]);
       if (ODE_IS_EXACT && fabs(1 + ahead[i] / end[i]) < 1e-9) ahead[i] = -end[i];
     }
     ODE_EACH_STEADY(i) {
@@ -164,7 +167,11 @@ OFG_OUTLINE bool ode_judge_iteration(ode_steady *s, real rtol) {
   return false;
 }
 
-typedef enum ode_search { ODE_SEARCH_GOES_ON, ODE_SEARCH_HAS_FOUND, ODE_SEARCH_HAS_FAILED } ode_search;
+typedef enum ode_search {
+  ODE_SEARCH_GOES_ON,
+  ODE_SEARCH_HAS_FOUND,
+  ODE_SEARCH_HAS_FAILED
+} ode_search;
 
 /* Takes in the end of a period. `*miss` receives one that the parts must share. */
 OFG_OUTLINE ode_search ode_end_period(ode_steady *s, const real *z, real rtol, const real *weights,
@@ -196,7 +203,7 @@ OFG_OUTLINE ode_search ode_end_period(ode_steady *s, const real *z, real rtol, c
   *miss = s->miss = own;
   s->is_unjudged = ODE_SHARES_MISSES;
   return !ODE_SHARES_MISSES && ode_judge_iteration(s, tolerance) ? ODE_SEARCH_HAS_FOUND
-                                                                  : ODE_SEARCH_GOES_ON;
+                                                                 : ODE_SEARCH_GOES_ON;
 }
 
 OFG_INLINE void ode_begin_search(const ode_job *job, ode_progress *at, ode_system *system, int slot,
@@ -277,7 +284,8 @@ OFG_INLINE ode_outcome ode_pass_steady_state(const ode_job *job, ode_progress *a
     real end[ODE_SIZE], weights[ODE_COLUMNS + 1], least[ODE_STATES];
     float miss = -1;
     ODE_EACH(i, ODE_SIZE) end[i] = z[i][slot];
-    ODE_EACH(c, ODE_COLUMNS) weights[c] = fmin(system->weight[1 + c][slot] / system->weight[0][slot], 1.0);
+    ODE_EACH(c, ODE_COLUMNS)
+    weights[c] = fmin(system->weight[1 + c][slot] / system->weight[0][slot], 1.0);
     ODE_EACH(i, ODE_STATES) least[i] = ODE_IS_EXACT ? 0 : ode_tolerance(system, slot, 0, i, 0, 0);
     search = ode_end_period(s, end, job->rtol, weights, least, &miss);
 #if ODE_SHARES_MISSES

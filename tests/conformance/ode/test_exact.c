@@ -1,5 +1,5 @@
-/* Linear systems, which the method auto solves exactly. Other programs run their own linear cases by
- * that method too. */
+/* Linear systems, which the method auto solves exactly. Other programs run their own linear cases
+ * by that method too. */
 #include <math.h>
 #include <stdio.h>
 
@@ -47,8 +47,9 @@ static void absorption(const ensemble *problem, int64_t member, double t, const 
 }
 
 static void amounts_keep_their_digits_at_equal_zero_and_extreme_rates(UNUSED_STATE) {
-  static const double rates[][2] = {{1, 1},    {2, 2 + 1e-9}, {0, 1},       {1, 0},   {0, 0},
-                                    {50, 0.1}, {0.1, 60},     {1e13, 1e-3}, {30, 30}, {1e-12, 1e-9}};
+  static const double rates[][2] = {{1, 1},   {2, 2 + 1e-9}, {0, 1},    {1, 0},
+                                    {0, 0},   {50, 0.1},     {0.1, 60}, {1e13, 1e-3},
+                                    {30, 30}, {1e-12, 1e-9}};
   ode_model model = ORAL;
   model.solution = absorption;
   const ensemble problem = new_regular_ensemble(
@@ -105,9 +106,10 @@ static void driven_spring(const ensemble *problem, int64_t member, double t,
 }
 
 static void an_oscillation_with_a_ramp_in_every_form(UNUSED_STATE) {
-  const ode_model model = {"vector rhs(real t, vector y, vector p) {\n"
-                           "  return [y[2], p[2] * t - square(20 * p[1]) * y[1]]'; }\n" NORMAL_OBSERVATIONS,
-                           2, 2, driven_spring};
+  const ode_model model = {
+      "vector rhs(real t, vector y, vector p) {\n"
+      "  return [y[2], p[2] * t - square(20 * p[1]) * y[1]]'; }\n" NORMAL_OBSERVATIONS,
+      2, 2, driven_spring};
   const ensemble problem = new_ragged_ensemble(model, 70, 9);
   ofg_context *context = new_context();
   for (ode_form form = 0; form < FORM_COUNT; form++)
@@ -163,8 +165,13 @@ static void thousands_of_rows_run_at_once_and_end_in_no_order(UNUSED_STATE) {
   enum { ROWS = 3000 };
   dosing_record *doses = new_guarded(ROWS * sizeof *doses);
   for (int k = 0; k < ROWS; k++)
-    doses[k] = (dosing_record){0, 1e-4 * k, 1, 1e-3 * (1 + 3 * weyl(k, 2)), 1 + k % 2,
-                               .rate = k == 2000 ? 1e7 : 1e-3, .delay = weyl(k, 3)};
+    doses[k] = (dosing_record){0,
+                               1e-4 * k,
+                               1,
+                               1e-3 * (1 + 3 * weyl(k, 2)),
+                               1 + k % 2,
+                               .rate = k == 2000 ? 1e7 : 1e-3,
+                               .delay = weyl(k, 3)};
   const ensemble problem =
       new_dosed_ensemble((regimen){doses, ROWS}, (const double[]){0.7, 2, 4, 9}, 4);
   ofg_context *context = new_context();

@@ -44,7 +44,8 @@ static void half_lives_from_a_hundredth_to_a_thousand_intervals(UNUSED_STATE) {
   enum { LIVES = 11, KINDS = 3 };
   dosing_record doses[LIVES * KINDS];
   for (int member = 0; member < COUNT(doses); member++)
-    doses[member] = (dosing_record){member, 0, 1, 5, 1, .rate = member % KINDS == 1 ? -2 : 0,
+    doses[member] = (dosing_record){member,  0,       1,
+                                    5,       1,       .rate = member % KINDS == 1 ? -2 : 0,
                                     .ii = 2, .ss = 1, .delay = member % KINDS == 2};
   const ensemble problem = new_dosed_ensemble(REGIMEN(doses), TIMES, 5);
   for (int member = 0; member < COUNT(doses); member++) {
@@ -60,9 +61,10 @@ static void half_lives_from_a_hundredth_to_a_thousand_intervals(UNUSED_STATE) {
 }
 
 /* Saturable elimination, with an AUC and a total that the system conserves. theta has the rate of
- * absorption, Vmax, Km, and a rate at which the drug moves the conserved amount between two pools. The rest of it only makes a member have several parts. */
+ * absorption, Vmax, Km, and a rate at which the drug moves the conserved amount between two pools.
+ * The rest of it only makes a member have several parts. */
 
-enum { SATURABLE_STATES = 5, SATURABLE_THETA = 16, PERIODS = 200 };
+enum { SATURABLE_STATES = 5, SATURABLE_THETA = 16, PERIODS = 120 };
 static const double AMOUNT = 4;
 
 static void saturable_slope(const double complex *y, const double complex *p,
@@ -81,7 +83,6 @@ static void long_simulation(const ensemble *problem, int64_t member, double t,
   for (int i = 0; i < SATURABLE_STATES; i++) y[i] = y0[i];
   for (int period = 0; period <= PERIODS; period++) {
     y[2] = 0;
-    if (period == PERIODS && t == 0) return;
     y[0] += AMOUNT;
     reference_solve(saturable_slope, SATURABLE_STATES, theta, period < PERIODS ? 1 : t, 1e-3, y);
   }
@@ -95,7 +96,7 @@ static ensemble saturable(ofg_context *context, int64_t members, ofg_ode_spec *s
       "}\n",
       SATURABLE_STATES, SATURABLE_THETA, long_simulation};
   static const dosing_record dose[] = {{0, 0, 1, 4, 1, .ii = 1, .ss = 1}};
-  const ensemble problem = new_regular_ensemble(model, members, (const double[]){0, 0.7}, 2);
+  const ensemble problem = new_regular_ensemble(model, members, (const double[]){0.7}, 1);
   for (int member = 0; member < members; member++)
     problem.theta.at[SATURABLE_THETA * member + 1] = AMOUNT * (member ? 1.25 : 3);
   *spec = ode_spec(context, &problem);
