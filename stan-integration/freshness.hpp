@@ -13,13 +13,20 @@
 #include "fingerprint.h"
 #include "library.hpp"
 
-// The name of the file of stanc's C++; see glue.hpp.
-extern "C" OFFGRAD_HIDDEN const char offgrad_compiled_path[];
-
 namespace offgrad {
 
 constexpr const char *how_to_renew =
     "run `offgrad stan` on the model again, with the stanc that compiles it, and rebuild";
+
+#ifndef OFFGRAD_STAN_GLUE_HPP
+
+// A program that declares none of offgrad's functions has no header, and is spared compiling this.
+inline void check_fresh(const Declaration &) {}
+
+#else
+
+// The name of the file of stanc's C++; see glue.hpp.
+extern "C" OFFGRAD_HIDDEN const char offgrad_compiled_path[];
 
 // Those of all functions in a model's C++, by name.
 inline std::map<std::string, uint64_t> fingerprints_of(const char *code) {
@@ -121,6 +128,8 @@ inline void check_fresh(const Declaration &caller) {
   check_names(caller, compiled_source()); // for a header that serves a copy of its model
   caller.is_fresh = true;
 }
+
+#endif
 
 } // namespace offgrad
 

@@ -9,11 +9,6 @@
 #include "term_call.hpp"
 #include "tiny.hpp"
 
-// A program that declares none of offgrad's functions is spared the rest of the glue.
-#ifndef OFFGRAD_STAN_GLUE_HPP
-extern "C" OFFGRAD_HIDDEN const char offgrad_compiled_path[] = "";
-#endif
-
 namespace offgrad {
 
 enum class Offload { automatic, always, never };

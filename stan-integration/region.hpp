@@ -10,24 +10,24 @@ class Region {
 public:
   explicit Region(const TermSource &source) : term_("the model", source) {}
 
+  template <typename Scalar> using Density = std::function<Scalar(std::ostream *)>;
+
   // `whole` is the program as stanc wrote it. `rest` calls add_to, and may fail in any way: Stan
   // then decides, with its own message.
-  template <bool Propto, typename Scalar, typename Whole, typename Rest>
-  Scalar log_prob(std::ostream *stream, const Whole &whole, const Rest &rest) {
-    // With doubles, Propto drops every density.
-    if constexpr (any_var<Scalar> || (std::is_same_v<Scalar, double> && !Propto)) {
-      std::atomic<bool> &is_trusted = is_trusted_[Propto][any_var<Scalar>];
-      try {
-        if (!term_.is_stans() && !is_trusted && agree(whole, rest)) is_trusted = true;
-        if (!term_.is_stans() && is_trusted) {
-          std::ostringstream printed;
-          if (stream) printed.copyfmt(*stream);
-          const Scalar result = rest(&printed);
-          if (stream) *stream << printed.str();
-          return result;
-        }
-      } catch (const std::exception &) {
+  template <typename Scalar>
+  Scalar log_prob(bool propto, std::ostream *stream, const Density<Scalar> &whole,
+                  const Density<Scalar> &rest) {
+    std::atomic<bool> &is_trusted = is_trusted_[propto][any_var<Scalar>];
+    try {
+      if (!term_.is_stans() && !is_trusted && agree(whole, rest)) is_trusted = true;
+      if (!term_.is_stans() && is_trusted) {
+        std::ostringstream printed;
+        if (stream) printed.copyfmt(*stream);
+        const Scalar result = rest(&printed);
+        if (stream) *stream << printed.str();
+        return result;
       }
+    } catch (const std::exception &) {
     }
     return whole(stream);
   }
@@ -52,13 +52,13 @@ private:
   OutlinedTerm term_;
   std::atomic<bool> is_trusted_[2][2] = {};
 
-  template <typename Evaluate> static double value_aside(const Evaluate &evaluate) {
+  template <typename Scalar> static double value_aside(const Density<Scalar> &evaluate) {
     const stan::math::nested_rev_autodiff aside;
     std::ostringstream unread;
     return stan::math::value_of(evaluate(&unread));
   }
 
-  template <typename Whole, typename Rest> bool agree(const Whole &whole, const Rest &rest) {
+  template <typename Scalar> bool agree(const Density<Scalar> &whole, const Density<Scalar> &rest) {
     const double ours = value_aside(rest);
     if (term_.has_solver()) return true;
     const double stans = value_aside(whole);
@@ -70,7 +70,9 @@ private:
 
 } // namespace offgrad
 
-// Members of stanc's class. The arguments after the first make a TermSource.
+// Members of stanc's class. The arguments after the first make a TermSource. Both forms of log_prob
+// share one instance of each template, which keeps the build short. With doubles, Propto drops
+// every density, so that case is Stan's.
 #define OFFGRAD_REGION(data_count, ...)                                                            \
   std::shared_ptr<offgrad::Region> offgrad_region__ =                                              \
       std::make_shared<offgrad::Region>(offgrad::TermSource{__VA_ARGS__});                         \
@@ -81,16 +83,28 @@ private:
   }                                                                                                \
                                                                                                    \
   template <bool Propto__, bool Jacobian__, typename Reals, typename Integers>                     \
-  stan::scalar_type_t<Reals> offgrad_log_prob(Reals &reals__, Integers &integers__,                \
-                                              std::ostream *stream__) const {                      \
-    return offgrad_region__->log_prob<Propto__, stan::scalar_type_t<Reals>>(                       \
-        stream__,                                                                                  \
-        [&](std::ostream *to__) {                                                                  \
-          return log_prob_impl<Propto__, Jacobian__>(reals__, integers__, to__);                   \
-        },                                                                                         \
-        [&](auto *to__) {                                                                          \
-          return this->offgrad_rest<Propto__, Jacobian__>(reals__, integers__, to__);              \
-        });                                                                                        \
+  stan::scalar_type_t<Reals> offgrad_log_prob(Reals &reals__, Integers &, std::ostream *stream__)  \
+      const {                                                                                      \
+    return offgrad_density__<Propto__, Jacobian__, stan::scalar_type_t<Reals>>(                    \
+        {reals__.data(), Eigen::Index(reals__.size())}, stream__);                                 \
+  }                                                                                                \
+                                                                                                   \
+  template <bool Propto__, bool Jacobian__, typename Scalar>                                       \
+  Scalar offgrad_density__(Eigen::Map<Eigen::Matrix<Scalar, -1, 1>> reals__,                       \
+                           std::ostream *stream__) const {                                         \
+    const auto whole__ = [&](std::ostream *to__) {                                                 \
+      std::vector<int> none__;                                                                     \
+      return log_prob_impl<Propto__, Jacobian__>(reals__, none__, to__);                           \
+    };                                                                                             \
+    if constexpr (offgrad::any_var<Scalar> || (std::is_same_v<Scalar, double> && !Propto__)) {     \
+      return offgrad_region__->log_prob<Scalar>(                                                   \
+          Propto__, stream__, whole__, [&](std::ostream *to__) {                                   \
+            std::vector<int> none__;                                                               \
+            return offgrad_rest<Propto__, Jacobian__>(reals__, none__, to__);                      \
+          });                                                                                      \
+    } else {                                                                                       \
+      return whole__(stream__);                                                                    \
+    }                                                                                              \
   }
 
 #endif
