@@ -69,6 +69,7 @@ extern const bench_family ode_stiff_chain_family;
 extern const bench_family ode_thermal_family;
 extern const bench_family ode_thermostat_family;
 extern const bench_family ode_network_family;
+extern const bench_family ode_seir_family;
 extern const bench_family ode_oral_family;
 extern const bench_family ode_steady_oral_family;
 extern const bench_family ode_lorenz_family;

@@ -212,6 +212,11 @@ ofg_status lang_count_reads(lang_graph *graph, lang_node node, int array, int64_
 ofg_status lang_find_reads(lang_graph *graph, const lang_node *nodes, int64_t count, int array,
                            bool *is_read, bool *reads_any);
 
+/* Lists the indices at which the nodes read an array. *found is -1 if there are more than `most`,
+ * or if one varies in a loop. */
+ofg_status lang_find_indices(lang_graph *graph, const lang_node *nodes, int64_t count, int array,
+                             lang_node *indices, int most, int *found);
+
 /* Lists up to `most` values, outside loops, that read the array and that the nodes divide by. */
 ofg_status lang_find_divisors(lang_graph *graph, const lang_node *nodes, int64_t count, int array,
                               lang_node *divisors, int most, int *found);
@@ -225,6 +230,10 @@ typedef struct lang_seed {
   int array;
   int tangents; /* in forward mode, if `nodes` is NULL: an array that holds them */
   lang_node *nodes;
+  /* In forward mode these may list the indices at which the array is read. `nodes` then has a
+   * tangent for each of them. */
+  const lang_node *indices;
+  int index_count;
 } lang_seed;
 
 /* Forward mode: the tangents of `count` outputs. Arrays without a seed are constant. */

@@ -22,7 +22,7 @@ enum { ODE_MOST_EXACT_STATES = 24, ODE_MOST_EXACT_COLUMNS = 64, ODE_MOST_STEADY_
 /* A dose model returns the first so many of the amount, the lag, the duration and the rate. */
 enum { ODE_TERMS_WITH_DURATION = 3, ODE_DOSE_TERMS = 4 };
 
-enum { ODE_MOST_EVENTS = 256, ODE_MOST_SURFACES = 128 };
+enum { ODE_MOST_EVENTS = 256, ODE_MOST_SURFACES = 128, ODE_MOST_PICKS = 64 };
 
 /* One of the model's functions, applied to the arguments from `first` up to `end`. */
 typedef struct ode_function {
@@ -43,7 +43,9 @@ typedef struct ode_variant {
   struct ode_variant *next;
   int form;
   uint64_t wanted; /* bit i: the derivative for argument i */
+  uint64_t tabled; /* those of them that come from stretches */
   bool is_stiff;
+  int64_t stretch_bytes;
   int parts;              /* solves per member */
   int64_t part_bytes;     /* of scratch memory, for each of several on the CPU */
   int width;              /* solves that one thread has in hand */
@@ -101,6 +103,14 @@ typedef struct ode_linear_plan {
   bool varies; /* A does, between segments */
 } ode_linear_plan;
 
+/* The indices at which the right-hand side reads its tables of parameters, argument by argument. */
+typedef struct ode_pick_plan {
+  int count;
+  int arguments[ODE_MOST_PICKS];
+  lang_node indices[ODE_MOST_PICKS];
+  _Atomic int64_t room; /* for each member's stretches; it grows when they need more */
+} ode_pick_plan;
+
 typedef struct ode_large_plan {
   lang_node excesses[LANG_MAX_PASSES +
                      1]; /* of the right-hand side's passes; see compiler/passes/motion.h */
@@ -146,6 +156,7 @@ typedef struct ode_plan {
   int accumulator_count;
   ode_jacobian jacobian; /* if the plan is not stiff, only while a stiff variant is compiled */
   ode_linear_plan linear;
+  ode_pick_plan picks;
   ode_large_plan large;
   const ofg_data *t0;
   int64_t *offsets; /* NULL unless the members' records are ragged */
@@ -197,6 +208,7 @@ ofg_status ode_derive_equations(ode_plan *plan);
 /* Parts of the last. */
 ofg_status ode_find_depots(ode_plan *plan, int first_varying_array);
 ofg_status ode_find_linearity(ode_plan *plan, int first_varying_array);
+ofg_status ode_find_picks(ode_plan *plan);
 ofg_status ode_find_left_out(ode_plan *plan);
 ofg_status ode_find_washouts(ode_plan *plan);
 ofg_status ode_find_branches(ode_plan *plan);
@@ -229,16 +241,21 @@ lang_location ode_guard_location(const ode_plan *plan, int guard);
 /* Freezes the right-hand side's switches in these nodes of it, and sets the plan's segments. */
 ofg_status ode_freeze(ode_plan *plan, lang_result *result);
 
+/* The wanted arguments whose gradients are cheaper by stretches; see ode/kernels/ode_stretches.h.
+ */
+uint64_t ode_tabled_arguments(const ode_plan *plan, uint64_t wanted);
+
 /* Finds the variant, compiling it on its first use. */
-ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_stiff,
-                           const ode_variant **variant);
+ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, uint64_t tabled,
+                           bool is_stiff, const ode_variant **variant);
 
 /* A call whose arrays have been checked. */
 typedef struct ode_evaluation {
   ode_plan *plan;
   int form;
   const ode_variant *variant;
-  float stiff_cost; /* as in an ode_job */
+  float stiff_cost; /* these two as in an ode_job */
+  int64_t stretch_room;
   model_operands arguments;
   operand y; /* an output of a solve, and the adjoints of a pullback */
   operand value;

@@ -10,6 +10,10 @@
 /* Past this many sensitivities, a gradient solves twice and stores none. */
 enum { MOST_SENSITIVITIES = 1 << 24 };
 
+/* With more parameters than this, beyond the states, a second solve costs little, and a pullback
+ * may need far fewer columns. */
+enum { MOST_LINEARISED = 20 };
+
 /* Of a member: beyond it a GPU would be held for seconds. */
 static const double MOST_STEPS = 1e6;
 
@@ -86,7 +90,8 @@ static bool is_linearised(const solver_site *site) {
   double sensitivities = 0;
   for (int i = 0; i < site->input_count; i++)
     sensitivities += (double)site->inputs[i].jacobian_size;
-  return sensitivities <= MOST_SENSITIVITIES;
+  return sensitivities <= MOST_SENSITIVITIES &&
+         site->gathered_size <= (MOST_LINEARISED + 2 * states_of(site)) * site->members;
 }
 
 /* The plan */

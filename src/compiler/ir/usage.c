@@ -72,15 +72,15 @@ ofg_status lang_find_reads(lang_graph *graph, const lang_node *nodes, int64_t co
   return status;
 }
 
-typedef struct divisor_search {
+typedef struct listing {
   read_search roots;
-  lang_node *divisors;
+  lang_node *listed;
   int most;
   int found;
-} divisor_search;
+} listing;
 
 static void find_divisors(lang_job *job, void *context) {
-  divisor_search *search = context;
+  listing *search = context;
   lang_graph *graph = search->roots.graph;
   node_list reached = graph_reach(job, graph, search->roots.nodes, search->roots.count, 0, false);
   bool *reads = job_new(job, (size_t)graph->node_count, sizeof *reads);
@@ -90,15 +90,39 @@ static void find_divisors(lang_job *job, void *context) {
     *own = node->op == OP_LOAD && node->array == search->roots.array;
     for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++) *own |= reads[node->operands[k]];
     if (node->op == OP_DIVIDE && !node->is_int && node->loop == 0 && reads[node->operands[1]])
-      search->divisors[search->found++] = node->operands[1];
+      search->listed[search->found++] = node->operands[1];
   }
 }
 
 ofg_status lang_find_divisors(lang_graph *graph, const lang_node *nodes, int64_t count, int array,
                               lang_node *divisors, int most, int *found) {
-  divisor_search search = {{graph, nodes, count, array}, .most = most};
-  search.divisors = divisors;
+  listing search = {{graph, nodes, count, array}, .most = most};
+  search.listed = divisors;
   ofg_status status = job_run(find_divisors, &search, NULL);
+  *found = search.found;
+  return status;
+}
+
+static void find_indices(lang_job *job, void *context) {
+  listing *search = context;
+  lang_graph *graph = search->roots.graph;
+  const node_list reached =
+      graph_reach(job, graph, search->roots.nodes, search->roots.count, 0, true);
+  for (int i = 0; i < reached.count && search->found >= 0; i++) {
+    const graph_node *node = &graph->nodes[reached.nodes[i]];
+    if (node->op != OP_LOAD || node->array != search->roots.array) continue;
+    if (node->loop || search->found == search->most)
+      search->found = -1;
+    else
+      search->listed[search->found++] = node->operands[0];
+  }
+}
+
+ofg_status lang_find_indices(lang_graph *graph, const lang_node *nodes, int64_t count, int array,
+                             lang_node *indices, int most, int *found) {
+  listing search = {{graph, nodes, count, array}, .most = most};
+  search.listed = indices;
+  const ofg_status status = job_run(find_indices, &search, NULL);
   *found = search.found;
   return status;
 }

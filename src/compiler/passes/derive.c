@@ -15,8 +15,9 @@ typedef struct derivation {
   bool bounds_rounding;      /* forward mode adds up sizes, and each operation's own rounding */
 
   lang_job *job;
-  lang_node **seeded; /* by array: its seed's nodes, or NULL */
-  int *linked;        /* by array: 1 more than the array of its tangents, or 0 */
+  lang_node **seeded;       /* by array: its seed's nodes, or NULL */
+  const lang_seed **listed; /* by array: its seed, if that has indices */
+  int *linked;              /* by array: 1 more than the array of its tangents, or 0 */
   int64_t steps;
 
   /* The forward pass. Its tables are indexed by the nodes that existed before it. */
@@ -40,11 +41,13 @@ static void index_seeds(derivation *pass, lang_job *job) {
   spend(pass, 0);
   pass->seeded = job_new(job, (size_t)pass->graph->array_count, sizeof(lang_node *));
   pass->linked = job_new(job, (size_t)pass->graph->array_count, sizeof(int));
+  pass->listed = job_new(job, (size_t)pass->graph->array_count, sizeof(lang_seed *));
   for (int i = 0; i < pass->seed_count; i++) {
     int array = pass->seeds[i].array;
     if (array < 0 || array >= pass->graph->array_count || pass->graph->arrays[array].is_int)
       job_quit(job, fail(OFG_ERROR_ARGUMENT, "seed %d names no real array", i));
     pass->seeded[array] = pass->seeds[i].nodes;
+    if (pass->seeds[i].indices) pass->listed[array] = &pass->seeds[i];
     if (!pass->seeds[i].nodes) pass->linked[array] = 1 + pass->seeds[i].tangents;
   }
 }
@@ -97,6 +100,10 @@ static lang_node load_tangent(derivation *pass, const graph_node *load) {
     return graph_load(graph, pass->linked[load->array] - 1, load->operands[0]);
   if (!seed) return NODE_ZERO;
   lang_node index = load->operands[0];
+  const lang_seed *listed = pass->listed[load->array];
+  for (int k = 0; listed && k < listed->index_count; k++)
+    if (listed->indices[k] == index) return seed[k];
+  if (listed) job_quit(pass->job, fail(OFG_ERROR_COMPILER, "a seed does not list an index"));
   span read = span_of(pass, load);
   if (graph_is_constant(graph, index)) return seed[read.first];
   lang_node start = NO_NODE;

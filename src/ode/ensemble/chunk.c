@@ -35,9 +35,13 @@ static int64_t queue_bytes(const ode_evaluation *e, const chunk *c) {
                               : 0;
 }
 
+static int64_t stretch_bytes(const ode_evaluation *e, const chunk *c) {
+  return c->members * e->stretch_room * e->variant->stretch_bytes;
+}
+
 int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c) {
-  return input_room(e, c) + channel_room(queue_bytes(e, c)) + channel_room(sizeof(ode_flags)) +
-         channel_room(report_bytes(e, c)) + output_room(e, c);
+  return input_room(e, c) + channel_room(queue_bytes(e, c)) + channel_room(stretch_bytes(e, c)) +
+         channel_room(sizeof(ode_flags)) + channel_room(report_bytes(e, c)) + output_room(e, c);
 }
 
 static bool wants_reports(const ode_evaluation *e) {
@@ -50,6 +54,7 @@ ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
   ode_job *job = c->job;
   memcpy(job, &e->plan->job, offsetof(ode_job, views));
   job->stiff_cost = e->stiff_cost;
+  job->stretch_room = e->stretch_room;
   job->first = c->first;
   job->members = c->members;
   job->first_record = c->first_record;
@@ -64,6 +69,7 @@ ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
 
   channel_route(on, ROUTE_MIRRORED);
   channel_take(on, queue_bytes(e, c), (void **)&job->queues);
+  channel_take(on, stretch_bytes(e, c), &job->stretches);
   channel_route(on, sizeof *c->flags);
   c->flags = (const ode_flags *)(on->host + on->used);
   if (on->space->is_on_stream && e->stiff_cost == 0)
@@ -153,6 +159,7 @@ ofg_status ode_finish_chunk(const ode_evaluation *e, const chunk *c, ode_totals 
     TRY(channel_fetch(c->channel, c->outputs_start, c->channel->used));
     TRY(channel_finish(c->channel));
   }
+  all->lacks_room |= c->flags->lacks_room;
   if (c->is_partial && e->form != ODE_SOLVE) return OFG_OK;
   if (c->flags->has_failure && !wants_reports(e)) {
     TRY(channel_fetch_from(c->channel, c->reports, c->device_reports, report_bytes(e, c)));

@@ -31,6 +31,7 @@ typedef struct ode_totals {
   double *derivatives;   /* laid out like p */
   int64_t failed_member; /* -1 while there is none */
   ode_report failure;
+  bool lacks_room; /* for some member's stretches */
 } ode_totals;
 
 /* The staging bytes that a chunk takes. */

@@ -67,12 +67,13 @@ ofg_status ode_derive_equations(ode_plan *plan) {
   if (plan->is_exact) {
     plan->is_stiff = plan->has_own_scale = false;
     plan->job.stiff_cost = 0;
-    return OFG_OK;
+    return ode_find_picks(plan);
   }
   if (plan->has_own_scale) TRY(ode_find_depots(plan, bound.arrays));
   if (plan->has_own_scale) TRY(ode_find_washouts(plan));
   TRY(ode_find_branches(plan));
   TRY(ode_derive_sliding(plan));
+  TRY(ode_find_picks(plan));
   TRY(ode_bound_curves(plan, plan->slopes, n, &plan->excess));
   return plan->is_stiff ? ode_analyse_jacobian(plan) : OFG_OK;
 }

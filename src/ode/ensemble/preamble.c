@@ -60,6 +60,8 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
   ode_define(out, "ODE_STATES", plan->states);
   ode_define(out, "ODE_OUTPUTS", plan->output_count);
   ode_define(out, "ODE_COLUMNS", layout->columns);
+  ode_define(out, "ODE_PICKS", layout->picks);
+  ode_define(out, "ODE_DIRECTIONS", layout->parameters);
   ode_define(out, "ODE_DIRECT", layout->direct);
   ode_define(out, "ODE_SWITCHES", plan->segments.has_switches);
   ode_define(out, "ODE_HELD_REALS", plan->segments.reals.count);

@@ -19,7 +19,7 @@
 #include "base/memory.h"
 
 static bool is_wanted(const ode_writer *w, int argument) {
-  return w->variant->wanted >> argument & 1;
+  return (w->variant->wanted & ~w->variant->tabled) >> argument & 1;
 }
 
 /* Derivatives */
@@ -46,6 +46,7 @@ static int gather_seeds(ode_writer *w, const ode_function *function, lang_seed *
   if (function == &plan->rhs) {
     seeds[count++] = (lang_seed){plan->dosing.rates, .nodes = w->rate_seeds};
     count += gather_arguments(w, &plan->guard, seeds + count);
+    count += ode_seed_picks(w, seeds + count);
   }
   return count + gather_arguments(w, function, seeds + count);
 }
@@ -285,6 +286,7 @@ static ofg_status write_all(ode_writer *w) {
     TRY(write_coupling(w));
     TRY(ode_write_matrix(plan, w->out));
   }
+  if (w->variant->tabled) TRY(ode_write_picks(w));
   if (plan->is_exact) TRY(ode_write_linear(w));
   if (plan->has_branches) TRY(ode_write_constraints(plan, w->out));
   if (!lang_is_zero(plan->rhs.graph, plan->excess)) TRY(write_curves(w));

@@ -9,13 +9,16 @@
   "const real *t, const ode_real *z, const real *p, const ode_real *seed, "                        \
   "const model_data *data, const ode_segment *segment, "
 
+enum { ODE_MOST_DIRECTIONS = MAX_PARAMETER_ELEMENTS + ODE_MOST_STATES + ODE_MOST_PICKS };
+
 /* The derivatives that a variant computes. */
 typedef struct ode_layout {
-  int64_t parameters;                 /* the length of p */
-  int varied[MAX_PARAMETER_ELEMENTS]; /* the index in p of each wanted element, in order */
-  int64_t sensitivities;              /* how many of those are columns */
-  int64_t direct;                     /* and how many the observation model's own */
-  int64_t columns;                    /* of one solve */
+  int64_t parameters; /* the length of p, and then the directions of a stretch */
+  int picks;
+  int varied[ODE_MOST_DIRECTIONS]; /* the index in p of each wanted element, in order */
+  int64_t sensitivities;           /* how many of those are columns */
+  int64_t direct;                  /* and how many the observation model's own */
+  int64_t columns;                 /* of one solve */
   bool unrolls_stages;
 } ode_layout;
 
@@ -26,7 +29,7 @@ typedef struct ode_writer {
   const ode_layout *layout;
   text *out;
   lang_node *outputs; /* room for twice z, or for a dose's terms, or for the direct gradient */
-  lang_node seeds[MAX_PARAMETER_ELEMENTS]; /* laid out like p, the state taking y0's place */
+  lang_node seeds[ODE_MOST_DIRECTIONS]; /* laid out like p, the state taking y0's place */
   lang_node rate_seeds[ODE_MOST_STATES];
   int rates; /* the array of those, with their columns */
   lang_node time_seed;
@@ -51,6 +54,12 @@ ofg_status ode_write_guards(ode_writer *w);
 /* Appends the routines and the patterns of ode/kernels/ode_exact.h. */
 ofg_status ode_write_linear(ode_writer *w);
 bool ode_skips_repeats(const ode_plan *plan);
+
+/* For ode/kernels/ode_stretches.h: list the plan's picks of the tabled arguments; give a seed for
+ * each of those arguments; and append ode_picks and ode_tabled. The first two return a count. */
+int ode_list_picks(const ode_plan *plan, uint64_t tabled, int *picks);
+int ode_seed_picks(ode_writer *w, lang_seed *seeds);
+ofg_status ode_write_picks(ode_writer *w);
 
 /* Appends ode_constraints; see ode/kernels/ode_branch.h. */
 ofg_status ode_write_constraints(const ode_plan *plan, text *out);

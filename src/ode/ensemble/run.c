@@ -81,6 +81,7 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   run->channels = channels;
   run->all.derivatives = (double *)(run->running + channels);
   run->all.failed_member = -1;
+  run->all.lacks_room = false;
   TRY(workspace_reserve(space, run->channels, room,
                         space->is_on_stream
                             ? ODE_SUMS_BYTES
@@ -91,12 +92,15 @@ ofg_status ode_start(void *evaluation, workspace *space) {
 }
 
 ofg_status ode_finish(void *evaluation, workspace *space) {
-  const ode_evaluation *e = evaluation;
+  ode_evaluation *e = evaluation;
   if (e->plan->is_large && e->plan->model.members > 0) return large_finish_all(e, space);
   progress *run = space->state;
   for (int64_t i = 0; i < run->count; i++) {
     TRY(ode_finish_chunk(e, &run->running[i % run->channels].chunk, &run->all));
     if (i + run->channels < run->count) TRY(start_next(e, space, i + run->channels));
   }
-  return ode_conclude(e, &run->all);
+  if (!run->all.lacks_room) return ode_conclude(e, &run->all);
+  e->plan->picks.room = e->stretch_room *= 4;
+  TRY(ode_start(e, space));
+  return ode_finish(e, space);
 }

@@ -26,8 +26,14 @@ enum { CPU_UNROLLED_STIFF = 16 };
 static void list_derivatives(const ode_plan *plan, const ode_variant *variant, ode_layout *layout) {
   const model *bound = &plan->model;
   layout->parameters = model_parameter_elements(bound, ode_argument_count(plan, variant->form));
+  /* The columns of a stretch are directions past the end of p. */
+  int picks[ODE_MOST_PICKS];
+  layout->picks = ode_list_picks(plan, variant->tabled, picks);
+  for (int64_t k = 0; variant->tabled && k < plan->states + layout->picks; k++)
+    layout->varied[layout->sensitivities++] = (int)layout->parameters++;
   for (int i = 0; i < bound->count; i++)
-    for (int64_t e = 0; variant->wanted >> i & 1 && e < bound->arguments[i].size; e++) {
+    for (int64_t e = 0;
+         (variant->wanted & ~variant->tabled) >> i & 1 && e < bound->arguments[i].size; e++) {
       layout->varied[layout->sensitivities + layout->direct] =
           (int)(bound->arguments[i].offset + e);
       *(i < plan->solve_arguments ? &layout->sensitivities : &layout->direct) += 1;
@@ -49,7 +55,7 @@ static int64_t bound_part_bytes(const ode_plan *plan, const ode_layout *layout) 
                     plan->dosing.inlet_count * width + 3 * (int64_t)ode_guard_count(plan);
   int64_t numbers = (13 * plan->states + layout->parameters + 8) * width + plan->states +
                     3 * segment + 6 * (int64_t)ode_guard_count(plan) + layout->direct +
-                    plan->model.count + 128 + 2 * ODE_OWN_QUEUE +
+                    plan->model.count + 128 + layout->picks + 2 * ODE_OWN_QUEUE +
                     (plan->dosing.inlet_count + 1) * (width + 1);
   if (plan->dosing.has_steady_states)
     numbers += 3 * plan->states * (width + plan->states + 1) +
@@ -102,6 +108,8 @@ static ofg_status compile(ode_plan *plan, ode_variant *variant) {
   }
   if (variant->is_stiff && !plan->is_stiff) TRY(analyse_for_take_over(plan));
   divide_work(plan, variant, &layout);
+  variant->stretch_bytes =
+      (layout.picks + (plan->states + layout.picks) * (plan->states + 1)) * (int64_t)sizeof(double);
   text code = {0};
   ofg_status status = ode_write_routines(plan, variant, &layout, &code);
   if (status == OFG_OK)
@@ -111,12 +119,13 @@ static ofg_status compile(ode_plan *plan, ode_variant *variant) {
   return status;
 }
 
-static ofg_status add_variant(ode_plan *plan, int form, uint64_t wanted, bool is_stiff) {
+static ofg_status add_variant(ode_plan *plan, int form, uint64_t wanted, uint64_t tabled,
+                              bool is_stiff) {
   ode_mark mark;
   TRY(ode_set_mark(plan, &mark));
   ode_variant *variant = memory_new(1, sizeof *variant);
   if (!variant) return OFG_ERROR_MEMORY;
-  *variant = (ode_variant){plan->variants, form, wanted, is_stiff};
+  *variant = (ode_variant){plan->variants, form, wanted, tabled, is_stiff};
   ofg_status status = compile(plan, variant);
   ode_roll_back(&mark);
   if (is_stiff && !plan->is_stiff) {
@@ -131,20 +140,21 @@ static ofg_status add_variant(ode_plan *plan, int form, uint64_t wanted, bool is
   return status;
 }
 
-ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_stiff,
-                           const ode_variant **variant) {
+ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, uint64_t tabled,
+                           bool is_stiff, const ode_variant **variant) {
   pthread_mutex_lock(&plan->base.compile_lock);
   const ode_variant *found = plan->variants;
-  while (found && (found->form != form || found->wanted != wanted || found->is_stiff != is_stiff))
+  while (found && (found->form != form || found->wanted != wanted || found->tabled != tabled ||
+                   found->is_stiff != is_stiff))
     found = found->next;
-  ofg_status status = found ? OFG_OK : add_variant(plan, form, wanted, is_stiff);
+  ofg_status status = found ? OFG_OK : add_variant(plan, form, wanted, tabled, is_stiff);
   *variant = found ? found : plan->variants;
   pthread_mutex_unlock(&plan->base.compile_lock);
   return status;
 }
 
 ofg_status ode_take_over(const ode_evaluation *e, const ode_variant **variant) {
-  TRY(ode_variant_for(e->plan, e->form, e->variant->wanted, true, variant));
+  TRY(ode_variant_for(e->plan, e->form, e->variant->wanted, e->variant->tabled, true, variant));
   if (!(*variant)->kernel) *variant = e->variant;
   return OFG_OK;
 }

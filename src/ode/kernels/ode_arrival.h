@@ -7,7 +7,7 @@
 #include "ode/kernels/ode_agenda.h"
 #include "ode/kernels/ode_modes.h"
 #include "ode/kernels/ode_occasion.h"
-#include "ode/kernels/ode_steady.h"
+#include "ode/kernels/ode_stretches.h"
 
 #if ODE_SWITCHES
 
@@ -219,6 +219,9 @@ OFG_INLINE bool ode_pass_changes(const ode_job *job, ode_progress *at, ode_syste
   for (;;) {
 #if ODE_SWITCHES
     if (here.seeks_switch) ode_seek_switch(at, system, slot);
+#endif
+#if ODE_PICKS
+    if (here.seeks_switch && !ode_follow_picks(job, at, system, stepper, slot)) return false;
 #endif
 #if ODE_HAS_DOSES
     if (here.seeks_dose && !ode_seek_dose(job, at, system, slot)) return false;

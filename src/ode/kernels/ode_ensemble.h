@@ -129,6 +129,8 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, int part, bool e
   const bool goes_on = exists && ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
   ode_advance(job, &at, &system, &stepper, goes_on);
   if (exists) ode_end(job, &at, &system, 0);
+  if (ODE_PICKS) __syncthreads();
+  if (exists && part == 0) ode_sum_stretches(job, &at);
 }
 
 /* Left to itself, the assembler may give a solve that spills anyway far fewer registers. */
@@ -157,7 +159,7 @@ OFG_KERNEL(ode_ensemble, ode_job) {
   const ofg_index first = block * job->members_per_block;
   for (ofg_index member = first; member < first + job->members_per_block && member < job->members;
        member++) {
-    for (int part = 0; part < ODE_PARTS && !(part && ofg_is_interrupted()); part++) {
+    for (int part = ODE_PARTS - 1; part >= 0 && !(ODE_PARTS > 1 && ofg_is_interrupted()); part--) {
       ode_progress at;
       ode_system system;
       ode_stepper stepper;
@@ -168,6 +170,7 @@ OFG_KERNEL(ode_ensemble, ode_job) {
       while (goes_on && ode_arrive(job, &at, &system, &stepper, 0))
         goes_on = ode_leap(job, &at, &system, &stepper, &memory, &kept);
       ode_end(job, &at, &system, 0);
+      if (part == 0) ode_sum_stretches(job, &at);
     }
   }
 }
@@ -205,6 +208,7 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts)
       ode_judge(job, &p->at, &p->system, &p->stepper, 0, error);
   }
   for (ode_part *p = parts; p < end; p++) ode_end(job, &p->at, &p->system, 0);
+  ode_sum_stretches(job, &parts->at);
 }
 
 OFG_KERNEL(ode_ensemble, ode_job) {
@@ -262,6 +266,7 @@ OFG_KERNEL(ode_ensemble, ode_job) {
         has_work |= is_busy[slot];
         if (is_busy[slot]) break;
         ode_end(job, &at[slot], &system, slot);
+        ode_sum_stretches(job, &at[slot]);
       }
     if (!has_work) return;
     ode_step_slots(&stepper, &system, advances);

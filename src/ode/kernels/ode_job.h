@@ -50,6 +50,7 @@ typedef enum ode_outcome {
 typedef struct ode_flags {
   int has_failure;
   int has_stiff_member;
+  int lacks_room; /* for a member's stretches */
 } ode_flags;
 
 /* A guard is a condition's, an event's, or the weight of a sliding motion. */
@@ -138,8 +139,10 @@ typedef struct ode_job {
   /* Each member's first dose, or its first occasion; NULL if all share `doses_each`. */
   const ofg_index *dose_offsets;
   ofg_index doses_each;
-  ofg_index queue_room; /* the items that a solve may need */
-  ode_pending *queues;  /* for each solve, if that is more than ODE_OWN_QUEUE */
+  ofg_index queue_room;   /* the items that a solve may need */
+  ode_pending *queues;    /* for each solve, if that is more than ODE_OWN_QUEUE */
+  ofg_index stretch_room; /* for each member; see ode/kernels/ode_stretches.h */
+  void *stretches;
   view t0;
   double rtol;
   double atol;         /* 0 for one that follows each state's scale, or if there is `atols` */

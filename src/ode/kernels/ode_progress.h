@@ -88,6 +88,10 @@ typedef struct ode_progress {
 #if ODE_SKIPS_REPEATS
   ode_skip skip;
 #endif
+#if ODE_PICKS
+  int stretch_count; /* with the one that is open */
+  int picks[ODE_PICKS];
+#endif
 #if ODE_HAS_OCCASIONS
   const ode_occasion *occasion;
   ofg_index member_end; /* `end` is the occasion's */
@@ -99,6 +103,14 @@ typedef struct ode_progress {
   ode_origin origin;
 #endif
 } ode_progress;
+
+OFG_INLINE void ode_raise_flag(int *flag) {
+#ifdef __CUDACC__
+  *(volatile int *)flag = 1;
+#else
+  __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+#endif
+}
 
 /* Returns false, so that a caller can say with it that the solve does not go on. */
 OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {

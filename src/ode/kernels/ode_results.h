@@ -16,7 +16,8 @@ typedef struct ode_results {
 /* Where the derivative goes that one of this part's columns holds. The last part may have columns
  * to spare, which go nowhere. */
 OFG_INLINE view ode_column_output(const ode_job *job, const ode_results *results, int column) {
-  return model_derivative(job->views, ode_column(results->part * ODE_COLUMNS + column));
+  const int varied = ode_column(results->part * ODE_COLUMNS + column);
+  return model_derivative(job->views, ODE_PICKS && varied >= OFG_PARAMETERS ? -1 : varied);
 }
 
 /* Element i of a record, from block `block` of z: 0 for the state, and then each column. */

@@ -14,11 +14,11 @@ OFG_INLINE ode_outcome ode_load(const ode_job *job, const ode_results *results, 
   system->check[slot] = system->culprit[slot] = system->seed[0][slot] = 0;
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column((ODE_PARTS > 1 ? results->part : 0) * ODE_COLUMNS + column);
-    sizes[column] = 0;
+    sizes[column] = varied >= OFG_PARAMETERS;
     OFG_UNROLL
-    for (int k = 0; k < OFG_PARAMETERS; k++) {
-      if (ODE_PARTS > 1) system->seed[column * OFG_PARAMETERS + k][slot] = k == varied;
-      if (k == varied) sizes[column] = fabs(p[k]);
+    for (int k = 0; k < ODE_DIRECTIONS; k++) {
+      if (ODE_PARTS > 1) system->seed[column * ODE_DIRECTIONS + k][slot] = k == varied;
+      if (k == varied && k < OFG_PARAMETERS) sizes[column] = fabs(p[k]);
     }
   }
   ode_start_tolerances(job, system, slot, sizes);
@@ -79,14 +79,6 @@ bool (*_Atomic ofg_is_interrupted)(void);
   (__builtin_expect(((steps)&255) == 255, 0) && ofg_is_interrupted())
 #endif
 
-OFG_INLINE void ode_raise_flag(int *flag) {
-#ifdef __CUDACC__
-  *(volatile int *)flag = 1;
-#else
-  __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
-#endif
-}
-
 OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *system, int slot) {
 #if ODE_HAS_STEADY_STATES
   if (at->dosing.is_in_period) {
@@ -97,6 +89,10 @@ OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *
   at->report.check = (int)system->check[slot];
   at->report.culprit = system->culprit[slot];
   ode_count_evaluations(&at->report, STEPPER_EVALUATIONS);
+#if ODE_PICKS
+  real last[ODE_SIZE] = {0}; /* no later stretch reads it */
+  ode_close_stretch(job, at, last, 1);
+#endif
   ode_write_totals(job, &at->results);
   job->reports[at->results.member * ODE_PARTS + at->results.part] = at->report;
   if (at->report.outcome != ODE_DONE)

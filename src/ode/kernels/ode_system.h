@@ -17,7 +17,7 @@
 #define ODE_SIZE (ODE_STATES * (1 + ODE_COLUMNS))
 
 /* With several parts, a solve is told the direction in p of each of its columns. */
-#define ODE_SEEDS (ODE_PARTS > 1 ? ODE_COLUMNS * OFG_PARAMETERS : 1)
+#define ODE_SEEDS (ODE_PARTS > 1 ? ODE_COLUMNS * ODE_DIRECTIONS : 1)
 
 /* Unrolled loops keep a small system in registers. A large one would only compile slowly. */
 #if ODE_SIZE <= ODE_MOST_UNROLLED

@@ -1,4 +1,4 @@
-/* The workloads whose systems are linear between stops. They take the default method and
+/* The workloads whose systems stop often, for tables and doses. They take the default method and
  * tolerances. */
 #include <stdlib.h>
 
@@ -63,6 +63,44 @@ const bench_family ode_network_family = {.name = "ode-network",
                                          .evaluate = evaluate_ensemble,
                                          .summarise = summarise_fit,
                                          .destroy = destroy_ensemble};
+
+static const char SEIR[] =
+    "#include offgrad_tables.stan\n"
+    "real misfit(real seen, vector y) { return -0.5 * square(100 * y[3] - seen); }\n"
+    "vector rhs(real t, vector y, vector beta) {\n"
+    "  real infections = offgrad_hold(t, 0, 7, beta) * y[1] * y[3];\n"
+    "  return [-infections, infections - 0.25 * y[2], 0.25 * y[2] - 0.2 * y[3]]';\n"
+    "}\n";
+
+static void *create_seir(ofg_context *context, bench_size size, ofg_plan **plan,
+                         ofg_status *status) {
+  const double y0[] = {0.999, 0, 0.001};
+  double *times = allocate(size.each, sizeof *times);
+  for (int k = 0; k < size.each; k++) times[k] = 7 * (k + 1);
+  ensemble *problem = new_fit(&(ode_system){SEIR, 3, (int)size.each, y0}, times, size.count);
+  for (int64_t i = 0; i < size.count * size.each; i++)
+    ((double *)problem->theta.value.data)[i] = 0.15 + 0.2 * weyl(i + 1, 2);
+  ofg_ode_spec spec = {.struct_size = sizeof spec,
+                       .source = {SEIR},
+                       .rhs = {"rhs", &(ofg_argument){.dims = {size.each}}, 1},
+                       .observation_model = {"misfit"},
+                       .observations = {put_number(context, 1)},
+                       .states = 3,
+                       .members = size.count};
+  require(put(context, ofg_vector(times, size.each), &spec.ts));
+  free(times);
+  *status = ofg_ode_create(context, &spec, plan);
+  ofg_data_release(spec.observations.data);
+  ofg_data_release(spec.ts);
+  return problem;
+}
+
+const bench_family ode_seir_family = {.name = "ode-seir",
+                                      .further_sizes = 1,
+                                      .create = create_seir,
+                                      .evaluate = evaluate_ensemble,
+                                      .summarise = summarise_fit,
+                                      .destroy = destroy_ensemble};
 
 enum { SAMPLES = 12, INTERVAL = 12, DOSES = 168 };
 
