@@ -108,7 +108,7 @@ bench: all $(BUILD)/bench/offgrad-bench $(BENCH_TOOLS) ## time the workloads (or
 scoreboard: all $(BUILD)/bench/offgrad-bench ## time offgrad and its peers (or PARTS="name ...") into build/scoreboard
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 bench/scoreboard.py $(if $(PARTS),--parts $(PARTS))
 
-demo: ## install what is missing, then fit three examples (or MODELS="name ...") with CmdStan
+demo: ## install what is missing, then fit three unchanged programs (or MODELS="name ...") with CmdStan
 	BUILD=$(BUILD) scripts/install-dependencies.sh demo
 	$(MAKE) -s -j$(JOBS) all
 	OFFGRAD_PREFIX="$(abspath $(BUILD))" python3 examples/demo.py $(MODELS)

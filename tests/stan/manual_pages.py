@@ -4,8 +4,7 @@ A context in manual/ is a program with lines such as
 
     @ docs/stan.md "a phrase of one block" transformed data
 
-each of which stands for that block, or for the named Stan section of it. A diff has the sections
-of both its sides, as in `before model` and `after model`.
+each of which stands for that block, or for the named Stan section of it.
 """
 
 import re
@@ -52,16 +51,7 @@ def sections(code):
 
 def parts(block):
     """The pieces of a block that a context must place, by name."""
-    if block.language != "diff":
-        return sections(block.code) if block.language == "stan" else {"": block.code}
-    found = {}
-    for side, other in {"before": "+", "after": "-"}.items():
-        code = "\n".join(line[1:] for line in block.code.splitlines() if line[:1] != other)
-        # Both sides share a model with docs/stan.md's `lv`, which supplies the elided body.
-        code = re.sub(r"\blv(?=\b|_)", f"{side}_lv", code)
-        code = code.replace("{ ... }", "{ return lv(t, u, p); }")
-        found |= {f"{side} {name}".strip(): body for name, body in sections(code).items()}
-    return found
+    return sections(block.code) if block.language == "stan" else {"": block.code}
 
 
 def find(page, phrase):

@@ -27,7 +27,6 @@ RUN_ELSEWHERE = {  # how many blocks that test takes
 }
 EXAMPLES = {
     "the ported ensemble": 1,
-    "the README's, before and after": 2,
     "blocks in reduce_sum": 3,
     "a latent GP": 4,
     "the factor itself": 5,
