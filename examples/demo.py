@@ -23,7 +23,6 @@ import stan_runs
 CHAINS = 4
 DRAWS = 250
 MONTHS_WITHOUT_GPU = 300
-ALL_MONTHS = 521
 FORECAST_MONTHS = 180
 DEFAULT_MODELS = ["ratings", "co2_plain", "theophylline_plain"]
 UNCHANGED = set(DEFAULT_MODELS)
@@ -125,9 +124,7 @@ def show_ratings(executable: Path, backend: str) -> None:
 
 
 def show_co2(executable: Path, backend: str) -> None:
-    # The unchanged program draws its forecast in Stan, which is too slow for the weekly record.
-    with_gpu = ALL_MONTHS if executable.name in UNCHANGED else None
-    months = MONTHS_WITHOUT_GPU if backend == "cpu" else with_gpu
+    months = MONTHS_WITHOUT_GPU if backend == "cpu" else None
     co2 = problems.co2(months, FORECAST_MONTHS)
     points = "monthly means" if months else "weekly measurements"
     print(f"CO2 at Mauna Loa: a Gaussian process of {co2.data['N']:,} {points}.")

@@ -91,10 +91,12 @@ def time_step(
     def time_draws(depth: int, draws: int) -> float:
         """A vanishing step never turns round, so a draw takes 2**depth of them.
 
-        One draw of warm-up absorbs the set-up, and only one draw is written.
+        One draw of warm-up absorbs the set-up, and only one more is written.
         """
-        method = f"sample num_warmup=1 num_samples={draws} thin={draws} adapt engaged=0"
-        method += f" algorithm=hmc engine=nuts max_depth={depth} stepsize=1e-9 random seed=1"
+        method = f"sample num_warmup=1 num_samples={draws} thin={draws} save_warmup=1 adapt"
+        method += (
+            f" engaged=0 algorithm=hmc engine=nuts max_depth={depth} stepsize=1e-9 random seed=1"
+        )
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "output.csv")
             files = [f"init={init}", "data", f"file={data}", "output", f"file={output}"]
@@ -104,14 +106,14 @@ def time_step(
                 stdout=subprocess.DEVNULL,
                 check=True,
             )
-            if read_csv(output)["n_leapfrog__"] != [2**depth - 1]:
+            if read_csv(output)["n_leapfrog__"] != [2**depth - 1] * 2:
                 raise CmdStanError(f"a trajectory of {executable.name} ended early")
             [seconds] = re.findall(r"([\d.]+) seconds \(Sampling\)", output.read_text())
         return float(seconds) / (draws << depth)
 
     seconds = time_draws(2, 1)
-    if seconds < 0.01:
-        seconds = time_draws(6, 2)
+    if seconds < 0.1:
+        seconds = time_draws(6, 2 if seconds < 0.01 else 1)
     if seconds < 0.002:
         seconds = time_draws(6, int(1 / (64 * seconds + 5e-4)))
     return seconds
