@@ -13,11 +13,12 @@ int offgrad_guess(real place) {
 // The last knot at or before t, or 1 if there is none.
 int offgrad_knot(real t, vector knots) {
   int low = 1;
-  int high = size(knots) + 1;
+  int count = size(knots); // Stan's C++ has no min of an int and a size
+  int high = count + 1;
   int guess = offgrad_guess(1.000001 + (t - knots[1]) * ((high - 2) / (knots[high - 1] - knots[1])));
   if (guess > 0) {
     for (next in 0 : 1) {
-      int tried = min(guess + next, size(knots));
+      int tried = min(guess + next, count);
       if (knots[tried] <= t) low = max(low, tried);
       else high = min(high, tried);
     }
@@ -70,7 +71,8 @@ real offgrad_hold(real t, real start, real spacing, vector values) {
 real offgrad_hold_back(real t, vector knots, vector values) {
   if (size(knots) != size(values)) fatal_error("a table has more or fewer knots than values");
   int k = offgrad_knot(t, knots);
-  int next = min(k + 1, size(knots));
+  int count = size(knots);
+  int next = min(k + 1, count);
   return offgrad_table_value(values, knots[k] < t && knots[next] < positive_infinity() ? next : k);
 }
 
