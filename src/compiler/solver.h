@@ -31,7 +31,7 @@ enum { GP_LEAST_POINTS = 24 }; /* the term itself factors a smaller matrix */
 /* Where a survey refuses a term's sites, it is repeated with the next of these. */
 typedef enum factor_fallback { FACTORS_AS_FOUND, FACTORS_UNSHARED, FACTORS_INLINE } factor_fallback;
 
-/* What surveys have found out about a term's large factorisations; see gp/calls.c. */
+/* What surveys have found out about a term's large factorisations; see gp/factors.c. */
 typedef struct factor_choices {
   uint64_t needed; /* a bit for each whose factor must be formed */
   uint64_t unused; /* likewise, whose factor nothing uses */

@@ -2,7 +2,7 @@
  *
  * A matrix is translated like any other. Where a large one is factored, entries.c works out from
  * the statements so far what its entries are, and kernel.c turns those into a kernel and its
- * inputs. calls.c then has a solver factor it. Those statements are pruned unless something else
+ * inputs. factors.c then has a solver factor it. Those statements are pruned unless something else
  * reads the matrix, and their checks stay in any case. */
 #ifndef OFG_COMPILER_GP_COVARIANCE_H
 #define OFG_COMPILER_GP_COVARIANCE_H
@@ -97,5 +97,30 @@ typedef struct covariance {
 /* Returns false, and appends nothing, unless the entries are certainly those of a kernel. */
 bool covariance_describe(translator *to, const trace *known, const matrix_entries *entries,
                          lang_node size, covariance *found);
+
+/* factors.c */
+
+enum { FACTOR_MOST_COLUMNS = 4096 }; /* more are better as rows of the term */
+
+tensor *tensor_allocate_opaque(translator *to, lang_type type, const lang_node *dims,
+                               const char *name);
+
+/* The factor of the first argument, which it may settle; or NULL if the term is to compute it. */
+tensor *factor_matrix(translator *to, tensor **arguments, bool is_from_lower);
+
+/* A matrix as diag(scales) times a factor. The scales are NULL if they are all 1. */
+typedef struct scaled_factor {
+  const factorisation *of;
+  tensor *scales;
+} scaled_factor;
+
+/* `of` is NULL if the matrix is none, or if no site here may stand for it. With `may_share`, it may
+ * come from outside this loop. */
+scaled_factor factor_find(translator *to, tensor **matrix, bool may_share);
+
+/* These make a site. */
+tensor *factor_use(translator *to, solver_kind kind, const factorisation *of, tensor *columns,
+                   const tensor *shape);
+lang_node factor_log_density(translator *to, const factorisation *of, tensor *residuals);
 
 #endif

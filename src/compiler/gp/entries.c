@@ -5,48 +5,9 @@
  * to an element that the loops around it name: [i, j] or [j, i] inside two, and [i, i] or a row i
  * inside one. A statement that does anything else leaves all that it writes unknown. A second run,
  * on one position, gives the diagonal. */
-#include "compiler/gp/covariance.h"
+#include "compiler/gp/run.h"
 
-enum { MOST_UNROLLED = 256, MOST_STEPS = 20000, NO_VERSION = -1 };
-
-/* Which elements of a buffer are followed. Two indices of one layout differ if their nodes do. */
-typedef enum layout {
-  LAYOUT_UNWRITTEN,
-  LAYOUT_CONSTANT,    /* any at constant indices */
-  LAYOUT_SQUARE,      /* base + i + size * j */
-  LAYOUT_INTERLEAVED, /* width * i + a constant */
-  LAYOUT_PLANAR       /* i + size * a constant */
-} layout;
-
-typedef struct element {
-  lang_node index;
-  lang_node value;
-  struct element *next;
-} element;
-
-typedef struct contents {
-  layout layout;
-  lang_node base;
-  int width; /* its size over the matrix's, or 0 */
-  element *elements;
-  lang_node fill;  /* of the layout's other elements; or NO_NODE */
-  int version;     /* NO_VERSION if it is allocated inside the statement in hand */
-  bool is_written; /* by that statement, so far */
-  int loop_count;  /* these two where it was allocated */
-  lang_node guard;
-} contents;
-
-typedef struct run {
-  trace *shared;
-  position_space space;
-  rebuilder values;
-  contents *buffers;
-  lang_node *variables;
-  lang_node guard;    /* holds if the statement in hand runs */
-  lang_node loops[2]; /* the positions of those that are open */
-  int loop_count;
-  int steps;
-} run;
+enum { MOST_UNROLLED = 256, MOST_STEPS = 20000 };
 
 struct trace {
   translator *to;
@@ -68,145 +29,8 @@ static lang_node resolve(void *context, lang_node original, lang_node built) {
   return built;
 }
 
-static lang_node value_of(run *on, lang_node node) { return rebuild(&on->values, node); }
-
 static void bind(run *on, lang_node variable, lang_node value) {
   on->variables[ir_node(on->space.ir, variable).array] = value;
-}
-
-/* Elements */
-
-static lang_node square_index(const run *on, lang_node base, lang_node row, lang_node column) {
-  return index_combine(on->space.ir, ir_add(on->space.ir, base, row), on->space.size, column);
-}
-
-static lang_node less(const run *on, lang_node index, int64_t factor, lang_node part) {
-  return index_combine(on->space.ir, index, ir_int(on->space.ir, -factor), part);
-}
-
-static bool is_in_row(const run *on, layout kind, int width, lang_node index, lang_node row) {
-  ir_form *ir = on->space.ir;
-  const lang_node rest = less(on, index, kind == LAYOUT_PLANAR ? 1 : width, row);
-  if (width == 0 || rest == NODE_FALSE) return width > 0;
-  const int64_t place = kind == LAYOUT_PLANAR      ? index_ratio(ir, rest, on->space.size)
-                        : ir_is_constant(ir, rest) ? ir_number(ir, rest)
-                                                   : 0;
-  return place > 0 && place < width;
-}
-
-static bool is_followed(const run *on, const contents *buffer, lang_node index) {
-  if (buffer->layout == LAYOUT_UNWRITTEN) return true;
-  if (buffer->layout == LAYOUT_CONSTANT) return ir_is_constant(on->space.ir, index);
-  const lang_node positions[] = {on->space.row, on->space.column};
-  const int count = 1 + (positions[1] != NO_NODE);
-  for (int i = 0; i < count; i++)
-    for (int j = 0; j < count; j++)
-      if (buffer->layout == LAYOUT_SQUARE
-              ? index == square_index(on, buffer->base, positions[i], positions[j])
-              : is_in_row(on, buffer->layout, buffer->width, index, positions[i]))
-        return true;
-  return false;
-}
-
-static element *find(const contents *buffer, lang_node index) {
-  element *found = buffer->elements;
-  while (found && found->index != index) found = found->next;
-  return found;
-}
-
-/* NO_NODE if it is not known. */
-static lang_node peek(const run *on, int which, lang_node index) {
-  const contents *buffer = &on->buffers[which];
-  const element *found = find(buffer, index);
-  if (found) return found->value;
-  return buffer->fill != NO_NODE && is_followed(on, buffer, index) ? buffer->fill : NO_NODE;
-}
-
-/* What is not known is a read, which holds only for as long as the buffer keeps its version. */
-static lang_node load(const run *on, int which, lang_node index) {
-  ir_form *ir = on->space.ir;
-  const ir_role role = ir->buffers[which]->role;
-  if (role == IR_DATA || role == IR_PARAMETER) return ir_load(ir, which, index);
-  const lang_node known = peek(on, which, index);
-  return known != NO_NODE ? known
-                          : graph_intern_with(ir->graph, OP_READ, ir->buffers[which]->is_int, which,
-                                              index, ir_int(ir, on->buffers[which].version));
-}
-
-static void put(run *on, int which, lang_node index, lang_node value) {
-  contents *buffer = &on->buffers[which];
-  element *found = find(buffer, index);
-  if (!found) {
-    found = job_new(on->space.ir->job, 1, sizeof *found);
-    *found = (element){index, .next = buffer->elements};
-    buffer->elements = found;
-  }
-  found->value = value;
-}
-
-static void forget(contents *buffer) {
-  buffer->layout = LAYOUT_UNWRITTEN;
-  buffer->elements = NULL;
-  buffer->fill = NO_NODE;
-}
-
-/* Writes */
-
-/* Within a statement, iterations that were not run may have written in the old layout. */
-static bool take_layout(contents *buffer, layout kind, lang_node base) {
-  const bool changes = buffer->layout != LAYOUT_UNWRITTEN &&
-                       (buffer->layout != kind || (kind == LAYOUT_SQUARE && buffer->base != base));
-  if (changes && buffer->is_written) return false;
-  if (changes) forget(buffer);
-  buffer->layout = kind;
-  buffer->base = base;
-  return buffer->is_written = true;
-}
-
-static bool choose_layout(run *on, contents *buffer, lang_node index) {
-  if (on->loop_count == buffer->loop_count)
-    return ir_is_constant(on->space.ir, index) && take_layout(buffer, LAYOUT_CONSTANT, NO_NODE);
-  const lang_node outer = on->loops[buffer->loop_count];
-  const lang_node inner = on->loops[on->loop_count - 1];
-  for (int turn = 0; turn < 2; turn++) {
-    const lang_node base = less(
-        on, index, 1, square_index(on, NODE_FALSE, turn ? outer : inner, turn ? inner : outer));
-    const bool is_fixed = !positions_in(&on->space, base);
-    on->values.stamp = 0;
-    if (is_fixed) return take_layout(buffer, LAYOUT_SQUARE, base);
-  }
-  for (layout kind = LAYOUT_INTERLEAVED; outer == inner && kind <= LAYOUT_PLANAR; kind++)
-    if (is_in_row(on, kind, buffer->width, index, inner)) return take_layout(buffer, kind, NO_NODE);
-  return false;
-}
-
-static void write_if(run *on, const ir_statement *write, lang_node guard, lang_node index,
-                     lang_node value) {
-  lang_graph *graph = on->space.ir->graph;
-  const lang_node old = load(on, write->buffer, index);
-  if (write->kind == IR_ACCUMULATE) value = lang_add(graph, old, value);
-  put(on, write->buffer, index, graph_select(graph, guard, value, old));
-}
-
-/* The first or the last element of a diagonal, which a triangular loop may leave out. */
-static bool write_corner(run *on, const ir_statement *write, lang_node guard, lang_node index,
-                         lang_node value) {
-  ir_form *ir = on->space.ir;
-  contents *buffer = &on->buffers[write->buffer];
-  const lang_node base = buffer->layout == LAYOUT_SQUARE ? buffer->base : NODE_FALSE;
-  const lang_node corner = index == base ? NODE_FALSE : less(on, on->space.size, 1, NODE_TRUE);
-  const bool is_square = buffer->layout == LAYOUT_SQUARE ||
-                         value_of(on, ir->buffers[write->buffer]->size) ==
-                             index_combine(ir, NODE_FALSE, on->space.size, on->space.size);
-  if (!is_square || on->loop_count > 0 || index != square_index(on, base, corner, corner) ||
-      !take_layout(buffer, LAYOUT_SQUARE, base))
-    return false;
-  const lang_node positions[] = {on->space.row, on->space.column};
-  for (int k = 0; k < 2 && positions[k] != NO_NODE; k++)
-    write_if(on, write,
-             graph_and(ir->graph, guard, index_compare(&on->space, OP_EQUAL, positions[k], corner)),
-             square_index(on, base, positions[k], positions[k]), value);
-  return true;
 }
 
 /* Notes the built-in kernels whose values the latest node has needed. */
@@ -222,18 +46,6 @@ static void note_kernels(run *on) {
       made.arguments.nodes[k] = value_of(on, to->gps->kernels[i].arguments.nodes[k]);
     JOB_APPEND(to->job, kernel_value, known->kernels, known->kernel_count, made);
   }
-}
-
-static bool run_write(run *on, const ir_statement *write) {
-  contents *buffer = &on->buffers[write->buffer];
-  const lang_node index = value_of(on, write->index);
-  const lang_node value = value_of(on, write->value);
-  if (on->loop_count == 2) note_kernels(on);
-  const lang_node guard = on->guard == buffer->guard ? NODE_TRUE : on->guard;
-  if (write_corner(on, write, guard, index, value)) return true;
-  if (!choose_layout(on, buffer, index)) return false;
-  write_if(on, write, guard, index, value);
-  return true;
 }
 
 /* Statements. Each function returns whether it could follow all that was written. */
@@ -312,14 +124,16 @@ static bool run_statement(run *on, const ir_statement *each) {
     return true;
   case IR_LOAD: {
     const lang_node index = value_of(on, each->index);
-    bind(on, each->result, load(on, each->buffer, index));
+    bind(on, each->result, element_load(on, each->buffer, index));
     /* An index must not come from a read that the statement itself may change. */
-    return !ir->buffers[each->buffer]->is_int || peek(on, each->buffer, index) != NO_NODE ||
+    return !ir->buffers[each->buffer]->is_int || element_peek(on, each->buffer, index) != NO_NODE ||
            !on->shared->is_changing[each->buffer];
   }
   case IR_STORE:
   case IR_ACCUMULATE:
-    return run_write(on, each);
+    value_of(on, each->value);
+    if (on->loop_count == 2) note_kernels(on);
+    return element_write(on, each);
   case IR_IF: {
     const lang_node condition = value_of(on, each->condition);
     return run_if(on, condition, each->body) &&
@@ -346,7 +160,8 @@ static void note_write(void *context, ir_statement *each) {
   of->known->is_changing[each->buffer] = !of->is_over;
   for (int k = 0; k < 2 && of->is_over; k++) {
     contents *buffer = &of->known->runs[k].buffers[each->buffer];
-    if (!of->is_followed || of->known->to->ir->buffers[each->buffer]->is_opaque) forget(buffer);
+    if (!of->is_followed || of->known->to->ir->buffers[each->buffer]->is_opaque)
+      elements_forget(buffer);
     buffer->is_written = false;
     buffer->version += buffer->version != NO_VERSION;
   }
@@ -357,11 +172,11 @@ static void keep_load(run *on, const ir_statement *load) {
   contents *buffer = &on->buffers[load->buffer];
   const lang_node index = value_of(on, load->index);
   if (!ir_is_constant(on->space.ir, index) || buffer->layout > LAYOUT_CONSTANT) return;
-  const lang_node known = peek(on, load->buffer, index);
+  const lang_node known = element_peek(on, load->buffer, index);
   if (known != NO_NODE && ir_node(on->space.ir, known).is_int) bind(on, load->result, known);
   if (known != NO_NODE) return;
   buffer->layout = LAYOUT_CONSTANT;
-  put(on, load->buffer, index, load->result);
+  element_put(on, load->buffer, index, load->result);
 }
 
 static void follow(trace *known, ir_statement *each) {
@@ -389,7 +204,7 @@ static void enter_loop(trace *known, const ir_statement *loop) {
       continue;
     for (int k = 0; k < 2; k++) {
       contents *changed = &known->runs[k].buffers[which];
-      forget(changed);
+      elements_forget(changed);
       changed->version += changed->version != NO_VERSION;
     }
   }
@@ -474,7 +289,7 @@ static lang_node entry_at(run *on, const tensor *matrix, lang_node row, lang_nod
   on->values.stamp = 0;
   const lang_node index =
       value_of(on, tensor_place(on->shared->to, matrix, (lang_node[]){row, column}));
-  return graph_unary(ir->graph, OP_TO_REAL, load(on, matrix->buffer, index));
+  return graph_unary(ir->graph, OP_TO_REAL, element_load(on, matrix->buffer, index));
 }
 
 /* A solver's results are left alone, since they take another form in each translation. */

@@ -6,7 +6,7 @@
 #include "compiler/gp/covariance.h"
 
 /* Within the limits of a GP's plan. */
-enum { MOST_LINES = 1000, MOST_SCALARS = 128, MOST_ARGUMENTS = 24, MOST_LOOKED_UP = 32 };
+enum { MOST_LINES = 1000, MOST_SCALARS = 256, MOST_ARGUMENTS = 24, MOST_LOOKED_UP = 32 };
 
 typedef struct node_note {
   int positions;
@@ -141,7 +141,8 @@ static const char *spell_look_up(kernel_writer *out, int which, const char *inde
                     index, table);
 }
 
-/* In Stan, with a letter for each operand; or NULL. */
+/* In Stan, with a letter for each operand; or NULL. None may reject, since both sides of a select
+ * are computed, and the term has the checks. */
 static const char *pattern_of(const graph_node *node) {
   switch (node->op) {
   case OP_SELECT:
@@ -164,6 +165,12 @@ static const char *pattern_of(const graph_node *node) {
     return "A";
   case OP_ABS:
     return "abs(A)";
+  case OP_LOG1P:
+    return "A < -1 ? not_a_number() : log1p(A)";
+  case OP_ACOSH:
+    return "A < 1 ? not_a_number() : acosh(A)";
+  case OP_ATANH:
+    return "abs(A) > 1 ? not_a_number() : atanh(A)";
   case OP_LGAMMA:
   case OP_LGAMMA_POSITIVE:
     return "lgamma(A)";
@@ -292,7 +299,7 @@ static void make_inputs(const kernel_writer *out, lang_node size, lang_node nois
 }
 
 static bool is_within_limits(const kernel_writer *out) {
-  int scalars = out->tables.count * MOST_LOOKED_UP / 2;
+  int scalars = out->tables.count * MOST_LOOKED_UP;
   for (int k = 0; k < out->vector_count; k++) scalars += out->vectors[k].count;
   return !out->has_failed && scalars <= MOST_SCALARS && out->coordinates.count > 0 &&
          out->coordinates.count <= MOST_SCALARS;

@@ -194,6 +194,16 @@ real generated_term_undefined_diagonal(int N, array[] real t, vector y, real a, 
   return multi_normal_lpdf(y | rep_vector(0, N), K);
 }
 
+real generated_term_compact_support(int N, array[] real t, vector y, real a, real l, real s) {
+  matrix[N, N] K;
+  for (i in 1:N)
+    for (j in 1:N) {
+      real r = abs(t[i] - t[j]) / l;
+      K[i, j] = r < 1 ? a * exp(2.5 * log1m(r)) : 0;
+    }
+  return multi_normal_lpdf(y | rep_vector(0, N), add_diag(K, s));
+}
+
 real generated_term_distances(int N, matrix distances, vector y, real a, real l, real s) {
   return multi_normal_lpdf(y | rep_vector(0, N), add_diag(a * exp(-distances / l), s));
 }
