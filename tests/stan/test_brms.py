@@ -29,7 +29,7 @@ def lines_in_stan(prefix, model):
     )
 
 
-def assert_agrees_with_stan(executable, data, folder):
+def assert_agrees_with_stan(executable, data, folder, tolerance=1e-7):
     """At a random point, which Stan draws as its initial values."""
     method = "sample num_warmup=0 num_samples=1 algorithm=fixed_param init=0.7 random seed=1"
     never = {"OFFGRAD_OFFLOAD": "never"}
@@ -43,7 +43,9 @@ def assert_agrees_with_stan(executable, data, folder):
 
     printed, found = log_prob(ALWAYS)
     assert has_run_the_region(printed), printed
-    assert found == pytest.approx(log_prob(never)[1], rel=1e-7, abs=1e-7)
+    value, *gradient = log_prob(never)[1]
+    assert found[0] == pytest.approx(value, rel=1e-9)
+    assert found[1:] == pytest.approx(gradient, rel=tolerance, abs=tolerance)
 
 
 @pytest.mark.parametrize("name", brms.names())
@@ -52,7 +54,9 @@ def test_a_model_moves_whole_and_keeps_its_gradient(prefix, build, generated, tm
     assert lines_in_stan(prefix, model) == []
     build(model)
     data = json.loads(model.with_suffix(".json").read_text())
-    assert_agrees_with_stan(model.with_suffix(""), data, tmp_path)
+    # Stan's gradient of normal_lcdf is an approximation.
+    tolerance = 1e-3 if name in ("cumulative", "truncated") else 1e-7
+    assert_agrees_with_stan(model.with_suffix(""), data, tmp_path, tolerance)
 
 
 def test_there_are_twenty_models():

@@ -118,7 +118,7 @@ static double complex shared_work(const double complex *theta, const void *known
       walk = csin(walk + theta[k]);
       if (k + 1 == data->group[n]) seen = walk;
     }
-    sum += seen * data->y.at[n] + seen * seen * theta[data->groups];
+    if (data->y.at[n] > 0) sum += seen * data->y.at[n] + seen * seen * theta[data->groups];
   }
   return sum;
 }
@@ -128,7 +128,7 @@ static void what_rows_share_is_computed_once(UNUSED_STATE) {
   const term_case term = on_table(
       new_context(),
       FUNCTION(
-          "void f_lp") "for (n in 1:rows(y)) {\n"
+          "void f_lp") "for (n in 1:rows(y)) if (y[n] > 0) {\n"
                        "  vector[rows(a)] walk; vector[2] own = [s, 0]';\n"
                        "  for (k in 1:rows(a)) walk[k] = sin(a[k] + (k > 1 ? walk[k - 1] : 0));\n"
                        "  own[2] = walk[g[n]];\n"
