@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import cmdstan
+import manual_pages
 import mapped_jobs
 import stan_runs
 from test_build import ALWAYS, offgrad, places, reasons
@@ -161,6 +162,16 @@ def test_explain_says_what_stays_in_a_draw(prefix):
     found = reasons(printed)
     assert [line for line in found if found[line]] == [29, 39, 84, 85, 88]
     assert found[39] == "it draws random numbers"
+    assert found[84] == "Stan sets the integer tries"
+
+
+def test_the_manuals_loop_is_divided(prefix, tmp_path):
+    model = tmp_path / "model.stan"
+    model.write_text(
+        "data { int N; matrix[N, 2] X; vector[N] y; } parameters { vector[2] beta; real sigma; }"
+        + manual_pages.find("docs/build.md", "y_rep").code
+    )
+    assert re.search(r": offgrad +for .*\n +but for", offgrad(prefix, "explain", model))
 
 
 @pytest.mark.parametrize(("jobs", "solves"), [(0, 0), (1, 0), (5, 1), (70, 0)])

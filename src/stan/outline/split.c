@@ -237,7 +237,10 @@ static const char *judge_own(const splitter *split, const piece *each) {
   for (const token *at = each->own.first; at < each->own.end; at++) {
     const named *name = name_at(split, at);
     if (name && name->source == SOURCE_STAN)
-      return job_printf(split->job, "%s is complex, a tuple, or an integer that Stan sets",
+      return job_printf(split->job,
+                        name->variable && !variable_is_supported(name->variable)
+                            ? "%s is complex, a tuple, or of too many dimensions"
+                            : "Stan sets the integer %s",
                         at->text);
     if (token_is(at, "print")) return "it prints";
     if (!name && ends_with(at->text, "_rng")) return "it draws random numbers";
