@@ -50,6 +50,8 @@ typedef struct ode_steady {
   bool is_unjudged;  /* the parts have yet to share the miss */
   float miss;        /* the last step, in units of the tolerance */
   float last_miss;
+  bool state_is_slow;  /* a share of its last residual outlasts the horizon */
+  bool state_has_converged;
   int worst; /* the state of that */
   real start[ODE_SIZE];
   real end[ODE_SIZE];
@@ -115,6 +117,14 @@ OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights,
                                   const real *least) {
   real sizes[ODE_STATES], share = 1, miss = 0;
   ODE_EACH_STEADY(i) sizes[i] = rtol * ode_steady_size(s, i, 1e-9) + least[i] + 1e-290;
+  real residual = 0, left = 0;
+  ODE_EACH_STEADY(i) {
+    real sum = 0;
+    ODE_EACH_STEADY(j) sum += s->power[i][j] * (s->end[j] - s->start[j]);
+    residual = fmax(residual, fabs(s->end[i] - s->start[i]) / sizes[i]);
+    left = fmax(left, fabs(sum) / sizes[i]);
+  }
+  s->state_is_slow = left > 1e-2 * residual;
   ODE_LOOP(c, 1 + ODE_COLUMNS) {
     real *start = s->start + c * ODE_STATES, ahead[ODE_STATES];
     const real *end = s->end + c * ODE_STATES;
@@ -136,6 +146,7 @@ OFG_OUTLINE float ode_extrapolate(ode_steady *s, real rtol, const real *weights,
       const real own = step / (c ? rtol * fabs(end[i]) + sizes[i] * weights[c - 1] : sizes[i]);
       if (c == 0 && !(own <= miss)) s->worst = i;
       miss = fmax(miss, own < 1e30 ? own : 1e30);
+      if (c == 0) s->state_has_converged = miss <= 1;
       start[i] = end[i] + share * ahead[i];
     }
   }
@@ -157,7 +168,8 @@ OFG_OUTLINE bool ode_judge_iteration(ode_steady *s, real rtol) {
   if (sees_far && is_trusted && miss <= fmax(1.0, fmin(allowed, 1e-3 / rtol))) return true;
   s->needs_jacobian = !ODE_IS_EXACT && !(miss <= 0.1F * last);
   /* A far horizon magnifies the error of J in what is conserved, so it waits until it is needed. */
-  if (!sees_far && (miss <= 1 || miss > 0.5F * last)) {
+  const bool has_stalled = s->state_has_converged ? miss > 0.5F * last : s->state_is_slow;
+  if (!sees_far && (miss <= 1 || has_stalled)) {
     s->horizon = miss <= 1 ? ODE_LAST_HORIZON : s->horizon + 4;
     s->needs_jacobian = true;
   } else if (sees_far && s->is_truncated && s->is_constant && s->iteration < 16) {
@@ -235,7 +247,7 @@ OFG_INLINE void ode_begin_search(const ode_job *job, ode_progress *at, ode_syste
   ODE_EACH(i, ODE_SIZE) s->start[i] = ODE_IS_LEFT_OUT(i % ODE_STATES) ? 0 : z[i][slot];
   ODE_LOOP(i, ODE_STATES) {
     s->peaks[i] = 0;
-    ODE_LOOP(j, ODE_STATES) s->series[i][j] = 0;
+    ODE_LOOP(j, ODE_STATES) s->series[i][j] = s->power[i][j] = 0;
   }
   dosing->queue.items += dosing->queue.count; /* the row itself has room there */
   dosing->is_in_period = true;

@@ -104,9 +104,24 @@ static void bad_settings_are_named(UNUSED_STATE) {
   assert_fails(ode_create_status(context, spec), OFG_ERROR_MODEL, "event function");
 }
 
+/* Its check keeps it from being solved exactly. */
+static ode_model checked_oral(void) {
+  ode_model model = ORAL;
+  model.source = "vector rhs(real t, vector y, vector k) {\n"
+                 "  if (y[1] > 1e300) reject(\"too much\");\n"
+                 "  return [-k[1] * y[1], k[1] * y[1] - k[2] * y[2]]'; }\n" NORMAL_OBSERVATIONS;
+  return model;
+}
+
+static ofg_ode_spec auto_spec(ofg_context *context, const ensemble *problem) {
+  ofg_ode_spec spec = default_spec(context, problem);
+  spec.method = OFG_ODE_AUTO;
+  return spec;
+}
+
 /* Every third member absorbs a million times as fast. */
 static ensemble new_mixed_ensemble(void) {
-  ensemble problem = new_regular_ensemble(ORAL, 70, (double[]){1, 5}, 2);
+  ensemble problem = new_regular_ensemble(checked_oral(), 70, (double[]){1, 5}, 2);
   for (int64_t member = 1; member < problem.members; member += 3)
     problem.theta.at[2 * member] *= 1e6;
   return problem;
@@ -116,6 +131,7 @@ static void auto_gives_each_member_the_method_that_it_needs(UNUSED_STATE) {
   ensemble problem = new_mixed_ensemble();
   ofg_context *context = new_context();
   ofg_ode_spec spec = ode_spec(context, &problem);
+  spec.method = OFG_ODE_AUTO;
   ofg_plan *plan = new_ode_plan(context, spec);
   assert_every_form_right(plan, &problem, SOLUTION_ERROR);
 
@@ -130,15 +146,15 @@ static void auto_gives_each_member_the_method_that_it_needs(UNUSED_STATE) {
 static void other_members_and_earlier_calls_change_nothing(UNUSED_STATE) {
   ensemble problem = new_mixed_ensemble();
   ofg_context *context = new_context();
-  ofg_plan *plan = new_ode_plan(context, default_spec(context, &problem));
-  ensemble calm = new_regular_ensemble(ORAL, 70, (double[]){1, 5}, 2);
+  ofg_plan *plan = new_ode_plan(context, auto_spec(context, &problem));
+  ensemble calm = new_regular_ensemble(checked_oral(), 70, (double[]){1, 5}, 2);
   ode_result before = ode_evaluate(plan, &calm, LOG_LIKELIHOOD);
   ode_result whole = ode_evaluate(plan, &problem, LOG_LIKELIHOOD);
   assert_ode_same_bits(ode_evaluate(plan, &calm, LOG_LIKELIHOOD), before);
   /* The CPU's code for a few members is another, and may round otherwise. */
   for (int64_t members = 1; members <= 17; members += 16) {
     ensemble some = part_of(&problem, 52, members);
-    ofg_plan *apart = new_ode_plan(context, default_spec(context, &some));
+    ofg_plan *apart = new_ode_plan(context, auto_spec(context, &some));
     assert_ode_close(ode_evaluate(apart, &some, LOG_LIKELIHOOD),
                      result_part(&problem, whole, 52, members), members == 1 ? 1e-11 : 0);
   }
@@ -147,7 +163,7 @@ static void other_members_and_earlier_calls_change_nothing(UNUSED_STATE) {
 static void auto_takes_arrays_on_the_device(UNUSED_STATE) {
   ensemble problem = new_mixed_ensemble();
   ofg_context *context = new_context();
-  ofg_plan *plan = new_ode_plan(context, default_spec(context, &problem));
+  ofg_plan *plan = new_ode_plan(context, auto_spec(context, &problem));
   ode_evaluation *made = new_ode_evaluation(&problem, LOG_LIKELIHOOD);
   move_inputs_to_device(made->parameters, made->call.parameter_count);
   move_inputs_to_device(&made->call.y0, 1);

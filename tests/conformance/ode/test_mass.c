@@ -127,6 +127,7 @@ static ofg_ode_spec constrained_spec(ofg_context *context, const ensemble *probl
   double mass[9];
   for (int i = 0; i < 9; i++) mass[i] = mix->equations[i / 3 * 3] * mix->variables[i % 3];
   spec.mass = put_matrix(context, mass, 3);
+  spec.method = OFG_ODE_AUTO;
   return spec;
 }
 
@@ -202,6 +203,7 @@ static void jumping_solution(const ensemble *problem, int64_t member, double t,
 static ofg_ode_spec jumping_spec(ofg_context *context, const ensemble *problem, regimen doses) {
   ofg_ode_spec spec = ode_spec(context, problem);
   spec.mass = put(context, ofg_vector((double[]){2, 0}, 2));
+  spec.method = OFG_ODE_AUTO;
   spec.doses = put_doses(context, doses, problem->members);
   spec.doses.model.name = "dose";
   reals delays = new_reals(doses.count);
@@ -260,6 +262,7 @@ static ensemble new_squared_ensemble(void) {
 static ofg_ode_spec squared_spec(ofg_context *context, const ensemble *problem) {
   ofg_ode_spec spec = ode_spec(context, problem);
   spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
+  spec.method = OFG_ODE_AUTO;
   return spec;
 }
 

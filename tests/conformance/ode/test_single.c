@@ -40,6 +40,7 @@ static void the_stiff_method_with_and_without_a_constraint(UNUSED_STATE) {
   problem.theta.at[0] = 1;
   spec = in_single(ode_spec(context, &problem));
   spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
+  spec.method = OFG_ODE_AUTO;
   ode_result result = ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE);
   assert_close(result.y.at[1], exp(-2), 1e-5);
   assert_close(result.d_theta.at[1], -2 * exp(-2), 1e-5);

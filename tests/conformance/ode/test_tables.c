@@ -211,7 +211,7 @@ static void a_second_plan_finds_its_tables_in_the_cache(UNUSED_STATE) {
 
 enum { HOURS = 720 };
 
-static void a_building_for_thirty_days(UNUSED_STATE) {
+static void assert_building_right(int64_t method) {
   const ode_model model = {"#include offgrad_tables.stan\n"
                            "vector rhs(real t, vector y, vector p, data vector outdoors) {\n"
                            "  return [(offgrad_linear(t, 0, 3600, outdoors) - y[1]) / p[1],\n"
@@ -227,6 +227,7 @@ static void a_building_for_thirty_days(UNUSED_STATE) {
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.rtol = spec.atol = 1e-8;
   spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
+  spec.method = method;
   add_argument(&spec.rhs,
                (ofg_argument){put(context, ofg_items(outdoors.at, HOURS + 1, 3)), OFG_PER_MEMBER});
   ode_result result = ode_evaluate(new_ode_plan(context, spec), &problem, SOLVE);
@@ -246,6 +247,11 @@ static void a_building_for_thirty_days(UNUSED_STATE) {
       }
     }
   }
+}
+
+static void a_building_for_thirty_days(UNUSED_STATE) {
+  assert_building_right(OFG_ODE_STIFF);
+  assert_building_right(OFG_ODE_AUTO);
 }
 
 int main(void) {

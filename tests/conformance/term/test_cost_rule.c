@@ -1,6 +1,7 @@
 /* The kinds of term that the cost rule takes from Stan. docs/performance.md has their times. */
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "../../support/term.h"
 
@@ -17,7 +18,9 @@ static ofg_status verdict(const char *backend, const char *body, int64_t rows, i
   ofg_plan *plan = NULL;
   const ofg_status status = ofg_term_create(term.context, &spec, &plan);
   assert_true((plan != NULL) == (status == OFG_OK));
-  if (plan) assert_string_equal(ofg_plan_backend(keep_plan(plan)), "cpu");
+  const bool is_on_cpu = !plan || strcmp(ofg_plan_backend(plan), "cpu") == 0;
+  ofg_plan_destroy(plan);
+  assert_true(is_on_cpu);
   return status;
 }
 
