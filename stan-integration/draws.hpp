@@ -59,7 +59,7 @@ public:
   template <typename Random, typename Whole, typename Ours>
   void write(Random &random, Numbers draw, std::ostream *stream, const Whole &whole,
              const Ours &ours) {
-    if (!std::all_of(terms_.begin(), terms_.end(), std::mem_fn(&OutlinedTerm::is_stans))) {
+    if (!are_all_stans()) {
       const Random start = random;
       try {
         Draw written;
@@ -80,6 +80,20 @@ public:
       draw.setConstant(NAN);
     }
     whole(random, draw, stream);
+  }
+
+  // CmdStan asks for the parameters alone as it starts. The terms of the transformed parameters are
+  // then compiled, so that the first draw does not wait for that. `ours` has no room to write
+  // those.
+  template <typename Random, typename Ours>
+  void rehearse(Random random, int64_t size, const Ours &ours) {
+    if (has_rehearsed_.exchange(true) || are_all_stans()) return;
+    try {
+      Draw unread;
+      Eigen::VectorXd parameters(size);
+      ours(random, {parameters.data(), size}, &unread);
+    } catch (const std::exception &) {
+    }
   }
 
   // Returns whether the term has run. The last argument is the draw.
@@ -104,6 +118,12 @@ private:
   std::deque<OutlinedTerm> terms_;
   std::mutex mutex_;
   std::set<uint64_t> trusted_ = {0}; // patterns
+
+  std::atomic<bool> has_rehearsed_{false};
+
+  bool are_all_stans() const {
+    return std::all_of(terms_.begin(), terms_.end(), std::mem_fn(&OutlinedTerm::is_stans));
+  }
 
   // 0 for a finite number.
   static int kind_of(double x) { return std::isfinite(x) ? 0 : std::isnan(x) ? 1 : 2 + (x > 0); }
@@ -169,6 +189,12 @@ private:
   void offgrad_write__(Random &random__, offgrad::Draws::Numbers reals__,                          \
                        std::vector<int> &integers__, offgrad::Draws::Numbers draw__,               \
                        bool transformed__, bool generated__, std::ostream *stream__) const {       \
+    if (!transformed__ && !generated__)                                                            \
+      offgrad_draws__->rehearse(                                                                   \
+          random__, draw__.size(),                                                                 \
+          [&](Random &from__, offgrad::Draws::Numbers into__, std::ostream *to__) {                \
+            offgrad_write_ours(from__, reals__, integers__, into__, true, false, to__);            \
+          });                                                                                      \
     offgrad_draws__->write(                                                                        \
         random__, draw__, stream__,                                                                \
         [&](Random &from__, offgrad::Draws::Numbers into__, std::ostream *to__) {                  \
