@@ -35,7 +35,7 @@ library_from = -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/$(1)/lib' -loffgrad -lm
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(1)))
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 
-KERNELS := $(sort $(wildcard src/*/kernels/* src/compiler/library/*))
+KERNELS := $(sort $(wildcard src/*/kernels/* src/compiler/library/* src/stan/torsten/*.stan))
 BASE_OBJECTS := $(call objects,src/base/memory.c src/base/text.c)
 LANG_SOURCES := $(wildcard src/compiler/job.c src/compiler/*/*.c)
 LANG_OBJECTS := $(call objects,$(LANG_SOURCES) src/base/error.c src/base/embedded.c) $(BASE_OBJECTS) \

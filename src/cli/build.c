@@ -12,6 +12,7 @@
 #include "cli/make.h"
 #include "cli/output.h"
 #include "stan/bind/model.h"
+#include "stan/torsten/torsten.h"
 #include "stan/outline/splice.h"
 
 #define ALL_STAYS "The log density stays as it is written: %s.\n"
@@ -43,6 +44,8 @@ typedef struct builder {
   text source;
   text output;
   char user_header[PATH_MAX]; /* empty if there is none */
+  torsten_program torsten;
+  char rewritten[WORD_BYTES]; /* the path of its model */
   model bound;
   outline program;
   bool is_outlined;
@@ -58,6 +61,7 @@ typedef struct builder {
 static void builder_free(builder *all) {
   workshop_close(&all->shop);
   runner_close(&all->run);
+  torsten_free(&all->torsten);
   model_free(&all->bound);
   outline_free(&all->program);
   outline_free(&all->draws.program);
@@ -68,7 +72,8 @@ static void builder_free(builder *all) {
 }
 
 static ofg_source source_of(const builder *all) {
-  return (ofg_source){text_string(&all->source), all->options->model, all->options->include_paths};
+  const text *source = all->torsten.file_count ? &all->torsten.source : &all->source;
+  return (ofg_source){text_string(source), all->options->model, all->options->include_paths};
 }
 
 static ofg_status write_scratch(const builder *all, const char *name, const text *content) {
@@ -190,6 +195,21 @@ static ofg_status write_code(builder *all, FILE *report) {
   return write_scratch(all, "model.hpp", &all->code);
 }
 
+/* From here on, the model is the one with Torsten's functions in plain Stan. */
+static ofg_status supply_torsten(builder *all) {
+  const ofg_source source = source_of(all);
+  torsten_program *program = &all->torsten;
+  TRY(torsten_rewrite(&source, program));
+  if (program->file_count == 0) return OFG_OK;
+  for (const torsten_file *file = program->files; file < program->files + program->file_count;
+       file++)
+    TRY(write_scratch(all, file->name, &(text){(char *)file->text, strlen(file->text)}));
+  all->shop.model = runner_path(&all->run, "", TORSTEN_MODEL_FILE, all->rewritten);
+  text_free(&all->shop.include_list);
+  text_printf(&all->shop.include_list, "%s", all->run.scratch);
+  return text_status(&all->shop.include_list);
+}
+
 /* A program that offgrad cannot read is stanc's to judge. */
 static ofg_status bind_declarations(builder *all) {
   const ofg_source source = source_of(all);
@@ -242,6 +262,7 @@ static ofg_status prepare(builder *all) {
   TRY(runner_open(&all->run));
   TRY(workshop_open(&all->run, options->model, options->include_paths,
                     "Set CMDSTAN to its directory", &all->shop));
+  TRY(supply_torsten(all));
   TRY(bind_declarations(all));
   TRY(workshop_link_model(&all->shop));
   TRY(prepare_flags(all));
