@@ -16,6 +16,7 @@ enum { SOLVER_MOST_SITES = 64 };
 
 typedef enum solver_kind {
   SOLVER_ODE,
+  SOLVER_EVENTS,      /* an ODE with Torsten's event table */
   SOLVER_GP_MARGINAL, /* the log density of the columns */
   SOLVER_GP_LATENT,   /* the factor times them */
   SOLVER_GP_FACTOR,
@@ -41,6 +42,37 @@ typedef struct factor_choices {
 /* The first inputs of an ODE's site. Its controls follow, and then the function's arguments. */
 enum { ODE_INPUT_Y0, ODE_INPUT_T0, ODE_INPUT_TS, ODE_INPUT_CONTROLS };
 enum { ODE_OLD_ARGUMENTS = 3 }; /* theta, x_r and x_i */
+
+/* `offgrad build` defines Torsten's numerical solvers in Stan. A call of the function with the first
+ * prefix is a site instead, whose right-hand side has the second prefix and the same ending. These
+ * are its arguments. From theta to x_i, each has one row, or as many as the event table. */
+#define EVENTS_PREFIX "offgrad_pmx_ensemble_"
+#define EVENTS_RHS_PREFIX "offgrad_pmx_slope_"
+enum {
+  EVENTS_STATES,
+  EVENTS_TIME,
+  EVENTS_AMT,
+  EVENTS_RATE,
+  EVENTS_II,
+  EVENTS_EVID,
+  EVENTS_CMT,
+  EVENTS_ADDL,
+  EVENTS_SS,
+  EVENTS_THETA,
+  EVENTS_BIOVAR,
+  EVENTS_TLAG,
+  EVENTS_X_R,
+  EVENTS_X_I,
+  EVENTS_CONTROLS,
+  EVENTS_INPUT_COUNT
+};
+
+static inline lang_type events_input_type(int input) {
+  const bool is_int =
+      input == EVENTS_STATES || input == EVENTS_X_I || (input >= EVENTS_EVID && input <= EVENTS_SS);
+  const bool has_rows = input >= EVENTS_THETA && input <= EVENTS_X_I;
+  return (lang_type){is_int ? LANG_INT : LANG_REAL, (input != EVENTS_STATES) + has_rows};
+}
 
 /* One of Stan's ODE solvers. */
 typedef struct ode_signature {
@@ -71,7 +103,7 @@ typedef struct solver_input {
   bool is_even;   /* the members have the same dimensions */
   int32_t *dims;  /* of each member */
   int64_t size;   /* of the whole list */
-  void *values;   /* of data, as int32_t or double */
+  void *values;   /* of data, as int32_t or double; or of a parameter at a probe, or NULL */
   /* Of a parameter: its place among the site's gathered inputs, and that of its Jacobian. */
   int64_t offset;
   int64_t jacobian;

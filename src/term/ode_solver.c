@@ -14,12 +14,8 @@ enum { MOST_SENSITIVITIES = 1 << 24 };
  * may need far fewer columns. */
 enum { MOST_LINEARISED = 20 };
 
-/* Of a member: beyond it a GPU would be held for seconds. */
-static const double MOST_STEPS = 1e6;
-
-/* For the estimate: a typical solve's steps, and one's additions for each state and column. */
+/* For the estimate. */
 static const double TYPICAL_STEPS = 50;
-static const double STEP_WORK = 150;
 
 static int first_argument(const solver_site *site) {
   return ODE_INPUT_CONTROLS + (int)strlen(site->is.ode->controls);
@@ -81,7 +77,7 @@ static ofg_status survey(const solver_site *site, double *work) {
   if (states_of(site) == 0) return fail(OFG_ERROR_MODEL, "the initial state is empty");
   TRY(check_times(site));
   const double columns = 1 + (double)site->gathered_size / (double)site->members;
-  *work = STEP_WORK * columns *
+  *work = ODE_STEP_WORK * columns *
           ((double)site->result_size + TYPICAL_STEPS * (double)(site->members * states_of(site)));
   return OFG_OK;
 }
@@ -113,7 +109,7 @@ static int64_t most_steps(const solver_site *site) {
   double records = 1;
   for (int64_t member = 0; member < site->members; member++)
     records = fmax(records, (double)records_of(site, member));
-  return (int64_t)ceil(fmin(records * control(site, 's', site->is.ode->most_steps), MOST_STEPS));
+  return (int64_t)ceil(fmin(records * control(site, 's', site->is.ode->most_steps), ODE_MOST_STEPS));
 }
 
 static ofg_status put_inputs(term_solver *solver, ofg_context *context) {

@@ -2,8 +2,14 @@
 #ifndef OFG_TERM_SOLVER_H
 #define OFG_TERM_SOLVER_H
 
+#include "compiler/job.h"
 #include "compiler/solver.h"
 #include "runtime/plan.h"
+
+/* A member's most steps, beyond which a GPU would be held for seconds; and for estimates, a step's
+ * additions for each state and column. */
+static const double ODE_MOST_STEPS = 1e6;
+static const double ODE_STEP_WORK = 150;
 
 typedef struct term_solver {
   const solver_site *site;
@@ -12,6 +18,10 @@ typedef struct term_solver {
   ofg_data **data;
   /* A solve may have its arrays on the plan's GPU. A failed member's last result is then NaN. */
   bool takes_device_arrays;
+  /* The solver's own, which the term frees; and the doubles that a call on the host needs. */
+  lang_arena arena;
+  void *state;
+  int64_t scratch_size;
 } term_solver;
 
 typedef struct solver_call {
@@ -24,6 +34,7 @@ typedef struct solver_call {
    * for those of `gathered`. */
   const double *adjoints;
   double *gathered_adjoints;
+  double *scratch;
 } solver_call;
 
 typedef struct solver_table {
@@ -35,9 +46,12 @@ typedef struct solver_table {
   ofg_status (*create)(term_solver *solver, ofg_context *context, const ofg_source *source);
   ofg_status (*solve)(const term_solver *solver, const solver_call *call);
   ofg_status (*pull_back)(const term_solver *solver, const solver_call *call);
+  /* Whether the survey needs the parameters' values at a probe. May be NULL. */
+  bool (*wants_probe)(const solver_site *site);
 } solver_table;
 
 extern const solver_table ode_solver_table;
+extern const solver_table event_solver_table;
 extern const solver_table gp_solver_table;
 
 /* Caches an input that is data in `solver->data`, as `count` items. */

@@ -9,6 +9,7 @@
 
 static const solver_table *const tables[SOLVER_KIND_COUNT] = {
     [SOLVER_ODE] = &ode_solver_table,
+    [SOLVER_EVENTS] = &event_solver_table,
     [SOLVER_GP_MARGINAL] = &gp_solver_table,
     [SOLVER_GP_LATENT] = &gp_solver_table,
     [SOLVER_GP_FACTOR] = &gp_solver_table};
@@ -32,8 +33,17 @@ static void place_results(solver_sites *all, bool are_linearised) {
   }
 }
 
+static bool any_wants_probe(const solver_sites *all) {
+  for (const solver_site *site = all->sites; site < all->sites + all->count; site++) {
+    const solver_table *table = tables[site->is.kind];
+    if (site->members && table->wants_probe && table->wants_probe(site)) return true;
+  }
+  return false;
+}
+
 ofg_status term_survey_solvers(term_plan *plan) {
   solver_sites *all = &plan->sites;
+  if (any_wants_probe(all)) TRY(term_probe_solvers(plan));
   for (solver_site *site = all->sites; site < all->sites + all->count; site++) {
     const solver_table *table = tables[site->is.kind];
     double work = 0;
@@ -88,6 +98,7 @@ void term_free_solvers(term_plan *plan) {
     for (int i = 0; solver->data && i < solver->site->input_count; i++)
       ofg_data_release(solver->data[i]);
     memory_free(solver->data);
+    lang_arena_free(&solver->arena);
   }
   memory_free(plan->solvers);
   solver_sites_clear(&plan->sites);
@@ -101,6 +112,7 @@ typedef struct solver_memory {
   buffer staged;   /* a GPU's solved memory, for a solver that takes host arrays */
   buffer totals;   /* the term's outputs, to which each pullback adds */
   buffer adjoints; /* of a site's gathered inputs */
+  buffer scratch;
   buffer gathered[SOLVER_MOST_SITES]; /* for the pullbacks */
 } solver_memory;
 
@@ -111,6 +123,7 @@ void term_clear_workspace(workspace *space) {
   buffer_free(space->device, &memory->staged);
   buffer_free(space->device, &memory->totals);
   buffer_free(space->device, &memory->adjoints);
+  buffer_free(space->device, &memory->scratch);
   for (int k = 0; k < SOLVER_MOST_SITES; k++) buffer_free(space->device, &memory->gathered[k]);
 }
 
@@ -153,6 +166,8 @@ static ofg_status solve_on_host(term_evaluation *e, workspace *space, int number
     TRY(reserve_on_host(space, &memory->staged, e->plan->sites.solved_size));
     call->solved = memory->staged.address;
   }
+  TRY(reserve_on_host(space, &memory->scratch, solver->scratch_size));
+  call->scratch = memory->scratch.address;
   TRY(call_solver(tables[site->is.kind]->solve, solver, call));
   return channel_send_to(e->channel, e->solved + site->result, call->solved + site->result,
                          bytes_of_doubles(end_of(site, call->wants_jacobians) - site->result));
@@ -218,7 +233,8 @@ ofg_status term_pull_back_solvers(term_evaluation *e, workspace *space) {
     const solver_call call = {memory->gathered[k].address,
                               .adjoints =
                                   totals + layout->derivatives[ARGUMENT_PULLED] + site->result,
-                              .gathered_adjoints = memory->adjoints.address};
+                              .gathered_adjoints = memory->adjoints.address,
+ .scratch = memory->scratch.address};
     TRY(call_solver(tables[site->is.kind]->pull_back, solver, &call));
     e->adjoint =
         (operand){"adjoint", ofg_vector(call.gathered_adjoints, site->gathered_size), true};

@@ -12,6 +12,7 @@ typedef struct term_task {
   term_goal goal;
   uint64_t wanted;
   const solver_site *gathered;
+  const double *point; /* for a probe: the parameters, which then count as data */
 } term_task;
 
 /* The code for one task. */
@@ -91,6 +92,7 @@ ofg_status term_deliver_on_stream(const term_evaluation *e);
 
 /* For a plan that has just found its sites: checks them, and lays out the solved memory. */
 ofg_status term_survey_solvers(term_plan *plan);
+ofg_status term_probe_solvers(term_plan *plan);
 ofg_status term_create_solvers(term_plan *plan, const ofg_source *source);
 void term_free_solvers(term_plan *plan);
 void term_clear_workspace(workspace *space);

@@ -10,12 +10,17 @@
 
 ofg_status term_compile_for(const term_plan *plan, term_task task, bool is_gpu, term_code *code) {
   term_argument arguments[LANG_MAX_FORMALS] = {0};
+  const double *next = task.point;
   for (int i = 0; i < plan->bound.count; i++) {
     const model_argument *bound = &plan->bound.arguments[i];
     if (bound->data)
       arguments[i] = (term_argument){bound->data->values.data, .is_data = true,
                                      .is_int = array_is_int(&bound->data->values),
                                      .is_row_major = bound->is_row_major};
+    if (!bound->data && next) {
+      arguments[i] = (term_argument){next, .is_data = true};
+      next += bound->size;
+    }
     memcpy(arguments[i].dims, bound->dims, sizeof bound->dims);
   }
   text dump = {0};
@@ -28,7 +33,7 @@ ofg_status term_compile_for(const term_plan *plan, term_task task, bool is_gpu, 
                                 is_gpu,
                                 dumps ? &dump : NULL,
                                 plan->drops_constants,
-                                plan->sites.count ? &plan->sites : NULL,
+                                plan->sites.count && !task.point ? &plan->sites : NULL,
                                 task.gathered,
                                 plan->factors};
   const ofg_status status = term_compile(&request, code);

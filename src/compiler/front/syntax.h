@@ -49,7 +49,8 @@ typedef struct expression {
   builtin_family family;
   struct expression *formula; /* the builtin's, checked for these argument types */
   struct expression *requirement;
-  /* A call of an ODE solver has these instead, and the operands of its site. */
+  /* A call of an ODE solver has these instead, and the operands of its site. One with Torsten's
+   * events has no signature. */
   const ode_signature *ode;
   const char *rhs_name;
   const lang_function *rhs;

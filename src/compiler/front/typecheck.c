@@ -243,7 +243,28 @@ static void check_map_rect(checker *check, expression *call, bool is_summed) {
   check_defined_call(check, call, entry, true);
 }
 
+static void check_events(checker *check, expression *call) {
+  if (call->operand_count != EVENTS_INPUT_COUNT)
+    WRONG(check, call, "%s takes %d arguments", call->name, EVENTS_INPUT_COUNT);
+  call->is_data = true;
+  for (int i = 0; i < call->operand_count; i++) {
+    check_as(check, call->operands[i], events_input_type(i), "this argument");
+    call->is_data &= call->operands[i]->is_data;
+  }
+  const char *name =
+      job_printf(check->job, EVENTS_RHS_PREFIX "%s", call->name + strlen(EVENTS_PREFIX));
+  const overloads slopes = program_overloads(check->program, name);
+  if (slopes.count != 1) WRONG(check, call, "there must be one function %s", name);
+  call->rhs = &slopes.functions[0]->signature;
+  reach(check, program_index(check->program, call->rhs));
+  call->type = type_of(LANG_MATRIX);
+}
+
 static void check_call(checker *check, expression *call) {
+  if (check->program && strncmp(call->name, EVENTS_PREFIX, strlen(EVENTS_PREFIX)) == 0) {
+    check_events(check, call);
+    return;
+  }
   const bool has_map_rect = check->program && !program_overloads(check->program, "map_rect").count;
   if (has_map_rect && word_is_in(call->name, "sum sum_all__") && call->operand_count == 1 &&
       is_map_rect(call->operands[0]) && !program_overloads(check->program, call->name).count)

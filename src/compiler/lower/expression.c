@@ -112,6 +112,7 @@ static tensor *translate_function(translator *to, const expression *call) {
   tensor **arguments = translate_operands(to, call);
   to->is_measuring = is_measuring;
   if (call->ode) return translate_ode(to, call, arguments);
+  if (call->rhs) return translate_events(to, call, arguments);
   const expansion outside = to->inside;
   if (!outside.call && (call->builtin || call->definition->is_built_in)) to->inside.call = call;
   translate_note_origin(to);

@@ -205,3 +205,13 @@ tensor *translate_ode(translator *to, const expression *call, tensor **inputs) {
   return translate_solver(to, &solver, call->location, inputs, call->operand_count,
                           tensor_shape(to, call->type, dims));
 }
+
+tensor *translate_events(translator *to, const expression *call, tensor **inputs) {
+  for (int i = 0; i < EVENTS_INPUT_COUNT; i++)
+    inputs[i] = tensor_as(to, inputs[i], events_input_type(i));
+  const lang_node dims[LANG_MAX_RANK] = {tensor_at(to, inputs[EVENTS_STATES], NULL),
+                                         inputs[EVENTS_TIME]->dims[0]};
+  const solver_description solver = {SOLVER_EVENTS, "Torsten's solver", call->rhs->name};
+  return translate_solver(to, &solver, call->location, inputs, EVENTS_INPUT_COUNT,
+                          tensor_shape(to, call->type, dims));
+}

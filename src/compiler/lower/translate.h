@@ -256,6 +256,7 @@ const expression *without_constants(const stan_scope *scope, const expression *c
 tensor *translate_solver(translator *to, const solver_description *solver, lang_location where,
                          tensor **inputs, int input_count, const tensor *shape);
 tensor *translate_ode(translator *to, const expression *call, tensor **inputs);
+tensor *translate_events(translator *to, const expression *call, tensor **inputs);
 
 /* gp/calls.c */
 

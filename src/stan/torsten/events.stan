@@ -33,6 +33,15 @@ void offgrad_pmx_check_rows(int subject, int count, int nt) {
                 "or x_i has ", count, ". Each must have 1 row, or as many as the events");
 }
 
+void offgrad_pmx_check_columns(array[] real time, array[] real amt, array[] real rate,
+                               array[] real ii, array[] int evid, array[] int cmt, array[] int addl,
+                               array[] int ss) {
+  int nt = size(time);
+  if (size(amt) != nt || size(rate) != nt || size(ii) != nt || size(evid) != nt || size(cmt) != nt
+      || size(addl) != nt || size(ss) != nt)
+    fatal_error("there are ", nt, " times, but amt, rate, ii, evid, cmt, addl or ss has another size");
+}
+
 void offgrad_pmx_check_codes(int subject, int i, int n, int evid, int cmt, int addl, int ss) {
   int is_dose = evid == 1 || evid == 4;
   if (evid < 0 || (evid > 4 && evid != 8))
@@ -62,10 +71,7 @@ void offgrad_pmx_check(int subject, int n, array[] real time, array[] real amt, 
                        array[] int ss, array[,] real biovar, array[,] real tlag) {
   int nt = size(time);
   if (nt == 0) fatal_error("subject ", subject, " has no rows of events");
-  if (size(amt) != nt || size(rate) != nt || size(ii) != nt || size(evid) != nt || size(cmt) != nt
-      || size(addl) != nt || size(ss) != nt)
-    fatal_error("subject ", subject, " has ", nt, " times, but amt, rate, ii, evid, cmt, addl or ",
-                "ss has another size");
+  offgrad_pmx_check_columns(time, amt, rate, ii, evid, cmt, addl, ss);
   offgrad_pmx_check_rows(subject, size(biovar), nt);
   offgrad_pmx_check_rows(subject, size(tlag), nt);
   if (dims(biovar)[2] != n || dims(tlag)[2] != n)
@@ -274,6 +280,12 @@ matrix offgrad_pmx_subject_FORM(int subject, int n, array[] real time, array[] r
                                 x_i, controls);
 }
 
+void offgrad_pmx_check_group(int count, int subjects, int nt) {
+  if (count != 1 && count != subjects && count != nt)
+    fatal_error("theta, biovar, tlag, x_r or x_i has ", count, " rows, but must have one for each ",
+                "subject or for each event");
+}
+
 // A subject's part of parameters that have one row, or one for each subject, or one for each event.
 array[,] real offgrad_pmx_part(array[,] real values, array[] int len, int subject, int first) {
   if (size(values) == size(len)) return {values[subject]};
@@ -291,15 +303,13 @@ matrix offgrad_pmx_group_FORM(array[] int len, int n, array[] real time, array[]
                               array[,] real biovar, array[,] real tlag, data array[,] real x_r,
                               array[,] int x_i, data array[] real controls) {
   int nt = size(time);
-  for (count in {sum(len), size(amt), size(rate), size(ii), size(evid), size(cmt), size(addl),
-                 size(ss)})
-    if (count != nt)
-      fatal_error("there are ", nt, " times, but the sum of len, or the size of another column, is ",
-                  count);
-  for (count in {size(theta), size(biovar), size(tlag), size(x_r), size(x_i)})
-    if (count != 1 && count != size(len) && count != nt)
-      fatal_error("theta, biovar, tlag, x_r or x_i has ", count, " rows, but must have one for each ",
-                  "subject or for each event");
+  if (sum(len) != nt) fatal_error("there are ", nt, " times, but the sum of len is ", sum(len));
+  offgrad_pmx_check_columns(time, amt, rate, ii, evid, cmt, addl, ss);
+  offgrad_pmx_check_group(size(theta), size(len), nt);
+  offgrad_pmx_check_group(size(biovar), size(len), nt);
+  offgrad_pmx_check_group(size(tlag), size(len), nt);
+  offgrad_pmx_check_group(size(x_r), size(len), nt);
+  offgrad_pmx_check_group(size(x_i), size(len), nt);
   matrix[n, nt] amounts;
   int first = 1;
   for (s in 1 : size(len)) {

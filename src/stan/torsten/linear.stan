@@ -203,8 +203,8 @@ array[] real offgrad_pmx_rates_MATRIX(int n, array[] real theta) {
 
 // The last element of theta is the rate at which an effect compartment follows the central one.
 array[] real offgrad_pmx_rates_EFFECT(int n, array[] real theta) {
-  int count = size(offgrad_pmx_rates_KINETICS(n - 1, theta)) == 4 ? 4 : 6;
-  offgrad_pmx_check_theta(theta, zeros_int_array(count));
+  int count = n == 3 ? 4 : 6;
+  offgrad_pmx_check_theta(theta, n == 3 ? {0, 1, 0, 0} : {0, 0, 1, 1, 0, 0});
   matrix[n, n] K = rep_matrix(0, n, n);
   K[ : n - 1,  : n - 1] = offgrad_pmx_system_KINETICS(theta);
   K[n, 2] = theta[count];

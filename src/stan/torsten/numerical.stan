@@ -134,9 +134,9 @@ matrix offgrad_pmx_integrate_group_SOLVED(array[,] real y0, real t0, array[] int
                                           data real most) {
   if (sum(len) != size(ts))
     fatal_error("there are ", size(ts), " times, but the sum of len is ", sum(len));
-  for (count in {size(y0), size(theta), size(x_r), size(x_i)})
-    if (count != size(len))
-      fatal_error("y0, theta, x_r or x_i has ", count, " rows, but len has ", size(len));
+  int count = size(len);
+  if (size(y0) != count || size(theta) != count || size(x_r) != count || size(x_i) != count)
+    fatal_error("y0, theta, x_r and x_i must have a row for each of the ", count, " elements of len");
   matrix[dims(y0)[2], size(ts)] result;
   int first = 1;
   for (s in 1 : size(len)) {
