@@ -150,5 +150,16 @@ void pass_parallelise(ir_form *ir, const term_request *request) {
   distribute(ir, ir->program, NODE_TRUE);
   ir->program = ir_end(ir);
   pass_simplify(ir, request);
+  ir_block program = {0};
+  IR_EACH(each, ir->program) {
+    each->is_parallel = loop_is_parallel(ir, each);
+    if (!each->is_parallel && has_rows(ir, each, 2))
+      privatise_scratch(ir, each, &program);
+    else
+      ir_append(ir, &program, each);
+  }
+  if (program.count == ir->program.count) return;
+  ir->program = program;
+  pass_simplify(ir, request);
   IR_EACH(each, ir->program) each->is_parallel = loop_is_parallel(ir, each);
 }

@@ -45,6 +45,10 @@ bool loop_owns_within(ir_form *ir, const ir_nest *outer, const ir_statement *loo
 /* The loop must have been surveyed. */
 bool loop_is_parallel(ir_form *ir, ir_statement *loop);
 
+/* privatise.c: appends a loop that is not parallel, or statements that do the same with one that is.
+ */
+void privatise_scratch(ir_form *ir, ir_statement *loop, ir_block *program);
+
 /* flatten.c: makes a long inner loop and its outer one a single parallel loop. */
 ir_pass pass_flatten;
 

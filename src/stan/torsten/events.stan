@@ -126,11 +126,12 @@ vector offgrad_pmx_period_FORM(vector y, real t, real ii, vector amount, vector 
   real overlaps = floor(duration / ii);
   real stop = t - ii + (duration - overlaps * ii);
   vector[rows(y)] state = y + amount;
-  if (duration > 0)
-    state = offgrad_pmx_advance_FORM(state, t - ii, stop, 1, (overlaps + 1) * inflow, theta, x_r, x_i,
-                                     controls);
-  return offgrad_pmx_advance_FORM(state, stop, t, overlaps > 0, overlaps * inflow, theta, x_r, x_i,
-                                  controls);
+  for (is_late in (duration > 0 ? 0 : 1) : 1) {
+    real running = overlaps + 1 - is_late;
+    state = offgrad_pmx_advance_FORM(state, is_late ? stop : t - ii, is_late ? t : stop, running > 0,
+                                     running * inflow, theta, x_r, x_i, controls);
+  }
+  return state;
 }
 
 // The amounts after each row. Only the rows that still have doses to start or to stop are `active`,

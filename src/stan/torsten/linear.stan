@@ -73,42 +73,44 @@ vector offgrad_pmx_settles_LINEAR(int n, array[] real rates) {
 // Divided differences of exp(-x), without their signs. They have a limit where nodes meet, so equal
 // and zero rates need no case of their own.
 
-// That at 0 and some small gaps from it, by Taylor's series.
+// That at 0 and two or three gaps from it, of less than 0.03, by Taylor's series.
 real offgrad_pmx_series(array[] real gaps) {
-  array[size(gaps)] real products = ones_array(size(gaps));
-  real weight = 1;
-  for (k in 1 : size(gaps)) weight /= k;
+  int n = size(gaps);
+  array[n] real products = ones_array(n);
+  real weight = n == 2 ? 0.5 : 1.0 / 6;
   real total = weight;
-  for (degree in 1 : 10) {
+  for (degree in 1 : 6) {
     products[1] *= gaps[1];
-    for (k in 2 : size(gaps)) products[k] = products[k] * gaps[k] + products[k - 1];
-    weight /= -(degree + size(gaps));
-    total += weight * products[size(gaps)];
+    for (k in 2 : n) products[k] = products[k] * gaps[k] + products[k - 1];
+    weight /= -(degree + n);
+    total += weight * products[n];
   }
   return total;
 }
 
 real offgrad_pmx_divided(real a, real b) {
-  if (abs(b - a) < 0.2) return exp(-a) * offgrad_pmx_series({b - a});
-  return (exp(-a) - exp(-b)) / (b - a);
+  real gap = b > a ? b - a : a - b;
+  return (b > a ? exp(-a) : exp(-b))
+         * (gap < 1e-3 ? 1 - gap * (0.5 - gap * (1.0 / 6 - gap * (1.0 / 24 - gap / 120)))
+                       : -expm1(-gap) / gap);
 }
 
 // Here and below, slow <= fast. The nodes that are furthest apart give the divisor.
 real offgrad_pmx_divided(real a, real slow, real fast) {
   real spread = (a > fast ? a : fast) - (a < slow ? a : slow);
-  if (spread < 0.2) return exp(-a) * offgrad_pmx_series({slow - a, fast - a});
   real with_slow = offgrad_pmx_divided(a, slow);
   real with_fast = offgrad_pmx_divided(a, fast);
   real without = offgrad_pmx_divided(slow, fast);
-  return ((a > fast ? without : with_slow) - (a < slow ? without : with_fast)) / spread;
+  return spread < 0.03 ? exp(-a) * offgrad_pmx_series({slow - a, fast - a})
+                       : ((a > fast ? without : with_slow) - (a < slow ? without : with_fast)) / spread;
 }
 
 // That with one more node, at 0.
 real offgrad_pmx_integrated(real a, real slow, real fast) {
   real most = a > fast ? a : fast;
-  if (most < 0.2) return offgrad_pmx_series({a, slow, fast});
-  return (offgrad_pmx_divided(a > fast ? fast : a, 0, slow) - offgrad_pmx_divided(a, slow, fast))
-         / most;
+  real early = a > fast ? offgrad_pmx_divided(slow, 0, fast) : offgrad_pmx_divided(a, 0, slow);
+  real late = offgrad_pmx_divided(a, slow, fast);
+  return most < 0.03 ? offgrad_pmx_series({a, slow, fast}) : (early - late) / most;
 }
 
 void offgrad_pmx_check_theta(array[] real theta, array[] int are_positive) {
