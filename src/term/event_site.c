@@ -152,19 +152,20 @@ static void start_occasion(const mapper *map) {
 /* A row's parameters count if time passes before it, or if it is at steady state. */
 static void find_occasions(mapper *map) {
   const int_list *occasions = &map->own->occasions;
-  bool has_steady_state = false;
+  double steady_time = NAN;
   for (map->row = 0; map->row < map->own->inputs[EVENTS_TIME].rows; map->row++) {
     const bool is_steady = is_dose(map) && cell(map, EVENTS_SS) != 0;
-    has_steady_state |= is_steady;
+    if (is_steady) steady_time = cell(map, EVENTS_TIME);
     if (!is_steady &&
         (map->row == 0 || cell(map, EVENTS_TIME) == element(map, EVENTS_TIME, map->row - 1, 0)))
       continue;
     const int last = occasions->count ? occasions->items[occasions->count - 1] : -1;
-    if (last < 0 || !row_repeats(map, EVENTS_THETA, last) || !row_repeats(map, EVENTS_X_R, last) ||
-        !row_repeats(map, EVENTS_X_I, last))
-      start_occasion(map);
-    if (has_steady_state && occasions->count > 1)
-      refuse(map, "theta, x_r or x_i changes in a subject that has a steady state");
+    if (last >= 0 && row_repeats(map, EVENTS_THETA, last) && row_repeats(map, EVENTS_X_R, last) &&
+        row_repeats(map, EVENTS_X_I, last))
+      continue;
+    if (last >= 0 && element(map, EVENTS_TIME, map->row - 1, 0) == steady_time)
+      refuse(map, "theta, x_r or x_i changes at the time of a steady state");
+    start_occasion(map);
   }
   map->row = 0;
   if (occasions->count == 0) start_occasion(map);

@@ -179,7 +179,7 @@ class Study:
     def run(self, executable, folder, offload):
         """The amounts, the log density, its gradient in the order of `point`, and the output."""
         settings = {"OFFGRAD_OFFLOAD": offload, "OFFGRAD_PROFILE": "1"}
-        point = {name: value.tolist() for name, value in self.point.items()}
+        point = {name: value.tolist() for name, value in self.point.items() if value.size}
         file = stan_runs.write_json(folder / "point.json", point)
         arguments = ["log_prob", f"constrained_params={file}"]
         printed = stan_runs.run(executable, arguments, self.data, folder, settings)
@@ -267,7 +267,7 @@ def test_solvers_without_events_and_interpolation(executable, tmp_path, offload)
     assert_allclose(x[1], [3 / math.e, 2 * math.exp(0.6), 0.4, 0.55, 1], rtol=1e-7)
 
 
-@pytest.mark.parametrize("form", [GROUP, TWO])
+@pytest.mark.parametrize(("form", "offload"), [(GROUP, "always"), (TWO, "never")])
 @pytest.mark.parametrize(
     ("wrong", "message"),
     [
@@ -279,10 +279,10 @@ def test_solvers_without_events_and_interpolation(executable, tmp_path, offload)
         (row(2, 1, 1, 10, ss=1), "a steady state needs a positive ii"),
     ],
 )
-def test_a_senseless_row_is_named(executable, tmp_path, form, wrong, message):
+def test_a_senseless_row_is_named(executable, tmp_path, form, offload, wrong, message):
     study = Study(form, [DOSED[2], [row(0, 1, 1, 5), row(1), wrong]])
     with pytest.raises(cmdstan.CmdStanError, match=f"subject 2, row 3: {message}"):
-        study.run(executable, tmp_path, "always")
+        study.run(executable, tmp_path, offload)
 
 
 def test_messages_keep_the_lines_of_the_model_and_its_includes(prefix, tmp_path):

@@ -15,21 +15,20 @@ matrix offgrad_matrix_exp(matrix A) {
   for (j in 1 : n) width = fmax(width, sum(abs(B[ : , j])));
   real h = 2 ^ -ceil(log2(1.5 * (width + n)));
   B *= h;
-  // Taylor's series up to B^15, by Horner's rule in B^4.
+  // Taylor's series up to B^15, by Horner's rule in B^2, and then the squarings. They share one
+  // product, since each is compiled anew at every call.
   matrix[n, n] B2 = B * B;
-  matrix[n, n] B3 = B2 * B;
-  matrix[n, n] B4 = B2 * B2;
-  matrix[n, n] E = add_diag(B / 13 + B2 / 182 + B3 / 2730, 1);
-  for (k in {8.0, 4.0, 0.0}) {
-    real first = 1 / (k + 1);
-    real second = first / (k + 2);
-    real third = second / (k + 3);
-    E = add_diag(first * B + second * B2 + third * B3 + (third / (k + 4)) * (B4 * E), 1);
-  }
-  E *= exp(-shift * h);
-  while (0 < h && h < 1) {
-    E = E * E;
-    h *= 2;
+  matrix[n, n] E = add_diag(B / 15, 1);
+  real degree = 14;
+  while (degree > 0 || (0 < h && h < 1)) {
+    E = (degree > 0 ? B2 : E) * E;
+    if (degree > 0) {
+      real weight = degree == 2 ? exp(-shift * h) : 1;
+      E = add_diag((weight / (degree - 1)) * (B + (1 / degree) * E), weight);
+      degree -= 2;
+    } else {
+      h *= 2;
+    }
   }
   return E;
 }

@@ -119,16 +119,16 @@ real offgrad_pmx_lag(real given) {
 }
 
 // The state one interval after y, which is just before a dose of an endless regimen. The interval
-// ends at t. A bolus has an `amount`, and an infusion an `inflow` and a duration.
+// starts at t. A bolus has an `amount`, and an infusion an `inflow` and a duration.
 vector offgrad_pmx_period_FORM(vector y, real t, real ii, vector amount, vector inflow,
                                real duration, array[] real theta, data array[] real x_r,
                                array[] int x_i, data array[] real controls) {
   real overlaps = floor(duration / ii);
-  real stop = t - ii + (duration - overlaps * ii);
+  real stop = t + (duration - overlaps * ii);
   vector[rows(y)] state = y + amount;
   for (is_late in (duration > 0 ? 0 : 1) : 1) {
     real running = overlaps + 1 - is_late;
-    state = offgrad_pmx_advance_FORM(state, is_late ? stop : t - ii, is_late ? t : stop, running > 0,
+    state = offgrad_pmx_advance_FORM(state, is_late ? stop : t, is_late ? t + ii : stop, running > 0,
                                      running * inflow, theta, x_r, x_i, controls);
   }
   return state;

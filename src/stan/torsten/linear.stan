@@ -53,7 +53,7 @@ vector offgrad_pmx_steady_LINEAR(real t, real ii, vector amount, vector inflow, 
                                  data array[] real controls) {
   int n = rows(amount);
   vector[n] settles = offgrad_pmx_settles_FORM(n, rates);
-  vector[n] y = settles .* offgrad_pmx_period_FORM(zeros_vector(n), ii, ii, amount, inflow, duration,
+  vector[n] y = settles .* offgrad_pmx_period_FORM(zeros_vector(n), 0, ii, amount, inflow, duration,
                                                    rates, x_r, x_i, controls);
   matrix[n, n] across = diag_pre_multiply(settles, offgrad_pmx_flow_FORM(n, rates, ii));
   for (doubling in 1 : 44) {
