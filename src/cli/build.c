@@ -12,8 +12,8 @@
 #include "cli/make.h"
 #include "cli/output.h"
 #include "stan/bind/model.h"
-#include "stan/torsten/torsten.h"
 #include "stan/outline/splice.h"
+#include "stan/torsten/torsten.h"
 
 #define ALL_STAYS "The log density stays as it is written: %s.\n"
 #define STAMP_CODE                                                                                 \

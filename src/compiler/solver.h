@@ -43,9 +43,9 @@ typedef struct factor_choices {
 enum { ODE_INPUT_Y0, ODE_INPUT_T0, ODE_INPUT_TS, ODE_INPUT_CONTROLS };
 enum { ODE_OLD_ARGUMENTS = 3 }; /* theta, x_r and x_i */
 
-/* `offgrad build` defines Torsten's numerical solvers in Stan. A call of the function with the first
- * prefix is a site instead, whose right-hand side has the second prefix and the same ending. These
- * are its arguments. From theta to x_i, each has one row, or as many as the event table. */
+/* `offgrad build` defines Torsten's numerical solvers in Stan. A call of the function with the
+ * first prefix is a site instead, whose right-hand side has the second prefix and the same ending.
+ * These are its arguments. From theta to x_i, each has one row, or as many as the event table. */
 #define EVENTS_PREFIX "offgrad_pmx_ensemble_"
 #define EVENTS_RHS_PREFIX "offgrad_pmx_slope_"
 enum {

@@ -29,7 +29,7 @@ typedef struct subject {
   event_input inputs[EVENTS_INPUT_COUNT];
   int_list occasions; /* the first row of each */
   int_list slots;
-  int_list rhs; /* the elements of theta that are its parameters */
+  int_list rhs;   /* the elements of theta that are its parameters */
   int_list doses; /* places among the gathered inputs */
 } subject;
 
@@ -114,7 +114,8 @@ static void read_inputs(const mapper *map, int64_t member) {
       refuse(map, "theta, x_r and x_i must have the same size for all subjects");
     if (!whole->is_data && (i < EVENTS_THETA || i > EVENTS_TLAG))
       refuse(map, "time, amt, rate and ii must be data");
-    if ((is_by_row && (rows == 0 || (input->rows != rows && (i < EVENTS_THETA || input->rows != 1)))) ||
+    if ((is_by_row &&
+         (rows == 0 || (input->rows != rows && (i < EVENTS_THETA || input->rows != 1)))) ||
         ((i == EVENTS_BIOVAR || i == EVENTS_TLAG) && input->width != map->out->states))
       refuse(map, "the arguments' sizes do not match");
   }
@@ -261,7 +262,8 @@ static void add_dose(mapper *map) {
   values[COLUMN_KNOWN_LAG] = isinf(lag) ? 0 : lag;
   values[COLUMN_ADDL] = cell(map, EVENTS_ADDL);
   if (is_steady || values[COLUMN_ADDL] > 0) values[COLUMN_II] = cell(map, EVENTS_II);
-  if (cell(map, EVENTS_RATE) > 0) values[COLUMN_DUR] = cell(map, EVENTS_AMT) / cell(map, EVENTS_RATE);
+  if (cell(map, EVENTS_RATE) > 0)
+    values[COLUMN_DUR] = cell(map, EVENTS_AMT) / cell(map, EVENTS_RATE);
   if (lag > 0 && (is_steady || resets)) refuse(map, "a steady state or a reset may lag");
   if (resets && values[COLUMN_ADDL] > 0) refuse(map, "a reset is repeated");
   const double span = lag + values[COLUMN_ADDL] * values[COLUMN_II] + values[COLUMN_DUR];
@@ -307,8 +309,8 @@ static void add_rows(mapper *map) {
   for (map->row = 0; map->row < rows; map->row++) {
     add_row(map);
     if (is_dose(map) && cell(map, EVENTS_ADDL) > 0)
-      stops += fmin(cell(map, EVENTS_ADDL),
-                    (last_time - cell(map, EVENTS_TIME)) / cell(map, EVENTS_II));
+      stops +=
+          fmin(cell(map, EVENTS_ADDL), (last_time - cell(map, EVENTS_TIME)) / cell(map, EVENTS_II));
   }
   add(map, COLUMN_RECORD_COUNTS, rows);
   add(map, COLUMN_DOSE_COUNTS, (double)(out->columns[COLUMN_TIME].count - before));
@@ -329,7 +331,8 @@ static void add_parameters(const mapper *map, int64_t member) {
     if (theta->is_data) add(map, COLUMN_THETA, is_own ? value_at(theta, own->rhs.items[k]) : 0);
   }
   for (int k = 0; k < out->doses.size; k++)
-    out->doses.places[member * out->doses.size + k] = k < own->doses.count ? own->doses.items[k] : -1;
+    out->doses.places[member * out->doses.size + k] =
+        k < own->doses.count ? own->doses.items[k] : -1;
 }
 
 /* Gives a column an item for each member, or one for all if they are the same. */

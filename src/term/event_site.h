@@ -1,4 +1,5 @@
-/* The ensemble that stands for a site of Torsten's event tables; docs/torsten.md has their rules. */
+/* The ensemble that stands for a site of Torsten's event tables; docs/torsten.md has their rules.
+ */
 #ifndef OFG_TERM_EVENT_SITE_H
 #define OFG_TERM_EVENT_SITE_H
 

@@ -95,23 +95,23 @@ static ofg_status create_plan(term_solver *solver, ofg_context *context, const o
                                {data[COLUMN_LAG_SLOT], OFG_PER_DOSE},
                                {data[COLUMN_KNOWN_LAG], OFG_PER_DOSE},
                                {.dims = {ensemble->doses.size}}};
-  ofg_ode_spec spec = {
-      .struct_size = sizeof spec,
-      .source = *source,
-      .rhs = {has_occasions ? "offgrad_pmx_by_occasion" : site->is.function, rhs,
-              has_occasions ? 5 : 3},
-      .states = ensemble->states,
-      .members = site->members,
-      .t0 = data[COLUMN_T0],
-      .ts = data[COLUMN_TS],
-      .counts = data[COLUMN_RECORD_COUNTS],
-      .rtol = control(site, CONTROL_RTOL),
-      .atol = control(site, CONTROL_ATOL),
-      .max_steps = (int64_t)fmin(ensemble->most_stops * control(site, CONTROL_STEPS), ODE_MOST_STEPS),
-      .doses = {data[COLUMN_DOSE_COUNTS], data[COLUMN_TIME], data[COLUMN_AMT], data[COLUMN_CMT],
-                data[COLUMN_RATE], data[COLUMN_EVID], data[COLUMN_II], data[COLUMN_ADDL],
-                data[COLUMN_SS]},
-      .dose_dur = data[COLUMN_DUR]};
+  ofg_ode_spec spec = {.struct_size = sizeof spec,
+                       .source = *source,
+                       .rhs = {has_occasions ? "offgrad_pmx_by_occasion" : site->is.function, rhs,
+                               has_occasions ? 5 : 3},
+                       .states = ensemble->states,
+                       .members = site->members,
+                       .t0 = data[COLUMN_T0],
+                       .ts = data[COLUMN_TS],
+                       .counts = data[COLUMN_RECORD_COUNTS],
+                       .rtol = control(site, CONTROL_RTOL),
+                       .atol = control(site, CONTROL_ATOL),
+                       .max_steps = (int64_t)fmin(
+                           ensemble->most_stops * control(site, CONTROL_STEPS), ODE_MOST_STEPS),
+                       .doses = {data[COLUMN_DOSE_COUNTS], data[COLUMN_TIME], data[COLUMN_AMT],
+                                 data[COLUMN_CMT], data[COLUMN_RATE], data[COLUMN_EVID],
+                                 data[COLUMN_II], data[COLUMN_ADDL], data[COLUMN_SS]},
+                       .dose_dur = data[COLUMN_DUR]};
   if (!(spec.rtol > 0 && spec.atol > 0 && spec.max_steps > 0))
     return fail(OFG_ERROR_MODEL, "a tolerance or a limit must be positive");
   if (ensemble->has_lags || ensemble->doses.size)
@@ -176,10 +176,9 @@ static ofg_status evaluate(const term_solver *solver, const solver_call *call) {
     for (int64_t k = 0; k < count; k++)
       next[k] = list->places[k] < 0 ? 0 : call->gathered[list->places[k]];
     lists[request.parameter_count] = list;
-    parameters[request.parameter_count++] =
-        (ofg_input){ofg_items(next, list->size, site->members),
-                    call->adjoints ? ofg_items(next + count, list->size, site->members)
-                                   : (ofg_array){0}};
+    parameters[request.parameter_count++] = (ofg_input){
+        ofg_items(next, list->size, site->members),
+        call->adjoints ? ofg_items(next + count, list->size, site->members) : (ofg_array){0}};
     next += 2 * count;
   }
   if (!call->adjoints) {

@@ -109,7 +109,8 @@ static int64_t most_steps(const solver_site *site) {
   double records = 1;
   for (int64_t member = 0; member < site->members; member++)
     records = fmax(records, (double)records_of(site, member));
-  return (int64_t)ceil(fmin(records * control(site, 's', site->is.ode->most_steps), ODE_MOST_STEPS));
+  return (int64_t)ceil(
+      fmin(records * control(site, 's', site->is.ode->most_steps), ODE_MOST_STEPS));
 }
 
 static ofg_status put_inputs(term_solver *solver, ofg_context *context) {

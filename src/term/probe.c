@@ -1,4 +1,5 @@
-/* Finds the inputs of a term's solvers at one arbitrary point, by a survey that takes that for data.
+/* Finds the inputs of a term's solvers at one arbitrary point, by a survey that takes that for
+ * data.
  */
 #include <math.h>
 #include <string.h>

@@ -230,11 +230,10 @@ ofg_status term_pull_back_solvers(term_evaluation *e, workspace *space) {
     const solver_site *site = solver->site;
     if (site->is_linearised) continue;
     TRY(reserve_on_host(space, &memory->adjoints, site->gathered_size));
-    const solver_call call = {memory->gathered[k].address,
-                              .adjoints =
-                                  totals + layout->derivatives[ARGUMENT_PULLED] + site->result,
-                              .gathered_adjoints = memory->adjoints.address,
- .scratch = memory->scratch.address};
+    const solver_call call = {
+        memory->gathered[k].address,
+        .adjoints = totals + layout->derivatives[ARGUMENT_PULLED] + site->result,
+        .gathered_adjoints = memory->adjoints.address, .scratch = memory->scratch.address};
     TRY(call_solver(tables[site->is.kind]->pull_back, solver, &call));
     e->adjoint =
         (operand){"adjoint", ofg_vector(call.gathered_adjoints, site->gathered_size), true};

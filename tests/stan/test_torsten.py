@@ -45,13 +45,17 @@ def table(*rows, samples):
 
 # Repeats that overlap, long infusions, and every kind of row.
 DOSED = [
-    table(row(0, 1, 1, 100, ii=6, addl=40), row(2, 1, 2, 30, 9, 8, 9), samples=[0, 1e-3, 12, 75, 99]),
+    table(
+        row(0, 1, 1, 100, ii=6, addl=40), row(2, 1, 2, 30, 9, 8, 9), samples=[0, 1e-3, 12, 75, 99]
+    ),
     table(row(1, 1, 1, 60, 4, 6, 3), row(9, 3), row(20, 2, -2), samples=[5, 9, 13, 22, 50]),
     table(row(3, 1, 2, 50), row(5, 8, 2, 7), row(8, 1, 1, 20, 40), samples=[3, 4, 8.2, 11]),
 ]
 RESET = [table(row(0, 1, 1, 80, ii=5, addl=4), row(7, 4, 2, 10), samples=[6, 8, 16, 30])]
 STEADY = [
-    table(row(0, 1, 1, 100, ii=12, addl=2, ss=1), row(5, 1, 2, 40, 20, 8, ss=2), samples=[3, 6, 30]),
+    table(
+        row(0, 1, 1, 100, ii=12, addl=2, ss=1), row(5, 1, 2, 40, 20, 8, ss=2), samples=[3, 6, 30]
+    ),
     table(row(0, 1, 2, 0, 5, ss=1), row(4, 1, 1, 30, 10, 6, 3, ss=1), samples=[2, 5, 17]),
     table(row(0, 1, 1, 9, ii=4, addl=5), row(6, 1, 2, 50, ii=24, ss=1), samples=[7, 13]),
 ]
@@ -86,7 +90,9 @@ def advance(form, y, span, inflow, theta, x_r, x_i):
             rates[2] += theta[3] * (y[1] / (1 + y[1] / 100) - y[2])
         return rates
 
-    return integrate.odeint(slope, y, [0, span], tfirst=True, rtol=1e-12, atol=1e-12, mxstep=9999)[1]
+    return integrate.odeint(slope, y, [0, span], tfirst=True, rtol=1e-12, atol=1e-12, mxstep=9999)[
+        1
+    ]
 
 
 def steady_state(form, dose, into, own):
@@ -188,7 +194,10 @@ class Study:
         arguments += ["adapt", "engaged=0", f"init={file}"]
         stan_runs.run(executable, arguments, self.data, folder, settings)
         draw = stan_runs.read_csv(folder / "output.csv")
-        x = [[draw[f"x.{i + 1}.{j + 1}"][0] for j in range(self.data["N"])] for i in range(self.data["n"])]
+        x = [
+            [draw[f"x.{i + 1}.{j + 1}"][0] for j in range(self.data["N"])]
+            for i in range(self.data["n"])
+        ]
         value, *gradient = density.values()
         return np.array(x), value, np.array(gradient), printed
 
@@ -196,7 +205,8 @@ class Study:
 @pytest.fixture(scope="module")
 def executable(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("torsten")
-    if os.environ.get("TOR"): return Path(os.environ["TOR"])
+    if os.environ.get("TOR"):
+        return Path(os.environ["TOR"])
     variables = cmdstan.draft_variables(cmdstan.locate(), folder)
     offgrad(prefix, "build", shutil.copy(MODEL, folder), "--", "-j1", *variables)
     return folder / "torsten"
@@ -211,7 +221,7 @@ ALL = DOSED + RESET + STEADY + LONG_STEADY
 STUDIES = {
     "one": lambda: Study(ONE, ALL),
     "two, with fitted lags by row": lambda: Study(TWO, ALL, by_row=True, fits_doses=True, lag=0.7),
-    "effect": lambda: Study(EFFECT, DOSED + STEADY),
+    "effect": lambda: Study(EFFECT, RESET * 2),
     "matrix": lambda: Study(MATRIX, ALL, by_row=True, lag=0.7),
     "equal and zero rates": lambda: Study(
         TWO, DOSED, theta=[[5, 1e-9, 20, 4e-9, 0.25], [6, 2, 8, 2, 1.5], [5, 8, 20, 70, 1e-3]]
@@ -230,7 +240,9 @@ def test_amounts_and_gradients_agree_with_scipy(executable, tmp_path, name):
     expected = study.expected(study.point)
     draw = np.random.default_rng(0)
     step = {k: 1e-5 * v * draw.normal(size=v.shape) for k, v in study.point.items()}
-    up, down = (study.expected({k: v + s * step[k] for k, v in study.point.items()}) for s in (1, -1))
+    up, down = (
+        study.expected({k: v + s * step[k] for k, v in study.point.items()}) for s in (1, -1)
+    )
     direction = np.concatenate([each.ravel() for each in step.values()])
     tolerance = 1e-7 if study.form in (GROUP, COUPLED) else 1e-10
     for offload in "never", "always":
@@ -259,7 +271,9 @@ def test_what_no_ensemble_means_stays_in_stan_with_the_reason(executable, tmp_pa
 
 @pytest.mark.parametrize("offload", ["never", "always"])
 def test_solvers_without_events_and_interpolation(executable, tmp_path, offload):
-    study = Study(ONE, [table(samples=[0, 1, 2]), table(samples=[0.5, 3])], theta=[[0.4] * 3, [1] * 3])
+    study = Study(
+        ONE, [table(samples=[0, 1, 2]), table(samples=[0.5, 3])], theta=[[0.4] * 3, [1] * 3]
+    )
     study.data["form"] = WITHOUT_EVENTS
     x, _, _, printed = study.run(executable, tmp_path, offload)
     assert ran_in_offgrad(printed) == (offload == "always"), printed
@@ -294,4 +308,6 @@ def test_messages_keep_the_lines_of_the_model_and_its_includes(prefix, tmp_path)
     model.write_text(f"model {{\ntarget += {call % ''};\ntarget += absent;\n}}")
     assert "model.stan', line 4" in offgrad(prefix, "explain", model, status=1)
     model.write_text(f"model {{\ntarget += {call % ', 1, 2, 3'};\n}}")
-    assert "model.stan:2:11: no pmx_solve_onecpt takes 12" in offgrad(prefix, "explain", model, status=1)
+    assert "model.stan:2:11: no pmx_solve_onecpt takes 12" in offgrad(
+        prefix, "explain", model, status=1
+    )

@@ -61,7 +61,9 @@ def model(
     record = source.with_name(f"{source.stem}_offgrad.inputs")
     with source.open("rb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # of several jobs that start together, one compiles
-        stan_files = [source, *_included_files(source, cmdstan / "bin/stanc", paths)]
+        included = _included_files(source, cmdstan / "bin/stanc", paths)
+        force_compile |= included is None and bool(paths)
+        stan_files = [source, *(included or [])]
         files = [*stan_files, *own_headers, _COMMAND, *sorted(_HEADERS.rglob("*.h*"))]
         files += [cmdstan / "makefile", cmdstan / "make/local"]
         inputs = _digest(files) + hashlib.sha256(ascii([cmdstan, command]).encode()).hexdigest()
@@ -76,6 +78,8 @@ def model(
 
     from cmdstanpy import CmdStanModel
 
+    if included is None:  # cmdstanpy would give the source to stanc
+        return CmdStanModel(exe_file=executable, **options)
     flags.update({"allow-undefined": True, **({"include-paths": paths} if paths else {})})
     return CmdStanModel(stan_file=source, exe_file=executable, stanc_options=flags, **options)
 
@@ -136,10 +140,14 @@ def _run(*command: str | Path, **settings: str) -> subprocess.CompletedProcess[s
     return done
 
 
-def _included_files(source: Path, stanc: Path, paths: Sequence[str]) -> list[Path]:
-    if not paths:
-        return []
-    done = _run(stanc, "--info", "--allow-undefined", f"--include-paths={','.join(paths)}", source)
+def _included_files(source: Path, stanc: Path, paths: Sequence[str]) -> list[Path] | None:
+    """None if stanc refuses the program, as it does one that calls Torsten's functions."""
+    try:
+        done = _run(
+            stanc, "--info", "--allow-undefined", f"--include-paths={','.join(paths)}", source
+        )
+    except Error:
+        return None
     return [Path(name) for name in json.loads(done.stdout)["included_files"]]
 
 

@@ -45,7 +45,8 @@ bool loop_owns_within(ir_form *ir, const ir_nest *outer, const ir_statement *loo
 /* The loop must have been surveyed. */
 bool loop_is_parallel(ir_form *ir, ir_statement *loop);
 
-/* privatise.c: appends a loop that is not parallel, or statements that do the same with one that is.
+/* privatise.c: appends a loop that is not parallel, or statements that do the same with one that
+ * is.
  */
 void privatise_scratch(ir_form *ir, ir_statement *loop, ir_block *program);
 

@@ -37,7 +37,8 @@ static void follow_access(void *context, ir_statement *each, const ir_nest *nest
 
 static bool is_scratch(ir_form *ir, const ir_statement *loop, int buffer) {
   scratch found = {ir, buffer, ir->buffers[buffer]->capacity};
-  if (ir->buffers[buffer]->role != IR_LOCAL || found.size < 1 || found.size > MOST_PRIVATE_ELEMENTS ||
+  if (ir->buffers[buffer]->role != IR_LOCAL || found.size < 1 ||
+      found.size > MOST_PRIVATE_ELEMENTS ||
       found.size * ir_number(ir, loop->count) > MOST_COPIED_ELEMENTS)
     return false;
   IR_EACH(each, loop->body) {

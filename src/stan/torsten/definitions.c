@@ -86,8 +86,7 @@ static void write_template(torsten_library *library, const torsten_form *form,
     words[each - first] =
         token_is(each, template->signature.name) ? name : substitute(library, form, each);
   for (const token *each = first; each < template->end; each++) {
-    const bool is_last =
-        each + 1 == template->end || each[1].location.line != each->location.line;
+    const bool is_last = each + 1 == template->end || each[1].location.line != each->location.line;
     text_printf(library->out, "%s%c", words[each - first], is_last ? '\n' : ' ');
   }
 }
@@ -119,7 +118,8 @@ const char *torsten_define(torsten_library *library, const torsten_form *form, c
   if (!note_written(library, own)) return own;
   for (const char *variant = form->variants; *variant; variant += strspn(variant, " ")) {
     const int length = (int)strcspn(variant, " ");
-    if (write_templates(library, form, job_printf(job, "%s%.*s", stem, length, variant), own)) break;
+    if (write_templates(library, form, job_printf(job, "%s%.*s", stem, length, variant), own))
+      break;
     variant += length;
   }
   return own;
@@ -129,7 +129,7 @@ const char *torsten_define(torsten_library *library, const torsten_form *form, c
 
 static const struct {
   const char *name;
-  const char *type;    /* NULL if it may have one row or many */
+  const char *type;     /* NULL if it may have one row or many */
   const char *default_; /* where `states` is their number */
 } optionals[] = {{"biovar", NULL, "rep_array(1.0, 1, states)"},
                  {"tlag", NULL, "rep_array(0.0, 1, states)"},
@@ -175,7 +175,8 @@ static void write_overload(const overload *each, text *out) {
               "ss, offgrad_pmx_rows(theta)",
               each->form->model->states, each->callee, each->is_group ? "len" : "subject");
   for (int i = 0; i < COUNT_OF(optionals); i++)
-    text_printf(out, i < each->optional_count && !optionals[i].type ? ", offgrad_pmx_rows(%s)" : ", %s",
+    text_printf(out,
+                i < each->optional_count && !optionals[i].type ? ", offgrad_pmx_rows(%s)" : ", %s",
                 i < each->optional_count ? optionals[i].name : optionals[i].default_);
   for (int i = 0; i < COUNT_OF(controls); i++)
     text_printf(out, ", %s%s", i ? "" : "{", controls[i][i >= each->control_count]);
@@ -188,9 +189,9 @@ const char *torsten_define_solve(torsten_library *library, const torsten_form *f
   const int most_optionals = is_solved ? COUNT_OF(optionals) : 2;
   const int most_controls = is_solved ? COUNT_OF(controls) : 0;
   if (extra < 0 || extra > most_optionals + most_controls) return NULL;
-  overload each = {form,
-                   job_printf(library->job, "pmx_solve_%s%s", is_group ? "group_" : "", form->suffix),
-                   .is_group = is_group};
+  overload each = {
+      form, job_printf(library->job, "pmx_solve_%s%s", is_group ? "group_" : "", form->suffix),
+      .is_group = is_group};
   if (!note_written(library, job_printf(library->job, "%s/%d", each.name, extra))) return each.name;
   torsten_define(library, form, "offgrad_pmx_rows");
   each.callee = torsten_define(library, form,

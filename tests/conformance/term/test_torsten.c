@@ -11,11 +11,12 @@ enum { SUBJECTS = 300 };
 static term_case subjects_case(const char *body) {
   enum { BYTES = 2000 };
   char *source = new_guarded(BYTES);
-  snprintf(source, BYTES,
-           "vector offgrad_pmx_slope_1(real t, vector y, array[] real theta, data array[] real x_r,\n"
-           "    array[] int x_i) { return -theta[1] * theta[2] * x_r[1] * square(y); }\n"
-           "real f(vector a, real s) {\n real total = 0; %s return total; }",
-           body);
+  snprintf(
+      source, BYTES,
+      "vector offgrad_pmx_slope_1(real t, vector y, array[] real theta, data array[] real x_r,\n"
+      "    array[] int x_i) { return -theta[1] * theta[2] * x_r[1] * square(y); }\n"
+      "real f(vector a, real s) {\n real total = 0; %s return total; }",
+      body);
   term_case term = new_term_case(new_context(), source, new_spread(SUBJECTS + 1, 0.3, 0.9, 2));
   term_add_parameter(&term, SUBJECTS, 0);
   term_add_parameter(&term, 0, 0);
@@ -28,7 +29,8 @@ static term_case subjects_case(const char *body) {
   "for (m in 1:size(a)) {\n"                                                                       \
   "  array[5, 2] real theta;\n"                                                                    \
   "  for (i in 1:5) theta[i] = {a[m], i > 3 ? " later " : 1};\n"                                   \
-  "  total += sum(offgrad_pmx_ensemble_1(1, {0, 3, 7, 11, 13}, {10, 0, 0, 0, 0}, zeros_array(5),\n" \
+  "  total += sum(offgrad_pmx_ensemble_1(1, {0, 3, 7, 11, 13}, {10, 0, 0, 0, 0}, "                 \
+  "zeros_array(5),\n"                                                                              \
   "      {5, 0, 0, 0, 0}, {1, 0, 0, 0, 0}, ones_int_array(5), {2, 0, 0, 0, 0},\n"                  \
   "      zeros_int_array(5), theta, {{s}}, {{s}}, {{0.1}}, {{0}},\n"                               \
   "      {1e-12, 1e-14, 1e4, 1e-6, 1e-6, 100})); }"

@@ -52,6 +52,15 @@ def test_an_unchanged_program_runs_in_offgrad(tmp_path, monkeypatch):
     assert model.code() == source.read_text()
 
 
+def test_a_program_for_torsten_runs(tmp_path):
+    source = tmp_path / "lines.stan"
+    source.write_text(
+        "parameters { real mu; } model { mu ~ normal(pmx_ln_interpolate(1, {0, 4}, {2, 6}), 1); }"
+    )
+    mode = offgrad.stan.model(source, cpp_options=DRAFT).optimize(seed=7)
+    assert mode.mu == pytest.approx(3, abs=1e-3)
+
+
 class TestMethods:
     """On the manual's example: CmdStan's own compiler and optimisation."""
 
