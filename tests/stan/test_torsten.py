@@ -205,8 +205,6 @@ class Study:
 @pytest.fixture(scope="module")
 def executable(prefix, tmp_path_factory):
     folder = tmp_path_factory.mktemp("torsten")
-    if os.environ.get("TOR"):
-        return Path(os.environ["TOR"])
     variables = cmdstan.draft_variables(cmdstan.locate(), folder)
     offgrad(prefix, "build", shutil.copy(MODEL, folder), "--", "-j1", *variables)
     return folder / "torsten"
