@@ -267,6 +267,12 @@ def test_what_no_ensemble_means_stays_in_stan_with_the_reason(executable, tmp_pa
     assert_allclose(x, study.expected(study.point), rtol=1e-7, atol=1e-7)
 
 
+def test_doses_that_outrun_the_elimination_have_no_steady_state(executable, tmp_path):
+    study = Study(GROUP, [table(row(0, 1, 2, 1e6, ii=12, ss=1), samples=[3])])
+    with pytest.raises(cmdstan.CmdStanError, match="no steady state for the dose at time 0"):
+        study.run(executable, tmp_path, "never")
+
+
 @pytest.mark.parametrize("offload", ["never", "always"])
 def test_solvers_without_events_and_interpolation(executable, tmp_path, offload):
     study = Study(

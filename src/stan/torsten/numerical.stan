@@ -51,15 +51,8 @@ vector offgrad_pmx_advance_SOLVED(vector y, real from, real to, int is_infusing,
                 offgrad_pmx_steps(controls[3]), theta, x_r, x_i)[1];
 }
 
-vector offgrad_pmx_drift_SOLVED(vector y, array[] int settles, real t, real ii, vector amount,
-                                vector inflow, real duration, array[] real theta,
-                                data array[] real x_r, array[] int x_i, data array[] real controls) {
-  vector[rows(y)] later = offgrad_pmx_period_FORM(y, t, ii, amount, inflow, duration, theta, x_r, x_i,
-                                                  controls);
-  return to_vector(settles) .* later - y;
-}
-
-// A state that feeds nothing, such as an AUC, has no steady state, and starts from 0.
+// Newton's method, with differences for the Jacobian. Stan's own solver would end the run where
+// there is no steady state. A state that feeds nothing, such as an AUC, has none, and starts from 0.
 vector offgrad_pmx_steady_SOLVED(real t, real ii, vector amount, vector inflow, real duration,
                                  array[] real theta, data array[] real x_r, array[] int x_i,
                                  data array[] real controls) {
@@ -68,18 +61,39 @@ vector offgrad_pmx_steady_SOLVED(real t, real ii, vector amount, vector inflow, 
   for (warming in 1 : 4)
     y = offgrad_pmx_period_FORM(y, t, ii, amount, inflow, duration, theta, x_r, x_i, controls);
   vector[n] slope = offgrad_pmx_slope_FORM(t, y, theta, x_r, x_i);
-  array[n] int settles;
+  vector[n] settles;
   for (k in 1 : n) {
     vector[n] nudged = y + (abs(y[k]) + 1) * offgrad_pmx_unit(n, k);
     settles[k] = !(norm1(offgrad_pmx_slope_FORM(t, nudged, theta, x_r, x_i) - slope) == 0);
   }
-  y = solve_newton_tol(offgrad_pmx_drift_FORM, to_vector(settles) .* y, controls[4], controls[5],
-                       offgrad_pmx_steps(controls[6]), settles, t, ii, amount, inflow, duration,
-                       theta, x_r, x_i, controls);
-  // Where doses outrun a saturable elimination, the equations still have a root, below 0.
-  if (dot_product(y + controls[2] + controls[5], amount + inflow) < 0)
-    reject("the system has no steady state for the dose at time ", t);
-  return y;
+  real atol = controls[2] + controls[5];
+  real most = 1e6 * (norm1(y) + norm1(amount + ii * inflow) + atol);
+  y = settles .* y;
+  matrix[n, n] slopes = identity_matrix(n); // the Jacobian of y less the state one interval later
+  int is_stale = 1;
+  real last_size = positive_infinity();
+  for (iteration in 1 : offgrad_pmx_steps(controls[6])) {
+    vector[n] later = offgrad_pmx_period_FORM(y, t, ii, amount, inflow, duration, theta, x_r, x_i,
+                                              controls);
+    for (k in 1 : n) {
+      if (!is_stale || settles[k] == 0) continue;
+      real nudge = sqrt(controls[1]) * (abs(y[k]) + 1e-3 * norm1(y)) + 100 * atol;
+      vector[n] unit = offgrad_pmx_unit(n, k);
+      vector[n] moved = offgrad_pmx_period_FORM(y + nudge * unit, t, ii, amount, inflow, duration,
+                                                theta, x_r, x_i, controls);
+      slopes[ : , k] = unit - settles .* (moved - later) / nudge;
+    }
+    vector[n] change = slopes \ (settles .* later - y);
+    y += change;
+    if (!(norm1(y) < most)) break;
+    real error_size = max(abs(change) ./ ((controls[1] + controls[4]) * abs(y) + atol));
+    // Where doses outrun a saturable elimination, the equations still have a root, below 0.
+    if (error_size <= 1 && dot_product(y + atol, amount + inflow) < 0) break;
+    if (error_size <= 1) return y;
+    is_stale = error_size > 0.05 * last_size;
+    last_size = error_size;
+  }
+  reject("the system has no steady state for the dose at time ", t);
 }
 
 // In a term, the compiler takes a call of this for a member of an ensemble: see compiler/solver.h.

@@ -68,6 +68,29 @@ static void rows_that_are_equal_only_at_some_points_are_not_merged_at_others(UNU
   assert_mentions(ofg_last_error(), "the parameters decide at which rows");
 }
 
+/* A dose of 10 at 0, and one at 7 that is at steady state every 5, where the rate becomes s times
+ * what it was. The peak p has 1 / (p - 10) = 1 / p + 5 k. */
+static double complex second_occasion(const double complex *theta, const void *known) {
+  (void)known;
+  double complex total = 0;
+  for (int m = 0; m < SUBJECTS; m++) {
+    const double complex k = 0.1 * theta[m] * theta[SUBJECTS];
+    const double complex peak = 5 + csqrt(25 + 2 / k);
+    total += 10 + 1 / (0.1 + 0.3 * theta[m]) + peak + 1 / (1 / peak + 4 * k);
+  }
+  return total;
+}
+
+static void a_steady_state_takes_its_own_occasions_parameters(UNUSED_STATE) {
+  const term_case term = subjects_case(
+      "for (m in 1:size(a))\n"
+      "  total += sum(offgrad_pmx_ensemble_1(1, {0, 3, 7, 11}, {10, 0, 10, 0}, zeros_array(4),\n"
+      "      {0, 0, 5, 0}, {1, 0, 1, 0}, ones_int_array(4), zeros_int_array(4), {0, 0, 1, 0},\n"
+      "      {{a[m], 1}, {a[m], 1}, {a[m], s}, {a[m], s}}, {{1}}, {{0}}, {{0.1}}, {{0}},\n"
+      "      {1e-12, 1e-14, 1e4, 1e-6, 1e-6, 100}));");
+  assert_term_right(&term, second_occasion, NULL);
+}
+
 static double complex absorbed(const double complex *theta, const void *known) {
   (void)known;
   const double complex s = theta[SUBJECTS];
@@ -113,6 +136,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(lagged_repeats_cross_a_change_of_parameters),
       TEST(rows_that_are_equal_only_at_some_points_are_not_merged_at_others),
+      TEST(a_steady_state_takes_its_own_occasions_parameters),
       TEST(a_matrix_that_each_row_sets_leaves_the_rows_parallel),
       TEST(an_element_that_only_some_rows_set_is_carried),
   };
