@@ -179,7 +179,8 @@ static ofg_status solve(term_evaluation *e, workspace *space, int number) {
   device *on = space->device;
   solver_call call = {.solved = e->solved,
                       .wants_jacobians = site->is_linearised && e->wanted,
-                      .is_on_device = on->traits.is_gpu && solver->takes_device_arrays && site->is_linearised &&
+                      .is_on_device = on->traits.is_gpu && solver->takes_device_arrays &&
+                                      site->is_linearised &&
                                       plan_for_thread(solver->plan)->device == on};
   if (site->gathered_size) {
     TRY(term_find_variant(e->plan, (term_task){TERM_VALUE, 0, site}, &e->variant));
