@@ -203,10 +203,13 @@ def pk_formula(tables, strength_of):
                     continue
                 if row.evid in (3, 4):
                     doses = [(y0[0], 1, time - row.time, None), (y0[1], 2, time - row.time, None)]
+                if row.ss == 1:
+                    doses = []
                 amount = row.amt * strength_of(member, index) * uptake[0]
                 lag = uptake[1] + 0.125 if row.cmt == 1 else 0
                 duration = amount / row.rate if row.rate > 0 else uptake[2] if row.rate else None
-                for repeat in range(row.addl + 1 if row.evid in (1, 4) else 0):
+                earliest = -100 if row.ss else 0
+                for repeat in range(earliest, row.addl + 1 if row.evid in (1, 4) else 0):
                     since = time - row.time - repeat * row.ii - lag
                     if since.real >= 0:
                         doses.append((amount, row.cmt, since, duration))
@@ -262,6 +265,17 @@ def test_event_tables_match_superposition(executable, stiff, form):
 
     data = data_for(OWN_DOSES, form, stiff=stiff)
     assert_matches_formula(executable, data, pk_formula(TABLES, strength), 1e-7)
+
+
+@all_forms
+def test_steady_states_match_a_long_series(executable, form):
+    tables = [list(table) for table in TABLES]
+    tables[0][0] = tables[0][0]._replace(ss=1)
+    tables[0][6] = tables[0][6]._replace(ss=2, ii=1.25)
+    tables[2][2] = tables[2][2]._replace(ss=1)
+    rows = [row for table in tables for row in table]
+    data = data_for(OWN_DOSES, form, stiff=0, **columns(rows), **strengths([1] * len(rows)))
+    assert_matches_formula(executable, data, pk_formula(tables, lambda *_: 1), 1e-7)
 
 
 def test_size_tells_that_a_dose_models_data_is_per_member(executable):
@@ -378,7 +392,7 @@ THREE_DOSES = {**columns(SHARED), **strengths([1, 1, 1])}
         (OWN_DOSES, edited(3, 3, time=0.25), "member 3.*record 3.*sorted"),
         (OWN_DOSES, edited(3, 7, cmt=3), "member 3.*record 7.*cmt"),
         (OWN_DOSES, edited(1, 7, rate=-4), "member 1.*record 7.*rate"),
-        (OWN_DOSES, edited(3, 3, ss=1), "member 3.*record 3.*steady.state"),
+        (OWN_DOSES, edited(3, 1, ss=1), "member 3.*record 1.*ii must be positive"),
         (OWN_DOSES, edited(1, 2, time=2), "member 1: .*between two observations"),
         (OWN_DOSES, {"dose_counts": [9, 3, 9]}, "dose_counts takes member 3 to .* 21, but .* 20"),
         (OWN_DOSES, {"dose_counts": [9, 3, 7]}, "dose_counts add up to 19, but there are 20"),

@@ -64,7 +64,8 @@ real offgrad_hold(real t, vector knots, vector values) {
 }
 
 real offgrad_hold(real t, real start, real spacing, vector values) {
-  return offgrad_table_value(values, offgrad_knot(t, start, spacing, size(values)));
+  int count = size(values);
+  return offgrad_table_value(values, offgrad_knot(t, start, spacing, count));
 }
 
 // Each value holds from the knot before its own, as NONMEM's covariates do.
@@ -77,8 +78,9 @@ real offgrad_hold_back(real t, vector knots, vector values) {
 }
 
 real offgrad_hold_back(real t, real start, real spacing, vector values) {
-  int k = offgrad_knot(t, start, spacing, size(values));
-  return offgrad_table_value(values, start + (k - 1) * spacing < t ? min(k + 1, size(values)) : k);
+  int count = size(values);
+  int k = offgrad_knot(t, start, spacing, count);
+  return offgrad_table_value(values, start + (k - 1) * spacing < t ? min(k + 1, count) : k);
 }
 
 // Straight lines join the values.
@@ -94,7 +96,8 @@ real offgrad_linear(real t, vector knots, vector values) {
 }
 
 real offgrad_linear(real t, real start, real spacing, vector values) {
-  int k = offgrad_knot(t, start, spacing, size(values));
+  int count = size(values);
+  int k = offgrad_knot(t, start, spacing, count);
   real knot = start + (k - 1) * spacing;
   real value = offgrad_table_value(values, k);
   if (t < start || k == size(values)) return value;

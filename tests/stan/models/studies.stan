@@ -26,11 +26,12 @@ functions {
   real kinetics_ode_loglik(int plan, vector y0, matrix log_factor, real sigma);
   vector kinetics_ode_member_loglik(int plan, vector y0, matrix log_factor, real sigma);
 
-  // All four lookups, in tables of each member's own and in a shared one.
+  // All six lookups, in tables of each member's own and in a shared one.
   vector room(real t, vector y, vector p, data vector knots, data vector outdoor, data vector sun) {
     return [p[1] * (offgrad_linear(t, knots, outdoor) - y[1]) + offgrad_hold(t, 0.25, 0.5, sun),
             p[2] * (y[1] - y[2]) + p[3] * offgrad_linear(t, 0.1, 0.7, sun)
-            + offgrad_hold(t, knots, outdoor)]';
+            + offgrad_hold(t, knots, outdoor) - 0.5 * offgrad_hold_back(t, knots, outdoor)
+            + offgrad_hold_back(t, 0.35, 0.6, sun)]';
   }
   vector heavy_room(real t, vector y, vector p, data vector knots, data vector outdoor,
                     data vector sun, data matrix inverse_mass) {
