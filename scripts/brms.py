@@ -16,13 +16,7 @@ def names() -> list[str]:
 
 
 def locate_rscript() -> Path:
-    environment = cmdstan.cache_directory() / "brms"
-    with cmdstan.exclusively(environment):
-        if not (environment / "lib/R/library/brms").exists() and not (
-            cmdstan.install_from_conda_forge("brms", f"r-brms={VERSION}", "r-jsonlite")
-        ):
-            raise cmdstan.CmdStanError("could not install brms; it needs micromamba or conda")
-    return environment / "bin/Rscript"
+    return cmdstan.locate_r_package("brms", VERSION, "r-jsonlite") / "Rscript"
 
 
 def write_models(folder: Path, rows: int, *chosen: str) -> None:

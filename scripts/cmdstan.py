@@ -93,6 +93,17 @@ def install_from_conda_forge(name: str, *packages: str) -> Path | None:
     return environment / "bin/cmdstan"
 
 
+def locate_r_package(name: str, version: str, *others: str) -> Path:
+    """The programs of an environment that has it. The first use installs conda-forge's."""
+    environment = cache_directory() / name
+    with exclusively(environment):
+        if not (environment / "lib/R/library" / name).exists() and not (
+            install_from_conda_forge(name, f"r-{name}={version}", *others)
+        ):
+            raise CmdStanError(f"could not install {name}; it needs micromamba or conda")
+    return environment / "bin"
+
+
 def install_release() -> Path:
     home = cache_directory() / "cmdstan"
     variant = "-linux-arm64" if platform.machine() == "aarch64" else ""

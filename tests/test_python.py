@@ -98,6 +98,15 @@ def test_the_wheel_serves_cmdstanpy(clean, wheel):
         list(pool.map(clean.test_stan, ["TestMethods", "not TestMethods"]))
 
 
+@pytest.mark.skipif(not cmdstan.conda_tool(), reason="no micromamba, mamba or conda for rxode2")
+def test_the_wheel_agrees_with_rxode2(clean, wheel):
+    clean.install(wheel)
+    programs = cmdstan.locate_r_package("rxode2", "5.0.1")
+    path = f"{programs}:{os.environ['PATH']}"  # rxode2 needs that environment's compiler too
+    command = (clean.python, "-m", "pytest", "-q", "tests/rxode2_cases.py")
+    run(*command, cwd=clean.folder, PATH=path, OFFGRAD_CACHE_DIR=CODE_CACHE)
+
+
 def test_the_manual_s_examples_run(clean, wheel):
     clean.install(wheel)
     pages = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "dosing.md"))

@@ -131,6 +131,7 @@ def _load() -> ctypes.CDLL:
         ("gp_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("gp_create_matrix", c_int32, c_void_p, c_int64, c_void_p),
         ("ode_create", c_int32, c_void_p, c_void_p, c_void_p),
+        ("ode_is_exact", c_int32, c_void_p),
         ("glm_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("term_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("term_result_dims", c_int32, c_void_p, c_void_p, c_void_p),

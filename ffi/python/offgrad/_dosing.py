@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,6 +38,8 @@ class Doses:
     dur: ArrayLike | None = None
     # The columns of a study that say that its records are not all alike.
     _record_columns: tuple[str, ...] = field(default=(), repr=False)
+    # For each member of a study: its id, and the numbers of its records' rows in the table.
+    _origins: tuple[tuple[Any, NDArray[Any]], ...] = field(default=(), repr=False)
 
     def columns(self) -> dict[str, NDArray[Any]]:
         """Those that are given, at full length and with the library's types."""
@@ -50,6 +53,15 @@ class Doses:
         if self.counts is not None:
             columns["counts"] = vector_of_integers(self.counts, "the doses' counts")
         return columns
+
+    def locate(self, message: str) -> str:
+        """Adds the subject and the row of a study to the library's message about a member."""
+        place = re.match(r"member (\d+)(?:, dosing record (\d+))?", message)
+        if not place or int(place[1]) > len(self._origins):
+            return message
+        subject, rows = self._origins[int(place[1]) - 1]
+        row = "".join(f", row {each}" for each in rows[int(place[2]) - 1 :][:1]) if place[2] else ""
+        return f"{message} (subject {subject}{row})"
 
     def check_record_data(self, data: Any) -> None:
         """Refuses to fit censored records, or those of several kinds, as if they were all alike."""

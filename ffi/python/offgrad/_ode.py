@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -247,6 +247,7 @@ class Ensemble:
         if doses is None and self._ode._dose:
             raise Error("the ODE has a dose model, so it needs bind(t0, ts, doses=...)")
         columns = doses.columns() if doses else {}
+        self._locate: Callable[[str], str] = doses.locate if doses else str
         self._doses = {name: Data(self.context, column) for name, column in columns.items()}
         if "counts" in columns:
             self._lengths.append(("the doses' counts", len(columns["counts"])))
@@ -303,7 +304,10 @@ class Ensemble:
         if fits and self._observations:
             spec.observation_model = function_struct(self._density, self._data, dims)
             spec.observations = self._observations.struct()
-        return Plan(self.context, _abi.library.ofg_ode_create, spec)
+        try:
+            return Plan(self.context, _abi.library.ofg_ode_create, spec)
+        except Error as error:
+            raise Error(self._locate(str(error)), error.code) from None
 
     def _y_shape(self, members: Any, states: Any) -> Shape:
         records = self._ts.shape if self._counts else (members, self._ts.shape[-1])
@@ -347,6 +351,11 @@ class Ensemble:
         """The plan that serves inputs of these shapes, for trajectories or the log likelihood."""
         return self._read(self._all if log_likelihood else self._solving, y0, theta)[0].plan
 
+    def is_exact(self, y0: ArrayLike, theta: Theta = None) -> bool:
+        """Whether, for inputs of these shapes, the system is linear and is solved exactly."""
+        plan = self.plan(y0, theta)
+        return bool(_abi.library.ofg_ode_is_exact(plan.handle))
+
     def _call(
         self,
         form: tuple[int, int],
@@ -363,7 +372,7 @@ class Ensemble:
             counted = _results.Statistics(accepted, rejected, evaluations, np.empty(layout.members))
             arrays.update(vars(counted))
         code = evaluate(form, layout.plan._handles, arrays, values, derivatives)
-        return status, _results.verdict(code, status) if code else "", counted
+        return status, self._locate(_results.verdict(code, status)) if code else "", counted
 
     def solve(
         self,

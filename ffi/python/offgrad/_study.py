@@ -260,6 +260,7 @@ def read_study(frame: Any, **names: str | None) -> Study:
     reader = _Reader(_open(frame, names), names)
     table, roles = reader.table, reader.roles
     ids, members = number_members(table, reader.cells("id"), isinstance(frame, (str, os.PathLike)))
+    table.subjects = np.array(ids, object)[members]
     likeness = Likeness(table, roles, names)
     likeness.refuse_marks(members)
     likeness.refuse_columns()
@@ -294,6 +295,9 @@ def read_study(frame: Any, **names: str | None) -> Study:
     columns |= {
         role: reader.numbers(role, is_dose) for role in ("rate", "addl", "ss") if role in roles
     }
+    for role in {"addl", "ss", "cmt"} & columns.keys():
+        is_fraction = np.nan_to_num(columns[role]) % 1 != 0
+        table.refuse(is_fraction, f"{role} is {{}}, but must be a whole number", columns[role])
     for role in {"ii", "dur"} & roles.keys():
         columns[role] = read_hours(table, reader.cells(role), role, is_dose)[0]
     events = {
@@ -309,13 +313,15 @@ def read_study(frame: Any, **names: str | None) -> Study:
         outcome = _columns.no_outcome(table.headers)
     elif not len(records):
         outcome = Error("the study has no observations: every row is a dose, or is marked by mdv")
+    row_counts = np.bincount(members[rows], minlength=len(ids))
     return Study(
         ids,
         time[records],
         np.bincount(members[records], minlength=len(ids)).astype(np.int32),
         Doses(
             time[rows],
-            counts=np.bincount(members[rows], minlength=len(ids)),
+            counts=row_counts,
+            _origins=tuple(zip(ids, np.split(table.kept[rows] + 1, np.cumsum(row_counts)))),
             _record_columns=tuple(role for role, does in differ.items() if does),
             **events,
         ),

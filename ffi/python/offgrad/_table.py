@@ -61,6 +61,7 @@ class Table:
         self._index = indexed[0] if indexed else None
         self.length = len(np.atleast_1d(pairs[0][1])) if pairs else 0
         self.kept: Rows = np.arange(self.length)
+        self.subjects: Cells | None = None  # the id of each kept row, once those are known
         self._columns = [self._aligned(column, str(header)) for header, column in pairs]
 
     def _aligned(self, column: Any, name: str) -> Cells:
@@ -105,7 +106,8 @@ class Table:
         if cells is not None:
             cell = cells[rows[0]]
             problem = problem.replace("{}", f"{cell:g}" if is_numeric(cells) else repr(str(cell)))
-        raise Error(f"row {row + 1}{line}: {problem}")
+        subject = "" if self.subjects is None else f" (subject {self.subjects[rows[0]]})"
+        raise Error(f"row {row + 1}{line}: {problem}{subject}")
 
     def _has_decimal_mark(self, pattern: re.Pattern[str]) -> bool:
         texts = (

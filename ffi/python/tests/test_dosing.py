@@ -391,10 +391,47 @@ def test_pandas_own_types_of_time():
         assert_allclose(levels(offgrad.read_study(frame)), [left(25)], rtol=1e-7)
 
 
-def test_a_steady_infusion_is_a_dose_and_is_refused(source):
-    study = offgrad.read_study(source(f"{BASE},RATE,SS|1,0,0,.,5,1|1,1,.,5,.,."))
-    with pytest.raises(offgrad.Error, match="steady-state"):
-        levels(study)
+@pytest.mark.parametrize(
+    "rows, expected",
+    [
+        ("1,0,100,.,.,12,1", left(3) / (1 - left(12) / 100)),
+        ("1,0,100,.,.,12,1|1,1,100,.,.,12,2", (left(3) + left(2)) / (1 - left(12) / 100)),
+        ("1,0,0,.,5,.,1", 25 * left(3) / 100),
+        ("1,0,.,.,5,.,1|1,0,100,.,5,.,.", 25),
+    ],
+)
+def test_rows_of_steady_state(source, rows, expected):
+    study = offgrad.read_study(source(f"{BASE},RATE,II,SS|{rows}|1,3,.,5,.,.,."))
+    assert_allclose(levels(study), [expected], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "row, cause",
+    [
+        ("100,.,.,.,1", r"ii must be positive.*\(subject 207, row 4\)"),
+        ("100,.,12,.,3", r"ss is 3.*\(subject 207, row 4\)"),
+        ("-100,.,12,.,1", r"amt is -100.*\(subject 207, row 4\)"),
+        ("100,.,12,1.5,1", r"row 4.*addl is 1.5.*\(subject 207\)"),
+    ],
+)
+def test_a_row_that_makes_no_sense_is_named_with_its_subject(source, row, cause):
+    rows = f"101,0,1,.,.,.,.|101,1,.,1,.,.,.|207,0,.,1,.,.,.|207,0,{row}"
+    with pytest.raises(offgrad.Error, match=cause):
+        levels(offgrad.read_study(source(f"{BASE},II,ADDL,SS|{rows}")))
+
+
+def test_a_subject_with_no_steady_state_is_named(source):
+    study = offgrad.read_study(source(f"{BASE},II,SS|101,1,.,1,.,.|207,0,1,.,12,1|207,1,.,1,.,."))
+    solution = ODE.bind(0, study.ts, counts=study.counts, doses=study.doses).solve([0], 0)
+    assert solution.ok.tolist() == [True, False]
+    assert "no steady state" in solution.message and "(subject 207, row 2)" in solution.message
+
+
+def test_a_steady_state_without_a_table():
+    bound = ODE.bind(0, [0, 3], doses=offgrad.Doses(0, 100, ii=12, ss=1))
+    assert bound.is_exact([0], 0.2)
+    expected = left(np.array([12, 3])) / (1 - left(12) / 100)
+    assert_allclose(bound.solve([0], 0.2).y.ravel(), expected, rtol=1e-9)
 
 
 def test_a_table_without_an_outcome_only_solves(source):

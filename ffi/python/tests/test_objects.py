@@ -151,7 +151,7 @@ def test_threads_share_an_object():
 
 
 def test_a_call_releases_the_gil():
-    ode = ODE("vector f(real t, vector y) { return [y[2], -y[1]]'; }", max_steps=10**8)
+    ode = ODE("vector f(real t, vector y) { return [y[2], -y[1]]'; }", "rk45", max_steps=10**8)
     ensemble, stamps = ode.bind(0, [1e6]), []
     ensemble.solve([0, 0])
 
@@ -208,7 +208,7 @@ import offgrad
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 source = "vector f(real t, vector y, real w) { return [y[2], -w * y[1]]'; }"
-ode = offgrad.ODE(source, max_steps=2**31 - 1, context=offgrad.Context(backend="cpu"))
+ode = offgrad.ODE(source, "rk45", max_steps=2**31 - 1, context=offgrad.Context(backend="cpu"))
 ode.solve([1, 0], 0, [1], 1.0)
 threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
 began = time.monotonic()

@@ -148,7 +148,7 @@ def test_a_comment_ends_with_its_line(end):
 
 def test_accumulators_tolerances_by_state_and_the_longest_step():
     source = "vector f(real t, vector y, real k) { return [-k * y[1], k * y[1]]'; }"
-    ode = offgrad.ODE(source, atol=[1e-12, 1e-12], accumulators=[2], max_step=0.01)
+    ode = offgrad.ODE(source, "rk45", atol=[1e-12, 1e-12], accumulators=[2], max_step=0.01)
     s = ode.solve([1, 0], 0, TS, 0.5, statistics=True)
     close(s.y[0, :, 1], -np.diff(np.exp(-0.5 * TS), prepend=1))
     assert s.statistics.accepted_steps[0] >= 300
