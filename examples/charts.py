@@ -48,6 +48,37 @@ def frame(across: Axis, up: Axis) -> Iterable[str]:
         yield label(across.pixel(tick), HEIGHT - BOTTOM + 20, f"{tick:g}", 'text-anchor="middle"')
 
 
+def trace(across: Axis, up: Axis, times: Iterable[float], values: Iterable[float]) -> str:
+    return " ".join(f"{across.pixel(time)},{up.pixel(value)}" for time, value in zip(times, values))
+
+
+def band(
+    across: Axis, up: Axis, times: Sequence[float], low: Sequence[float], high: Sequence[float]
+) -> str:
+    outline = trace(across, up, [*times, *times[::-1]], [*high, *low[::-1]])
+    return f'<polygon points="{outline}" fill="{ACCENT}" fill-opacity="0.25"/>'
+
+
+def dots(across: Axis, up: Axis, times: Sequence[float], values: Sequence[float]) -> Iterable[str]:
+    radius = min(2.5, max(0.8, 25 / math.sqrt(len(times))))
+    for time, value in zip(times, values):
+        centre = f'cx="{across.pixel(time)}" cy="{up.pixel(value)}"'
+        yield f'<circle {centre} r="{radius:.1f}" fill="{INK}"/>'
+
+
+def page(title: str, caption: str, *marks: str) -> str:
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}"'
+        f' viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13" fill="{FAINT}">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        label(LEFT, 28, title, f'font-size="18" fill="{INK}"'),
+        label(LEFT, 50, caption, ""),
+        *marks,
+        "</svg>\n",
+    ]
+    return "\n".join(parts)
+
+
 def band_chart(
     title: str,
     caption: str,
@@ -60,30 +91,14 @@ def band_chart(
     low, median, high = ([cut[index] for cut in cuts] for index in (0, 9, 18))
     across = Axis([*observed[0], *times], LEFT, WIDTH - RIGHT)
     up = Axis([*observed[1], *low, *high], HEIGHT - BOTTOM, TOP)
-
-    def trace(values: Sequence[float]) -> list[str]:
-        return [f"{across.pixel(time)},{up.pixel(value)}" for time, value in zip(times, values)]
-
-    outline = " ".join(trace(high) + trace(low)[::-1])
-    radius = min(2.5, max(0.8, 25 / math.sqrt(len(observed[0]))))
-
-    def dot(time: float, value: float) -> str:
-        centre = f'cx="{across.pixel(time)}" cy="{up.pixel(value)}"'
-        return f'<circle {centre} r="{radius:.1f}" fill="{INK}"/>'
-
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{HEIGHT}"'
-        f' viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13" fill="{FAINT}">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        label(LEFT, 28, title, f'font-size="18" fill="{INK}"'),
-        label(LEFT, 50, caption, ""),
+    return page(
+        title,
+        caption,
         *frame(across, up),
-        f'<polygon points="{outline}" fill="{ACCENT}" fill-opacity="0.25"/>',
-        f'<polyline points="{" ".join(trace(median))}" fill="none" stroke="{ACCENT}"/>',
-        *map(dot, *observed),
-        "</svg>\n",
-    ]
-    return "\n".join(parts)
+        band(across, up, times, low, high),
+        f'<polyline points="{trace(across, up, times, median)}" fill="none" stroke="{ACCENT}"/>',
+        *dots(across, up, *observed),
+    )
 
 
 def pooled(fit: Fit, name: str, size: int) -> list[list[float]]:

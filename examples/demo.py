@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 import charts
 import cmdstan
 import posterior
+import predictive_check
 import problems
 import stan_runs
 
@@ -148,6 +149,16 @@ def show_phenobarbital(executable: Path, backend: str) -> None:
     fit(executable, problems.phenobarbital(), problems.PHENOBARBITAL_LABELS)
 
 
+def show_nimotuzumab(executable: Path, backend: str) -> None:
+    problem = problems.nimotuzumab()
+    print(
+        "Nimotuzumab: 12 patients with 10 weekly infusions each. Of their 321 samples, this"
+        f" example censors those below {problems.NIMOTUZUMAB_LIMIT} mg/L."
+    )
+    result = fit(executable, problem, problems.NIMOTUZUMAB_LABELS)
+    save_chart("nimotuzumab.svg", predictive_check.draw(predictive_check.nimotuzumab(result)))
+
+
 def show_buildings(executable: Path, backend: str) -> None:
     problem = problems.buildings()
     count, hours = problem.data["buildings"], problem.data["hours"]
@@ -170,6 +181,7 @@ EXAMPLES = {
     "discoveries": show_discoveries,
     "theophylline": show_theophylline,
     "phenobarbital": show_phenobarbital,
+    "nimotuzumab": show_nimotuzumab,
     "buildings": show_buildings,
     "plate": show_plate,
 }

@@ -7,7 +7,7 @@ import gzip
 import math
 import random
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import date, datetime
 from pathlib import Path
 
@@ -60,6 +60,19 @@ PHENOBARBITAL_LABELS = {
     "spread.2": "sd of log volume",
     "sigma": "sd of log concentration",
 }
+
+NIMOTUZUMAB_LABELS = {
+    "typical.1": "clearance (L/h)",
+    "typical.2": "central volume (L)",
+    "typical.3": "exchange (L/h)",
+    "typical.4": "peripheral volume (L)",
+    "spread.1": "sd of log clearance",
+    "spread.2": "sd of log central volume",
+    "sigma": "sd of log concentration",
+}
+
+# In mg/L. The published file has no censored samples, so the example censors those below this.
+NIMOTUZUMAB_LIMIT = 15
 
 BUILDINGS_LABELS = {
     "p.1.1": "first: heat loss (kW/K)",
@@ -212,6 +225,45 @@ def phenobarbital() -> Problem:
     }
     own_scales = [scale for scale in (0.8, 0.45) for _ in infants]
     return Problem(data, inits, [0.05, 0.03, 0.25, 0.12, *own_scales, 0.09], dense_metric=False)
+
+
+def nimotuzumab_samples() -> tuple[list[float], list[float]]:
+    """Each sample's hours since the last dose, and its log concentration or else the limit's."""
+    waits, values, dosed = [], [], math.nan
+    for row in read_rows("nimotuzumab.csv"):
+        if row["EVID"] == "1":
+            dosed = float(row["TIME"])
+        else:
+            waits.append(float(row["TIME"]) - dosed)
+            values.append(max(float(row["DV"]), math.log(NIMOTUZUMAB_LIMIT)))
+    return waits, values
+
+
+def nimotuzumab() -> Problem:
+    """The file is an event table, whose columns go to offgrad as they are."""
+    rows = read_rows("nimotuzumab.csv")
+    samples = [row for row in rows if row["EVID"] == "0"]
+    row_counts = Counter(row["ID"] for row in rows)
+    _, values = nimotuzumab_samples()
+    data = {
+        "patients": len(row_counts),
+        "row_counts": list(row_counts.values()),
+        **{name: [float(row[name.upper()]) for row in rows] for name in ("time", "amt", "rate")},
+        "evid": [int(row["EVID"]) for row in rows],
+        "counts": list(Counter(row["ID"] for row in samples).values()),
+        "ts": [float(row["TIME"]) for row in samples],
+        "dv": values,
+        "is_censored": [int(value == math.log(NIMOTUZUMAB_LIMIT)) for value in values],
+    }
+    inits = {
+        "typical": [0.008, 1.5, 0.012, 1.5],
+        "spread": [0.4] * 4,
+        "z": [[0.0] * 4] * len(row_counts),
+        "sigma": 0.6,
+    }
+    own_scales = [scale for scale in (0.6, 0.5, 0.9, 0.9) for _ in row_counts]
+    scales = [0.17, 0.15, 0.5, 0.4, 0.25, 0.25, 0.4, 0.4, *own_scales, 0.05]
+    return Problem(data, inits, scales, dense_metric=False)
 
 
 def buildings(count: int = 8, hours: int = 72) -> Problem:

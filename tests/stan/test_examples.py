@@ -14,6 +14,7 @@ import pytest
 import charts
 import cmdstan
 import posterior
+import predictive_check
 import problems
 import simulated_buildings
 import simulated_plate
@@ -28,6 +29,7 @@ PROBLEMS = {
     "discoveries": problems.discoveries(),
     "theophylline": problems.theophylline(),
     "phenobarbital": problems.phenobarbital(),
+    "nimotuzumab": problems.nimotuzumab(),
     "buildings": problems.buildings(BUILDINGS, HOURS),
     "plate": problems.plate(),
 }
@@ -175,6 +177,57 @@ def test_phenobarbital_converges(fit):
     assert fit("phenobarbital").total("divergent__") <= 2
     for name in problems.PHENOBARBITAL_LABELS:
         assert posterior.summarise(fit("phenobarbital").draws(name)).r_hat < 1.1, name
+
+
+def test_nimotuzumab_likelihood_is_that_of_superposed_infusions(executable):
+    problem = PROBLEMS["nimotuzumab"]
+    rows = problems.read_rows("nimotuzumab.csv")
+    limit = math.log(problems.NIMOTUZUMAB_LIMIT)
+    assert 30 < sum(problem.data["is_censored"]) < 50
+
+    def log_likelihood(clearance, central, exchange, peripheral):
+        loss, out, back = clearance / central, exchange / central, exchange / peripheral
+        middle = (loss + out + back) / 2
+        gap = math.sqrt(middle**2 - loss * back)
+        modes = [(middle + d, (middle + d - back) / (2 * d)) for d in (gap, -gap)]
+        total = 0
+        for index, sample in enumerate(rows):
+            if sample["EVID"] == "1":
+                continue
+            amount = 0
+            for dose in rows[:index]:
+                if dose["ID"] == sample["ID"] and dose["EVID"] == "1":
+                    since, rate = float(sample["TIME"]) - float(dose["TIME"]), float(dose["RATE"])
+                    ended = max(0, since - float(dose["AMT"]) / rate)
+                    for k, share in modes:
+                        amount += rate * share * (math.exp(-k * ended) - math.exp(-k * since)) / k
+            error = statistics.NormalDist(math.log(amount / central), problem.inits["sigma"])
+            dv = float(sample["DV"])
+            total += math.log(error.cdf(limit) if dv < limit else error.pdf(dv))
+        return total
+
+    # The prior of log(typical) is normal.
+    typical, slopes = problem.inits["typical"], []
+    for k, median in enumerate([0.01, 3, 0.02, 2.5]):
+        up, down = (
+            log_likelihood(*(x * math.exp(step * (j == k)) for j, x in enumerate(typical)))
+            for step in (1e-4, -1e-4)
+        )
+        slopes.append((up - down) / 2e-4 - math.log(typical[k] / median) / 0.5**2)
+    _, gradient = stan_runs.log_prob(executable("nimotuzumab"), problem.data, problem.inits)
+    assert gradient[:4] == pytest.approx(slopes, rel=1e-4)
+
+
+def test_nimotuzumab_predicts_its_medians_and_is_drawn(fit):
+    result = fit("nimotuzumab")
+    assert result.total("divergent__") <= 8
+    for name in problems.NIMOTUZUMAB_LABELS:
+        assert posterior.summarise(result.draws(name)).r_hat < 1.1, name
+    check = predictive_check.nimotuzumab(result)
+    median = check.percentiles[50]
+    inside = [a <= x <= b for a, x, b in zip(median.low, median.observed, median.high)]
+    assert sum(inside) >= len(inside) - 1
+    assert_drawn(predictive_check.draw(check), len(check.waits), len(check.times))
 
 
 def test_buildings_recover_what_was_simulated(fit):
