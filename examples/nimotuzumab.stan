@@ -1,5 +1,5 @@
 // Nimotuzumab, infused weekly for ten weeks, from the columns of a NONMEM file: two compartments,
-// whose clearance and volumes vary between patients. A sample below the limit of quantification
+// whose clearance and size vary between patients. A sample below the limit of quantification
 // counts by the probability of that. The system is linear, so offgrad solves it exactly.
 functions {
   // p holds the clearance, the central volume, the exchange and the peripheral volume.
@@ -17,8 +17,9 @@ functions {
   real body_ode_loglik(int plan, vector y0, matrix p, vector volume, real sigma);
   array[] vector body_ode_solve(int plan, vector y0, matrix p);
 
+  // z has a column for the clearance, and one for the size, which scales the other three.
   matrix own_parameters(vector typical, vector spread, matrix z) {
-    return diag_post_multiply(exp(diag_post_multiply(z, spread)), typical);
+    return diag_post_multiply(exp(diag_post_multiply(z, spread))[ : , {1, 2, 2, 2}], typical);
   }
 }
 data {
@@ -38,8 +39,8 @@ transformed data {
 }
 parameters {
   vector<lower=0>[4] typical;
-  vector<lower=0>[4] spread;
-  matrix[patients, 4] z;
+  vector<lower=0>[2] spread;
+  matrix[patients, 2] z;
   real<lower=0> sigma;
 }
 model {
@@ -53,8 +54,8 @@ model {
 generated quantities {
   vector[sum(counts)] replicated; // the same study, with new patients
   {
-    array[4 * patients] real new_z = normal_rng(zeros_vector(4 * patients), 1);
-    matrix[patients, 4] p = own_parameters(typical, spread, to_matrix(new_z, patients, 4));
+    array[2 * patients] real new_z = normal_rng(zeros_vector(2 * patients), 1);
+    matrix[patients, 4] p = own_parameters(typical, spread, to_matrix(new_z, patients, 2));
     array[sum(counts)] vector[2] y = body_ode_solve(plan, [0, 0]', p);
     for (i in 1 : patients) {
       for (j in sum(counts[ : i - 1]) + 1 : sum(counts[ : i])) {

@@ -67,7 +67,7 @@ NIMOTUZUMAB_LABELS = {
     "typical.3": "exchange (L/h)",
     "typical.4": "peripheral volume (L)",
     "spread.1": "sd of log clearance",
-    "spread.2": "sd of log central volume",
+    "spread.2": "sd of log size",
     "sigma": "sd of log concentration",
 }
 
@@ -257,12 +257,12 @@ def nimotuzumab() -> Problem:
     }
     inits = {
         "typical": [0.008, 1.5, 0.012, 1.5],
-        "spread": [0.4] * 4,
-        "z": [[0.0] * 4] * len(row_counts),
+        "spread": [0.4] * 2,
+        "z": [[0.0] * 2] * len(row_counts),
         "sigma": 0.6,
     }
-    own_scales = [scale for scale in (0.6, 0.5, 0.9, 0.9) for _ in row_counts]
-    scales = [0.17, 0.15, 0.5, 0.4, 0.25, 0.25, 0.4, 0.4, *own_scales, 0.05]
+    own_scales = [scale for scale in (0.4, 0.5) for _ in row_counts]
+    scales = [0.17, 0.15, 0.5, 0.4, 0.25, 0.25, *own_scales, 0.05]
     return Problem(data, inits, scales, dense_metric=False)
 
 
