@@ -7,7 +7,6 @@ writes anything new, raise the format and store another pair: the failing test p
 import math
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -31,8 +30,8 @@ def run_command(prefix, folder, model):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
 
 
-def todays_header(prefix, folder, number):
-    shutil.copy(STORED / f"format_{number}.stan", folder / "model.stan")
+def todays_header(prefix, folder, number, edit=str):
+    (folder / "model.stan").write_text(edit((STORED / f"format_{number}.stan").read_text()))
     run_command(prefix, folder, "model.stan")
     return (folder / "today.hpp").read_text()
 
@@ -57,14 +56,20 @@ def test_every_function_is_in_a_stored_header(prefix, tmp_path):
     assert set(listed.replace("NAME_", "").split(", ")) == set(stored)
 
 
+def bent(text):
+    """Adds a negligible square to the systems that show options by their steps, since a linear one
+    is solved exactly whatever the options."""
+    return re.sub(r"(vector [gh]\(real t, vector y\) { return )", r"\g<1>1e-300 * y .* y + ", text)
+
+
 def build_stored(prefix, folder, number):
-    today = todays_header(prefix, folder, number)
+    today = todays_header(prefix, folder, number, bent)
     now = {each[1]: each[0] for each in FINGERPRINT.finditer(today)}
     header = re.sub(r"@FINGERPRINT (\w+)@", lambda each: now[each[1]], stored_header(number))
     calls = iter(CALLS.findall(today))
     header = re.sub("@CALLS@", lambda _: next(calls), header).replace("@FOLDER@", str(folder))
-    (folder / "stored.hpp").write_text(header.replace("@PREFIX@", str(prefix)))
-    model, executable = STORED / f"format_{number}.stan", prefix / f"stan/format_{number}"
+    (folder / "stored.hpp").write_text(bent(header).replace("@PREFIX@", str(prefix)))
+    model, executable = folder / "model.stan", prefix / f"stan/format_{number}"
     return cmdstan.build(model, executable, folder / "stored.hpp", draft_level=0)
 
 
