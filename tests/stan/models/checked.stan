@@ -10,7 +10,7 @@ functions {
   int hidden_ode_setup(data real t0, data array[] real ts, data real max_step);
   array[,] vector hidden_ode_solve(int plan, vector y0, real height);
   vector decay(real t, vector y, real rate) { return -rate * y; }
-  int decay_ode_setup(data real t0, data array[] real ts, data vector atol);
+  int decay_ode_setup(data real t0, data array[] real ts, data vector atol, int stiff);
   array[,] vector decay_ode_solve(int plan, vector y0, real rate);
   int on_gpu(); // the test supplies this in C++
   // x, as far as finite differences can tell, but with no derivative.
@@ -45,7 +45,8 @@ model {
     target += hidden_ode_solve(pulsed, [0, 0]', 2 + z[1])[1, 1][2];
   }
   if (fault == 15)
-    target += log(abs(decay_ode_solve(decay_ode_setup(0, {9.0}, [0.01]'), [1]', 1 + z[1])[1, 1][1]));
+    target += log(abs(decay_ode_solve(decay_ode_setup(0, {9.0}, [0.01]', 0),
+                                      [1]', 1 + z[1])[1, 1][1]));
   if (fault == 16) target += 0.8 * round(1e5 * z[1]) / 1e5;
   if (fault == 10) target += fmax(z[1], 0);
   if (fault == 12) target += log_inv_logit(1e5 * z[1] + 2);
