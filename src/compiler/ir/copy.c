@@ -157,11 +157,18 @@ void copy_traits(ir_statement *copy, const ir_statement *loop) {
   copy->number = loop->number;
 }
 
+static bool may_be_flattened(ir_form *ir, int64_t count, const ir_statement *loop) {
+  const ir_statement *outer = ir->depth == 1 ? ir->scopes[1].loop : NULL;
+  return ir->awaits_flattening && outer && ir_facts_of(ir, outer->count)->high <= IR_FEW_ROWS &&
+         count >= IR_FEWEST_SHARED_STEPS && (double)count * loop->weight >= IR_LEAST_SHARED_WORK;
+}
+
 static void copy_loop(ir_copier *copier, const ir_statement *loop) {
   ir_form *ir = copier->ir;
   const lang_node count = copy_node(copier, loop->count);
   if (copier->unrolls && ir_is_constant(ir, count) && !ir_has_break(loop) && !loop->is_downward &&
-      ir_is_unrolled(ir, (double)ir_number(ir, count), loop->weight)) {
+      ir_is_unrolled(ir, (double)ir_number(ir, count), loop->weight) &&
+      !may_be_flattened(ir, ir_number(ir, count), loop)) {
     for (int64_t i = 0; i < ir_number(ir, count); i++) copy_iteration(copier, loop, ir_int(ir, i));
     return;
   }

@@ -197,6 +197,7 @@ typedef struct ir_form {
   lang_job *job;
   lang_graph *graph;
   ir_purpose purpose;
+  bool awaits_flattening; /* for a GPU, whose threads a few long rows would leave idle */
   ir_block program;
   ir_buffer **buffers;
   int buffer_count;
@@ -311,6 +312,10 @@ void ir_for_nested(ir_statement *statement, ir_nested_visitor *visit, void *cont
 
 /* Sets the `writes` and the `weight` of each loop and branch. */
 void ir_survey(ir_form *ir, ir_block block);
+
+/* A GPU's loop of up to so many rows shares out an inner loop of at least these steps and this
+ * work. */
+enum { IR_FEW_ROWS = 4096, IR_FEWEST_SHARED_STEPS = 12, IR_LEAST_SHARED_WORK = 600 };
 
 /* Whether a loop of so many iterations, whose body has this weight, is unrolled. */
 bool ir_is_unrolled(const ir_form *ir, double count, double weight);

@@ -34,9 +34,12 @@ static bool is_too_long(ir_form *ir, const ir_statement *outer, const ir_stateme
     return false;
   *total = llround(mean * (double)ir_number(ir, outer->count));
   nest.loops[nest.depth++] = inner;
+  const bool leaves_idle =
+      is_gpu && ir_number(ir, outer->count) <= IR_FEW_ROWS && most >= IR_FEWEST_SHARED_STEPS;
   return most > 1 && *total <= MOST_FLAT_ROWS &&
          most > (double)*total / (is_gpu ? GPU_SHARES : CPU_SHARES) &&
-         most * ir_iteration_work(ir, &nest) > LEAST_ROW_WORK;
+         most * ir_iteration_work(ir, &nest) >
+             (leaves_idle ? IR_LEAST_SHARED_WORK : LEAST_ROW_WORK);
 }
 
 static bool widen(flattener *flat) {
@@ -151,5 +154,6 @@ void pass_flatten(ir_form *ir, const term_request *request) {
   ir_block program = {0};
   IR_EACH(each, ir->program) flatten(ir, each, request->is_gpu, &program);
   ir->program = program;
+  ir->awaits_flattening = false;
   ir_prune(ir);
 }

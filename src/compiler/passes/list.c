@@ -69,6 +69,7 @@ static void run_passes(lang_job *job, void *context) {
   ir_form *ir = &all->ir;
   ir->job = job;
   ir->where = request->function->location;
+  ir->awaits_flattening = request->is_gpu;
   for (const listed_pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
     if (request->goal < pass->least_goal) continue;
     pass->run(ir, request);
