@@ -44,7 +44,7 @@ OFG_INLINE void ode_advance(const ode_job *job, ode_progress *at, ode_system *sy
                             ode_stepper *stepper, bool goes_on) {
   ode_propagators kept;
   ode_memory memory;
-  memory.has_generator = false;
+  if (goes_on) ode_start_memory(system, &memory, &kept);
   while (ode_count_lanes(goes_on)) {
     goes_on = goes_on && ode_arrive(job, at, system, stepper, 0);
     goes_on =
@@ -165,8 +165,9 @@ OFG_KERNEL(ode_ensemble, ode_job) {
       ode_stepper stepper;
       ode_stores stores;
       ode_propagators kept;
-      ode_memory memory = {false};
+      ode_memory memory;
       bool goes_on = ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
+      ode_start_memory(&system, &memory, &kept);
       while (goes_on && ode_arrive(job, &at, &system, &stepper, 0))
         goes_on = ode_leap(job, &at, &system, &stepper, &memory, &kept);
       ode_end(job, &at, &system, 0);

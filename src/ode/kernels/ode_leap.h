@@ -7,13 +7,6 @@
 /* Doses have a few intervals that come again, and each record splits one in two. */
 #define ODE_KEPT (!ODE_HAS_DOSES ? 1 : ODE_IS_SMALL ? 4 : 2)
 
-/* A GPU holds a copy of the last propagator in its registers, if there is room. */
-#ifdef __CUDACC__
-#define ODE_HOLDS_LAST (!ODE_HAS_DOSES && ODE_REACHED * (1 + ODE_COLUMNS) <= 72)
-#else
-#define ODE_HOLDS_LAST 0
-#endif
-
 /* What a solve knows of A. */
 typedef struct ode_propagators {
   ode_generator generator;
@@ -33,15 +26,11 @@ typedef struct ode_memory {
   real rate;
   int last;      /* the propagator that was used last */
   double length; /* and its time, or NaN */
-#if ODE_HOLDS_LAST
-  ode_propagator held;
-#endif
 } ode_memory;
 
-/* Reads A, if it may have changed. Returns whether it is finite. */
-OFG_INLINE bool ode_follow_generator(const ode_system *system, ode_memory *memory,
-                                     ode_propagators *all) {
-  if (memory->has_generator && !ODE_MATRIX_VARIES) return true;
+/* Reads A, and forgets the propagators if that has changed. */
+OFG_INLINE void ode_read_generator(const ode_system *system, ode_memory *memory,
+                                   ode_propagators *all) {
   ODE_GATHER_MODEL(system, 0);
   real links[ODE_LINKS + 1][1 + ODE_COLUMNS];
   ode_links(ODE_MODEL(system, 0), links[0]);
@@ -51,16 +40,21 @@ OFG_INLINE bool ode_follow_generator(const ode_system *system, ode_memory *memor
     is_same = is_same && ode_are_equal(&link, &all->generator.links[k]);
     all->generator.links[k] = link;
   }
-  if (is_same) return true;
+  if (is_same) return;
   ODE_ALL(k, ODE_KEPT) {
     all->lengths[k] = all->flowed[k] = OFG_NAN;
     all->uses[k] = -1;
   }
   memory->has_generator = true;
   memory->length = OFG_NAN;
-  const bool is_finite = ode_measure(&all->generator);
-  memory->rate = all->generator.rate;
-  return is_finite;
+  memory->rate = all->generator.rate = ode_bound_rate(&all->generator);
+}
+
+/* For a solve that has begun. */
+OFG_INLINE void ode_start_memory(const ode_system *system, ode_memory *memory,
+                                 ode_propagators *all) {
+  memory->has_generator = false;
+  if (!ODE_MATRIX_VARIES) ode_read_generator(system, memory, all);
 }
 
 /* Finds or makes the propagator of a time within `slack` of h. Gives -1 if h is new, and so short
@@ -97,17 +91,8 @@ OFG_INLINE void ode_propagate(ode_memory *memory, ode_propagators *all, ode_dual
     }
     memory->last = found;
     memory->length = all->lengths[found];
-#if ODE_HOLDS_LAST
-    ODE_ALL(j, ODE_EXTENDED) {
-      ODE_ALL(i, ODE_STATES) if (ODE_REACHES(j, i)) memory->held.at[j][i] = all->kept[0].at[j][i];
-    }
-#endif
   }
-#if ODE_HOLDS_LAST
-  ode_apply(&memory->held, x, ODE_EXTENDED, x);
-#else
   ode_apply(&all->kept[ODE_KEPT > 1 ? memory->last : 0], x, ODE_EXTENDED, x);
-#endif
 }
 
 #if ODE_SKIPS_REPEATS
@@ -222,7 +207,8 @@ OFG_INLINE bool ode_leap(const ode_job *job, ode_progress *at, ode_system *syste
   system->check[0] = ode_inputs(&t, (const ode_real *)stepper->after, ODE_MODEL(system, 0),
                                 inputs[0], &system->culprit[0]);
   if (system->check[0]) return ode_stop(at, ODE_RHS_CHECK, t0 + at->pace.reached);
-  bool is_finite = ode_follow_generator(system, memory, all);
+  if (ODE_MATRIX_VARIES) ode_read_generator(system, memory, all);
+  bool is_finite = memory->rate == memory->rate;
   ODE_ALL(k, ODE_INPUTS + ODE_RAMPS) {
     x[ODE_STATES + k] =
         k >= ODE_INPUTS && is_in_period ? ode_constant(0) : ode_dual_of(inputs[k], 1);

@@ -35,15 +35,15 @@ typedef struct ode_propagator {
   ode_dual at[ODE_EXTENDED][ODE_STATES]; /* by column */
 } ode_propagator;
 
-/* Returns whether A is finite. */
-OFG_INLINE bool ode_measure(ode_generator *a) {
+/* NaN unless A is finite. */
+OFG_INLINE real ode_bound_rate(const ode_generator *a) {
   real sums[ODE_STATES] = {0};
 #define ODE_LINK(k, i, j) sums[i] += fabs(ODE_VALUE(a->links[k]));
   ODE_EACH_LINK
 #undef ODE_LINK
-  a->rate = 0;
-  ODE_EACH(i, ODE_STATES) a->rate = sums[i] > a->rate ? sums[i] : a->rate;
-  return ode_all_finite(sums, ODE_STATES);
+  real rate = 0;
+  ODE_EACH(i, ODE_STATES) rate = fmax(rate, sums[i]);
+  return ode_all_finite(sums, ODE_STATES) ? rate : OFG_NAN;
 }
 
 /* The terms after which the series has converged, for a time of `reach` over the rate. */

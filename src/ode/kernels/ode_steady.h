@@ -50,7 +50,7 @@ typedef struct ode_steady {
   bool is_unjudged;  /* the parts have yet to share the miss */
   float miss;        /* the last step, in units of the tolerance */
   float last_miss;
-  bool state_is_slow;  /* a share of its last residual outlasts the horizon */
+  bool state_is_slow; /* a share of its last residual outlasts the horizon */
   bool state_has_converged;
   int worst; /* the state of that */
   real start[ODE_SIZE];
