@@ -138,6 +138,14 @@ view operand_expect(channel *on, const operand *output, int64_t count, ofg_array
   return (view){mirror, staged->stride, staged->item_stride, output->is_single};
 }
 
+view operand_expect_in_place(channel *on, const operand *output, int64_t first, int64_t count,
+                             ofg_array *staged) {
+  if (!output->is_present || output->is_shared || !is_readable_on_device(output))
+    return operand_expect(on, output, count, staged);
+  *staged = array_items(&output->array, first, count);
+  return (view){staged->data, staged->stride, staged->item_stride, output->is_single};
+}
+
 void operand_stage(channel *on, const ofg_array *staged, const ofg_array *given) {
   if (given->location == OFG_HOST) {
     workspace_copy(on->space, staged, given);

@@ -65,6 +65,10 @@ view operand_pack(channel *on, const operand *input, int64_t first, int64_t coun
  * returns it. */
 view operand_expect(channel *on, const operand *output, int64_t count, ofg_array *staged);
 
+/* The same, but an array on the device may be its own staging memory, from its item `first`. */
+view operand_expect_in_place(channel *on, const operand *output, int64_t first, int64_t count,
+                             ofg_array *staged);
+
 /* Delivers staged items to the caller's array, from item `first`. A shared output receives their
  * sum: `sums` then has its size, and carries that sum from one part to the next. */
 void operand_unpack(channel *on, const operand *output, const ofg_array *staged, int64_t first,

@@ -97,6 +97,7 @@ void transfers_deliver(transfers *list, const operand *output, const ofg_array *
                        int64_t first, double *sums) {
   typed_view to = typed_view_of_operand(output);
   if (!output->is_shared && to.data) to.data = array_items(&output->array, first, 0).data;
+  if (to.data == staged->data) return;
   add(list, (transfer){to, typed_view_of(staged), staged->size, staged->count, sums, first > 0,
                        output->is_shared ? TRANSFER_SUM : TRANSFER_COPY});
 }

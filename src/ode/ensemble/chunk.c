@@ -49,6 +49,14 @@ static bool wants_reports(const ode_evaluation *e) {
          e->evaluations.is_present || e->failure_time.is_present;
 }
 
+/* With one record each, y may be the array of y0, which a second launch reads again. */
+static view expect_records(const ode_evaluation *e, const chunk *c, const operand *output,
+                           ofg_array *staged) {
+  return e->plan->is_large || e->plan->model.records <= e->plan->model.members
+             ? operand_expect(c->channel, output, c->records, staged)
+             : operand_expect_in_place(c->channel, output, c->first_record, c->records, staged);
+}
+
 ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
   channel *on = c->channel;
   ode_job *job = c->job;
@@ -85,12 +93,13 @@ ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
     c->outputs_start = on->used;
     channel_route(on, output_room(e, c));
   }
-  if (e->form == ODE_SOLVE) job->y = operand_expect(on, &e->y, c->records, &c->y);
+  if (e->form == ODE_SOLVE) job->y = expect_records(e, c, &e->y, &c->y);
   job->value = operand_expect(on, &e->value, c->members, &c->value);
   for (int i = 0; i < e->arguments.count; i++)
     job->views[e->arguments.count + i] =
-        operand_expect(on, &e->arguments.derivatives[i],
-                       e->form == ODE_SOLVE ? c->records : c->members, &c->derivatives[i]);
+        e->form == ODE_SOLVE
+            ? expect_records(e, c, &e->arguments.derivatives[i], &c->derivatives[i])
+            : operand_expect(on, &e->arguments.derivatives[i], c->members, &c->derivatives[i]);
 
   if (is_large) {
     int64_t outputs_end = on->used;
