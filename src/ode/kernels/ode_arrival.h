@@ -260,9 +260,34 @@ OFG_INLINE bool ode_pass_changes(const ode_job *job, ode_progress *at, ode_syste
   return true;
 }
 
+#define ODE_IS_PLAIN                                                                               \
+  (ODE_IS_EXACT && !(ODE_HAS_DOSES || ODE_HAS_OCCASIONS || ODE_GUARDS || ODE_EVENTS_MOVE ||        \
+                     ODE_ALGEBRAIC || ODE_ACCUMULATORS))
+
+/* The same, where nothing owes a restart, and the agenda has only switches and then records. */
+OFG_INLINE bool ode_pass_plain_changes(const ode_job *job, ode_progress *at, ode_system *system,
+                                       ode_stepper *stepper, int slot) {
+  const double now = at->pace.reached + ode_slack(system->t0[slot], at->pace.reached);
+#if ODE_SWITCHES
+  for (bool seeks = at->pace.h == 0 || at->next_switch.time <= now; seeks;
+       seeks = at->next_switch.time <= now) {
+    ode_seek_switch(at, system, slot);
+#if ODE_PICKS
+    if (!ode_follow_picks(job, at, system, stepper, slot)) return false;
+#endif
+  }
+#endif
+  while (at->due <= now)
+    if (!ode_pass_record(job, at, system, stepper, slot, true)) return false;
+  const ode_arrival here = {ODE_TAKE_STEP};
+  ode_depart(at, &here, system, stepper, slot);
+  return true;
+}
+
 /* Returns whether the solve goes on. */
 OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *system,
                            ode_stepper *stepper, int slot) {
+  if (ODE_IS_PLAIN) return ode_pass_plain_changes(job, at, system, stepper, slot);
   while (!ode_pass_changes(job, at, system, stepper, slot))
     if (!ode_next_occasion(at, system, stepper, slot)) return false;
   return true;

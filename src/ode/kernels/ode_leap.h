@@ -7,6 +7,10 @@
 /* Doses have a few intervals that come again, and each record splits one in two. */
 #define ODE_KEPT (!ODE_HAS_DOSES ? 1 : ODE_IS_SMALL ? 4 : 2)
 
+/* The longest time of one series that is not squared, times the rate. Its terms may outweigh their
+ * sum by the exponential of twice this. */
+#define ODE_FARTHEST_REACH 2.5
+
 /* What a solve knows of A. */
 typedef struct ode_propagators {
   ode_generator generator;
@@ -67,7 +71,7 @@ OFG_OUTLINE int ode_find_propagator(ode_propagators *all, double h, double slack
     if (all->uses[k] < all->uses[oldest]) oldest = k;
     is_needed |= fabs(all->flowed[k] - h) <= slack;
   }
-  if (found < 0 && !is_needed && all->generator.rate * h <= ODE_EXTENDED) {
+  if (found < 0 && !is_needed && all->generator.rate * h <= ODE_FARTHEST_REACH * ODE_EXTENDED) {
     ODE_ALL(k, ODE_KEPT) all->flowed[k] = k + 1 < ODE_KEPT ? all->flowed[k + 1] : h;
     return -1;
   }
@@ -86,7 +90,7 @@ OFG_INLINE void ode_propagate(ode_memory *memory, ode_propagators *all, ode_dual
   if (!(fabs(h - memory->length) <= slack)) {
     const int found = ode_find_propagator(all, h, slack, step, false);
     if (found < 0) {
-      ode_flow(&all->generator, x, h, 1 + (int)(memory->rate * h));
+      ode_flow(&all->generator, x, h, 1 + (int)(memory->rate * h * (1 / ODE_FARTHEST_REACH)));
       return;
     }
     memory->last = found;

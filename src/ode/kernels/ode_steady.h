@@ -59,7 +59,12 @@ typedef struct ode_steady {
   ode_square_matrix series, power, square;
 } ode_steady;
 
+/* Where periods are exact, the search's own algebra takes most of the time. */
+#if ODE_IS_EXACT && ODE_STATES <= 5
+#define ODE_EACH_STEADY(i) OFG_UNROLL for (int i = 0; i < ODE_STATES; i++) if (!ODE_IS_LEFT_OUT(i))
+#else
 #define ODE_EACH_STEADY(i) ODE_LOOP(i, ODE_STATES) if (!ODE_IS_LEFT_OUT(i))
+#endif
 
 OFG_INLINE void ode_note_peaks(ode_progress *at, int slot, ode_vector z) {
   ode_steady *s = at->dosing.steady;
