@@ -155,16 +155,12 @@ static void *create_steady_oral(ofg_context *context, bench_size size, ofg_plan 
 }
 
 const bench_family ode_oral_family = {.name = "ode-oral",
-                                      .gpu_sizes = {{2000}},
-                                      .cpu_sizes = {{2000}},
                                       .create = create_oral,
                                       .evaluate = evaluate_ensemble,
                                       .summarise = summarise_fit,
                                       .destroy = destroy_ensemble};
 
 const bench_family ode_steady_oral_family = {.name = "ode-steady-oral",
-                                             .gpu_sizes = {{2000}},
-                                             .cpu_sizes = {{2000}},
                                              .create = create_steady_oral,
                                              .evaluate = evaluate_ensemble,
                                              .summarise = summarise_fit,

@@ -25,6 +25,7 @@ STAN_FLAGS = ["STAN_THREADS=true", "STAN_NO_RANGE_CHECKS=true", "PRECOMPILED_HEA
 STAN_FLAGS += ["CXXFLAGS_OPTIM=-O3 -march=haswell"]
 BARS = json.loads((HERE / "peers/bars.json").read_text())
 AT_EQUAL_ERROR = ["ode-hires-4096", "ode-brusselator-4096"]
+ONE_CORE_IN_JAX = ["ode-network-300"]
 THREADED_IN_STAN = ["ode-lv-1024", "ode-robertson-1024"]
 
 
@@ -81,7 +82,10 @@ class Scoreboard:
         ours = self.run(
             "offgrad-cpu", self.bench, *names, OFFGRAD_BACKEND="cpu", OFFGRAD_THREADS="1"
         )
-        self.run(None, HERE / "peers/score.py", "--cpu", ours, self.stan("1", names))
+        jax = self.folder / "jax-one-core.jsonl"
+        self.run(None, HERE / "peers/peers.py", "--one-core", "--json", jax, *ONE_CORE_IN_JAX)
+        stan = self.stan("1", [name for name in names if name not in ONE_CORE_IN_JAX])
+        self.run(None, HERE / "peers/score.py", "--cpu", ours, jax, stan)
 
     def stiff(self) -> None:
         program, fewer = HERE / "peers/work_precision.py", ("--stan-members", 256)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time what a user would pick instead, on the workloads of bench/README.md.
 
-Usage: peers.py [--json FILE] [PREFIX ...]     e.g. peers.py gp-marginal ode-lv-1024
+Usage: peers.py [--json FILE] [--one-core] [PREFIX ...]     e.g. peers.py gp-marginal ode-lv-1024
 
 One timed call goes from parameters in host memory to the value and the gradient in host
 memory, with the data already on the GPU and compilation finished. A peer named *-resident is
@@ -312,6 +312,32 @@ def ode_thermal(count: int) -> Peers:
     yield "diffrax", lambda: (call(theta, outdoors)[:, -1], np.zeros(0))
 
 
+def ode_network(count: int, hours: int = 720) -> Peers:
+    """The exact discretisation: one matrix exponential for each building, and a scan."""
+
+    def building(p: Array, inputs: Array) -> Array:
+        conductance, capacity = p[:5], p[5:]
+        inner = conductance[1:]
+        flow = (
+            jnp.diag(inner, 1) + jnp.diag(inner, -1) - jnp.diag(conductance + jnp.append(inner, 0))
+        )
+        entry = jnp.zeros((5, 2)).at[0, 0].set(conductance[0]).at[4, 1].set(1)
+        generator = jnp.hstack([flow, entry]) / capacity[:, None]
+        hour = jax.scipy.linalg.expm(jnp.vstack([generator, jnp.zeros((2, 7))]))
+
+        def step(rooms: Array, now: Array) -> tuple[Array, Array]:
+            rooms = hour[:5, :5] @ rooms + hour[:5, 5:] @ now
+            return rooms, rooms[4]
+
+        return -0.5 * ((jax.lax.scan(step, jnp.full(5, 15.0), inputs)[1] - 20) ** 2).sum()
+
+    tables = np.stack([5 + 10 * weyl(count * hours, 3), 20 * weyl(count * hours, 5)], axis=1)
+    centre = np.array([5, 5, 5, 5, 5, 40, 20, 10, 2, 0.2])
+    theta = centre * (0.75 + 0.5 * weyl(10 * count, 2).reshape(count, 10))
+    call = on_host(jax.value_and_grad(lambda p, inputs: jax.vmap(building)(p, inputs).sum()))
+    yield "jax-exact", partial(call, theta, jnp.asarray(tables.reshape(count, hours, 2)))
+
+
 def ode_thermostat(count: int) -> Peers:
     """diffrax ends a solve at an event, so a loop switches the relay and starts the next."""
     import optimistix
@@ -450,6 +476,7 @@ WORKLOADS: dict[str, tuple[Any, ...]] = {
     **{f"ode-robertson-{n}": (ode_robertson, n) for n in (1024, 16384)},
     "ode-thermal-4096": (ode_thermal, 4096),
     "ode-thermostat-4096": (ode_thermostat, 4096),
+    **{f"ode-network-{n}": (ode_network, n) for n in (300, 4096)},
     "ode-lorenz-1048576": (ode_lorenz, 1 << 20),
     **{f"ode-stencil-{n}": (ode_stencil, n) for n in (512, 1 << 20)},
     "ode-dense-8192": (ode_dense, 8192),
@@ -482,7 +509,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""])
     parser.add_argument("--json", default=os.devnull)
+    parser.add_argument("--one-core", action="store_true", help="in the place of the GPU")
     options = parser.parse_args()
+    if options.one_core:
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        jax.config.update("jax_platforms", "cpu")
     with open(options.json, "w") as log:
         for name, (workload, *sizes) in WORKLOADS.items():
             if not name.startswith(tuple(options.prefixes)):
