@@ -17,8 +17,9 @@ enum { GPU_SOLVES_AT_ONCE = 16384 };
 /* With several parts, the code grows as columns times parameters. */
 enum { MOST_SEEDS = 1024 };
 
-/* Solves that step together on the CPU: four doubles fill a vector register. */
-enum { CPU_WIDTH = 4 };
+/* Solves that step together on the CPU: a vector register of four doubles, or twice that where
+ * there are members enough to keep all threads busy. */
+enum { CPU_WIDTH = 4, CPU_MANY_MEMBERS = 256 };
 
 /* The most components for which the CPU unrolls the stiff method's stages. */
 enum { CPU_UNROLLED_STIFF = 16 };
@@ -83,6 +84,7 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
   bool is_small = layout->unrolls_stages && layout->parameters <= ODE_MOST_UNROLLED &&
                   variant->parts == 1 && !plan->jacobian.is_dense && !plan->is_exact;
   variant->width = !is_gpu && is_small && members >= CPU_WIDTH ? CPU_WIDTH : 1;
+  if (variant->width > 1 && members >= CPU_MANY_MEMBERS) variant->width *= 2;
   int64_t lanes = variant->parts > ODE_WARP ? ODE_WARP : ODE_WARP - ODE_WARP % variant->parts;
   if (is_gpu && size > GPU_COMPONENTS)
     variant->warps = plan->base.device->traits.multiprocessors * warps_that_fit(variant, size) *

@@ -107,7 +107,7 @@ OFG_INLINE double large_first_step(large_solver *s, double span) {
   large_op op = large_new_norm(s, &slope, 1, LARGE_STATE, LARGE_STATE);
   op.numbers[0] = 1e-9 * span;
   large_do(s, &op, false);
-  const float stretch = fmaxf(100 * exp2f(-0.2F * ODE_LOG2(fmaxf(size, 1e5F))), 1);
+  const float stretch = fmaxf(100 * ode_rough_exp2(-0.2F * ode_rough_log2(fmaxf(size, 1e5F))), 1);
   return ode_first_length(size, large_worst(s, 1), span, stretch);
 }
 

@@ -39,10 +39,30 @@ OFG_INLINE double ode_fraction(double part, double whole) {
 #endif
 }
 
+/* Steps are chosen by powers, which need only four digits. These are continuous, and take positive
+ * numbers and exponents within a float's range. */
 #ifdef __CUDA_ARCH__
-#define ODE_LOG2 __log2f
+#define ode_rough_log2 __log2f
+#define ode_rough_exp2 exp2f
 #else
-#define ODE_LOG2 log2f
+typedef union ode_float_bits {
+  float number;
+  int bits;
+} ode_float_bits;
+
+OFG_INLINE float ode_rough_log2(float x) {
+  const ode_float_bits whole = {x};
+  const float t = (float)(whole.bits & 0x7FFFFF) * 0x1p-23F;
+  return (float)(whole.bits - (127 << 23)) * 0x1p-23F +
+         (t - t * t) * (0.4380F - t * (0.2367F - 0.0803F * t));
+}
+
+OFG_INLINE float ode_rough_exp2(float x) {
+  const float t = x - floorf(x);
+  ode_float_bits made;
+  made.bits = (int)((x - (t - t * t) * (0.3043F + 0.0782F * t)) * 0x1p23F) + (127 << 23);
+  return made.number;
+}
 #endif
 
 /* The error of a step that failed a check, or whose result is not finite. */
@@ -120,10 +140,11 @@ OFG_INLINE bool ode_yield_to_curves(ode_pace *pace, double h, double excess) {
 OFG_INLINE void ode_judge_step(ode_pace *pace, ode_report *report, ode_caution caution, double h,
                                float error, double stop, bool more_stops) {
   const float most = pace->accepted ? 10.0F : 1.0F;
-  const float level = ODE_LOG2(error + 1e-15F);
+  const float level = ode_rough_log2(error + 1e-15F);
   pace->accepted = error <= 1;
-  float factor = caution.safety *
-                 exp2f(pace->accepted ? 0.04F * pace->history - 0.17F * level : -0.2F * level);
+  float factor =
+      caution.safety *
+      ode_rough_exp2(pace->accepted ? 0.04F * pace->history - 0.17F * level : -0.2F * level);
   factor = factor > most ? most : factor > 0.2F ? factor : 0.2F;
   /* A step that a stop cut short is no reason to keep the next one short. */
   pace->h = more_stops && factor >= 1 ? fmax(pace->h, h * factor) : h * factor;

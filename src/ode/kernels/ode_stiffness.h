@@ -36,7 +36,7 @@ OFG_INLINE bool ode_is_worth_testing(const ode_pace *pace, const ode_report *rep
  * allows a relative change of about 5 rtol^(1/5). Returns whether the member has proved stiff. */
 OFG_INLINE bool ode_weigh_stiffness(int *evidence, ode_stiffness found, float stiff_cost,
                                     double rtol) {
-  const float most_change = 5 * exp2f(-0.8F * ODE_LOG2((float)rtol));
+  const float most_change = 5 * ode_rough_exp2(-0.8F * ode_rough_log2((float)rtol));
   const bool gains = ode_is_held_by_stability(found) && stiff_cost * found.change < most_change;
   *evidence = gains ? *evidence + 1 : *evidence - (*evidence > 0);
   return *evidence >= ODE_STIFF_EVIDENCE;
