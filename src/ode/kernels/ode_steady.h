@@ -249,7 +249,8 @@ OFG_INLINE void ode_begin_search(const ode_job *job, ode_progress *at, ode_syste
   s->is_unjudged = false;
   s->last_miss = 0;
   ode_initialise(&at->results, system, slot, z);
-  ODE_EACH(i, ODE_SIZE) s->start[i] = ODE_IS_LEFT_OUT(i % ODE_STATES) ? 0 : z[i][slot];
+  ODE_EACH(i, ODE_SIZE)
+  s->start[i] = dose->ss == 2 && ODE_IS_LEFT_OUT(i % ODE_STATES) ? 0 : z[i][slot];
   ODE_LOOP(i, ODE_STATES) {
     s->peaks[i] = 0;
     ODE_LOOP(j, ODE_STATES) s->series[i][j] = s->power[i][j] = 0;

@@ -88,6 +88,7 @@ static void an_algebraic_equation_must_be_a_row_of_zeros(UNUSED_STATE) {
   for (int i = 0; i < STATES; i++) mass.at[i * STATES + i] = 1;
   mass.at[40 * STATES + 41] = mass.at[41 * STATES + 40] = 1;
   ofg_ode_spec spec = large_spec(context, &system);
+  spec.method = OFG_ODE_AUTO;
   spec.mass = put(context, ofg_vector(mass.at, mass.count));
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "mass", "row 42", "zeros");
 }

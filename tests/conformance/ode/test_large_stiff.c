@@ -127,6 +127,7 @@ static void algebraic_ends_from_an_inconsistent_start(UNUSED_STATE) {
   ofg_context *context = new_context();
   ofg_ode_spec spec = large_spec(context, &system);
   add_reals(context, &spec.rhs, capacity);
+  spec.method = OFG_ODE_AUTO;
   spec.mass = put(context, ofg_vector(capacity.at, n));
   spec.rtol = spec.atol = 1e-7;
   ofg_plan *plan = new_ode_plan(context, spec);
@@ -200,6 +201,7 @@ static void failed_members_leave_the_next_alone(UNUSED_STATE) {
   mass.at[0] = 0;
   ofg_context *context = new_context();
   ofg_ode_spec spec = large_spec(context, &system);
+  spec.method = OFG_ODE_AUTO;
   spec.mass = put(context, ofg_vector(mass.at, STATES));
   spec.rtol = spec.atol = 1e-5;
   spec.max_steps = 1000;

@@ -82,7 +82,7 @@ static void long_simulation(const ensemble *problem, int64_t member, double t,
   (void)problem, (void)member;
   for (int i = 0; i < SATURABLE_STATES; i++) y[i] = y0[i];
   for (int period = 0; period <= PERIODS; period++) {
-    y[2] = 0;
+    y[2] = y0[2];
     y[0] += AMOUNT;
     reference_solve(saturable_slope, SATURABLE_STATES, theta, period < PERIODS ? 1 : t, 1e-3, y);
   }
