@@ -250,10 +250,27 @@ private:
     if (axis < value.leading()) { // the rows are items
       for_indices(x.rows(),
                   [&](int64_t i) { for_indices(x.cols(), [&](int64_t j) { element(i, j); }); });
+    } else if (reading_ == Reading::all) {
+      read_columns(value, x);
     } else {
       for_indices(x.cols(),
                   [&](int64_t j) { for_indices(x.rows(), [&](int64_t i) { element(i, j); }); });
     }
+  }
+
+  template <typename T> void read_columns(Value &value, const T &x) {
+    constexpr bool is_var = any_var<T>;
+    value.numbers.resize(value.numbers.size() + x.size());
+    if (is_var) operands.resize(operands.size() + x.size());
+    double *number = value.numbers.data() + value.numbers.size() - x.size();
+    vari **operand = operands.data() + operands.size() - (is_var ? x.size() : 0);
+    for (int64_t j = 0; j < x.cols(); j++)
+      for (int64_t i = 0; i < x.rows(); i++) {
+        if constexpr (is_var)
+          *number++ = (*operand++ = x.coeff(i, j).vi_)->val_;
+        else
+          *number++ = static_cast<double>(x.coeff(i, j));
+      }
   }
 };
 
