@@ -233,8 +233,8 @@ static void run_command(const model *bound) {
 static void run_outliner(const ofg_source *source) {
   outline program;
   text out = {0};
-  if (passes(outline_create(source, &program))) {
-    outline_explain(&program, &out);
+  if (passes(outline_create(source, false, &program))) {
+    outline_explain(&program, "CPU", &out);
     outline_write_region(&program, &out);
     outline_write_rest(&program, &out);
   }
