@@ -12,6 +12,9 @@
 /* Past these, a solve that restarts its sensitivities at each row, as Stan's does, is faster. */
 enum { MOST_PARAMETERS = 128, MOST_STATES = 128 };
 
+/* The intervals that the search for a steady state may integrate, each with the steps of a stop. */
+enum { MOST_STEADY_INTERVALS = 200 };
+
 /* One member's part of an input. */
 typedef struct event_input {
   const solver_input *whole;
@@ -116,7 +119,7 @@ static void read_inputs(const mapper *map, int64_t member) {
       refuse(map, "time, amt, rate and ii must be data");
     if ((is_by_row &&
          (rows == 0 || (input->rows != rows && (i < EVENTS_THETA || input->rows != 1)))) ||
-        ((i == EVENTS_BIOVAR || i == EVENTS_TLAG) && input->width != map->out->states))
+        ((i == EVENTS_BIOVAR || i == EVENTS_TLAG) && input->width < map->out->states))
       refuse(map, "the arguments' sizes do not match");
   }
 }
@@ -303,19 +306,21 @@ static void add_rows(mapper *map) {
   const int rows = map->own->inputs[EVENTS_TIME].rows;
   const double last_time = element(map, EVENTS_TIME, rows - 1, 0);
   double stops = rows;
+  double steady_states = 0;
   map->busy_until = -INFINITY;
   memset(map->changes, 0, (size_t)out->states * sizeof *map->changes);
   add(map, COLUMN_T0, element(map, EVENTS_TIME, 0, 0));
   for (map->row = 0; map->row < rows; map->row++) {
     add_row(map);
+    steady_states += is_dose(map) && cell(map, EVENTS_SS) != 0;
     if (is_dose(map) && cell(map, EVENTS_ADDL) > 0)
       stops +=
           fmin(cell(map, EVENTS_ADDL), (last_time - cell(map, EVENTS_TIME)) / cell(map, EVENTS_II));
   }
   add(map, COLUMN_RECORD_COUNTS, rows);
   add(map, COLUMN_DOSE_COUNTS, (double)(out->columns[COLUMN_TIME].count - before));
-  out->stops += stops;
-  out->most_stops = fmax(out->most_stops, stops);
+  out->stops += stops + steady_states * (double)(out->states + 4);
+  out->most_stops = fmax(out->most_stops, stops + steady_states * MOST_STEADY_INTERVALS);
 }
 
 /* The ensemble */

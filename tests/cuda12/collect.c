@@ -84,6 +84,7 @@ static void algebraic_equations_and_a_table_in_single_precision(UNUSED_STATE) {
                             "}\n" NORMAL_OBSERVATIONS;
   add_reals(context, &s->ode_spec.rhs, (reals){(double[]){0, 1, 2}, 3});
   s->ode_spec.mass = put(context, ofg_vector((double[]){1, 0}, 2));
+  s->ode_spec.method = OFG_ODE_AUTO;
   s->ode_spec.precision = OFG_FLOAT32;
   s->ode_spec.rtol = 1e-5;
   enqueue(s, context);

@@ -295,6 +295,8 @@ def test_solvers_without_events_and_interpolation(executable, tmp_path, offload)
         (row(2, 1, 1, 10, rate=-2), "amt, rate and ii are 10, -2 and 0"),
         (row(2, 1, 1, 10, addl=3), "addl is 3, but ii is 0"),
         (row(2, 1, 1, 10, ss=1), "a steady state needs a positive ii"),
+        (row(2, 1, 1, 0, 5, ii=12, ss=1), "a constant infusion must have an ii of 0"),
+        (row(2, 8, 1, -3), "amt is -3, but must be finite and not negative"),
     ],
 )
 def test_a_senseless_row_is_named(executable, tmp_path, form, offload, wrong, message):

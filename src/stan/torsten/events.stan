@@ -64,6 +64,9 @@ void offgrad_pmx_check_dose(int subject, int i, real amt, real rate, real ii, in
   if (ss > 0 && ii == 0 && (amt > 0 || rate == 0))
     reject("subject ", subject, ", row ", i, ": a steady state needs a positive ii, or else a ",
            "constant infusion, which has a rate and an amt of 0");
+  if (ss > 0 && ii > 0 && amt == 0 && rate > 0)
+    reject("subject ", subject, ", row ", i, ": a constant infusion must have an ii of 0, but it is ",
+           ii);
 }
 
 void offgrad_pmx_check(int subject, int n, array[] real time, array[] real amt, array[] real rate,
@@ -74,7 +77,7 @@ void offgrad_pmx_check(int subject, int n, array[] real time, array[] real amt, 
   offgrad_pmx_check_columns(time, amt, rate, ii, evid, cmt, addl, ss);
   offgrad_pmx_check_rows(subject, size(biovar), nt);
   offgrad_pmx_check_rows(subject, size(tlag), nt);
-  if (dims(biovar)[2] != n || dims(tlag)[2] != n)
+  if (dims(biovar)[2] < n || dims(tlag)[2] < n)
     fatal_error("biovar and tlag must have an element for each of the ", n, " compartments");
   for (i in 1 : nt) {
     if (is_nan(time[i]) || is_inf(time[i]) || time[i] < time[max(i - 1, 1)])
@@ -83,6 +86,9 @@ void offgrad_pmx_check(int subject, int n, array[] real time, array[] real amt, 
     offgrad_pmx_check_codes(subject, i, n, evid[i], cmt[i], addl[i], ss[i]);
     if (evid[i] == 1 || evid[i] == 4)
       offgrad_pmx_check_dose(subject, i, amt[i], rate[i], ii[i], addl[i], ss[i]);
+    if (evid[i] == 8 && (!(amt[i] >= 0) || is_inf(amt[i])))
+      reject("subject ", subject, ", row ", i, ": amt is ", amt[i],
+             ", but must be finite and not negative");
   }
 }
 

@@ -83,7 +83,8 @@ transformed parameters {
       if (form == 6)
         x[ : , a : b] = pmx_solve_onecpt_bdf(response, 1, time[a : b], amt[a : b], rate[a : b],
                                              ii[a : b], evid[a : b], cmt[a : b], addl[a : b],
-                                             ss[a : b], theta[s], F[s], 1e-11, 1e-11, 100000);
+                                             ss[a : b], theta[s], append_array(F[s], {0.5}), 1e-11,
+                                             1e-11, 100000); // biovar has a spare element
     }
     if (form == 7) {
       x[1] = pmx_integrate_ode_group_rk45(decay, rep_array(3.0, S, 1), -1, len, time, theta, x_r, x_i,
