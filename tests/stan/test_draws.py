@@ -143,7 +143,8 @@ def test_the_guard_leaves_a_different_draw_to_stan(drawn, compare):
     """Above its upper bound, CmdStan's uniform_cdf is 0, and offgrad's is 1."""
     _, printed, found = compare(drawn, SAMPLE, data_of(top=0))
     assert len(re.findall("each draw runs in Stan, because .* is 0, and offgrad's 1", printed)) == 1
-    assert set(calls_of(printed).values()) == {1}
+    # The first two terms, of the transformed parameters, also run once as the fit starts.
+    assert calls_of(printed) == {0: 2, 1: 2, 2: 1, 3: 1, 4: 1, 5: 1, 6: 1}
     assert found["area"] == [0] * 4
 
 
@@ -183,7 +184,7 @@ def test_map_rect_gives_plain_stans_gradient_and_draws(mapped, compare, jobs, so
     )
     assert re.search(r" [1-9] +0 .* the term offgrad_region_lp", printed)
     _, printed, _ = compare(mapped, SAMPLE, data, point, tolerance=1e-6)
-    assert calls_of(printed) == {0: 4, 1: 4}
+    assert calls_of(printed) == {0: 5, 1: 4}  # the first also runs as the fit starts
     assert "runs in Stan" not in printed
 
 
