@@ -27,6 +27,8 @@ void ofg_context_destroy(ofg_context *context);
  *   verify     1 compares all of the content whenever a UID is put again; 0 (default) as
  *              ofg_data_put says
  *   tighten    1 solves ODEs more tightly than their plans ask, to check them; by default 0
+ *   ode_gradient  forward or adjoint has an ensemble take that way to its gradient wherever it
+ *              can, to check the other; auto (default) takes the cheaper
  *   dump       1 prints a term after each pass of the compiler, and its code; by default 0
  *   cache_dir  where compiled code is kept; by default offgrad/code in the user's cache directory
  *   cc         the C compiler of the CPU back end; by default cc

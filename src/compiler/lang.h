@@ -230,8 +230,8 @@ typedef struct lang_seed {
   int array;
   int tangents; /* in forward mode, if `nodes` is NULL: an array that holds them */
   lang_node *nodes;
-  /* In forward mode these may list the indices at which the array is read. `nodes` then has a
-   * tangent for each of them. */
+  /* These may list the indices at which the array is read, as lang_find_indices does. `nodes` then
+   * has one for each of them. */
   const lang_node *indices;
   int index_count;
 } lang_seed;

@@ -178,12 +178,13 @@ ofg_status model_add(model *bound, ofg_plan *plan, const lang_formal *formal,
   if (bound->count <= bound->large_count) return OFG_OK;
   argument->is_in_p = true;
   argument->offset = model_parameter_elements(bound, bound->count - 1);
-  if (argument->offset + argument->size > MAX_PARAMETER_ELEMENTS)
+  const int most = bound->most_elements ? bound->most_elements : MAX_PARAMETER_ELEMENTS;
+  if (argument->offset + argument->size > most)
     return fail(
         OFG_ERROR_LIMIT,
         "with %s the parameters have %lld elements, and the limit is %d; pass what does not "
         "vary as data",
-        argument->label, (long long)(argument->offset + argument->size), MAX_PARAMETER_ELEMENTS);
+        argument->label, (long long)(argument->offset + argument->size), most);
   return OFG_OK;
 }
 
@@ -273,8 +274,9 @@ void model_write(const model *bound, int count, int64_t width, text *out) {
   for (int i = 0; i < count; i++)
     if (bound->arguments[i].is_in_p)
       text_printf(out,
-                  "  OFG_UNROLL\n  for (int e = 0; e < %lld; e++) "
+                  "  %s\n  for (int e = 0; e < %lld; e++) "
                   "p[%lld + e] = OFG_READ(views[%d], member, e);\n",
+                  bound->arguments[i].size <= MAX_PARAMETER_ELEMENTS ? "OFG_UNROLL" : "",
                   (long long)bound->arguments[i].size, (long long)bound->arguments[i].offset, i);
   text_printf(out, "}\n\nOFG_INLINE view model_derivative(const view *views, int k) {\n"
                    "  view found = {0};\n  int element = 0;\n");

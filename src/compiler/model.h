@@ -34,6 +34,7 @@ typedef struct model {
   int64_t doses;
   const char *member_name; /* "member" or "group" */
   int large_count;         /* how many of the first arguments stay out of p, whatever their size */
+  int most_elements;       /* of p; 0 for MAX_PARAMETER_ELEMENTS */
   lang_program *program;
   ofg_plan *plan; /* these two from model_keep_tables */
   int first_table;

@@ -81,15 +81,12 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
   uint64_t wanted = 0;
   for (int i = 0; i < e->arguments.count; i++)
     wanted |= (uint64_t)e->arguments.derivatives[i].is_present << i;
-  /* Stretches may need more room, and so a second run, which only the host can start. */
-  const uint64_t tabled =
-      form == ODE_SOLVE || how->on_device ? 0 : ode_tabled_arguments(e->plan, wanted);
-  e->stretch_room = tabled ? e->plan->picks.room : 0;
-  TRY(ode_variant_for(e->plan, form, wanted, tabled, e->plan->is_stiff, &e->variant));
+  TRY(ode_variant_for(e->plan, form, wanted, how->on_device, &e->variant));
+  e->stretch_room = e->variant->tabled ? e->plan->picks.room : 0;
   e->stiff_cost = !e->plan->is_large ? e->plan->job.stiff_cost
                   : how->on_device   ? 0
                                      : large_stiff_cost(e->plan, &e->variant->shape);
-  how->has_host_steps = call.request && (tabled || ode_has_chunks(e));
+  how->has_host_steps = call.request && (e->variant->tabled || ode_has_chunks(e));
   return OFG_OK;
 }
 

@@ -24,6 +24,9 @@ enum { ODE_TERMS_WITH_DURATION = 3, ODE_DOSE_TERMS = 4 };
 
 enum { ODE_MOST_EVENTS = 256, ODE_MOST_SURFACES = 128, ODE_MOST_PICKS = 64 };
 
+/* Past MAX_PARAMETER_ELEMENTS, a member is one solve, of at most so many components. */
+enum { ODE_MOST_PARAMETERS = 1 << 20, ODE_MOST_UNDIVIDED = 1024 };
+
 /* One of the model's functions, applied to the arguments from `first` up to `end`. */
 typedef struct ode_function {
   lang_graph *graph;
@@ -44,10 +47,11 @@ typedef struct ode_variant {
   int form;
   uint64_t wanted; /* bit i: the derivative for argument i */
   uint64_t tabled; /* those of them that come from stretches */
+  bool reverses;   /* an adjoint gives all that need no column */
   bool is_stiff;
   int64_t stretch_bytes;
   int parts;              /* solves per member */
-  int64_t part_bytes;     /* of scratch memory, for each of several on the CPU */
+  int64_t part_bytes;     /* of scratch memory, for each solve in hand */
   int width;              /* solves that one thread has in hand */
   int64_t warps;          /* the most to run on a GPU at once, or 0 for any number */
   large_shape shape;      /* of a large system */
@@ -157,6 +161,7 @@ typedef struct ode_plan {
   ode_jacobian jacobian; /* if the plan is not stiff, only while a stiff variant is compiled */
   ode_linear_plan linear;
   ode_pick_plan picks;
+  bool *needs_column; /* by element of p: no adjoint gives its derivative. NULL if there is none */
   ode_large_plan large;
   const ofg_data *t0;
   int64_t *offsets; /* NULL unless the members' records are ragged */
@@ -181,6 +186,10 @@ static inline int64_t ode_record_count(const ode_plan *plan, int64_t member) {
 /* How many of the model's arguments a form uses. */
 static inline int ode_argument_count(const ode_plan *plan, int form) {
   return form == ODE_LOG_LIKELIHOOD ? plan->model.count : plan->solve_arguments;
+}
+
+static inline bool ode_has_many_parameters(const ode_plan *plan) {
+  return model_parameter_elements(&plan->model, plan->model.count) > MAX_PARAMETER_ELEMENTS;
 }
 
 /* What messages call a member. */
@@ -209,6 +218,7 @@ ofg_status ode_derive_equations(ode_plan *plan);
 ofg_status ode_find_depots(ode_plan *plan, int first_varying_array);
 ofg_status ode_find_linearity(ode_plan *plan, int first_varying_array);
 ofg_status ode_find_picks(ode_plan *plan);
+ofg_status ode_find_reversible(ode_plan *plan);
 ofg_status ode_find_left_out(ode_plan *plan);
 ofg_status ode_find_washouts(ode_plan *plan);
 ofg_status ode_find_branches(ode_plan *plan);
@@ -241,13 +251,19 @@ lang_location ode_guard_location(const ode_plan *plan, int guard);
 /* Freezes the right-hand side's switches in these nodes of it, and sets the plan's segments. */
 ofg_status ode_freeze(ode_plan *plan, lang_result *result);
 
-/* The wanted arguments whose gradients are cheaper by stretches; see ode/kernels/ode_stretches.h.
- */
-uint64_t ode_tabled_arguments(const ode_plan *plan, uint64_t wanted);
+/* Whether nodes of the right-hand side read the state or the time. */
+ofg_status ode_reads_motion(const ode_plan *plan, const lang_node *nodes, int count, bool *reads);
 
-/* Finds the variant, compiling it on its first use. */
-ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, uint64_t tabled,
-                           bool is_stiff, const ode_variant **variant);
+/* The wanted arguments whose gradients are cheaper by stretches, and how many columns that saves;
+ * see ode/kernels/ode_stretches.h. */
+uint64_t ode_tabled_arguments(const ode_plan *plan, uint64_t wanted, int64_t *saved);
+
+/* The columns that the wanted arguments take, without stretches. */
+int64_t ode_count_columns(const ode_plan *plan, uint64_t wanted, bool reverses);
+
+/* Finds the cheapest variant, compiling it on its first use. */
+ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on_device,
+                           const ode_variant **variant);
 
 /* A call whose arrays have been checked. */
 typedef struct ode_evaluation {

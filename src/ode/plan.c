@@ -198,6 +198,7 @@ static void clear(ofg_plan *base) {
   for (int i = 0; i < 3; i++) buffer_free(base->device, &plan->large.mass[i]);
   mass_clear(&plan->mass);
   memory_free(plan->guards.surface_of);
+  memory_free(plan->needs_column);
   lang_graph_free(plan->rhs.graph);
   lang_graph_free(plan->dose.graph);
   lang_graph_free(plan->event.graph);

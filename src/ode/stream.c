@@ -42,6 +42,11 @@ static ofg_status judge(const ode_evaluation *e, const chunk *c, backend_kernel 
                         (launch_shape){divide_up(c->members, OFG_LANES), OFG_LANES});
 }
 
+int64_t ode_sums_bytes(const ode_plan *plan) {
+  const int64_t sums = 1 + model_parameter_elements(&plan->model, plan->model.count);
+  return round_up(sums * (int64_t)sizeof(double), WORKSPACE_ALIGNMENT);
+}
+
 ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c,
                                  backend_kernel *_Atomic *kernel) {
   workspace *space = c->channel->space;
@@ -53,10 +58,10 @@ ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c,
   transfers list;
   transfers_open(&list, c->channel, &e->status);
   if (e->form == ODE_SOLVE) transfers_deliver(&list, &e->y, &c->y, c->first_record, NULL);
-  transfers_deliver(&list, &e->value, &c->value, c->first, sums + MAX_PARAMETER_ELEMENTS);
+  transfers_deliver(&list, &e->value, &c->value, c->first, sums);
   for (int i = 0; i < e->arguments.count; i++)
     transfers_deliver(&list, &e->arguments.derivatives[i], &c->derivatives[i],
                       e->form == ODE_SOLVE ? c->first_record : c->first,
-                      sums + e->plan->model.arguments[i].offset);
+                      sums + 1 + e->plan->model.arguments[i].offset);
   return transfers_close(&list);
 }

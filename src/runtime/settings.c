@@ -107,6 +107,13 @@ static bool parse_in_place(settings *all, const char *value) {
   return true;
 }
 
+static bool parse_ode_gradient(settings *all, const char *value) {
+  all->ode_gradient = !strcmp(value, "forward")   ? GRADIENT_FORWARD
+                      : !strcmp(value, "adjoint") ? GRADIENT_ADJOINT
+                                                  : GRADIENT_AUTO;
+  return all->ode_gradient != GRADIENT_AUTO || !strcmp(value, "auto");
+}
+
 static bool parse_flag(const char *value, bool *flag) {
   int on = 0;
   if (!parse_integer(value, 0, 1, &on)) return false;
@@ -151,6 +158,7 @@ static const struct setting {
     {"dump", "OFFGRAD_DUMP", "0 or 1", parse_dump},
     {"verify", "OFFGRAD_VERIFY", "0 or 1", parse_verify},
     {"tighten", "OFFGRAD_TIGHTEN", "0 or 1", parse_tighten},
+    {"ode_gradient", "OFFGRAD_ODE_GRADIENT", "auto, forward or adjoint", parse_ode_gradient},
     {"cache_dir", "OFFGRAD_CACHE_DIR", "a path of under 1024 bytes", parse_cache_dir},
     {"cc", "OFFGRAD_CC", "a program's name or path", parse_cc},
 };

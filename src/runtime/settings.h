@@ -18,6 +18,8 @@ typedef enum backend_choice {
 
 typedef enum in_place_choice { IN_PLACE_NEVER, IN_PLACE_ALWAYS, IN_PLACE_AUTO } in_place_choice;
 
+typedef enum gradient_choice { GRADIENT_AUTO, GRADIENT_FORWARD, GRADIENT_ADJOINT } gradient_choice;
+
 typedef struct settings {
   backend_choice backend;
   int gpu;
@@ -27,6 +29,7 @@ typedef struct settings {
   int shared_memory;     /* 0 for all that the card has */
   int64_t memory_budget; /* 0 for none */
   in_place_choice in_place;
+  gradient_choice ode_gradient;
   bool verify;
   bool tighten;
   bool profile;

@@ -1,4 +1,6 @@
 /* What a set of nodes reads, and when. */
+#include <stdlib.h>
+
 #include "compiler/ir/graph.h"
 
 /* A value that a loop reads from outside may be used by any iteration. */
@@ -116,6 +118,8 @@ static void find_indices(lang_job *job, void *context) {
     else
       search->listed[search->found++] = node->operands[0];
   }
+  if (search->found > 0)
+    qsort(search->listed, (size_t)search->found, sizeof(lang_node), graph_compare_nodes);
 }
 
 ofg_status lang_find_indices(lang_graph *graph, const lang_node *nodes, int64_t count, int array,

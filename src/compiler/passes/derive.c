@@ -1,4 +1,6 @@
 /* Forward and reverse differentiation. Both only add nodes to the graph, so they compose. */
+#include <stdlib.h>
+
 #include "compiler/ir/graph.h"
 
 /* After this many sweeps for the carried values that have a tangent, all are given one. */
@@ -52,7 +54,11 @@ static void index_seeds(derivation *pass, lang_job *job) {
   }
 }
 
-/* The elements that a load may read: one, or with an index that only the run knows, all. */
+static int64_t size_of(const lang_graph *graph, const lang_seed *seed) {
+  return seed->indices ? seed->index_count : graph->arrays[seed->array].size;
+}
+
+/* The elements of its seed that a load may read: one, or with an index that only the run knows, all. */
 typedef struct span {
   int64_t first;
   int64_t end;
@@ -60,6 +66,13 @@ typedef struct span {
 
 static span span_of(derivation *pass, const graph_node *load) {
   const lang_graph *graph = pass->graph;
+  const lang_seed *listed = pass->listed[load->array];
+  if (listed) {
+    const lang_node *found = bsearch(load->operands, listed->indices, (size_t)listed->index_count,
+                                     sizeof *found, graph_compare_nodes);
+    if (!found) job_quit(pass->job, fail(OFG_ERROR_COMPILER, "a seed does not list an index"));
+    return (span){found - listed->indices, found - listed->indices + 1};
+  }
   int64_t first = (int64_t)graph_number(graph, load->operands[0]);
   if (graph_is_constant(graph, load->operands[0])) return (span){first, first + 1};
   spend(pass, graph->arrays[load->array].size);
@@ -100,12 +113,8 @@ static lang_node load_tangent(derivation *pass, const graph_node *load) {
     return graph_load(graph, pass->linked[load->array] - 1, load->operands[0]);
   if (!seed) return NODE_ZERO;
   lang_node index = load->operands[0];
-  const lang_seed *listed = pass->listed[load->array];
-  for (int k = 0; listed && k < listed->index_count; k++)
-    if (listed->indices[k] == index) return seed[k];
-  if (listed) job_quit(pass->job, fail(OFG_ERROR_COMPILER, "a seed does not list an index"));
   span read = span_of(pass, load);
-  if (graph_is_constant(graph, index)) return seed[read.first];
+  if (pass->listed[load->array] || graph_is_constant(graph, index)) return seed[read.first];
   lang_node start = NO_NODE;
   int array = array_behind(graph, seed, read.end, &start);
   if (array >= 0) return graph_load(graph, array, graph_binary(graph, OP_ADD, index, start));
@@ -265,6 +274,7 @@ static void pull_into_seed(derivation *pass, const graph_node *load, adjoint ter
   span read = span_of(pass, load);
   for (int64_t i = read.first; i < read.end; i++) {
     lang_node is_read =
+        pass->listed[load->array] ? term.condition :
         graph_and(graph, term.condition, graph_with_int(graph, OP_EQUAL, load->operands[0], i));
     gradient[i] = lang_add(graph, gradient[i], masked(graph, (adjoint){term.value, is_read}));
   }
@@ -295,12 +305,12 @@ static void pull_back(derivation *pass, adjoint *adjoints, lang_node id) {
   }
 }
 
-/* Flags the elements of an array that the nodes of the forward pass read. */
-static bool *find_elements_read(derivation *pass, int array) {
-  bool *is_read = job_new(pass->job, (size_t)pass->graph->arrays[array].size, sizeof(bool));
+/* Flags the elements of a seed that the nodes of the forward pass read. */
+static bool *find_elements_read(derivation *pass, const lang_seed *seed) {
+  bool *is_read = job_new(pass->job, (size_t)size_of(pass->graph, seed), sizeof(bool));
   for (int i = 0; i < pass->order.count; i++) {
     const graph_node *node = &pass->graph->nodes[pass->order.nodes[i]];
-    if (node->op != OP_LOAD || node->array != array) continue;
+    if (node->op != OP_LOAD || node->array != seed->array) continue;
     span read = span_of(pass, node);
     for (int64_t k = read.first; k < read.end; k++) is_read[k] = true;
   }
@@ -316,8 +326,8 @@ static void pull_through_loops(derivation *pass, const adjoint *adjoints, node_l
   for (int s = 0; s < pass->seed_count; s++) pass->seeded[pass->seeds[s].array] = NULL;
   for (int s = 0; s < pass->seed_count; s++) {
     lang_seed seed = pass->seeds[s];
-    int64_t size = graph->arrays[seed.array].size;
-    const bool *is_read = find_elements_read(pass, seed.array);
+    int64_t size = size_of(graph, &seed);
+    const bool *is_read = find_elements_read(pass, &seed);
     lang_node *unit = job_new(pass->job, (size_t)size, sizeof *unit);
     pass->seeded[seed.array] = unit;
     for (int64_t element = 0; element < size; element++) {
@@ -352,7 +362,7 @@ static void run_reverse(lang_job *job, void *context) {
   for (int64_t i = 0; i < pass->count; i++)
     accumulate(graph, &adjoints[pass->outputs[i]], (adjoint){pass->adjoints[i], NODE_TRUE});
   for (int s = 0; s < pass->seed_count; s++)
-    for (int64_t i = 0; i < graph->arrays[pass->seeds[s].array].size; i++)
+    for (int64_t i = 0; i < size_of(graph, &pass->seeds[s]); i++)
       pass->seeds[s].nodes[i] = NODE_ZERO;
 
   node_list loop_results = {0};

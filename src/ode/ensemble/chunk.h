@@ -52,8 +52,8 @@ ofg_status ode_launch_again(const ode_evaluation *e, const chunk *c);
 /* The evaluation's status, once all chunks are finished. */
 ofg_status ode_conclude(const ode_evaluation *e, const ode_totals *all);
 
-/* The scratch memory in which ode_deliver_on_stream carries its sums. */
-enum { ODE_SUMS_BYTES = (MAX_PARAMETER_ELEMENTS + 1) * sizeof(double) };
+/* The start of the scratch memory, in which ode_deliver_on_stream carries its sums. */
+int64_t ode_sums_bytes(const ode_plan *plan);
 
 /* Enqueues the verdicts on a solved chunk and its delivery to arrays on the device. `kernel`
  * remembers the kernel for that. */

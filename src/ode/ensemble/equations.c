@@ -19,6 +19,12 @@ ofg_status ode_bound_curves(ode_plan *plan, const lang_node *nodes, int count, l
   return lang_bound_curves(graph, time, lang_load(graph, share, 0), nodes, count, excess);
 }
 
+ofg_status ode_reads_motion(const ode_plan *plan, const lang_node *nodes, int count, bool *reads) {
+  const ode_function *rhs = &plan->rhs;
+  TRY(lang_find_reads(rhs->graph, nodes, count, rhs->state, NULL, reads));
+  return *reads ? OFG_OK : lang_find_reads(rhs->graph, nodes, count, rhs->first_array, NULL, reads);
+}
+
 /* Adds the infusions, and multiplies by the mass matrix's transform. */
 static void reduce(ode_plan *plan, lang_node *nodes) {
   lang_graph *graph = plan->rhs.graph;
@@ -63,7 +69,7 @@ ofg_status ode_derive_equations(ode_plan *plan) {
   memcpy(plan->slopes, nodes, (size_t)n * sizeof *nodes);
   memcpy(guards->events, nodes + n, (size_t)guards->event_count * sizeof *nodes);
   if (plan->dosing.has_steady_states) TRY(ode_find_left_out(plan));
-  if (plan->may_be_exact) TRY(ode_find_linearity(plan, bound.arrays));
+  if (plan->may_be_exact && !ode_has_many_parameters(plan)) TRY(ode_find_linearity(plan, bound.arrays));
   if (plan->is_exact) {
     plan->is_stiff = plan->has_own_scale = false;
     plan->job.stiff_cost = 0;
@@ -74,6 +80,7 @@ ofg_status ode_derive_equations(ode_plan *plan) {
   TRY(ode_find_branches(plan));
   TRY(ode_derive_sliding(plan));
   TRY(ode_find_picks(plan));
+  TRY(ode_find_reversible(plan));
   TRY(ode_bound_curves(plan, plan->slopes, n, &plan->excess));
   return plan->is_stiff ? ode_analyse_jacobian(plan) : OFG_OK;
 }

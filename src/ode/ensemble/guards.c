@@ -82,9 +82,12 @@ static ofg_status write_derivatives(ode_writer *w, const guard_nodes *list) {
   lang_graph *graph = plan->rhs.graph;
   const lang_node zero = lang_real(graph, 0);
   int dy = lang_declare(graph, &(lang_array){"dy", .size = plan->states});
-  int dp = lang_declare(graph, &(lang_array){"dp", .size = w->layout->parameters});
-  for (int64_t k = 0; k < w->layout->sensitivities; k++)
-    w->seeds[w->layout->varied[k]] = lang_load(graph, dp, w->layout->varied[k]);
+  const lang_node varied =
+      lang_load(graph, lang_declare(graph, &(lang_array){"varied", .size = 1}), 0);
+  for (int64_t k = 0; k < w->layout->sensitivities; k++) {
+    const lang_node differs = lang_subtract(graph, varied, lang_real(graph, w->layout->varied[k]));
+    w->seeds[w->layout->varied[k]] = lang_choose(graph, differs, zero, lang_real(graph, 1));
+  }
   for (int64_t i = 0; i < plan->states; i++) w->seeds[i] = lang_load(graph, dy, i);
   for (int k = 0; k < plan->dosing.inlet_count; k++) w->rate_seeds[k] = zero;
   w->time_seed = lang_load(graph, lang_declare(graph, &(lang_array){"dt", .size = 1}), 0);
@@ -93,7 +96,7 @@ static ofg_status write_derivatives(ode_writer *w, const guard_nodes *list) {
   const lang_output output = placed(plan, list, "rates", list->lows, list->unweighted);
   const lang_routine routine = {"ode_guards_along",
                                 ODE_POINT_PARAMETERS
-                                "const real *dt, const real *dy, const real *dp, real *rates",
+                                "const real *dt, const real *dy, const real *varied, real *rates",
                                 &output, 1, true};
   return lang_emit(graph, &routine, w->out);
 }

@@ -142,7 +142,7 @@ ofg_status ode_analyse_jacobian(ode_plan *plan) {
 
 /* Code */
 
-static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, text *out) {
+static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, bool transposes, text *out) {
   lang_graph *graph = plan->rhs.graph;
   int64_t n = plan->states;
   int b = ode_declare(plan, graph, "b", n);
@@ -153,11 +153,17 @@ static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, te
   lang_routine routine = {"ode_sparse_solve",
                           "const ode_real *entries, const ode_real *b, ode_real *x",
                           &(lang_output){"x", x, n}, 1, true};
+  TRY(lang_emit(graph, &routine, out));
+  if (!transposes) return OFG_OK;
+  lang_node transposed[ODE_MOST_STATES];
+  TRY(lang_reverse(graph, x, given, n, &(lang_seed){b, .nodes = transposed}, 1));
+  routine.name = "ode_sparse_solve_transposed";
+  routine.outputs = &(lang_output){"x", transposed, n};
   return lang_emit(graph, &routine, out);
 }
 
 static ofg_status write_matrix(const ode_plan *plan, lang_node *matrix, lang_node *entries,
-                               text *out) {
+                               bool transposes, text *out) {
   lang_graph *graph = plan->rhs.graph;
   const ode_jacobian *jacobian = &plan->jacobian;
   int64_t n = plan->states;
@@ -185,13 +191,13 @@ static ofg_status write_matrix(const ode_plan *plan, lang_node *matrix, lang_nod
                           "const ode_real *scale, ode_real *entries, ode_real *drift",
                           outputs, 2, true};
   TRY(lang_emit(graph, &routine, out));
-  return jacobian->is_dense ? OFG_OK : write_solve(plan, matrix, out);
+  return jacobian->is_dense ? OFG_OK : write_solve(plan, matrix, transposes, out);
 }
 
-ofg_status ode_write_matrix(const ode_plan *plan, text *out) {
+ofg_status ode_write_matrix(const ode_plan *plan, bool transposes, text *out) {
   size_t square = (size_t)(plan->states * plan->states);
   lang_node *nodes = memory_new(2 * square, sizeof *nodes);
-  ofg_status status = nodes ? write_matrix(plan, nodes, nodes + square, out) : OFG_ERROR_MEMORY;
+  ofg_status status = nodes ? write_matrix(plan, nodes, nodes + square, transposes, out) : OFG_ERROR_MEMORY;
   memory_free(nodes);
   return status;
 }

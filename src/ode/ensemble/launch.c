@@ -6,7 +6,7 @@
 /* On the CPU a block fills its slots up to this many times, so that few stand idle at its end. */
 enum { MOST_REFILLS = 8 };
 
-/* On the CPU, the blocks of members in parts each have scratch memory. */
+/* Where solves have scratch memory, these bound how many are in hand at once. */
 enum { PART_BLOCKS_PER_THREAD = 2, MOST_SCRATCH_BYTES = 256 << 20 };
 
 /* A multiprocessor has this many schedulers. */
@@ -15,16 +15,24 @@ enum { WARPS_AT_FULL_SPEED = 4 };
 /* A launch that will probably find nothing to do has few blocks. */
 enum { MOST_IDLE_BLOCKS = 2048 };
 
-static int64_t count_part_blocks(const ode_evaluation *e, int64_t members) {
-  int64_t fitting = larger(1, MOST_SCRATCH_BYTES / (e->variant->parts * e->variant->part_bytes));
+/* Of a block on the CPU, or a thread of a GPU. The stiff method's takes no more. */
+static int64_t scratch_share(const ode_evaluation *e) {
+  return e->variant->parts * e->variant->width * e->variant->part_bytes;
+}
+
+static int64_t count_scratch_shares(const ode_evaluation *e, int64_t members) {
+  int64_t fitting = larger(1, MOST_SCRATCH_BYTES / scratch_share(e));
+  if (e->plan->base.device->traits.is_gpu) return smaller(members, fitting);
+  members = divide_up(members, e->variant->width);
   int64_t threads = e->plan->base.settings.threads;
   return smaller(smaller(members, fitting), threads > 1 ? PART_BLOCKS_PER_THREAD * threads : 1);
 }
 
 int64_t ode_scratch_bytes(const ode_evaluation *e, int64_t members) {
-  const ode_variant *variant = e->variant;
-  return variant->part_bytes ? count_part_blocks(e, members) * variant->parts * variant->part_bytes
-                             : 0;
+  if (!e->variant->part_bytes) return 0;
+  const int64_t shares = count_scratch_shares(e, members);
+  const bool is_gpu = e->plan->base.device->traits.is_gpu;
+  return (is_gpu ? shares + smaller(shares, ODE_WARP) : shares) * scratch_share(e);
 }
 
 /* The members of a warp wait for each other, so they are spread over as many warps as a GPU can run
@@ -34,6 +42,7 @@ static int64_t members_at_once(const ode_evaluation *e, const ode_variant *varia
   int64_t most = larger(1, ODE_WARP / variant->parts);
   int64_t room = WARPS_AT_FULL_SPEED * e->plan->base.device->traits.multiprocessors;
   if (variant->warps) room = smaller(room, variant->warps);
+  if (variant->part_bytes) most = smaller(most, larger(1, count_scratch_shares(e, c->members)));
   return smaller(most, larger(1, divide_up(c->in_flight, larger(room, 1))));
 }
 
@@ -46,10 +55,12 @@ static int64_t members_per_block(const ode_evaluation *e, const ode_variant *var
     int64_t warps = divide_up(c->in_flight, at_once) * divide_up(variant->parts, ODE_WARP);
     int64_t turns = variant->warps ? divide_up(warps, variant->warps) : 1;
     if (c->job->may_be_idle) turns = larger(turns, divide_up(warps, MOST_IDLE_BLOCKS));
+    if (variant->part_bytes && c->members)
+      turns = larger(turns, divide_up(c->members, count_scratch_shares(e, c->members)));
     return at_once * larger(1, turns);
   }
   if (variant->part_bytes && c->members)
-    return divide_up(c->members, count_part_blocks(e, c->members));
+    return divide_up(c->members, count_scratch_shares(e, c->members));
   int64_t refills = c->members / variant->width / (4 * plan->settings.threads);
   return variant->width * larger(1, smaller(refills, MOST_REFILLS));
 }
@@ -58,7 +69,8 @@ static ofg_status launch(const ode_evaluation *e, const ode_variant *variant, co
   ode_job *job = c->job;
   job->members_at_once = (int)members_at_once(e, variant, c);
   job->members_per_block = (int)members_per_block(e, variant, c);
-  job->scratch = variant->part_bytes ? c->channel->space->scratch.address : NULL;
+  const workspace *space = c->channel->space;
+  if (variant->part_bytes) job->scratch = (char *)space->scratch.address + (space->is_on_stream ? ode_sums_bytes(e->plan) : 0);
   const launch_shape shape = {
       .blocks = divide_up(c->members, job->members_per_block),
       .threads = (int)larger(variant->parts, ODE_WARP),

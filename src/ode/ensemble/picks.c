@@ -9,7 +9,7 @@ ofg_status ode_find_picks(ode_plan *plan) {
   const ode_function *rhs = &plan->rhs;
   ode_pick_plan *picks = &plan->picks;
   if (!plan->segments.has_switches || ode_guard_count(plan) || plan->has_branches ||
-      plan->is_single)
+      plan->is_single || ode_has_many_parameters(plan))
     return OFG_OK;
   for (int i = rhs->first; i < rhs->end; i++) {
     const model_argument *argument = &plan->model.arguments[i];
@@ -21,26 +21,24 @@ ofg_status ode_find_picks(ode_plan *plan) {
                           ODE_MOST_PICKS - picks->count, &count));
     if (count <= 0 || count >= argument->size) continue;
     TRY(lang_find_reads(rhs->graph, plan->segments.end, 1, rhs->arrays[i], NULL, &is_excluded));
-    if (!is_excluded)
-      TRY(lang_find_reads(rhs->graph, indices, count, rhs->state, NULL, &is_excluded));
-    if (!is_excluded)
-      TRY(lang_find_reads(rhs->graph, indices, count, rhs->first_array, NULL, &is_excluded));
+    if (!is_excluded) TRY(ode_reads_motion(plan, indices, count, &is_excluded));
     for (int k = 0; k < count && !is_excluded; k++) picks->arguments[picks->count++] = i;
     if (!is_excluded && argument->size + 1 > picks->room) picks->room = argument->size + 1;
   }
   return OFG_OK;
 }
 
-uint64_t ode_tabled_arguments(const ode_plan *plan, uint64_t wanted) {
+uint64_t ode_tabled_arguments(const ode_plan *plan, uint64_t wanted, int64_t *saved) {
   uint64_t tabled = 0;
-  int64_t saved = -plan->states;
+  *saved = -plan->states;
   for (int k = 0; k < plan->picks.count; k++) {
     const int argument = plan->picks.arguments[k];
     if (!(wanted >> argument & 1)) continue;
-    saved += (tabled >> argument & 1 ? 0 : plan->model.arguments[argument].size) - 1;
+    *saved += (tabled >> argument & 1 ? 0 : plan->model.arguments[argument].size) - 1;
     tabled |= UINT64_C(1) << argument;
   }
-  return saved >= FEWEST_SAVED ? tabled : 0;
+  if (*saved < FEWEST_SAVED) *saved = 0;
+  return *saved ? tabled : 0;
 }
 
 int ode_list_picks(const ode_plan *plan, uint64_t tabled, int *picks) {

@@ -11,7 +11,7 @@
  *   ode_observe             a record's log density
  *
  * Each wanted element of y0 or of another parameter is a column of sensitivities, which forward
- * mode advances. The observation model's own are not: it is differentiated in reverse. */
+ * mode advances, unless an adjoint gives its derivative; see adjoint.c. The observation model's own are not: it is differentiated in reverse. */
 #include "ode/ensemble/routines.h"
 
 #include "base/counts.h"
@@ -269,7 +269,7 @@ static ofg_status write_observation_model(ode_writer *w) {
   for (int64_t k = 0; k < layout->direct; k++)
     w->outputs[k] = w->seeds[layout->varied[layout->sensitivities + k]];
   lang_output outputs[] = {{"value", density->result.nodes, 1},
-                           {"adjoint", w->adjoints, layout->columns ? w->plan->output_count : 0},
+                           {"adjoint", w->adjoints, layout->columns || w->variant->reverses ? w->plan->output_count : 0},
                            {"direct", w->outputs, layout->direct}};
   lang_routine routine = {"ode_observe",
                           "const real *z, const real *p, const model_data *data, real *value, "
@@ -284,7 +284,7 @@ static ofg_status write_all(ode_writer *w) {
   TRY(write_rhs(w));
   if (w->variant->is_stiff) {
     TRY(write_coupling(w));
-    TRY(ode_write_matrix(plan, w->out));
+    TRY(ode_write_matrix(plan, w->variant->reverses, w->out));
   }
   if (w->variant->tabled) TRY(ode_write_picks(w));
   if (plan->is_exact) TRY(ode_write_linear(w));
@@ -296,11 +296,12 @@ static ofg_status write_all(ode_writer *w) {
   if (plan->dosing.has_doses && plan->dose.graph) TRY(write_dose_model(w));
   if (plan->initial.graph) TRY(write_initial_state(w));
   if (w->variant->form == ODE_LOG_LIKELIHOOD) TRY(write_observation_model(w));
+  if (w->variant->reverses) TRY(ode_write_pullbacks(w));
   text_printf(w->out, "\n#include \"ode/kernels/ode_%s.h\"\n#include \"ode/kernels/ode_%s.h\"\n",
               plan->is_exact         ? "exact"
               : w->variant->is_stiff ? "stiff"
                                      : "explicit",
-              plan->is_exact ? "leap" : "step");
+              plan->is_exact ? "leap" : "adjoint");
   return text_status(w->out);
 }
 
@@ -310,7 +311,9 @@ ofg_status ode_write_routines(ode_plan *plan, const ode_variant *variant, const 
   int64_t each = larger(2 * plan->states, ODE_DOSE_TERMS);
   w.outputs =
       memory_new((size_t)(each * (1 + layout->columns) + layout->direct), sizeof(lang_node));
-  ofg_status status = w.outputs ? write_all(&w) : OFG_ERROR_MEMORY;
+  w.seeds = memory_new((size_t)layout->parameters, sizeof(lang_node));
+  ofg_status status = w.outputs && w.seeds ? write_all(&w) : OFG_ERROR_MEMORY;
+  memory_free(w.seeds);
   memory_free(w.outputs);
   return status;
 }

@@ -9,7 +9,7 @@
   "const real *t, const ode_real *z, const real *p, const ode_real *seed, "                        \
   "const model_data *data, const ode_segment *segment, "
 
-enum { ODE_MOST_DIRECTIONS = MAX_PARAMETER_ELEMENTS + ODE_MOST_STATES + ODE_MOST_PICKS };
+enum { ODE_MOST_DIRECTIONS = MAX_PARAMETER_ELEMENTS + ODE_MOST_UNDIVIDED, ODE_CHECKPOINTS = 32 };
 
 /* The derivatives that a variant computes. */
 typedef struct ode_layout {
@@ -20,6 +20,8 @@ typedef struct ode_layout {
   int64_t direct;                  /* and how many the observation model's own */
   int64_t columns;                 /* of one solve */
   bool unrolls_stages;
+  bool has_long_p;      /* see ode/kernels/ode_system.h */
+  int64_t tape_entries; /* a power of 2 */
 } ode_layout;
 
 /* What the files that write an ensemble's routines share. */
@@ -29,7 +31,7 @@ typedef struct ode_writer {
   const ode_layout *layout;
   text *out;
   lang_node *outputs; /* room for twice z, or for a dose's terms, or for the direct gradient */
-  lang_node seeds[ODE_MOST_DIRECTIONS]; /* laid out like p, the state taking y0's place */
+  lang_node *seeds;   /* laid out like p, the state taking y0's place */
   lang_node rate_seeds[ODE_MOST_STATES];
   int rates; /* the array of those, with their columns */
   lang_node time_seed;
@@ -61,6 +63,9 @@ int ode_list_picks(const ode_plan *plan, uint64_t tabled, int *picks);
 int ode_seed_picks(ode_writer *w, lang_seed *seeds);
 ofg_status ode_write_picks(ode_writer *w);
 
+/* Appends the routines of ode/kernels/ode_adjoint.h. */
+ofg_status ode_write_pullbacks(const ode_writer *w);
+
 /* Appends ode_constraints; see ode/kernels/ode_branch.h. */
 ofg_status ode_write_constraints(const ode_plan *plan, text *out);
 
@@ -80,8 +85,8 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
 ofg_status ode_write_routines(ode_plan *plan, const ode_variant *variant, const ode_layout *layout,
                               text *out);
 
-/* Appends ode_matrix and, for a sparse matrix, ode_sparse_solve; see ode/kernels/ode_linear.h. */
-ofg_status ode_write_matrix(const ode_plan *plan, text *out);
+/* Appends ode_matrix and, for a sparse matrix, ode_sparse_solve, perhaps with its transpose; see ode/kernels/ode_linear.h. */
+ofg_status ode_write_matrix(const ode_plan *plan, bool transposes, text *out);
 
 /* Bit i says that reduced equation i is algebraic. */
 uint64_t ode_algebraic_set(const ode_plan *plan);

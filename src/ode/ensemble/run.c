@@ -64,7 +64,9 @@ static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t 
 ofg_status ode_start(void *evaluation, workspace *space) {
   const ode_evaluation *e = evaluation;
   if (e->plan->is_large && e->plan->model.members > 0) return large_start(e, space);
-  int channels = space->device->traits.is_gpu && !space->is_on_stream ? MAX_CHANNELS : 1;
+  /* Launches at the same time would share the scratch memory. */
+  const bool overlaps = !space->is_on_stream && !e->variant->part_bytes;
+  int channels = space->device->traits.is_gpu && overlaps ? MAX_CHANNELS : 1;
   int64_t room = 0;
   /* On a caller's stream chunks run in turn, so one has the room of all, to keep the GPU full. */
   int64_t most_bytes = (int64_t)MOST_CHUNK_BYTES * (space->is_on_stream ? MAX_CHANNELS : 1);
@@ -83,9 +85,7 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   run->all.failed_member = -1;
   run->all.lacks_room = false;
   TRY(workspace_reserve(space, run->channels, room,
-                        space->is_on_stream
-                            ? ODE_SUMS_BYTES
-                            : ode_scratch_bytes(e, smaller(run->most, e->plan->model.members))));
+                        (space->is_on_stream ? ode_sums_bytes(e->plan) : 0) + ode_scratch_bytes(e, smaller(run->most, e->plan->model.members))));
   for (int64_t i = 0; i < (space->is_on_stream ? run->count : run->channels); i++)
     TRY(start_next(e, space, i));
   return OFG_OK;

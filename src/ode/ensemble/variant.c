@@ -24,6 +24,14 @@ enum { CPU_WIDTH = 4, CPU_MANY_MEMBERS = 256 };
 /* The most components for which the CPU unrolls the stiff method's stages. */
 enum { CPU_UNROLLED_STIFF = 16 };
 
+/* A tape has room for about so many bytes on the CPU, and on a GPU for the fewest entries. */
+enum { CPU_TAPE_BYTES = 512 << 10, FEWEST_TAPE_ENTRIES = 256 };
+
+/* An adjoint costs about as much as this many columns, or as fewer where a solve with those could
+ * not share its vector registers. A GPU runs columns side by side, and takes an adjoint only where
+ * it must. */
+enum { ADJOINT_COLUMNS = 8, ADJOINT_COLUMNS_OF_LONG_P = 3 };
+
 static void list_derivatives(const ode_plan *plan, const ode_variant *variant, ode_layout *layout) {
   const model *bound = &plan->model;
   layout->parameters = model_parameter_elements(bound, ode_argument_count(plan, variant->form));
@@ -35,6 +43,9 @@ static void list_derivatives(const ode_plan *plan, const ode_variant *variant, o
   for (int i = 0; i < bound->count; i++)
     for (int64_t e = 0;
          (variant->wanted & ~variant->tabled) >> i & 1 && e < bound->arguments[i].size; e++) {
+      if (variant->reverses && i < plan->solve_arguments &&
+          !plan->needs_column[bound->arguments[i].offset + e])
+        continue;
       layout->varied[layout->sensitivities + layout->direct] =
           (int)(bound->arguments[i].offset + e);
       *(i < plan->solve_arguments ? &layout->sensitivities : &layout->direct) += 1;
@@ -49,12 +60,17 @@ static int64_t warps_that_fit(const ode_variant *variant, int64_t components) {
   return components <= 16 ? 4 : components <= 32 ? 2 : components <= 64 ? 1 : 0;
 }
 
+/* A bound on the numbers in an ode_segment, but for a few. */
+static int64_t count_segment(const ode_plan *plan, const ode_layout *layout) {
+  return plan->segments.reals.count + plan->segments.ints.count +
+         plan->dosing.inlet_count * (1 + layout->columns) + 3 * (int64_t)ode_guard_count(plan);
+}
+
 /* A bound on the size of an ode_part (ode/kernels/ode_ensemble.h), whichever the method. */
 static int64_t bound_part_bytes(const ode_plan *plan, const ode_layout *layout) {
   int64_t width = 1 + layout->columns;
-  int64_t segment = plan->segments.reals.count + plan->segments.ints.count +
-                    plan->dosing.inlet_count * width + 3 * (int64_t)ode_guard_count(plan);
-  int64_t numbers = (13 * plan->states + layout->parameters + 8) * width + plan->states +
+  int64_t segment = count_segment(plan, layout);
+  int64_t numbers = (13 * plan->states + (layout->has_long_p ? 0 : layout->parameters) + 8) * width + plan->states +
                     3 * segment + 6 * (int64_t)ode_guard_count(plan) + layout->direct +
                     plan->model.count + 128 + layout->picks + 2 * ODE_OWN_QUEUE +
                     (plan->dosing.inlet_count + 1) * (width + 1);
@@ -62,6 +78,22 @@ static int64_t bound_part_bytes(const ode_plan *plan, const ode_layout *layout) 
     numbers += 3 * plan->states * (width + plan->states + 1) +
                2 * (plan->dosing.inlet_count + 1) * (width + 1) + width + 32;
   return round_up(numbers * (int64_t)sizeof(double), WORKSPACE_ALIGNMENT);
+}
+
+/* Sizes the scratch memory of an undivided solve, whichever the method: its long p, and then an
+ * ode_notes (ode/kernels/ode_checkpoints.h). */
+static void size_scratch(const ode_plan *plan, ode_variant *variant, ode_layout *layout) {
+  const int64_t p_bytes = round_up(layout->parameters * 8, WORKSPACE_ALIGNMENT);
+  variant->part_bytes = layout->has_long_p ? p_bytes : 0;
+  if (!variant->reverses) return;
+  const int64_t entry_bytes = 8 * (9 * plan->states + count_segment(plan, layout) + 12);
+  layout->tape_entries = FEWEST_TAPE_ENTRIES;
+  while (!plan->base.device->traits.is_gpu &&
+         2 * layout->tape_entries * entry_bytes <= CPU_TAPE_BYTES)
+    layout->tape_entries *= 2;
+  variant->part_bytes += 3 * p_bytes +
+                         ODE_CHECKPOINTS * (bound_part_bytes(plan, layout) + 64 * plan->states) +
+                         round_up((layout->tape_entries + 1) * entry_bytes, WORKSPACE_ALIGNMENT);
 }
 
 /* Both methods have the same parts, so that they can share a launch's reports. */
@@ -73,15 +105,19 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
   if (layout->sensitivities > most)
     most = smaller(most, larger(1, MOST_SEEDS / layout->parameters));
   if (is_gpu && members * layout->sensitivities <= GPU_SOLVES_AT_ONCE) most = 1;
+  layout->has_long_p = layout->parameters > ODE_MOST_UNROLLED &&
+                       (variant->reverses || ode_has_many_parameters(plan));
+  if (variant->reverses || layout->has_long_p) most = larger(1, layout->sensitivities);
   variant->parts = (int)larger(1, divide_up(layout->sensitivities, most));
   layout->columns = divide_up(layout->sensitivities, variant->parts);
   if (is_gpu && variant->parts > ODE_WARP) variant->parts = (int)round_up(variant->parts, ODE_WARP);
   if (!is_gpu && variant->parts > 1 && !plan->is_exact)
     variant->part_bytes = bound_part_bytes(plan, layout);
+  if (variant->parts == 1) size_scratch(plan, variant, layout);
   int64_t size = plan->states * (1 + layout->columns);
   layout->unrolls_stages =
       size <= (variant->is_stiff && !is_gpu ? CPU_UNROLLED_STIFF : ODE_MOST_UNROLLED);
-  bool is_small = layout->unrolls_stages && layout->parameters <= ODE_MOST_UNROLLED &&
+  bool is_small = layout->unrolls_stages && (layout->parameters <= ODE_MOST_UNROLLED || layout->has_long_p) &&
                   variant->parts == 1 && !plan->jacobian.is_dense && !plan->is_exact;
   variant->width = !is_gpu && is_small && members >= CPU_WIDTH ? CPU_WIDTH : 1;
   if (variant->width > 1 && members >= CPU_MANY_MEMBERS) variant->width *= 2;
@@ -121,16 +157,16 @@ static ofg_status compile(ode_plan *plan, ode_variant *variant) {
   return status;
 }
 
-static ofg_status add_variant(ode_plan *plan, int form, uint64_t wanted, uint64_t tabled,
-                              bool is_stiff) {
+static ofg_status add_variant(ode_plan *plan, const ode_variant *key) {
   ode_mark mark;
   TRY(ode_set_mark(plan, &mark));
   ode_variant *variant = memory_new(1, sizeof *variant);
   if (!variant) return OFG_ERROR_MEMORY;
-  *variant = (ode_variant){plan->variants, form, wanted, tabled, is_stiff};
+  *variant = *key;
+  variant->next = plan->variants;
   ofg_status status = compile(plan, variant);
   ode_roll_back(&mark);
-  if (is_stiff && !plan->is_stiff) {
+  if (key->is_stiff && !plan->is_stiff) {
     memory_free(plan->jacobian.columns);
     plan->jacobian = (ode_jacobian){0};
     if (status == OFG_ERROR_LIMIT) status = OFG_OK; /* and there is no kernel */
@@ -142,21 +178,59 @@ static ofg_status add_variant(ode_plan *plan, int form, uint64_t wanted, uint64_
   return status;
 }
 
-ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, uint64_t tabled,
-                           bool is_stiff, const ode_variant **variant) {
+/* The key has the fields up to `is_stiff`. */
+static ofg_status find_variant(ode_plan *plan, const ode_variant *key, const ode_variant **variant) {
   pthread_mutex_lock(&plan->base.compile_lock);
   const ode_variant *found = plan->variants;
-  while (found && (found->form != form || found->wanted != wanted || found->tabled != tabled ||
-                   found->is_stiff != is_stiff))
+  while (found && (found->form != key->form || found->wanted != key->wanted ||
+                   found->tabled != key->tabled || found->reverses != key->reverses ||
+                   found->is_stiff != key->is_stiff))
     found = found->next;
-  ofg_status status = found ? OFG_OK : add_variant(plan, form, wanted, tabled, is_stiff);
+  ofg_status status = found ? OFG_OK : add_variant(plan, key);
   *variant = found ? found : plan->variants;
   pthread_mutex_unlock(&plan->base.compile_lock);
   return status;
 }
 
+static bool is_undivided(const ode_plan *plan, int64_t columns) {
+  return plan->states * (1 + columns) <= ODE_MOST_UNDIVIDED;
+}
+
+/* `columns` are those that forward mode would take. */
+static bool prefers_adjoint(const ode_plan *plan, uint64_t wanted, int64_t columns) {
+  const gradient_choice choice = plan->base.settings.ode_gradient;
+  if (!plan->needs_column) return false;
+  const int64_t left = ode_count_columns(plan, wanted, true);
+  if (left == ode_count_columns(plan, wanted, false) || !is_undivided(plan, left)) return false;
+  if (ode_has_many_parameters(plan) && !is_undivided(plan, columns)) return true;
+  if (choice != GRADIENT_AUTO) return choice == GRADIENT_ADJOINT;
+  const bool is_long = model_parameter_elements(&plan->model, plan->model.count) > ODE_MOST_UNROLLED;
+  return !plan->base.device->traits.is_gpu &&
+         columns - left >= (is_long ? ADJOINT_COLUMNS_OF_LONG_P : ADJOINT_COLUMNS);
+}
+
+ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on_device,
+                           const ode_variant **variant) {
+  ode_variant key = {.form = form, .wanted = wanted, .is_stiff = plan->is_stiff};
+  int64_t saved = 0;
+  /* Stretches may need more room, and so a second run, which only the host can start. */
+  if (form != ODE_SOLVE && !is_on_device) key.tabled = ode_tabled_arguments(plan, wanted, &saved);
+  const int64_t columns = ode_count_columns(plan, wanted, false) - saved;
+  key.reverses = form != ODE_SOLVE && prefers_adjoint(plan, wanted, columns);
+  if (key.reverses) key.tabled = 0;
+  if (!key.reverses && ode_has_many_parameters(plan) && !is_undivided(plan, columns))
+    return fail(OFG_ERROR_LIMIT,
+                "the sensitivities to %lld elements are too many for a system whose parameters "
+                "have more than %d; a pullback or a log likelihood gives their gradient",
+                (long long)columns, MAX_PARAMETER_ELEMENTS);
+  return find_variant(plan, &key, variant);
+}
+
 ofg_status ode_take_over(const ode_evaluation *e, const ode_variant **variant) {
-  TRY(ode_variant_for(e->plan, e->form, e->variant->wanted, e->variant->tabled, true, variant));
-  if (!(*variant)->kernel) *variant = e->variant;
+  const ode_variant *own = e->variant;
+  TRY(find_variant(e->plan,
+                   &(ode_variant){NULL, own->form, own->wanted, own->tabled, own->reverses, true},
+                   variant));
+  if (!(*variant)->kernel) *variant = own;
   return OFG_OK;
 }

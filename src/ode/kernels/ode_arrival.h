@@ -86,7 +86,10 @@ OFG_INLINE bool ode_moves(const ode_progress *at, ode_action action) {
 }
 
 /* Adds the slope times `sign` times the shift to the sensitivities of differential states. */
-OFG_INLINE void ode_shift(ode_stepper *stepper, int slot, const real *shift, real sign) {
+OFG_INLINE void ode_shift(ode_progress *at, ode_stepper *stepper, int slot, const real *shift,
+                          real sign) {
+  ODE_TAPE(ODE_GATHER(real, slope, STEPPER_END_SLOPE(stepper), ODE_STATES, slot));
+  ODE_TAPE(ode_tape_vector(&at->results.tape, ODE_TAPED_SHIFT, sign, slope));
   ODE_EACH(c, ODE_COLUMNS) {
     ODE_EACH(i, ODE_STATES) {
       if (ODE_IS_ALGEBRAIC(i)) continue;
@@ -104,14 +107,14 @@ OFG_INLINE ode_outcome ode_pay_debts(ode_progress *at, ode_arrival *here, ode_sy
 #else
   const ode_outcome outcome = ode_restart(at, system, stepper, slot);
 #endif
-  if (here->debts.owes_jump) ode_shift(stepper, slot, here->shift, -1);
+  if (here->debts.owes_jump) ode_shift(at, stepper, slot, here->shift, -1);
   here->debts = ode_after_restart(here->debts);
   here->is_unresolved = false;
   return outcome;
 }
 
 OFG_INLINE void ode_note_change(ode_arrival *here, ode_action action, bool moves) {
-  const ode_debts debts = {true, ODE_COLUMNS && moves};
+  const ode_debts debts = {true, (ODE_COLUMNS || ODE_REVERSES) && moves};
   here->debts = debts;
   here->is_unresolved = true;
   here->seeks_switch = action == ODE_PASS_SWITCH;
@@ -136,11 +139,12 @@ OFG_INLINE ode_outcome ode_make_change(const ode_job *job, ode_progress *at, ode
     return ode_fire_event(at, system, stepper, slot, here->shift, here->fired++);
 #endif
   ODE_EACH(c, ODE_COLUMNS) here->shift[c] = ode_planned_shift(at, action, c);
+  ODE_TAPE(ode_tape_vector(&at->results.tape, ODE_TAPED_TIMING, 0, 0));
 #if ODE_GUARDS
   if (action == ODE_PASS_CROSSING)
     outcome = ode_pass_crossing(at, system, stepper, slot, here->shift);
 #endif
-  if (moves) ode_shift(stepper, slot, here->shift, 1);
+  if (moves) ode_shift(at, stepper, slot, here->shift, 1);
 #if ODE_HAS_DOSES
   if (action == ODE_GIVE_DOSE && at->dosing.cmt <= ODE_RESET)
     ode_clear_carry(&stepper->carry, slot);
@@ -175,7 +179,9 @@ OFG_INLINE void ode_empty_accumulators(ode_progress *at, ode_arrival *here,
   stepper_expose(stepper);
 #endif
   ODE_EACH(c, ODE_COLUMNS) here->shift[c] = 0;
+  ODE_TAPE(ode_tape_vector(&at->results.tape, ODE_TAPED_TIMING, 0, 0));
   ODE_EACH(k, ODE_ACCUMULATORS) {
+    ODE_TAPE(ode_tape_emptying(&at->results.tape, ode_accumulator(k)));
     ODE_EACH(c, 1 + ODE_COLUMNS) {
       const int i = c * ODE_STATES + ode_accumulator(k);
       stepper->after[i][slot] = 0;
@@ -287,6 +293,7 @@ OFG_INLINE bool ode_pass_plain_changes(const ode_job *job, ode_progress *at, ode
 /* Returns whether the solve goes on. */
 OFG_INLINE bool ode_arrive(const ode_job *job, ode_progress *at, ode_system *system,
                            ode_stepper *stepper, int slot) {
+  ODE_TAPE(if (ode_skips_arrival(&at->results.tape)) return true);
   if (ODE_IS_PLAIN) return ode_pass_plain_changes(job, at, system, stepper, slot);
   while (!ode_pass_changes(job, at, system, stepper, slot))
     if (!ode_next_occasion(at, system, stepper, slot)) return false;

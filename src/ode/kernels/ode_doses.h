@@ -277,11 +277,13 @@ OFG_INLINE void ode_give_dose(ode_progress *at, ode_system *system, int slot, od
   ode_dosing *dosing = &at->dosing;
   if (dosing->cmt == ODE_RESET) {
     ode_initialise(&at->results, system, slot, z); /* as at the start, where it was checked */
+    ODE_TAPE(ode_tape_entry(&at->results.tape, ODE_TAPED_START, 0));
     ode_cancel_doses(dosing, &system->segment[slot]);
     return;
   }
   if (dosing->cmt < 0) {
     ODE_EACH(i, ODE_SIZE) z[i][slot] = i % ODE_STATES == -dosing->cmt - 1 ? 0 : z[i][slot];
+    ODE_TAPE(ode_tape_emptying(&at->results.tape, -dosing->cmt - 1));
   } else if (ODE_INLETS && dosing->infusion) {
     ode_infuse(&dosing->infusions, &system->segment[slot], dosing->cmt, dosing->infusion,
                dosing->change);

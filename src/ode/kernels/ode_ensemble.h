@@ -1,11 +1,16 @@
 /* The ensemble kernel: it shares members among threads, and keeps each member's parts in step. The
- * generated code before this file ends by including a stepper, and ode_step.h or ode_leap.h. */
+ * generated code before this file ends by including a stepper, and ode_adjoint.h or ode_leap.h. */
 #include "ode/kernels/ode_report.h"
 
 OFG_INLINE bool ode_is_wanted(const ode_job *job, ofg_index member) {
   if (!job->is_second_launch) return true;
   return ode_decisive_report(job->reports + member * ODE_PARTS, ODE_PARTS)->outcome ==
          ODE_PROVED_STIFF;
+}
+
+/* For one of the solves that a launch has in hand at once. */
+OFG_INLINE real *ode_scratch_at(const ode_job *job, ofg_index solve) {
+  return (real *)(job->scratch + solve * ODE_PART_BYTES);
 }
 
 #ifdef __CUDACC__
@@ -126,9 +131,20 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, int part, bool e
   ode_system system;
   ode_stepper stepper;
   ode_stores stores;
-  const bool goes_on = exists && ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
+  if (ODE_PART_BYTES)
+    system.scratch = ode_scratch_at(job, blockIdx.x * (ofg_index)job->members_at_once + threadIdx.x);
+  bool goes_on = exists && ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
+#if ODE_REVERSES
+  ode_sweep sweep;
+  for (bool is_open = exists; ode_count_lanes(is_open); is_open = goes_on) {
+    ode_advance(job, &at, &system, &stepper, goes_on);
+    ode_count_lanes(true);
+    goes_on = is_open && ode_conclude(job, &at, &stores, &sweep, &system, &stepper, 0);
+  }
+#else
   ode_advance(job, &at, &system, &stepper, goes_on);
   if (exists) ode_end(job, &at, &system, 0);
+#endif
   if (ODE_PICKS) __syncthreads();
   if (exists && part == 0) ode_sum_stretches(job, &at);
 }
@@ -187,12 +203,8 @@ typedef struct ode_part {
 
 _Static_assert(ODE_PARTS == 1 || sizeof(ode_part) <= ODE_PART_BYTES, "a part outgrows its scratch");
 
-OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts) {
+OFG_INLINE void ode_advance(const ode_job *job, ode_part *parts, bool goes_on) {
   ode_part *const end = parts + ODE_PARTS;
-  bool goes_on = true;
-  for (ode_part *p = parts; p < end; p++)
-    goes_on &=
-        ode_begin(job, member, (int)(p - parts), &p->at, &p->stores, &p->system, &p->stepper, 0);
   for (bool has_arrived = true; goes_on; has_arrived = ode_has_arrived(&parts->at)) {
     float error = 0;
     for (ode_part *p = parts; p < end; p++) {
@@ -208,15 +220,29 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts)
     for (ode_part *p = parts; p < end && goes_on; p++)
       ode_judge(job, &p->at, &p->system, &p->stepper, 0, error);
   }
-  for (ode_part *p = parts; p < end; p++) ode_end(job, &p->at, &p->system, 0);
+}
+
+OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts) {
+  ode_part *const end = parts + ODE_PARTS;
+  ode_sweep sweep;
+  bool goes_on = true;
+  for (ode_part *p = parts; p < end; p++)
+    goes_on &=
+        ode_begin(job, member, (int)(p - parts), &p->at, &p->stores, &p->system, &p->stepper, 0);
+  do {
+    ode_advance(job, parts, goes_on);
+    for (ode_part *p = parts; p < end; p++)
+      goes_on = ode_conclude(job, &p->at, &p->stores, &sweep, &p->system, &p->stepper, 0);
+  } while (goes_on);
   ode_sum_stretches(job, &parts->at);
 }
 
 OFG_KERNEL(ode_ensemble, ode_job) {
 #if ODE_PARTS == 1
   ode_part parts[1];
+  parts->system.scratch = ODE_PART_BYTES ? ode_scratch_at(job, block) : 0;
 #else
-  ode_part *parts = (ode_part *)(job->scratch + block * ODE_PARTS * ODE_PART_BYTES);
+  ode_part *parts = (ode_part *)ode_scratch_at(job, block * ODE_PARTS);
 #endif
   const ofg_index first = block * job->members_per_block;
   for (ofg_index member = first; member < first + job->members_per_block && member < job->members;
@@ -245,17 +271,21 @@ OFG_KERNEL(ode_ensemble, ode_job) {
   bool is_busy[ODE_WIDTH] = {false};
   real advances[ODE_WIDTH] = {0};
   ode_stores stores[ODE_WIDTH];
+  ode_sweep sweeps[ODE_WIDTH];
+  if (ODE_PART_BYTES) system.scratch = ode_scratch_at(job, block * ODE_WIDTH);
   /* A slot that never gets a solve still needs arguments that the model can take. */
   const ode_results any = {next};
   for (int slot = 0; slot < ODE_WIDTH; slot++) ode_load(job, &any, &system, slot, stepper.before);
   for (;;) {
     bool has_work = false;
     for (int slot = 0; slot < ODE_WIDTH; slot++)
-      while (is_busy[slot] || next < end) {
+      for (bool runs_again = false; is_busy[slot] || runs_again || next < end;) {
         bool goes_on = true;
         if (is_busy[slot])
           ode_judge(job, &at[slot], &system, &stepper, slot,
                     ode_step_error(&system, &stepper, slot));
+        else if (runs_again)
+          runs_again = false;
         else if (ode_is_wanted(job, next++))
           goes_on = ode_begin(job, next - 1, 0, &at[slot], &stores[slot], &system, &stepper, slot);
         else
@@ -266,7 +296,8 @@ OFG_KERNEL(ode_ensemble, ode_job) {
         advances[slot] = is_busy[slot] && at[slot].pace.accepted;
         has_work |= is_busy[slot];
         if (is_busy[slot]) break;
-        ode_end(job, &at[slot], &system, slot);
+        runs_again =
+            ode_conclude(job, &at[slot], &stores[slot], &sweeps[slot], &system, &stepper, slot);
         ode_sum_stretches(job, &at[slot]);
       }
     if (!has_work) return;

@@ -69,7 +69,7 @@ OFG_INLINE ode_outcome stepper_take_record(const ode_job *job, ode_stepper *s, o
                                                                     : ODE_RESULT_NOT_FINITE;
 #else
   stepper_expose(s);
-  return ode_take_record(job, system, 0, results, record, (const ode_real *)s->after);
+  return ode_take_record(job, system, 0, results, record, (const ode_real *)s->after, 1);
 #endif
 }
 

@@ -17,6 +17,7 @@ typedef struct ODE_ALIGNED ode_stepper {
 } ode_stepper;
 
 #define STEPPER_INTERPOLATES 1
+#define STEPPER_STAGES TSIT5_STAGES
 #define STEPPER_EVALUATIONS ODE_EXPLICIT_EVALUATIONS
 #define STEPPER_START_SLOPE(s) ((s)->k[0])
 #define STEPPER_END_SLOPE(s) ((s)->k[TSIT5_STAGES - 1])

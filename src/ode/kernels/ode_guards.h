@@ -82,10 +82,9 @@ ODE_SELDOM void ode_differentiate_guards(const ode_system *system, int slot, dou
                                          real *rates) {
   ODE_GATHER_MODEL(system, slot);
   const real t = ode_model_time(system, slot, elapsed);
-  real dp[OFG_PARAMETERS];
-  ODE_EACH(k, OFG_PARAMETERS) dp[k] = k == varied;
+  const real place = varied;
   ODE_EACH(k, ODE_GUARDS) rates[k] = 0;
-  ode_guards_along(&t, y, ODE_MODEL(system, slot), &dt, dy, dp, rates);
+  ode_guards_along(&t, y, ODE_MODEL(system, slot), &dt, dy, &place, rates);
 }
 
 /* Ranges of the time, of each state, and of each state's rate. */

@@ -94,7 +94,25 @@ OFG_INLINE void ode_substitute(const ode_factors *f, const ode_real *b, ode_real
   }
 }
 
+OFG_INLINE void ode_substitute_transposed(const ode_factors *f, const ode_real *b, ode_real *x) {
+  ODE_EACH(i, ODE_STATES) x[i] = b[i];
+  ODE_EACH_PIVOT
+  for (int k = 0; k < ODE_STATES; k++) {
+    x[k] *= ODE_ENTRY(f, k, k);
+    ODE_EACH_PIVOT
+    for (int j = k + 1; j < ODE_STATES; j++) x[j] -= ODE_ENTRY(f, k, j) * x[k];
+  }
+  ODE_EACH_PIVOT
+  for (int k = ODE_STATES - 1; k >= 0; k--) {
+    ODE_EACH_PIVOT
+    for (int j = 0; j < k; j++) x[j] -= ODE_ENTRY(f, k, j) * x[k];
+    if (f->swaps[k] != k) ODE_WITH_ROW(row, f->swaps[k], k + 1) ode_swap(&x[k], &x[row]);
+  }
+}
+
 #else
+
+#define ode_substitute_transposed(f, b, x) ode_sparse_solve_transposed((f)->entries, b, x)
 
 OFG_INLINE void ode_eliminate(ode_factors *f) { (void)f; }
 

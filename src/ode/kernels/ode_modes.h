@@ -47,7 +47,7 @@ OFG_INLINE int ode_count_crossing(ode_watch *watch, int k, double reached, doubl
 }
 
 /* The time τ of a crossing moves by  dτ/dθ = -(g_y S + g_θ) / (g_t + g_y y'). */
-OFG_INLINE void ode_crossing_shift(const ode_progress *at, const ode_system *system,
+OFG_INLINE void ode_crossing_shift(ode_progress *at, const ode_system *system,
                                    ode_stepper *stepper, int slot, int k, real rate, real *shift) {
   ode_real y[ODE_STATES];
   ode_state_of(stepper->after, slot, y);
@@ -59,6 +59,17 @@ OFG_INLINE void ode_crossing_shift(const ode_progress *at, const ode_system *sys
     const real moves = -ODE_GET(changes, k) / rate;
     shift[c] = ofg_is_finite(moves) ? moves : 0;
   }
+#if ODE_REVERSES
+  real timing[ODE_STATES];
+  ODE_LOOP(j, ODE_STATES) {
+    real unit[ODE_STATES], changes[ODE_GUARDS];
+    ODE_EACH(i, ODE_STATES) unit[i] = i == j;
+    ode_differentiate_guards(system, slot, at->pace.reached, y, 0, unit, -1, changes);
+    const real moves = -ODE_GET(changes, k) / rate;
+    timing[j] = ofg_is_finite(moves) ? moves : 0;
+  }
+  ode_tape_vector(&at->results.tape, ODE_TAPED_TIMING, 1, timing);
+#endif
 }
 
 /* Changes the mode of the guard that has ended the step, and gives the derivatives of that time. A
@@ -318,6 +329,12 @@ ODE_SELDOM ode_outcome ode_fire_event(ode_progress *at, ode_system *system, ode_
     z[i] =
         stepper->after[i][slot] + (moves != 0 ? (ode_real)(moves * velocity[i % ODE_STATES]) : 0);
   }
+#if ODE_REVERSES
+  ode_tape *tape = &at->results.tape;
+  ode_tape_vector(tape, ODE_TAPED_SHIFT, 1, velocity);
+  ode_tape_point(tape, ODE_TAPED_EVENT, 0, system, slot, at->pace.reached, stepper->after)->index =
+      number;
+#endif
   system->check[slot] = ode_event_function(&number, &t, z, p, seed, &system->data[slot], shift,
                                            changed, &system->culprit[slot]);
   if (system->check[slot]) return ODE_EVENT_CHECK;

@@ -75,6 +75,7 @@ OFG_INLINE bool ode_next_occasion(ode_progress *at, ode_system *system, ode_step
   at->time++;
   ode_enter_occasion(at, system, slot);
   ode_initialise(&at->results, system, slot, stepper->after); /* the start has checked it */
+  ODE_TAPE(ode_tape_entry(&at->results.tape, ODE_TAPED_START, 0));
   ode_forget_origin(at);
   ODE_EACH(i, ODE_OWN_SCALE * ODE_SIZE) system->floor[i][slot] = 0;
   ode_start_clock(at, system, stepper, slot);

@@ -112,6 +112,12 @@ OFG_INLINE void ode_raise_flag(int *flag) {
 #endif
 }
 
+OFG_INLINE void ode_flag_outcome(const ode_job *job, int outcome) {
+  if (outcome != ODE_DONE)
+    ode_raise_flag(outcome == ODE_PROVED_STIFF ? &job->flags->has_stiff_member
+                                               : &job->flags->has_failure);
+}
+
 /* Returns false, so that a caller can say with it that the solve does not go on. */
 OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {
   at->report.outcome = outcome;
@@ -163,7 +169,8 @@ OFG_INLINE ode_outcome ode_initialise(const ode_results *results, ode_system *sy
   if (system->check[slot]) return ODE_INITIAL_CHECK;
   return ode_is_finite(start, ODE_SIZE) ? ODE_DONE : ODE_INITIAL_NOT_FINITE;
 #else
-  ODE_EACH(i, ODE_STATES) z[i][slot] = (ode_real)system->p[i][slot];
+  ODE_GATHER_P(system, slot);
+  ODE_EACH(i, ODE_STATES) z[i][slot] = (ode_real)p[i];
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column(results->part * ODE_COLUMNS + column);
     ODE_EACH(i, ODE_STATES) z[(1 + column) * ODE_STATES + i][slot] = i == varied;
@@ -188,7 +195,10 @@ OFG_INLINE bool ode_pass_record(const ode_job *job, ode_progress *at, ode_system
   else
     stepper_interpolate(stepper, slot, at->due, z);
 #endif
-  const ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z);
+  const double place = !ODE_REVERSES || is_at_end || !STEPPER_INTERPOLATES || stepper->h[slot] == 0
+                           ? 1
+                           : ode_fraction(at->due - stepper->t[slot], stepper->h[slot]);
+  const ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z, place);
 #endif
   if (outcome != ODE_DONE) return ode_stop(at, outcome, *at->time);
   if (++at->record == at->end) return false;

@@ -2,7 +2,7 @@
 #ifndef OFG_ODE_KERNELS_ODE_RESULTS_H
 #define OFG_ODE_KERNELS_ODE_RESULTS_H
 
-#include "ode/kernels/ode_system.h"
+#include "ode/kernels/ode_tape.h"
 
 /* Zero it, then set the first two. */
 typedef struct ode_results {
@@ -11,6 +11,9 @@ typedef struct ode_results {
   real value;
   real gradient[ODE_COLUMNS + (ODE_IS_EXACT ? 8 : 1)]; /* with room for whole vectors */
   real direct[ODE_DIRECT + 1]; /* the gradient in the observation model's own parameters */
+#if ODE_REVERSES
+  ode_tape tape;
+#endif
 } ode_results;
 
 /* Where the derivative goes that one of this part's columns holds. The last part may have columns
@@ -49,7 +52,7 @@ OFG_INLINE ode_outcome ode_weigh_record(const ode_job *job, ode_system *system, 
   real value;
   real direct[ODE_DIRECT + 1];
   model_data data = model_data_at(job->views, job->first + results->member, record);
-  ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
+  ODE_GATHER_P(system, slot);
   real shown[ODE_OUTPUTS];
   ODE_EACH(i, ODE_OUTPUTS) shown[i] = ode_shown(y, 0, i);
   system->check[slot] =
@@ -65,9 +68,9 @@ OFG_INLINE ode_outcome ode_weigh_record(const ode_job *job, ode_system *system, 
 
 #endif
 
-/* Takes in the solution z at a record. */
+/* Takes in the solution z at a record, which is at the fraction `place` of the last step. */
 OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, int slot,
-                                       ode_results *results, ofg_index record, const ode_real *z) {
+                                       ode_results *results, ofg_index record, const ode_real *z, double place) {
 #if ODE_FORM == ODE_SOLVE
   ode_write_record(job, results, record, z);
   return ode_is_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;
@@ -75,6 +78,7 @@ OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, i
   real adjoint[ODE_OUTPUTS];
   const ode_outcome outcome = ode_weigh_record(job, system, slot, results, record, z, adjoint);
   if (outcome != ODE_DONE) return outcome;
+  ODE_TAPE(ode_tape_record(&results->tape, system, slot, place, z, adjoint));
   ODE_EACH(column, ODE_COLUMNS) {
     ODE_EACH(i, ODE_OUTPUTS) {
       if (ode_is_weighed(i)) results->gradient[column] += adjoint[i] * ode_shown(z, 1 + column, i);

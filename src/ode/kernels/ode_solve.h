@@ -3,20 +3,26 @@
 #define OFG_ODE_KERNELS_ODE_SOLVE_H
 
 #include "ode/kernels/ode_arrival.h"
+#include "ode/kernels/ode_checkpoints.h"
 
 OFG_INLINE ode_outcome ode_load(const ode_job *job, const ode_results *results, ode_system *system,
                                 int slot, ode_vector z) {
-  real p[OFG_PARAMETERS], sizes[ODE_COLUMNS + 1];
+  real sizes[ODE_COLUMNS + 1];
+#if ODE_HAS_LONG_P
+  real *p = ode_scratch_of(system, slot);
+#else
+  real p[OFG_PARAMETERS];
+#endif
   model_parameters_at(job->views, results->member, p);
-  ODE_EACH(k, OFG_PARAMETERS) system->p[k][slot] = p[k];
+  ODE_EACH(k, ODE_HAS_LONG_P ? 0 : OFG_PARAMETERS) system->p[k][slot] = p[k];
   system->data[slot] = model_data_at(job->views, job->first + results->member, 0);
   system->t0[slot] = job->t0.data ? OFG_AT(job->t0, job->first + results->member, 0) : 0;
   system->check[slot] = system->culprit[slot] = system->seed[0][slot] = 0;
   ODE_EACH(column, ODE_COLUMNS) {
     int varied = ode_column((ODE_PARTS > 1 ? results->part : 0) * ODE_COLUMNS + column);
-    sizes[column] = varied >= OFG_PARAMETERS;
+    sizes[column] = ODE_HAS_LONG_P ? fabs(p[varied]) : varied >= OFG_PARAMETERS;
     OFG_UNROLL
-    for (int k = 0; k < ODE_DIRECTIONS; k++) {
+    for (int k = 0; k < (ODE_HAS_LONG_P ? 0 : ODE_DIRECTIONS); k++) {
       if (ODE_PARTS > 1) system->seed[column * ODE_DIRECTIONS + k][slot] = k == varied;
       if (k == varied && k < OFG_PARAMETERS) sizes[column] = fabs(p[k]);
     }
@@ -41,6 +47,7 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index member, int part, ode_pr
                           ode_stores *stores, ode_system *system, ode_stepper *stepper, int slot) {
   const ode_progress fresh = {{member, part}};
   *at = fresh;
+  ODE_TAPE(ode_start_tape(&at->results.tape, system, slot));
   if (ODE_HAS_DOSES)
     at->dosing.queue.items = ODE_HAS_LONG_QUEUE
                                  ? job->queues + (member * ODE_PARTS + part) * job->queue_room
@@ -54,11 +61,12 @@ OFG_INLINE bool ode_begin(const ode_job *job, ofg_index member, int part, ode_pr
   at->time = job->times + (job->shares_times ? 0 : at->record);
   ode_outcome start = ode_load(job, &at->results, system, slot, stepper->after);
   double t0 = system->t0[slot];
-  ODE_GATHER(real, p, system->p, OFG_PARAMETERS, slot);
+  ODE_GATHER_P(system, slot);
   if (!ode_all_finite(p, OFG_PARAMETERS)) return ode_stop(at, ODE_INPUT_NOT_FINITE, t0);
   if (at->record == at->end) return false;
   if (start != ODE_DONE) return ode_stop(at, start, t0);
 
+  ODE_TAPE(ode_tape_entry(&at->results.tape, ODE_TAPED_START, 0));
   ode_find_doses(job, member, at, system, slot);
   ode_start_clock(at, system, stepper, slot);
 #if !ODE_HAS_EVENTS
@@ -95,9 +103,7 @@ OFG_INLINE void ode_end(const ode_job *job, ode_progress *at, const ode_system *
 #endif
   ode_write_totals(job, &at->results);
   job->reports[at->results.member * ODE_PARTS + at->results.part] = at->report;
-  if (at->report.outcome != ODE_DONE)
-    ode_raise_flag(at->report.outcome == ODE_PROVED_STIFF ? &job->flags->has_stiff_member
-                                                          : &job->flags->has_failure);
+  ode_flag_outcome(job, at->report.outcome);
 }
 
 #endif

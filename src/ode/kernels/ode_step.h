@@ -66,6 +66,10 @@ OFG_INLINE double ode_clock_at(const ode_progress *at) {
 OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *system,
                             ode_stepper *stepper, int slot) {
   if (ODE_HAS_MAX_STEP) ode_limit_pace(&at->pace, job->max_step);
+#if ODE_REVERSES
+  if (at->results.tape.count >= at->results.tape.limit) return false;
+  ode_limit_pace(&at->pace, at->results.tape.most_reach * at->due);
+#endif
   const double h = ode_choose_step(at, system, stepper, slot);
   ode_outcome outcome = ode_obstacle(&at->pace, ode_clock_at(at), ode_is_spent(job, at),
                                      system->check[slot], at->is_stiff);
@@ -142,6 +146,8 @@ OFG_INLINE void ode_mind_edges(ode_progress *at, ode_system *system, ode_stepper
   }
   const double length = ode_reach_edge(&at->watch, system, stepper, slot, pace->reached, at->span);
   if (length != length) return;
+  ODE_TAPE(ode_tape_point(&at->results.tape, ODE_TAPED_LINE, length, system, slot, pace->reached,
+                          stepper->after));
   pace->reached = fmin(pace->reached + length, fmin(ode_next_stop(at), at->due));
   pace->accepted = true;
   pace->h = fmax(pace->h, 1e-9 * at->span);
@@ -164,6 +170,7 @@ OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, ode_system *syst
     return;
   }
 #endif
+  ODE_TAPE(if (error < ODE_HUGE) error = (float)fmin((double)error * at->results.tape.strictness, ODE_HUGE));
   const bool was_accepted = at->pace.accepted;
   const double stop = ode_next_stop(at);
   double part = 1;
@@ -186,11 +193,14 @@ OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, ode_system *syst
   if (!ODE_HAS_EVENTS) at->pace.follows_event = false;
   if (part < 1)
     at->pace.reached = fmin(stepper->t[slot] + part * stepper->h[slot], at->pace.reached);
+  ODE_TAPE(if (at->pace.accepted) ode_tape_step(&at->results.tape, system, stepper, slot, part, at->due));
   ode_test_stiffness(job, at, system, stepper, slot);
   if (!at->pace.accepted) ode_study_rejection(at, system, stepper, slot, error, !was_accepted);
 #if ODE_GUARDS
   ode_mind_edges(at, system, stepper, slot, error);
 #endif
+  ODE_TAPE(if (at->pace.accepted && at->results.tape.count >= at->results.tape.next_mark)
+               ode_take_checkpoint(at, system, stepper, slot));
 }
 
 #endif

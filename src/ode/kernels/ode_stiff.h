@@ -25,10 +25,14 @@ typedef struct ODE_ALIGNED ode_stepper {
 #if ODE_GUARDS
   ode_vector dense[RODAS5P_DENSE_TERMS];
 #endif
+#if ODE_REVERSES
+  ode_real k[RODAS5P_STAGES][ODE_STATES][ODE_WIDTH];
+#endif
   ode_carry carry;
 } ode_stepper;
 
 #define STEPPER_INTERPOLATES 0
+#define STEPPER_STAGES RODAS5P_STAGES
 #define STEPPER_EVALUATIONS ODE_STIFF_EVALUATIONS
 #define STEPPER_START_SLOPE(s) ((s)->start_slope)
 #define STEPPER_END_SLOPE(s) ((s)->end_slope)
@@ -131,6 +135,11 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
     error[i][slot] = k[RODAS5P_STAGES - 1][i] + 0 * slope[i]; /* NaN if the end has no slope */
   }
   s->error[slot] = ode_norm(system, slot, 1 + ODE_COLUMNS, error, s->before, s->after);
+#if ODE_REVERSES
+  ODE_EACH_STAGE
+  for (int stage = 0; stage < RODAS5P_STAGES; stage++)
+    ODE_EACH(i, ODE_STATES) s->k[stage][i][slot] = k[stage][i];
+#endif
 #if ODE_GUARDS
   ODE_EACH(i, ODE_SIZE) {
     OFG_UNROLL

@@ -20,14 +20,19 @@ OFG_INLINE bool ode_is_held_by_stability(ode_stiffness found) {
 #define ODE_STEPS_BETWEEN_TESTS 8
 #define ODE_STIFF_EVIDENCE 3
 
+/* The stiff method stops at each record, and takes about ten steps after each event. */
+OFG_INLINE double ode_stiff_steps(ofg_index records, double events) {
+  return 60 + 2 * (double)records + 10 * events;
+}
+
 /* Whether to test this step: the explicit steps that are left would cost more than a whole solve by
- * the stiff method. That stops at each record, and takes about ten steps after each event. */
+ * the stiff method. */
 OFG_INLINE bool ode_is_worth_testing(const ode_pace *pace, const ode_report *report,
                                      float stiff_cost, double span, ofg_index records_left,
                                      int events) {
   if (ode_steps(report) % ODE_STEPS_BETWEEN_TESTS != 0) return false;
-  double stiff_steps = 60 + 2 * (double)records_left;
-  if (events) stiff_steps += 10 * events * (span / pace->reached);
+  const double stiff_steps =
+      ode_stiff_steps(records_left, events ? events * (span / pace->reached) : 0);
   return stiff_cost > 0 && pace->accepted &&
          span - pace->reached > stiff_steps * stiff_cost * pace->h;
 }

@@ -91,8 +91,11 @@ typedef ode_real ode_vector[ODE_SIZE][ODE_WIDTH];
 
 #define ODE_ALIGNED __attribute__((aligned(8 * ODE_WIDTH)))
 
+/* p has the initial state, and then the parameters. A long one starts the solve's scratch memory. */
+#define ODE_P_BYTES (ODE_HAS_LONG_P ? (OFG_PARAMETERS + 7) / 8 * 64 : 0)
+
 typedef struct ODE_ALIGNED ode_system {
-  real p[OFG_PARAMETERS][ODE_WIDTH]; /* the initial state, then the parameters */
+  real p[ODE_HAS_LONG_P ? 1 : OFG_PARAMETERS][ODE_WIDTH];
   double t0[ODE_WIDTH]; /* steppers count time from here, so that a large t0 costs no precision */
   /* The times that the model may see, which t0 plus an elapsed time can round past. */
   double first[ODE_WIDTH];
@@ -113,7 +116,18 @@ typedef struct ODE_ALIGNED ode_system {
 #endif
   ode_real rtol;
   const double *atols;
+  real *scratch; /* of the first slot, if a whole member's solve has any */
 } ode_system;
+
+OFG_INLINE real *ode_scratch_of(const ode_system *system, int slot) {
+  return system->scratch + slot * (int)(ODE_PART_BYTES / sizeof(real));
+}
+
+#if ODE_HAS_LONG_P
+#define ODE_GATHER_P(system, slot) const real *p = ode_scratch_of(system, slot)
+#else
+#define ODE_GATHER_P(system, slot) ODE_GATHER(real, p, (system)->p, OFG_PARAMETERS, slot)
+#endif
 
 /* Sets `*to` if the condition holds. GCC would vectorise a plain `if` as a masked store, which is
  * very slow on AMD's processors. */
@@ -179,7 +193,7 @@ OFG_INLINE real ode_model_time(const ode_system *system, int slot, double elapse
 /* Declares p and seed for a slot. ODE_MODEL then passes all that a generated routine knows of it.
  */
 #define ODE_GATHER_MODEL(system, slot)                                                             \
-  ODE_GATHER(real, p, (system)->p, OFG_PARAMETERS, slot);                                          \
+  ODE_GATHER_P(system, slot); \
   ODE_GATHER(ode_real, seed, (system)->seed, ODE_SEEDS, slot)
 #define ODE_MODEL(system, slot) p, seed, &(system)->data[slot], &(system)->segment[slot]
 

@@ -65,7 +65,7 @@ static int64_t lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, la
   job->outputs = plan->large.outputs;
   job->mass = (large_mass){plan->large.mass[0].address, plan->large.mass[1].address,
                            plan->large.mass[2].address};
-  carve(&memory, 1, ODE_SUMS_BYTES);
+  carve(&memory, 1, ode_sums_bytes(plan));
   job->barrier =
       carve(&memory, 1, sizeof *job->barrier); /* it keeps its place, and so stays sound */
   job->progress = carve(&memory, 1, sizeof *job->progress);
