@@ -135,11 +135,11 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, int part, bool e
     system.scratch = ode_scratch_at(job, blockIdx.x * (ofg_index)job->members_at_once + threadIdx.x);
   bool goes_on = exists && ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
 #if ODE_REVERSES
-  ode_sweep sweep;
+  ode_sweeps sweep;
   for (bool is_open = exists; ode_count_lanes(is_open); is_open = goes_on) {
     ode_advance(job, &at, &system, &stepper, goes_on);
     ode_count_lanes(true);
-    goes_on = is_open && ode_conclude(job, &at, &stores, &sweep, &system, &stepper, 0);
+    goes_on = is_open && ode_conclude(job, &at, &stores, &sweep, &system, &stepper);
   }
 #else
   ode_advance(job, &at, &system, &stepper, goes_on);
@@ -224,7 +224,7 @@ OFG_INLINE void ode_advance(const ode_job *job, ode_part *parts, bool goes_on) {
 
 OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts) {
   ode_part *const end = parts + ODE_PARTS;
-  ode_sweep sweep;
+  ode_sweeps sweep;
   bool goes_on = true;
   for (ode_part *p = parts; p < end; p++)
     goes_on &=
@@ -232,7 +232,7 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, ode_part *parts)
   do {
     ode_advance(job, parts, goes_on);
     for (ode_part *p = parts; p < end; p++)
-      goes_on = ode_conclude(job, &p->at, &p->stores, &sweep, &p->system, &p->stepper, 0);
+      goes_on = ode_conclude(job, &p->at, &p->stores, &sweep, &p->system, &p->stepper);
   } while (goes_on);
   ode_sum_stretches(job, &parts->at);
 }
@@ -260,7 +260,8 @@ OFG_OUTLINE void ode_step_slots(ode_stepper *__restrict__ stepper, ode_system *_
   ODE_EACH_SLOT(slot) stepper_try(stepper, system, slot, advances[slot] != 0);
 }
 
-/* A slot whose solve has ended takes the next one. */
+/* A slot whose solve has ended takes the next one. With an adjoint it first waits for the
+ * others, and all go back together. */
 OFG_KERNEL(ode_ensemble, ode_job) {
   ofg_index next = block * job->members_per_block;
   const ofg_index end =
@@ -271,7 +272,8 @@ OFG_KERNEL(ode_ensemble, ode_job) {
   bool is_busy[ODE_WIDTH] = {false};
   real advances[ODE_WIDTH] = {0};
   ode_stores stores[ODE_WIDTH];
-  ode_sweep sweeps[ODE_WIDTH];
+  ode_sweeps sweeps = {0};
+  bool has_turned[ODE_WIDTH] = {false}, runs_again[ODE_WIDTH] = {false};
   if (ODE_PART_BYTES) system.scratch = ode_scratch_at(job, block * ODE_WIDTH);
   /* A slot that never gets a solve still needs arguments that the model can take. */
   const ode_results any = {next};
@@ -279,13 +281,13 @@ OFG_KERNEL(ode_ensemble, ode_job) {
   for (;;) {
     bool has_work = false;
     for (int slot = 0; slot < ODE_WIDTH; slot++)
-      for (bool runs_again = false; is_busy[slot] || runs_again || next < end;) {
+      while (is_busy[slot] || runs_again[slot] || (next < end && !has_turned[slot])) {
         bool goes_on = true;
         if (is_busy[slot])
           ode_judge(job, &at[slot], &system, &stepper, slot,
                     ode_step_error(&system, &stepper, slot));
-        else if (runs_again)
-          runs_again = false;
+        else if (runs_again[slot])
+          runs_again[slot] = false;
         else if (ode_is_wanted(job, next++))
           goes_on = ode_begin(job, next - 1, 0, &at[slot], &stores[slot], &system, &stepper, slot);
         else
@@ -296,12 +298,21 @@ OFG_KERNEL(ode_ensemble, ode_job) {
         advances[slot] = is_busy[slot] && at[slot].pace.accepted;
         has_work |= is_busy[slot];
         if (is_busy[slot]) break;
-        runs_again =
-            ode_conclude(job, &at[slot], &stores[slot], &sweeps[slot], &system, &stepper, slot);
+        has_turned[slot] = ode_turn(job, &at[slot], &sweeps, &system, slot);
         ode_sum_stretches(job, &at[slot]);
       }
-    if (!has_work) return;
-    ode_step_slots(&stepper, &system, advances);
+    if (has_work) {
+      ode_step_slots(&stepper, &system, advances);
+      continue;
+    }
+    ode_pull_tapes(&sweeps, &system);
+    for (int slot = 0; slot < ODE_WIDTH; slot++) {
+      runs_again[slot] = has_turned[slot] &&
+                         ode_resume(job, &at[slot], &stores[slot], &sweeps, &system, &stepper, slot);
+      has_turned[slot] = false;
+      has_work |= runs_again[slot];
+    }
+    if (!has_work && next == end) return;
   }
 }
 

@@ -5,6 +5,9 @@
 #include "ode/kernels/ode_tolerance.h"
 #include "ode/kernels/tsit5.h"
 
+/* An adjoint needs the state's argument of each stage after the first. */
+#define STEPPER_KEPT (TSIT5_STAGES - 1)
+
 /* The last step tried went from `before`, at elapsed time `t`, to `after`, at t + h. */
 typedef struct ODE_ALIGNED ode_stepper {
   double t[ODE_WIDTH];
@@ -13,11 +16,13 @@ typedef struct ODE_ALIGNED ode_stepper {
   ode_vector before;
   ode_vector after;
   ode_vector k[TSIT5_STAGES];
+#if ODE_REVERSES
+  ode_real kept[STEPPER_KEPT][ODE_STATES][ODE_WIDTH];
+#endif
   ode_carry carry;
 } ode_stepper;
 
 #define STEPPER_INTERPOLATES 1
-#define STEPPER_STAGES TSIT5_STAGES
 #define STEPPER_EVALUATIONS ODE_EXPLICIT_EVALUATIONS
 #define STEPPER_START_SLOPE(s) ((s)->k[0])
 #define STEPPER_END_SLOPE(s) ((s)->k[TSIT5_STAGES - 1])
@@ -71,6 +76,9 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
   ODE_EACH_STAGE
   for (int stage = 1; stage < TSIT5_STAGES; stage++) {
     stepper_combine(s, slot, stage, advances);
+#if ODE_REVERSES
+    ODE_EACH(i, ODE_STATES) s->kept[stage - 1][i][slot] = s->after[i][slot];
+#endif
     ode_slope(system, slot, s->t[slot] + TSIT5_NODES[stage] * s->h[slot], s->after, s->k[stage]);
   }
   ode_vector error;

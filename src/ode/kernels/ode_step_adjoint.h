@@ -13,12 +13,30 @@
 /* A pullback gives the adjoint of each state, and then of each element of p that is read. */
 #define ODE_PULLED (ODE_STATES + ODE_RHS_READS)
 
-typedef struct ode_adjoints {
-  real y[ODE_STATES][2];
+/* As in a stepper, the slot is each array's last index. */
+typedef struct ODE_ALIGNED ode_adjoints {
+  real y[ODE_STATES][2][ODE_WIDTH];
   /* Those of the coefficients of the step's interpolant, as in stepper_polynomial. */
-  real terms[ODE_TERMS][ODE_STATES][2];
-  bool has_terms;
+  real terms[ODE_TERMS][ODE_STATES][2][ODE_WIDTH];
+  real reads[ODE_RHS_READS + 1][2][ODE_WIDTH]; /* of the last step */
+  /* The step to go back over, if the slot `moves`. */
+  real moves[ODE_WIDTH];
+  double t[ODE_WIDTH];
+  double h[ODE_WIDTH];
+  real start[ODE_STATES][ODE_WIDTH];
+  real kept[STEPPER_KEPT][ODE_STATES][ODE_WIDTH];
 } ode_adjoints;
+
+/* Records inside a step bear only on the first adjoint. A crossing cuts a step for both. */
+#define ODE_HAS_TERMS(which) (ODE_GUARDS || (STEPPER_INTERPOLATES && (which) == 0))
+#define ODE_TERM(m, i, which) (ODE_HAS_TERMS(which) ? a->terms[m][i][which][slot] : 0)
+
+/* A slot's share of a step's pullback. */
+typedef struct ode_pulled {
+  real y[ODE_STATES][2];
+  real reads[ODE_RHS_READS + 1][2];
+  real error[ODE_STATES]; /* what the error estimate weighs: all that reads the step */
+} ode_pulled;
 
 OFG_INLINE void ode_pull_slope(const ode_system *system, int slot, double elapsed, const real *y,
                                const real *weights, real *pulled) {
@@ -27,54 +45,38 @@ OFG_INLINE void ode_pull_slope(const ode_system *system, int slot, double elapse
   ode_rhs_pullback(&t, y, ODE_MODEL(system, slot), weights, pulled);
 }
 
-/* What the step's error estimate weighs: all that reads the step. */
-OFG_INLINE real ode_error_weight(const ode_adjoints *a, int i) {
-  return a->has_terms ? a->y[i][0] + a->terms[0][i][0] : a->y[i][0];
+OFG_INLINE void ode_add_pulled(ode_pulled *sums, int which, const real *pulled) {
+  ODE_EACH(i, ODE_STATES) sums->y[i][which] += pulled[i];
+  ODE_EACH(r, ODE_RHS_READS) sums->reads[r][which] += pulled[ODE_STATES + r];
 }
 
 #if STEPPER_INTERPOLATES
 
-/* Takes `a` to the start of the step, and adds to the adjoints of what it reads of p. */
-OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_entry *step,
-                             bool has_terms, ode_adjoints *a, real (*reads)[2]) {
+/* `sums` starts with the adjoints of the step's end, and gains what the stages add. */
+OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoints *a,
+                             ode_pulled *sums) {
   enum { LAST = TSIT5_STAGES - 1 };
-  const real h = step->amount;
-  real error[ODE_STATES];
-  real arguments[TSIT5_STAGES][ODE_STATES][2]; /* their adjoints */
-  ODE_EACH(i, ODE_STATES) error[i] = ode_error_weight(a, i);
+  const real h = a->h[slot];
+  real arguments[TSIT5_STAGES][2][ODE_STATES]; /* their adjoints */
   ODE_EACH_STAGE
   for (int stage = LAST; stage >= 0; stage--) {
-    real y[ODE_STATES], weights[2][ODE_STATES];
-    ODE_EACH(i, ODE_STATES) {
-      real moved = 0, sums[2] = {0, TSIT5_ERROR[stage] * error[i]};
-      OFG_UNROLL
-      for (int j = 0; j < LAST; j++) {
-        if (j < stage) moved += TSIT5_COUPLING[stage][j] * step->k[j][i];
-        if (LAST - j > stage)
-          ODE_BOTH(w) sums[w] += TSIT5_COUPLING[LAST - j][stage] * arguments[LAST - j][i][w];
-      }
-      y[i] = step->y[i] + h * moved;
-      ODE_BOTH(w) {
-        if (has_terms)
-          sums[w] += (stage == 0 ? a->terms[1][i][w] : 0) +
-                     TSIT5_DENSE[stage][0] * a->terms[2][i][w] +
-                     TSIT5_DENSE[stage][1] * a->terms[3][i][w] +
-                     TSIT5_DENSE[stage][2] * a->terms[4][i][w];
-        weights[w][i] = h * sums[w];
-      }
-    }
+    ODE_GATHER(real, y, stage ? a->kept[stage - 1] : a->start, ODE_STATES, slot);
     ODE_BOTH(w) {
-      real pulled[ODE_PULLED] = {0};
-      if (stage < LAST || w == 1 || has_terms)
-        ode_pull_slope(system, slot, step->t + TSIT5_NODES[stage] * h, y, weights[w], pulled);
+      real weights[ODE_STATES], pulled[ODE_PULLED];
       ODE_EACH(i, ODE_STATES) {
-        a->y[i][w] += pulled[i];
-        arguments[stage][i][w] = stage == LAST ? a->y[i][w] : pulled[i];
+        real sum = w ? TSIT5_ERROR[stage] * sums->error[i] : -0.0;
+        if (ODE_HAS_TERMS(w) && stage == 0) sum += ODE_TERM(1, i, w);
+        ODE_EACH(m, 3 * ODE_HAS_TERMS(w)) sum += TSIT5_DENSE[stage][m] * ODE_TERM(2 + m, i, w);
+        OFG_UNROLL
+        for (int j = LAST; j > 0; j--)
+          if (j > stage) sum += TSIT5_COUPLING[j][stage] * arguments[j][w][i];
+        weights[i] = h * sum;
       }
-      ODE_EACH(r, ODE_RHS_READS) reads[r][w] += pulled[ODE_STATES + r];
+      ode_pull_slope(system, slot, a->t[slot] + TSIT5_NODES[stage] * h, y, weights, pulled);
+      ode_add_pulled(sums, w, pulled);
+      ODE_EACH(i, ODE_STATES) arguments[stage][w][i] = stage == LAST ? sums->y[i][w] : pulled[i];
     }
   }
-  ODE_EACH(i, ODE_STATES) ODE_BOTH(w) a->y[i][w] += has_terms ? a->terms[0][i][w] : 0;
 }
 
 #else
@@ -82,63 +84,79 @@ OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_entry
 /* The weight of stage j's k in a stage's argument, or past the last stage, in the step's end. */
 OFG_INLINE real stepper_coupling(int stage, int j) {
   enum { FULL = RODAS5P_FIRST_CHAINED - 1 };
-  return j >= stage ? 0 : j >= FULL ? 1 : RODAS5P_COUPLING[stage < FULL ? stage : FULL][j];
+  return j >= FULL ? 1 : RODAS5P_COUPLING[stage < FULL ? stage : FULL][j];
 }
 
 /* As for the explicit method. A stage also depends on the step's start through J and df/dt. */
-OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_entry *step,
-                             bool has_terms, ode_adjoints *a, real (*reads)[2]) {
-  const real h = step->amount;
+OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoints *a,
+                             ode_pulled *sums) {
+  enum { LAST = RODAS5P_STAGES - 1 };
+  const real h = a->h[slot];
   ODE_GATHER_MODEL(system, slot);
-  const real t = ode_model_time(system, slot, step->t);
+  ODE_GATHER(real, start, a->start, ODE_STATES, slot);
+  const real t = ode_model_time(system, slot, a->t[slot]);
   ode_factors factors;
-  ode_factor(system, slot, step->t, step->y, RODAS5P_GAMMA * h, &factors);
+  ode_factor(system, slot, a->t[slot], start, RODAS5P_GAMMA * h, &factors);
   real k[RODAS5P_STAGES][2][ODE_STATES]; /* their adjoints */
-  ODE_EACH(i, ODE_STATES) {
-    const real error = ode_error_weight(a, i);
-    ODE_BOTH(w) {
-      real terms[ODE_TERMS];
-      ODE_EACH(m, ODE_TERMS) terms[m] = has_terms ? a->terms[m][i][w] : 0;
-      OFG_UNROLL
-      for (int j = 0; j < RODAS5P_STAGES; j++) {
-        k[j][w][i] = stepper_coupling(RODAS5P_STAGES, j) * (a->y[i][w] + terms[1]);
-        ODE_EACH(m, has_terms * RODAS5P_DENSE_TERMS)
-        k[j][w][i] += RODAS5P_DENSE[m][j] * (terms[1 + m] - terms[2 + m]);
-      }
-      a->y[i][w] += terms[0];
-    }
-    k[RODAS5P_STAGES - 1][1][i] += error;
+  ODE_EACH_STAGE
+  for (int j = 0; j <= LAST; j++) ODE_BOTH(w) ODE_EACH(i, ODE_STATES) {
+    real sum = stepper_coupling(RODAS5P_STAGES, j) * (sums->y[i][w] + ODE_TERM(1, i, w));
+    ODE_EACH(m, RODAS5P_DENSE_TERMS * ODE_HAS_TERMS(w))
+    sum += RODAS5P_DENSE[m][j] * (ODE_TERM(1 + m, i, w) - ODE_TERM(2 + m, i, w));
+    k[j][w][i] = w && j == LAST ? sum + sums->error[i] : sum;
   }
   ODE_EACH_STAGE
-  for (int stage = RODAS5P_STAGES - 1; stage >= 0; stage--) {
+  for (int stage = LAST; stage >= 0; stage--) {
     const real drift = h * RODAS5P_DRIFT[stage];
+    ODE_GATHER(real, own, a->kept[stage], ODE_STATES, slot);
     real y[ODE_STATES];
-    ODE_EACH(i, ODE_STATES) {
-      y[i] = step->y[i];
-      OFG_UNROLL
-      for (int j = 0; j < RODAS5P_STAGES; j++)
-        if (j < stage) y[i] += stepper_coupling(stage, j) * step->k[j][i];
-    }
-    ODE_BOTH(w) {
-      real solved[ODE_STATES], weights[ODE_STATES], pulled[ODE_PULLED], bent[ODE_PULLED];
+    ODE_EACH(i, ODE_STATES) y[i] = start[i];
+    ODE_EACH_STAGE
+    for (int j = 0; j < stage; j++)
+      ODE_EACH(i, ODE_STATES) y[i] += stepper_coupling(stage, j) * a->kept[j][i][slot];
+    ODE_EACH_STAGE
+    for (int w = 0; w < 2; w++) {
+      real solved[ODE_STATES], weights[ODE_STATES], pulled[ODE_PULLED];
       ode_substitute_transposed(&factors, k[stage][w], solved);
       ODE_EACH(i, ODE_STATES) weights[i] = (RODAS5P_GAMMA * h) * solved[i];
-      ode_pull_slope(system, slot, step->t + RODAS5P_NODES[stage] * h, y, weights, pulled);
-      ode_coupling_pullback(&t, step->y, ODE_MODEL(system, slot), &drift, step->k[stage], weights,
-                            bent);
-      ODE_EACH(i, ODE_STATES) {
-        a->y[i][w] += pulled[i] + bent[i];
-        OFG_UNROLL
-        for (int j = 0; j < RODAS5P_STAGES; j++)
-          if (j < stage)
-            k[j][w][i] += stepper_coupling(stage, j) * pulled[i] +
-                          (RODAS5P_GAMMA * RODAS5P_FEEDBACK[stage][j]) * solved[i];
+      ode_coupling_pullback(&t, start, ODE_MODEL(system, slot), &drift, own, weights, pulled);
+      ode_add_pulled(sums, w, pulled);
+      ode_pull_slope(system, slot, a->t[slot] + RODAS5P_NODES[stage] * h, y, weights, pulled);
+      ode_add_pulled(sums, w, pulled);
+      ODE_EACH_STAGE
+      for (int j = 0; j < stage; j++) ODE_EACH(i, ODE_STATES) {
+        k[j][w][i] += stepper_coupling(stage, j) * pulled[i] +
+                      (RODAS5P_GAMMA * RODAS5P_FEEDBACK[stage][j]) * solved[i];
       }
-      ODE_EACH(r, ODE_RHS_READS) reads[r][w] += pulled[ODE_STATES + r] + bent[ODE_STATES + r];
     }
   }
 }
 
 #endif
+
+/* Takes the adjoints of each slot that moves to the start of its step. All slots run the same
+ * instructions, so a solve's bits do not depend on its neighbours. */
+#if ODE_WIDTH > 1
+OFG_OUTLINE
+#else
+OFG_INLINE
+#endif
+void ode_pull_steps(ode_adjoints *__restrict__ a, const ode_system *__restrict__ system) {
+  ODE_EACH_SLOT(slot) {
+    const bool moves = ODE_WIDTH == 1 || a->moves[slot] != 0;
+    ode_pulled sums;
+    ODE_EACH(i, ODE_STATES) {
+      ODE_BOTH(w) sums.y[i][w] = a->y[i][w][slot];
+      sums.error[i] = sums.y[i][0] + ODE_TERM(0, i, 0);
+    }
+    ODE_EACH(r, ODE_RHS_READS) ODE_BOTH(w) sums.reads[r][w] = -0.0;
+    stepper_pull(system, slot, a, &sums);
+    ODE_EACH(i, ODE_STATES) ODE_BOTH(w) {
+      ode_set_if(moves, &a->y[i][w][slot], sums.y[i][w] + ODE_TERM(0, i, w));
+      ODE_EACH(m, ODE_TERMS * ODE_HAS_TERMS(w)) ode_set_if(moves, &a->terms[m][i][w][slot], 0);
+    }
+    ODE_EACH(r, ODE_RHS_READS) ODE_BOTH(w) a->reads[r][w][slot] = sums.reads[r][w];
+  }
+}
 
 #endif

@@ -13,6 +13,9 @@
 #include "ode/kernels/ode_algebraic.h"
 #include "ode/kernels/rodas5p.h"
 
+/* An adjoint needs the state's k of each stage. */
+#define STEPPER_KEPT RODAS5P_STAGES
+
 /* The last step tried went from `before`, at elapsed time `t`, to `after`, at t + h. */
 typedef struct ODE_ALIGNED ode_stepper {
   double t[ODE_WIDTH];
@@ -26,13 +29,12 @@ typedef struct ODE_ALIGNED ode_stepper {
   ode_vector dense[RODAS5P_DENSE_TERMS];
 #endif
 #if ODE_REVERSES
-  ode_real k[RODAS5P_STAGES][ODE_STATES][ODE_WIDTH];
+  ode_real kept[STEPPER_KEPT][ODE_STATES][ODE_WIDTH];
 #endif
   ode_carry carry;
 } ode_stepper;
 
 #define STEPPER_INTERPOLATES 0
-#define STEPPER_STAGES RODAS5P_STAGES
 #define STEPPER_EVALUATIONS ODE_STIFF_EVALUATIONS
 #define STEPPER_START_SLOPE(s) ((s)->start_slope)
 #define STEPPER_END_SLOPE(s) ((s)->end_slope)
@@ -138,7 +140,7 @@ OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool a
 #if ODE_REVERSES
   ODE_EACH_STAGE
   for (int stage = 0; stage < RODAS5P_STAGES; stage++)
-    ODE_EACH(i, ODE_STATES) s->k[stage][i][slot] = k[stage][i];
+    ODE_EACH(i, ODE_STATES) s->kept[stage][i][slot] = k[stage][i];
 #endif
 #if ODE_GUARDS
   ODE_EACH(i, ODE_SIZE) {

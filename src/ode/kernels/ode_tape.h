@@ -11,7 +11,7 @@
 /* With S for a column, and σ for the derivative of a change's time: */
 typedef enum ode_entry_kind {
   ODE_TAPED_START,  /* S is that of the initial state */
-  ODE_TAPED_STEP,   /* from y at t, of the length `amount`, with the stages k */
+  ODE_TAPED_STEP,   /* from y at t, of the length `amount`, with what its stepper has kept */
   ODE_TAPED_RECORD, /* y is the record's adjoint, at the end of the last step */
   ODE_TAPED_INSIDE, /* the same, at the fraction `amount` of it */
   ODE_TAPED_CUT,    /* the last step stands only up to the fraction `amount` */
@@ -32,7 +32,7 @@ typedef struct ode_entry {
   double first;
   double last;
   ode_segment segment;
-  real k[STEPPER_STAGES][ODE_STATES];
+  real kept[STEPPER_KEPT][ODE_STATES];
 } ode_entry;
 
 typedef struct ode_tape {
@@ -79,8 +79,8 @@ OFG_INLINE void ode_tape_step(ode_tape *tape, const ode_system *system, ode_step
   ode_entry *entry = ode_tape_point(tape, ODE_TAPED_STEP, stepper->h[slot], system, slot,
                                     stepper->t[slot], stepper->before);
   ODE_EACH_STAGE
-  for (int stage = 0; stage < STEPPER_STAGES; stage++)
-    ODE_EACH(i, ODE_STATES) entry->k[stage][i] = stepper->k[stage][i][slot];
+  for (int stage = 0; stage < STEPPER_KEPT; stage++)
+    ODE_EACH(i, ODE_STATES) entry->kept[stage][i] = stepper->kept[stage][i][slot];
   if (part < 1) ode_tape_entry(tape, ODE_TAPED_CUT, part);
   if (stepper->h[slot] > tape->reach * due) tape->reach = (float)(stepper->h[slot] / due);
 }
