@@ -117,6 +117,7 @@ typedef struct lang_array {
   bool is_varying;   /* like the state, it must not decide a switch in time */
   bool is_time;
   bool is_call;      /* `expression` is the start of a call, whose last argument is the index */
+  bool is_in_range;  /* its elements are indices, which need no clamp where they are used */
   bool is_row_major; /* it is an argument's matrices, and unlike others they lie row after row */
 } lang_array;
 
@@ -216,6 +217,40 @@ ofg_status lang_find_reads(lang_graph *graph, const lang_node *nodes, int64_t co
  * or if one varies in a loop. */
 ofg_status lang_find_indices(lang_graph *graph, const lang_node *nodes, int64_t count, int array,
                              lang_node *indices, int most, int *found);
+
+/* A pass's value, at `count` positions. `visit` is given each position's elements of `array` in
+ * turn, in no order and perhaps more than once, and returns whether to go on. */
+typedef struct lang_pattern_query {
+  lang_node value;
+  int position;
+  int count;
+  int array;
+  bool (*visit)(void *context, const int *elements, int count);
+  void *context;
+} lang_pattern_query;
+
+/* Finds all elements that the value may have a derivative in, whatever the reals are. It finds none
+ * if only the run knows an index, or if `visit` gives up. */
+ofg_status lang_find_pattern(lang_graph *graph, const lang_pattern_query *query, bool *is_found);
+
+enum { LANG_MOST_PHASES = 8 };
+
+/* A stencil is a cheaper form of a pass's value, for whole cells of `period` positions. It has a
+ * *phase* for each of those, and reads the cell's number from the position array's second element.
+ */
+typedef struct lang_stencils {
+  int count;
+  int periods[LANG_MOST_PHASES];
+  lang_node values[LANG_MOST_PHASES]; /* of the phases, stencil after stencil */
+  /* Each run's first position and its stencil, or -1 for none; and then the last run's end. It is
+   * for memory_free, and NULL if there is no stencil. */
+  int *runs;
+  int run_count;
+} lang_stencils;
+
+/* The values may be differentiated and emitted, and nothing else. */
+ofg_status lang_find_stencils(lang_graph *graph, const lang_pass *pass, int position,
+                              lang_stencils *found);
 
 /* Lists up to `most` values, outside loops, that read the array and that the nodes divide by. */
 ofg_status lang_find_divisors(lang_graph *graph, const lang_node *nodes, int64_t count, int array,

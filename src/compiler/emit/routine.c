@@ -127,8 +127,12 @@ static void write_element(emitter *emit, int which, lang_node index) {
     return;
   }
   if (offset != 0) text_printf(emit->out, "%lldLL + ", offset);
-  text_printf(emit->out, "ofg_clamp(%s, %d)%c", spell(emit, index).text, (int)array->size - 1,
-              closing);
+  const graph_node *place = &emit->graph->nodes[index];
+  if (place->op == OP_LOAD && emit->graph->arrays[place->array].is_in_range)
+    text_printf(emit->out, "%s%c", spell(emit, index).text, closing);
+  else
+    text_printf(emit->out, "ofg_clamp(%s, %d)%c", spell(emit, index).text, (int)array->size - 1,
+                closing);
 }
 
 static void write_operation(emitter *emit, lang_node id) {
