@@ -21,6 +21,15 @@ NVRTC_LIBS := -L$(dir $(CUDA_LIB)) -Wl,-rpath,$(dir $(CUDA_LIB)) -lnvrtc
 BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2> /dev/null))
 BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2> /dev/null),-lopenblas)
 
+# SuiteSparse is used if its header is found. SUITESPARSE_LIBS= (empty) leaves it out.
+SUITESPARSE_INCLUDE ?= $(dir $(firstword $(wildcard $(addsuffix /klu.h, \
+    /usr/include/suitesparse /usr/local/include/suitesparse))))
+SUITESPARSE_LIBS ?= $(if $(SUITESPARSE_INCLUDE),-lklu -lcamd)
+SUITESPARSE_CFLAGS := $(if $(strip $(SUITESPARSE_LIBS)),-DHAS_SUITESPARSE \
+    $(addprefix -isystem ,$(SUITESPARSE_INCLUDE)))
+CPU_CFLAGS := $(BLAS_CFLAGS) $(SUITESPARSE_CFLAGS)
+CPU_LIBS := $(BLAS_LIBS) $(SUITESPARSE_LIBS)
+
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
     -Wno-missing-field-initializers $(WERROR)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc -Igpu
@@ -59,7 +68,8 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-$(BUILD)/obj/src/cpu/%.o: override CPPFLAGS += $(BLAS_CFLAGS)
+$(BUILD)/obj/src/cpu/%.o: override CPPFLAGS += $(CPU_CFLAGS)
+$(BUILD)/obj/src/cpu/sparse/%.o: override CPPFLAGS += -ffp-contract=fast
 $(BUILD)/obj/gpu/%.o: override CPPFLAGS += $(CUDA_CFLAGS)
 
 $(BUILD)/obj/embedded.o: scripts/embed.sh $(KERNELS)
@@ -69,7 +79,7 @@ $(BUILD)/obj/embedded.o: scripts/embed.sh $(KERNELS)
 
 $(BUILD)/lib/$(SONAME): $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $(SHARED) -Wl,-soname,$(SONAME) -Wl,-rpath,'$$ORIGIN' $^ $(BLAS_LIBS) -ldl -lm -o $@
+	$(LINK) $(SHARED) -Wl,-soname,$(SONAME) -Wl,-rpath,'$$ORIGIN' $^ $(CPU_LIBS) -ldl -lm -o $@
 
 $(LIBRARY): $(BUILD)/lib/$(SONAME)
 	ln -sf $(SONAME) $@
@@ -81,7 +91,7 @@ $(BUILD)/lib/offgrad/cuda.so: $(call objects,gpu/*.c) $(BASE_OBJECTS)
 # The command holds the library's code, since it needs the language, which is not exported.
 $(BUILD)/bin/offgrad: $(call objects,$(COMMAND_SOURCES)) $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(BLAS_LIBS) -ldl -lm -o $@
+	$(LINK) $^ $(CPU_LIBS) -ldl -lm -o $@
 
 $(BUILD)/include/offgrad/stan/%: stan-integration/%
 	install -D -m 644 $< $@

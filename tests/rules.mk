@@ -15,9 +15,10 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o
 	@mkdir -p $(@D)
 	$(LINK) $^ -lcmocka -lm -o $@
 
+$(BUILD)/obj/tests/backend/%.o: override CPPFLAGS += $(SUITESPARSE_CFLAGS)
 $(BACKEND_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(BLAS_LIBS) -lcmocka -ldl -lm -o $@
+	$(LINK) $^ $(CPU_LIBS) -lcmocka -ldl -lm -o $@
 
 $(CONFORMANCE): $(BUILD)/%: $(BUILD)/obj/%.o $(call objects,tests/support/*.c) $(LIBRARY)
 	@mkdir -p $(@D)
@@ -89,7 +90,7 @@ linters:
 	@clang-format --dry-run --Werror $(SOURCES)
 	$(MAKE) -s -j$(JOBS) BUILD=$(BUILD)/lint WERROR=-Werror test-programs
 	@printf '%s\n' $(TIDIED) | xargs -P $(JOBS) -I FILE \
-	  clang-tidy --quiet FILE -- $(LANGUAGE) $(BLAS_CFLAGS) $(CUDA_CFLAGS) $(MPI_CFLAGS) \
+	  clang-tidy --quiet FILE -- $(LANGUAGE) $(CPU_CFLAGS) $(CUDA_CFLAGS) $(MPI_CFLAGS) \
 	  -isystem $(PYTHON_INCLUDE) 2> >(grep -v 'warnings* generated' >&2)
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .

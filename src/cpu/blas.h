@@ -15,6 +15,8 @@ void dgetrf_(const blasint *m, const blasint *n, double *a, const blasint *ld, b
 void dgetrs_(const char *transpose, const blasint *n, const blasint *count, const double *a,
              const blasint *ld, const blasint *pivots, double *b, const blasint *b_ld,
              blasint *info, size_t transpose_length);
+void dgbtrf_(const blasint *m, const blasint *n, const blasint *below, const blasint *above,
+             double *a, const blasint *ld, blasint *pivots, blasint *info);
 void dlaswp_(const blasint *columns, double *a, const blasint *ld, const blasint *first,
              const blasint *last, const blasint *pivots, const blasint *stride);
 
@@ -27,6 +29,7 @@ void dlaswp_(const blasint *columns, double *a, const blasint *ld, const blasint
   X(dpotrf, dpotrf_)                                                                               \
   X(dgetrf, dgetrf_)                                                                               \
   X(dgetrs, dgetrs_)                                                                               \
+  X(dgbtrf, dgbtrf_)                                                                               \
   X(dlaswp, dlaswp_)
 
 /* OpenBLAS's own, though the process may have another library's under the same names. */

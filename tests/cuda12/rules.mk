@@ -17,7 +17,7 @@ $(CUDA12_COLLECT): $(LIBRARY_OBJECTS) \
     $(call objects,tests/cuda12/collect.c tests/faults/specimen.c tests/support/*.c)
 	@mkdir -p $(@D)
 	$(LINK) -Wl,--wrap=code_kernel,--wrap=code_plain_kernel,--wrap=channel_launch $^ \
-	  $(BLAS_LIBS) -lcmocka -ldl -lm -o $@
+	  $(CPU_LIBS) -lcmocka -ldl -lm -o $@
 
 $(BUILD)/$(CUDA12_COMPILE): $(BASE_OBJECTS) \
     $(call objects,$(CUDA12_COMPILE).c gpu/compiler.c src/base/error.c)

@@ -12,7 +12,7 @@ $(BUILD)/obj/fuzz/%.o: %.c
 $(FUZZ)/fuzz_model: $(FUZZED:%.c=$(BUILD)/obj/fuzz/%.o) \
     $(filter-out $(call objects,$(FUZZED)),$(LIBRARY_OBJECTS))
 	@mkdir -p $(@D)
-	clang -pthread -fsanitize=fuzzer,address,undefined $^ $(BLAS_LIBS) -ldl -lm -o $@
+	clang -pthread -fsanitize=fuzzer,address,undefined $^ $(CPU_LIBS) -ldl -lm -o $@
 
 .PHONY: check-fuzz
 CHECKS += check-fuzz
