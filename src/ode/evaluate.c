@@ -85,7 +85,7 @@ static ofg_status check(ofg_plan *plan, const void *given, int form, void *check
   e->stretch_room = e->variant->tabled ? e->plan->picks.room : 0;
   e->stiff_cost = !e->plan->is_large ? e->plan->job.stiff_cost
                   : how->on_device   ? 0
-                                     : large_stiff_cost(e->plan, &e->variant->shape);
+                                     : large_least_stiff_cost(e->plan, &e->variant->shape);
   how->has_host_steps = call.request && (e->variant->tabled || ode_has_chunks(e));
   return OFG_OK;
 }

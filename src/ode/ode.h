@@ -5,6 +5,7 @@
 #include "compiler/bounds.h"
 #include "compiler/model.h"
 #include "compiler/passes/motion.h"
+#include "cpu/sparse/sparse.h"
 #include "ode/kernels/large_job.h"
 #include "ode/kernels/ode_report.h"
 #include "ode/mass.h"
@@ -115,11 +116,22 @@ typedef struct ode_pick_plan {
   _Atomic int64_t room; /* for each member's stretches; it grows when they need more */
 } ode_pick_plan;
 
+/* The stiff method's matrix. All is zero if that is dense. */
+typedef struct large_jacobian {
+  sparse_pattern pattern;
+  sparse_plan *lu;
+  int *runs;         /* of the right-hand side's stencils, from the first stiff variant on */
+  double slope_time; /* estimates, as in a sparse_cost */
+  double entries_time;
+} large_jacobian;
+
 typedef struct ode_large_plan {
   lang_node excesses[LANG_MAX_PASSES +
                      1]; /* of the right-hand side's passes; see compiler/passes/motion.h */
   bool has_mass;
   bool has_algebraic;
+  atomic_bool has_jacobian; /* it has been looked for */
+  large_jacobian jacobian;
   buffer mass[3];      /* the fields of a large_mass */
   void *outputs;       /* on the device */
   const double *times; /* on the host */

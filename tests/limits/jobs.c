@@ -205,6 +205,13 @@ void with_stiff_states(job *made, int64_t size) {
   ode(made, spec);
 }
 
+void with_dense_stiff_states(job *made, int64_t size) {
+  ofg_ode_spec spec = chain(made, size, 2);
+  spec.source.text = "vector f(real t, vector y, vector p) { return p[1] * mean(y) - p[2] * y; }";
+  spec.method = OFG_ODE_STIFF;
+  ode(made, spec);
+}
+
 void with_outputs(job *made, int64_t size) {
   ofg_ode_spec spec = chain(made, 2, 2);
   spec.outputs = data_of(made, repeated_int(1, size));

@@ -8,12 +8,16 @@
 
 #define LARGE_WIDTH (1 + ODE_COLUMNS)
 
+/* In the mode LARGE_UNITS, the first state's column. */
+#define LARGE_FIRST_UNIT 2
+
 /* The column that a routine is computing. */
 typedef struct large_at {
   const large_job *job;
   const large_op *op;
   int column;
-  bool combines; /* the point may have more than one term */
+  bool combines;         /* the point may have more than one term */
+  const ode_real *seeds; /* NULL, or all that large_seed would return */
 } large_at;
 
 OFG_INLINE ode_real *large_vector(const large_job *job, int vector, int column) {
@@ -77,22 +81,25 @@ OFG_INLINE real large_temp_second(const large_at *at, ofg_index i) {
 /* Tangents */
 
 OFG_INLINE ode_real large_state_tangent(const large_at *at, ofg_index i) {
-  if (large_is(at, LARGE_UNITS)) return i == at->column - 1;
+  if (large_is(at, LARGE_UNITS)) return i == at->column - LARGE_FIRST_UNIT;
   if (large_is(at, LARGE_ALONG)) return large_state_along(at, i);
   return ODE_DIRECT && at->column >= LARGE_WIDTH ? 0 : large_read(at, at->column, i);
 }
 
 OFG_INLINE real large_time_tangent(const large_at *at, ofg_index i) {
-  if (large_is(at, LARGE_UNITS)) return at->column == 1 + ODE_STATES;
+  if (large_is(at, LARGE_UNITS)) return at->column < LARGE_FIRST_UNIT;
   return large_is(at, LARGE_ALONG) ? at->op->numbers[0] : 0;
 }
 
 OFG_INLINE ode_real large_seed(const large_at *at, ofg_index k) {
+  if (LARGE_IS_SPARSE && at->seeds) return at->seeds[k];
   return !large_is(at, LARGE_UNITS) && !large_is(at, LARGE_ALONG) &&
          ode_column(at->column - 1) == k;
 }
 
+/* A matrix is sparse only if no temporary depends on the state. */
 OFG_INLINE real large_temp_tangent(const large_at *at, ofg_index i) {
+  if (LARGE_IS_SPARSE && large_is(at, LARGE_UNITS) && at->column >= LARGE_FIRST_UNIT) return 0;
   return large_temps(at->job, at->op->tangent_row + at->column)[i];
 }
 

@@ -8,6 +8,7 @@
 
 /* Left alone, the compiler unrolls every loop, and takes many times as long. */
 #define LARGE_ROLLED _Pragma("unroll 1")
+#define LARGE_WITH_KNOWN_TERMS(point)
 #define LARGE_BLOCKS(job) ((int)gridDim.x)
 #define LARGE_EACH(i, count, job, block)                                                           \
   LARGE_ROLLED for (ofg_index i = (block)*LARGE_THREADS + threadIdx.x; i < (count);                \
@@ -53,6 +54,9 @@ OFG_OUTLINE void large_wait(const large_job *job) {
 #else
 
 #define LARGE_ROLLED
+/* Compiles what follows for each number of terms, since only then will it be vectorised. */
+#define LARGE_WITH_KNOWN_TERMS(point)                                                              \
+  OFG_UNROLL for (int known_ = 0; known_ <= LARGE_MOST_TERMS; known_++) if ((point).terms == known_)
 #define LARGE_BLOCKS(job) ((job)->blocks)
 #define LARGE_EACH(i, count, job, block)                                                           \
   OFG_INDEPENDENT for (ofg_index i = (count) * (block) / (job)->blocks,                            \

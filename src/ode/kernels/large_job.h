@@ -20,7 +20,7 @@
 enum { LARGE_STATE = 0, LARGE_SLOPE = 2, LARGE_SCRATCH = 4, LARGE_STAGE = 5, LARGE_NO_VECTOR = -1 };
 enum {
   LARGE_EXPLICIT_VECTORS = LARGE_STAGE + 5,
-  LARGE_COUPLED = LARGE_STAGE + 8,
+  LARGE_COUPLED = LARGE_STAGE + 8, /* second derivatives, and in column 0 the slope's in time */
   LARGE_STIFF_VECTORS
 };
 
@@ -72,6 +72,7 @@ typedef struct large_shape {
   /* The right-hand side combines the stages as it reads them, and needs no vector for that. */
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];
+  int is_sparse; /* the stiff method's matrix is, which only the CPU offers */
 } large_shape;
 
 typedef enum large_kind {
@@ -87,7 +88,7 @@ typedef enum large_kind {
   LARGE_REVIEW, /* the stage `pass`, for a step from `other` to the point, whose slope is in `kept`
                  */
   /* For the stiff method */
-  LARGE_ADD_MASS,
+  LARGE_ADD_MASS,   /* to a dense matrix */
   LARGE_RIGHT_SIDE, /* of a linear system; see large_right_side */
   LARGE_KEEP,       /* `to` = that system's solution */
   LARGE_ONES,       /* `to` = 1 */
@@ -97,7 +98,7 @@ typedef enum large_kind {
 /* What the columns from 1 on are derivatives along. */
 typedef enum large_mode {
   LARGE_VALUES, /* the point's sensitivities; column 0 is the value */
-  LARGE_UNITS,  /* each state, and then time; the result makes the stiff method's matrix */
+  LARGE_UNITS,  /* time, and then each state; the result makes the stiff method's matrix */
   LARGE_ALONG,  /* column 0 of `other`, and numbers[0] of time */
   LARGE_SECOND  /* both that and the sensitivities */
 } large_mode;
@@ -201,9 +202,11 @@ typedef struct large_job {
   int most_sums;
 
   large_mass mass;
-  double *matrix;
+  double *matrix; /* by columns, or if it is sparse, by rows with this pattern */
+  const int *row_starts;
+  const int *entry_columns;
+  const int *runs;   /* as in a lang_stencils */
   double *solutions; /* a column for the state and for each sensitivity */
-  double *drift;
 
   /* The member, and the records that this launch takes. */
   double t0;

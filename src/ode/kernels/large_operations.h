@@ -3,6 +3,9 @@
 #define OFG_ODE_KERNELS_LARGE_OPERATIONS_H
 
 #include "ode/kernels/large_pass.h"
+#if LARGE_IS_SPARSE
+#include "ode/kernels/large_stencils.h"
+#endif
 
 #define LARGE_EACH_COLUMN(column, op)                                                              \
   LARGE_ROLLED for (int column = (op)->first_column; column < (op)->end_column; column++)
@@ -29,6 +32,7 @@ OFG_INLINE void large_store_point(const large_job *job, const large_op *op, ofg_
   const large_point point = op->point;
   LARGE_EACH_COLUMN(column, op) {
     ode_real *to = large_vector(job, op->to, column);
+    LARGE_WITH_KNOWN_TERMS(point)
     LARGE_EACH(i, ODE_STATES, job, block) to[i] = large_combine(job, &point, column, i);
   }
 }
@@ -143,26 +147,39 @@ OFG_INLINE void large_finish(const large_job *job, const ode_report *report) {
 OFG_INLINE void large_add_mass(const large_job *job, ofg_index block) {
   const large_mass *mass = &job->mass;
   LARGE_EACH(i, ODE_STATES, job, block) {
+#if LARGE_HAS_MASS
     for (int at = mass->starts[i]; at < mass->starts[i + 1]; at++)
       job->matrix[mass->columns[at] * (ofg_index)ODE_STATES + i] += mass->entries[at];
+#else
+    job->matrix[i * ODE_STATES + i] += 1;
+#endif
   }
 }
 
-/* With g the point, plus numbers[2] of the drift in column 0: a differential row is numbers[0] g
- * plus numbers[3] of the mass matrix times `other`, and an algebraic one is numbers[1] g. */
-OFG_INLINE void large_right_side(const large_job *job, const large_op *op, ofg_index block) {
+OFG_INLINE double large_times_mass(const large_job *job, const large_point *point, int column,
+                                   ofg_index i) {
+  if (!LARGE_HAS_MASS) return large_combine(job, point, column, i);
   const large_mass *mass = &job->mass;
+  double sum = 0;
+  for (int at = mass->starts[i]; at < mass->starts[i + 1] && point->terms > 0; at++)
+    sum += mass->entries[at] * large_vector(job, point->vectors[0], column)[mass->columns[at]];
+  return sum;
+}
+
+/* With g the point's first vector, plus its second with that one's weight: a differential row is
+ * numbers[0] g plus numbers[2] of the mass matrix times `end`, and an algebraic one is numbers[1]
+ * g. With a mass matrix, `end` is at most one vector. */
+OFG_INLINE void large_right_side(const large_job *job, const large_op *op, ofg_index block) {
+  const large_point earlier = op->end;
   LARGE_EACH_COLUMN(column, op) {
-    const ode_real *earlier = large_vector(job, op->other, column);
-    LARGE_EACH(i, ODE_STATES, job, block) {
-      double g = large_combine(job, &op->point, column, i);
-      if (column == 0 && op->numbers[2] != 0) g += op->numbers[2] * job->drift[i];
-      double weight = op->numbers[large_is_algebraic(job, i)];
-      double sum = 0;
-      for (int at = mass->starts[i]; at < mass->starts[i + 1] && op->numbers[3] != 0; at++)
-        sum += mass->entries[at] * earlier[mass->columns[at]];
-      job->solutions[column * (ofg_index)ODE_STATES + i] =
-          (weight != 0 ? weight * g : 0) + op->numbers[3] * sum;
+    const ode_real *first = large_vector(job, op->point.vectors[0], column);
+    const ode_real *second = large_vector(job, op->point.vectors[op->point.terms - 1], column);
+    double *to = job->solutions + column * (ofg_index)ODE_STATES;
+    LARGE_WITH_KNOWN_TERMS(earlier) LARGE_EACH(i, ODE_STATES, job, block) {
+      const double g = first[i] + op->point.weights[1] * second[i];
+      const double weight = op->numbers[large_is_algebraic(job, i)];
+      to[i] = (!LARGE_HAS_MASS || weight != 0 ? weight * g : 0) +
+              op->numbers[2] * large_times_mass(job, &earlier, column, i);
     }
   }
 }
@@ -201,6 +218,9 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
     large_norm(job, op, block);
     break;
   case LARGE_PASS:
+#if LARGE_IS_SPARSE
+    if (large_sweep_stage(job, op, block)) break;
+#endif
     OFG_UNROLL
     for (int which = 0; which < LARGE_PASSES; which++)
       if (which == op->pass) large_run_pass(job, op, which, false, block);

@@ -12,6 +12,12 @@
 #define LARGE_GROUP 1
 #endif
 
+/* The stiff method's matrix is M - numbers[0] J, but -J in an algebraic row. This leaves out M. */
+OFG_INLINE double large_matrix_entry(const large_job *job, const large_op *op, ofg_index row,
+                                     real derivative) {
+  return -(large_is_algebraic(job, row) ? 1 : op->numbers[0]) * derivative;
+}
+
 /* Stores what belongs to a position, and returns its term of the column's sum. */
 OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_index i, real value) {
   const large_job *job = at->job;
@@ -21,11 +27,11 @@ OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_in
   if (pass->kind != LARGE_PASS_RESULT || op->to == LARGE_NO_VECTOR) return value;
   if (!large_is(at, LARGE_UNITS))
     large_vector(job, op->to, at->column)[i] = (ode_real)value;
-  else if (at->column > ODE_STATES)
-    job->drift[i] = value;
+  else if (at->column < LARGE_FIRST_UNIT)
+    large_vector(job, LARGE_COUPLED, 0)[i] = (ode_real)value;
   else
-    job->matrix[(at->column - 1) * (ofg_index)ODE_STATES + i] =
-        -(large_is_algebraic(job, i) ? 1 : op->numbers[0]) * value;
+    job->matrix[(at->column - LARGE_FIRST_UNIT) * (ofg_index)ODE_STATES + i] =
+        large_matrix_entry(job, op, i, value);
   return 0 * value;
 }
 

@@ -26,7 +26,7 @@
 #define LARGE_FAST_RISE 4
 
 OFG_INLINE bool large_is_algebraic(const large_job *job, ofg_index i) {
-  return LARGE_IS_STIFF && job->mass.starts[i] == job->mass.starts[i + 1];
+  return LARGE_HAS_MASS && job->mass.starts[i] == job->mass.starts[i + 1];
 }
 
 /* `p` has the parameters. */

@@ -16,6 +16,7 @@
 #include "ode/kernels/tsit5.h"
 
 #if LARGE_HAS_STIFF_METHOD
+static void large_learn_stiff_cost(large_solver *s);
 static float large_stiff_try(large_solver *s, double h);
 static ode_outcome large_stiff_settle(large_solver *s);
 static void large_stiff_jump(large_solver *s, large_op *jump);
@@ -297,6 +298,21 @@ OFG_INLINE double large_choose_step(large_solver *s, double stop, double span) {
   }
 }
 
+OFG_INLINE bool large_is_worth_testing(const large_solver *s, const ode_report *passed,
+                                       double span) {
+  return ode_is_worth_testing(&s->at.pace, passed, s->job->common.stiff_cost, span,
+                              s->job->records - s->at.record, s->at.events);
+}
+
+/* On the host the job's stiff_cost is only a lower bound, until a step might be tested. */
+OFG_INLINE bool large_tests_stiffness(large_solver *s, const ode_report *passed, bool is_final,
+                                      double span) {
+#if LARGE_HAS_STIFF_METHOD
+  if (is_final || large_is_worth_testing(s, passed, span)) large_learn_stiff_cost(s);
+#endif
+  return is_final || large_is_worth_testing(s, passed, span);
+}
+
 /* Tries steps toward `stop` until one passes. The next record is at `due`. */
 OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, double span) {
   const ode_job *common = &s->job->common;
@@ -311,9 +327,7 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
     ode_report passed = *report;
     passed.accepted_steps++;
     const bool is_final = ode_steps(&passed) == common->max_steps;
-    const bool tests = !s->shape.is_stiff &&
-                       (is_final || ode_is_worth_testing(pace, &passed, common->stiff_cost, span,
-                                                         s->job->records - at->record, at->events));
+    const bool tests = !s->shape.is_stiff && large_tests_stiffness(s, &passed, is_final, span);
     const float error = large_try(s, h, tests || due < (pace->is_last ? stop : pace->reached + h));
     if (s->shape.has_own_scale && error < ODE_NOT_FINITE &&
         (error > 1 || report->accepted_steps % LARGE_STEPS_BETWEEN_REVIEWS == 0))

@@ -16,6 +16,7 @@ typedef struct large_solver {
   channel *channel;
   launch_shape launch;
   void *lu_work;
+  sparse_lu sparse;
   double *totals; /* in staging memory */
   bool has_totals;
   ofg_status status; /* after a failure, operations do nothing, and every total is a fatal check */
@@ -59,6 +60,12 @@ static double large_total(large_solver *s, int index) {
 #include "ode/kernels/large_control.h"
 #include "ode/large/stiff.h"
 
+static void large_learn_stiff_cost(large_solver *s) {
+  float *cost = &s->job->common.stiff_cost;
+  if (*cost > 0 && s->status == OFG_OK)
+    s->status = large_stiff_cost(s->evaluation->plan, &s->shape, cost);
+}
+
 ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job, void *lu_work,
                        large_progress *at) {
   void *unused = NULL;
@@ -69,8 +76,11 @@ ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job, voi
                     .launch = large_launch_shape(e->plan, e->variant, job->blocks),
                     .lu_work = lu_work,
                     .totals = channel_take(on, LARGE_DRIVE_BYTES, &unused)};
+  if (s.shape.is_sparse)
+    s.sparse = (sparse_lu){e->plan->large.jacobian.lu, e->plan->base.context, lu_work};
   if (job->resumes) s.at = *at;
   large_advance(&s);
+  if (s.shape.is_sparse) sparse_release(&s.sparse);
   *at = s.at;
   job->report = s.at.report;
   large_do(&s, &(large_op){LARGE_FINISH}, false);

@@ -6,7 +6,7 @@
 #include "ode/ensemble/routines.h"
 #include "ode/kernels/large_job.h"
 
-enum { LARGE_MOST_STATES = 1 << 28, LARGE_MOST_STIFF_STATES = 20000 };
+enum { LARGE_MOST_STATES = 1 << 28, LARGE_MOST_DENSE_STATES = 20000 };
 
 /* large_plan.c */
 
@@ -23,12 +23,27 @@ double large_product_entries(const ode_plan *plan);
 /* The shape of a launch of so many blocks. */
 launch_shape large_launch_shape(const ode_plan *plan, const ode_variant *variant, int blocks);
 
-/* What a stiff step would cost in explicit ones, or 0 if the stiff method is not to take over. */
-float large_stiff_cost(const ode_plan *plan, const large_shape *shape);
+/* Adds to *reads those of the state in the right-hand side's passes before the last. */
+ofg_status large_count_early_reads(const ode_plan *plan, int64_t *reads);
+
+/* What a stiff step would cost in explicit ones, or 0 if the stiff method is not to take over. On
+ * the CPU that needs the Jacobian's pattern, so a solve starts with the first, which is a bound,
+ * and asks for the second once that is no longer enough to rule the method out. */
+float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape);
+ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost);
+
+/* large_jacobian.c */
+
+/* Sets the plan's Jacobian, unless that is done. `mass` may be NULL. */
+ofg_status large_find_jacobian(ode_plan *plan, const ofg_data *mass);
+void large_clear_jacobian(large_jacobian *jacobian);
+
+/* What a sparse matrix and its solves add to a stiff step, in explicit steps. */
+double large_sparse_cost(const large_jacobian *jacobian, int columns);
 
 /* large_mass.c */
 
-/* Checks a mass matrix, which may be NULL, and puts its nonzero entries on the plan's device. */
+/* Checks a mass matrix's rank, and puts its nonzero entries on the plan's device. */
 ofg_status large_upload_mass(ode_plan *plan, const ofg_data *mass);
 
 /* large_routines.c */

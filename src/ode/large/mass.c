@@ -16,13 +16,13 @@ typedef struct sparse {
 } sparse;
 
 static double entry_of(const ofg_data *mass, int64_t n, int64_t i, int64_t j) {
-  if (mass && data_elements(mass) != n) return data_entry(mass, n, i, j);
-  return i != j ? 0 : mass ? array_get(&mass->values, 0, i) : 1;
+  if (data_elements(mass) != n) return data_entry(mass, n, i, j);
+  return i != j ? 0 : array_get(&mass->values, 0, i);
 }
 
 /* With no room for them yet, it only counts the entries. */
 static int gather(const ofg_data *mass, int64_t n, const sparse *to) {
-  bool is_full = mass && data_elements(mass) != n;
+  bool is_full = data_elements(mass) != n;
   int count = 0;
   for (int64_t i = 0; i < n; i++) {
     for (int64_t j = is_full ? 0 : i; j < (is_full ? n : i + 1); j++) {
@@ -85,10 +85,10 @@ static ofg_status upload(ode_plan *plan, const ofg_data *given, sparse *mass) {
   mass->entries = memory_new((size_t)count, sizeof(double));
   if (!mass->columns || !mass->entries) return OFG_ERROR_MEMORY;
   gather(given, n, mass);
-  if (given && data_elements(given) != n) TRY(check_rank(mass, n));
+  if (data_elements(given) != n) TRY(check_rank(mass, n));
   for (int64_t i = 0; i < n; i++)
     plan->large.has_algebraic |= mass->starts[i] == mass->starts[i + 1];
-  plan->large.has_mass = given != NULL;
+  plan->large.has_mass = true;
   buffer *buffers = plan->large.mass;
   TRY(buffer_upload(plan->base.device, &buffers[0], mass->starts, (n + 1) * (int64_t)sizeof(int)));
   TRY(buffer_upload(plan->base.device, &buffers[1], mass->columns, count * (int64_t)sizeof(int)));
@@ -97,7 +97,6 @@ static ofg_status upload(ode_plan *plan, const ofg_data *given, sparse *mass) {
 }
 
 ofg_status large_upload_mass(ode_plan *plan, const ofg_data *mass) {
-  if (mass) TRY(mass_check_shape(mass, plan->states));
   sparse made = {0};
   ofg_status status = upload(plan, mass, &made);
   memory_free(made.starts);

@@ -16,10 +16,12 @@ static const double ENTRY_COST = 0.125;
 static const double GPU_STIFF_STATES = 250;
 static const double WEAK_GPU_FACTOR = 4;
 
-/* Under `auto`, the stiff method takes over only while its matrix is at most 512 MB. A step of it
- * costs a Jacobian of one evaluation for each state, and an LU that runs so many times as fast. On
- * a GPU, explicit steps are far cheaper beside those. */
-enum { MOST_TAKE_OVER_STATES = 8192 };
+/* Under `auto`, the stiff method takes over only while a dense matrix is at most 512 MB, and while
+ * sparse factors are at most 2 GB, or small beside the method's vectors. A step of it costs at
+ * least three explicit ones. A dense matrix adds a Jacobian of one evaluation for each state, and
+ * an LU that runs so many times as fast. On a GPU, explicit steps are far cheaper beside those. */
+enum { MOST_TAKE_OVER_STATES = 8192, SMALL_FACTOR_BYTES_PER_STATE = 256, LEAST_STIFF_COST = 3 };
+static const double MOST_TAKE_OVER_BYTES = 0x1p31;
 static const double LU_SPEED = 450;
 static const double GPU_STIFF_OVERHEAD = 300;
 static const double GPU_STIFF_FACTOR = 8;
@@ -41,11 +43,6 @@ ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
                 "and not the explicit one",
                 states);
   plan->is_stiff = spec->method == OFG_ODE_STIFF || spec->mass;
-  if (plan->is_stiff && states > LARGE_MOST_STIFF_STATES)
-    return fail(OFG_ERROR_LIMIT,
-                "states is %lld, but the limit for the stiff method is %d: its dense matrix would "
-                "take %.1f GB",
-                states, LARGE_MOST_STIFF_STATES, 8e-9 * (double)states * (double)states);
   return OFG_OK;
 }
 
@@ -62,18 +59,45 @@ double large_product_entries(const ode_plan *plan) {
   return entries;
 }
 
-static bool may_take_over(const ode_plan *plan) {
-  return plan->job.stiff_cost > 0 && plan->states <= MOST_TAKE_OVER_STATES;
+ofg_status large_count_early_reads(const ode_plan *plan, int64_t *reads) {
+  const ode_function *rhs = &plan->rhs;
+  for (int i = 0; i + 1 < rhs->passes.count; i++)
+    TRY(lang_count_reads(rhs->graph, rhs->passes.passes[i].value, rhs->state, reads));
+  return OFG_OK;
 }
 
-float large_stiff_cost(const ode_plan *plan, const large_shape *shape) {
-  if (!may_take_over(plan)) return 0;
+static float dense_stiff_cost(const ode_plan *plan, const large_shape *shape) {
+  if (plan->states > MOST_TAKE_OVER_STATES) return 0;
   double n = (double)plan->states;
   double work = n + ENTRY_COST * large_product_entries(plan);
-  double cost =
-      3 + (n + n * n * n / (LU_SPEED * work)) / (ODE_EXPLICIT_EVALUATIONS * (1 + shape->columns));
+  double cost = LEAST_STIFF_COST + (n + n * n * n / (LU_SPEED * work)) /
+                                       (ODE_EXPLICIT_EVALUATIONS * (1 + shape->columns));
   return (float)(plan->base.device->traits.is_gpu ? GPU_STIFF_OVERHEAD + GPU_STIFF_FACTOR * cost
                                                   : cost);
+}
+
+static float sparse_stiff_cost(const ode_plan *plan, const large_shape *shape) {
+  const large_jacobian *jacobian = &plan->large.jacobian;
+  const double most =
+      fmax(MOST_TAKE_OVER_BYTES, SMALL_FACTOR_BYTES_PER_STATE * (double)plan->states);
+  if (sparse_plan_cost(jacobian->lu).bytes > most) return 0;
+  return (float)(LEAST_STIFF_COST + large_sparse_cost(jacobian, shape->columns));
+}
+
+float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape) {
+  if (plan->job.stiff_cost == 0) return 0;
+  return plan->base.device->traits.is_gpu ? dense_stiff_cost(plan, shape) : LEAST_STIFF_COST;
+}
+
+ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost) {
+  if (!plan->large.has_jacobian) {
+    pthread_mutex_lock(&plan->base.compile_lock);
+    const ofg_status status = large_find_jacobian(plan, NULL);
+    pthread_mutex_unlock(&plan->base.compile_lock);
+    TRY(status);
+  }
+  *cost = plan->large.jacobian.lu ? sparse_stiff_cost(plan, shape) : dense_stiff_cost(plan, shape);
+  return OFG_OK;
 }
 
 launch_shape large_launch_shape(const ode_plan *plan, const ode_variant *variant, int blocks) {
@@ -92,8 +116,7 @@ static ofg_status refuse_varying_switches(ode_plan *plan) {
   const ode_function *rhs = &plan->rhs;
   const lang_pass *passes = rhs->passes.passes;
   int64_t reads = 0;
-  for (int i = 0; i + 1 < rhs->passes.count; i++)
-    TRY(lang_count_reads(rhs->graph, passes[i].value, rhs->state, &reads));
+  TRY(large_count_early_reads(plan, &reads));
   for (int i = 0; i < rhs->passes.count; i++) {
     bool has = false;
     TRY(lang_has_varying_switch(rhs->graph, &(lang_segment_names){rhs->first_array, rhs->state},
@@ -193,14 +216,40 @@ static ofg_status find_branches(ode_plan *plan) {
 }
 
 static double gain_on_gpu(const ode_plan *plan) {
-  if (plan->is_stiff) return (double)plan->states / GPU_STIFF_STATES;
+  if (plan->is_stiff) return plan->large.jacobian.lu ? 0 : (double)plan->states / GPU_STIFF_STATES;
   double records = (double)plan->model.records / fmax(1, (double)plan->model.members);
   double states = (double)plan->states + ENTRY_COST * large_product_entries(plan);
   return states * (CPU_SOLVE + CPU_RECORD * records) / (GPU_SOLVE + GPU_RECORD * records);
 }
 
+static ofg_status check_matrix(const ode_plan *plan) {
+  const sparse_plan *lu = plan->large.jacobian.lu;
+  const long long states = plan->states;
+  const double bytes = lu ? sparse_plan_cost(lu).bytes : 8 * (double)states * (double)states;
+  if (!lu && states > LARGE_MOST_DENSE_STATES)
+    return fail(
+        OFG_ERROR_LIMIT,
+        "states is %lld, but the limit for the stiff method with a dense matrix is %d: this "
+        "one would take %.1f GB; it is dense because %s",
+        states, LARGE_MOST_DENSE_STATES, 1e-9 * bytes,
+        plan->large.has_jacobian
+            ? "the right-hand side has a long sum or product of the states, or reads them "
+              "at an index that shared integers do not decide"
+            : "only the CPU back end has sparse ones");
+  const ofg_status status = device_check_room(plan->base.device, bytes);
+  if (status == OFG_OK) return status;
+  return fail(status, "the stiff method's %s matrix of order %lld: %s", lu ? "sparse" : "dense",
+              states, ofg_last_error());
+}
+
 ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
-  double states = (double)plan->states;
+  if (spec->mass) {
+    TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
+    TRY(mass_check_shape(spec->mass, plan->states));
+  }
+  const int backend = plan->base.settings.backend;
+  if (plan->is_stiff && (backend == BACKEND_AUTO || backend == BACKEND_CPU))
+    TRY(large_find_jacobian(plan, spec->mass));
   TRY(plan_choose_device(&plan->base, gain_on_gpu(plan), WEAK_GPU_FACTOR));
   TRY(refuse_varying_switches(plan));
   TRY(freeze(plan));
@@ -211,12 +260,8 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
   TRY(data_address(spec->ts, host, false, (void **)&plan->large.times));
   if (spec->outputs)
     TRY(data_address(spec->outputs, plan->base.device, true, &plan->large.outputs));
-  if (!plan->is_stiff) return may_take_over(plan) ? large_upload_mass(plan, NULL) : OFG_OK;
-  ofg_status status = device_check_room(plan->base.device, states * states * sizeof(double));
-  if (status != OFG_OK)
-    return fail(status, "the stiff method's dense matrix of order %lld: %s",
-                (long long)plan->states, ofg_last_error());
-  if (spec->mass) TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
-  TRY(large_upload_mass(plan, spec->mass));
+  if (!plan->is_stiff) return OFG_OK;
+  TRY(check_matrix(plan));
+  if (spec->mass) TRY(large_upload_mass(plan, spec->mass));
   return find_branches(plan);
 }

@@ -10,6 +10,7 @@
 
 #include "base/counts.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "ode/large/large.h"
 #include "runtime/code.h"
 
@@ -169,7 +170,32 @@ static void list_pass(const ode_function *function, const lang_pass *pass, int n
                 number, order, number, order);
 }
 
-static ofg_status write_functions(const ode_plan *plan, const ode_variant *variant, tables *all,
+/* The phases of the right-hand side's stencils are numbered as passes after the last. Every variant
+ * finds the same runs. */
+static ofg_status write_stencils(ode_plan *plan, const large_shape *shape, const links *seeds,
+                                 tables *all, text *out) {
+  const ode_function *rhs = &plan->rhs;
+  lang_pass pass = rhs->passes.passes[rhs->passes.count - 1];
+  lang_stencils found;
+  TRY(lang_find_stencils(rhs->graph, &pass, rhs->position, &found));
+  if (plan->large.jacobian.runs)
+    memory_free(found.runs);
+  else if (found.runs)
+    plan->large.jacobian.runs = found.runs;
+  ode_define(out, "LARGE_STENCILS", found.count);
+  ode_write_list("large_period", found.periods, found.count, out);
+  pass.code = pass.culprit = lang_int(rhs->graph, 0);
+  for (int stencil = 0, phase = 0; stencil < found.count; stencil++)
+    for (const int end = phase + found.periods[stencil]; phase < end; phase++) {
+      const int number = shape->first_pass[LARGE_FUNCTIONS] + phase;
+      pass.value = found.values[phase];
+      TRY(write_pass(rhs, seeds, &pass, number, derivatives_of(shape, LARGE_RHS), out));
+      list_pass(rhs, &pass, number, derivatives_of(shape, LARGE_RHS), all);
+    }
+  return OFG_OK;
+}
+
+static ofg_status write_functions(ode_plan *plan, const ode_variant *variant, tables *all,
                                   text *out) {
   const large_shape *shape = &variant->shape;
   for (int role = 0; role < LARGE_FUNCTIONS; role++) {
@@ -183,6 +209,7 @@ static ofg_status write_functions(const ode_plan *plan, const ode_variant *varia
       list_pass(function, &function->passes.passes[i], shape->first_pass[role] + i, derivatives,
                 all);
     }
+    if (role == LARGE_RHS && shape->is_sparse) TRY(write_stencils(plan, shape, &seeds, all, out));
     if (role == LARGE_RHS && shape->has_switches) TRY(write_switches(plan, &seeds, out));
   }
   TRY(write_curves(plan, out));
@@ -209,6 +236,8 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_PASSES", first[LARGE_FUNCTIONS]);
   ode_define(out, "LARGE_RHS_RESULT", first[LARGE_RHS + 1] - 1);
   ode_define(out, "LARGE_IS_STIFF", shape->is_stiff);
+  ode_define(out, "LARGE_IS_SPARSE", shape->is_sparse);
+  ode_define(out, "LARGE_HAS_MASS", plan->large.has_mass);
   ode_define(out, "LARGE_HAS_CURVES", shape->has_curves);
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan, variant));
   ode_define(out, "LARGE_COMBINES_IN_PLACE", shape->combines_in_place);
@@ -235,7 +264,8 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
                          plan->large.has_algebraic,
                          plan->segments.has_switches,
                          .has_own_scale = plan->has_own_scale,
-                         .has_branches = plan->has_branches};
+                         .has_branches = plan->has_branches,
+                         .is_sparse = variant->is_stiff && plan->large.jacobian.lu};
   for (int i = 0; i < plan->rhs.passes.count; i++) {
     bool reads_temps = false;
     TRY(lang_find_reads(plan->rhs.graph, &plan->large.excesses[i], 1, plan->rhs.temps, NULL,
@@ -274,6 +304,7 @@ static ofg_status check_columns(const ode_plan *plan, const ode_variant *variant
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout) {
   TRY(check_columns(plan, variant));
   TRY(find_shape(plan, variant, layout));
+  if (variant->shape.is_sparse) TRY(sparse_plan_complete(plan->large.jacobian.lu));
   text code = {0};
   tables all = {0};
   write_preamble(plan, variant, layout, &code);

@@ -26,13 +26,15 @@ typedef struct large_work {
   backend_kernel *_Atomic verdict_kernel;
 } large_work;
 
+static bool is_dense(const large_shape *shape) { return shape->is_stiff && !shape->is_sparse; }
+
 static int count_blocks(const ode_plan *plan, const large_shape *shape) {
   const device_traits *traits = &plan->base.device->traits;
   double elements = (double)plan->states * (1 + shape->columns);
   double entries = large_product_entries(plan);
   if (!traits->is_gpu) {
     double work = elements + entries / 8 +
-                  (shape->is_stiff ? (double)plan->states * (double)plan->states / 16 : 0);
+                  (is_dense(shape) ? (double)plan->states * (double)plan->states / 16 : 0);
     return (int)fmax(1, fmin(fmin(work / CPU_BLOCK_WORK, MOST_CPU_BLOCKS),
                              (double)plan->states / LEAST_CPU_BLOCK_STATES));
   }
@@ -61,7 +63,7 @@ static int64_t lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, la
   int64_t width = 1 + shape->columns;
   carver memory = {base};
   job->blocks = count_blocks(plan, shape);
-  job->most_sums = (int)(LARGE_TOTALS + (shape->is_stiff ? n + 2 : 0));
+  job->most_sums = (int)(LARGE_TOTALS + (is_dense(shape) ? n + 2 : 0));
   job->outputs = plan->large.outputs;
   job->mass = (large_mass){plan->large.mass[0].address, plan->large.mass[1].address,
                            plan->large.mass[2].address};
@@ -86,9 +88,14 @@ static int64_t lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, la
                            large_stride(plan),
                        plan->is_single ? sizeof(float) : sizeof(double));
   if (!shape->is_stiff) return memory.used;
-  job->matrix = carve(&memory, n * n, sizeof(double));
+  const sparse_pattern *pattern = &plan->large.jacobian.pattern;
+  if (shape->is_sparse) {
+    job->row_starts = pattern->starts;
+    job->entry_columns = pattern->columns;
+    job->runs = plan->large.jacobian.runs;
+  }
+  job->matrix = carve(&memory, shape->is_sparse ? pattern->starts[n] : n * n, sizeof(double));
   job->solutions = carve(&memory, n * larger(width, LARGE_RESPONSE + 1), sizeof(double));
-  job->drift = carve(&memory, n, sizeof(double));
   work->lu_work = carve(&memory, lu_bytes, 1);
   return memory.used;
 }
@@ -120,8 +127,8 @@ static ofg_status reserve(const ode_evaluation *e, workspace *space) {
                  channel_room(LARGE_DRIVE_BYTES);
   bool is_single_chunk = plan->model.members == 1 && work->most_records == longest;
   int channels = is_single_chunk || space->is_on_stream ? 1 : CHANNELS;
-  int64_t lu_bytes = 0;
-  if (e->variant->is_stiff) {
+  int64_t lu_bytes = e->variant->shape.is_sparse ? sparse_work_bytes(plan->large.jacobian.lu) : 0;
+  if (is_dense(&e->variant->shape)) {
     TRY(workspace_reserve(space, channels, room, 0));
     TRY(space->device->table->lu_bytes(space->channels[0].queue, (int)plan->states, &lu_bytes));
   }

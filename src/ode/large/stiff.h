@@ -1,6 +1,6 @@
 /* Rodas5P for a large system, as a part of large_host.c. ode/kernels/ode_stiff.h and
- * ode/kernels/ode_algebraic.h explain the method; here the matrix is dense, and the back end
- * factors it. */
+ * ode/kernels/ode_algebraic.h explain the method; here the back end factors a dense matrix,
+ * and cpu/sparse/ a sparse one. */
 #ifndef OFG_ODE_LARGE_STIFF_H
 #define OFG_ODE_LARGE_STIFF_H
 
@@ -15,8 +15,13 @@ static int first_row(const large_shape *shape, int set) {
   return set * (1 + shape->columns + shape->direct);
 }
 
+/* The time's, and each state's unless the matrix is sparse. */
+static int unit_columns(const large_shape *shape) {
+  return 1 + (shape->is_sparse ? 0 : shape->states);
+}
+
 int64_t large_temp_rows(const large_shape *shape) {
-  return shape->is_stiff ? first_row(shape, UNIT_ROWS) + shape->states + 1
+  return shape->is_stiff ? first_row(shape, UNIT_ROWS) + unit_columns(shape)
                          : first_row(shape, START_ROWS) + shape->has_own_scale;
 }
 
@@ -42,27 +47,40 @@ static void factor(large_solver *s, double scale) {
   large_op op = at_start(s, LARGE_VALUES, LARGE_NO_VECTOR);
   if (has_temps(s)) large_run(s, LARGE_RHS, &op, false);
   op = at_start(s, LARGE_UNITS, LARGE_SCRATCH);
-  op.end_column = s->shape.states + 2;
+  op.end_column = 1 + unit_columns(&s->shape);
   op.tangent_row = op.out_row = first_row(&s->shape, UNIT_ROWS) - 1;
   op.numbers[0] = scale;
   large_run(s, LARGE_RHS, &op, false);
-  large_do(s, &(large_op){LARGE_ADD_MASS}, false);
-  if (s->status == OFG_OK)
-    s->status = s->channel->device->table->lu_factor(s->channel->queue, s->shape.states,
-                                                     s->job->matrix, s->lu_work);
+  if (!s->shape.is_sparse) large_do(s, &(large_op){LARGE_ADD_MASS}, false);
+  if (s->status != OFG_OK) return;
+  s->status = s->shape.is_sparse
+                  ? sparse_factor(&s->sparse, s->job->matrix)
+                  : s->channel->device->table->lu_factor(s->channel->queue, s->shape.states,
+                                                         s->job->matrix, s->lu_work);
+}
+
+/* Overwrites these columns of the right sides with their solutions. */
+static void substitute(large_solver *s, int first, int end) {
+  double *columns = s->job->solutions + (int64_t)first * s->shape.states;
+  if (s->status != OFG_OK || first == end) return;
+  if (s->shape.is_sparse)
+    sparse_solve(&s->sparse, columns, s->shape.states, end - first);
+  else
+    s->status = s->channel->device->table->lu_solve(
+        s->channel->queue, s->shape.states, s->job->matrix, s->lu_work, columns, end - first);
+}
+
+static void keep(large_solver *s, large_op op) {
+  op.kind = LARGE_KEEP;
+  large_do(s, &op, false);
 }
 
 /* Solves for the columns of a LARGE_RIGHT_SIDE operation, into its vector `to`. */
 static void solve(large_solver *s, large_op op) {
   if (op.first_column == op.end_column) return;
   large_do(s, &op, false);
-  if (s->status == OFG_OK)
-    s->status = s->channel->device->table->lu_solve(
-        s->channel->queue, s->shape.states, s->job->matrix, s->lu_work,
-        s->job->solutions + (int64_t)op.first_column * s->shape.states,
-        op.end_column - op.first_column);
-  op.kind = LARGE_KEEP;
-  large_do(s, &op, false);
+  substitute(s, op.first_column, op.end_column);
+  keep(s, op);
 }
 
 /* The change in the sensitivities' slopes along the state's k, and along `drift` of time. */
@@ -80,26 +98,72 @@ static void couple(large_solver *s, int k, double drift) {
   large_run(s, LARGE_RHS, &op, false);
 }
 
-static void solve_stage(large_solver *s, int stage, double h) {
-  int k = LARGE_STAGE + stage;
-  large_op op = large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, LARGE_SCRATCH);
-  for (int j = 0; j < stage; j++) add_term(&op.point, LARGE_STAGE + j, RODAS5P_FEEDBACK[stage][j]);
-  if (stage > 0) large_do(s, &op, false);
+/* The state's column of a stage, or else the sensitivities'. */
+typedef struct stage_part {
+  int stage;
+  bool is_state;
+  double h;
+} stage_part;
 
-  op = large_new(s, LARGE_RIGHT_SIDE, LARGE_SLOPE + (stage == 0 ? s->at.flip : 1 - s->at.flip), k);
-  op.other = LARGE_SCRATCH;
-  op.numbers[0] = RODAS5P_GAMMA * h;
+static large_op new_in_part(const large_solver *s, stage_part part, large_kind kind, int vector,
+                            int to) {
+  large_op op = large_new(s, kind, vector, to);
+  op.first_column = !part.is_state;
+  if (part.is_state) op.end_column = 1;
+  return op;
+}
+
+static void set_right_side(large_solver *s, stage_part part) {
+  const int stage = part.stage;
+  large_op op =
+      new_in_part(s, part, LARGE_RIGHT_SIDE,
+                  LARGE_SLOPE + (stage == 0 ? s->at.flip : 1 - s->at.flip), LARGE_NO_VECTOR);
+  for (int j = 0; j < stage; j++) add_term(&op.end, LARGE_STAGE + j, RODAS5P_FEEDBACK[stage][j]);
+  if (stage > 0 && s->evaluation->plan->large.has_mass) { /* whose rows each read many elements */
+    large_op sum = new_in_part(s, part, LARGE_COMBINE, LARGE_NO_VECTOR, LARGE_SCRATCH);
+    sum.point = op.end;
+    large_do(s, &sum, false);
+    op.end = (large_point){1, {LARGE_SCRATCH}, {1}};
+  }
+  op.numbers[0] = RODAS5P_GAMMA * part.h;
   op.numbers[1] = 1;
-  op.numbers[2] = h * RODAS5P_DRIFT[stage];
-  op.numbers[3] = stage > 0 ? RODAS5P_GAMMA : 0;
-  op.end_column = 1;
-  solve(s, op);
-  if (s->shape.columns == 0) return;
-  couple(s, k, op.numbers[2]);
-  add_term(&op.point, LARGE_COUPLED, 1);
-  op.first_column = 1;
-  op.end_column = 1 + s->shape.columns;
-  solve(s, op);
+  op.numbers[2] = RODAS5P_GAMMA;
+  const double drift = part.h * RODAS5P_DRIFT[stage];
+  if (!part.is_state) couple(s, LARGE_STAGE + stage, drift);
+  if (!part.is_state || drift != 0) add_term(&op.point, LARGE_COUPLED, part.is_state ? drift : 1);
+  large_do(s, &op, false);
+}
+
+/* The slope for the stage after this one, or at the step's end. */
+static void find_next_slope(large_solver *s, stage_part part) {
+  const int before = LARGE_STATE + s->at.flip, after = LARGE_STATE + 1 - s->at.flip;
+  const int next = part.stage + 1;
+  const bool is_chained = next >= RODAS5P_FIRST_CHAINED;
+  large_op op = new_in_part(s, part, LARGE_COMBINE, is_chained ? after : before, after);
+  for (int j = is_chained ? part.stage : 0; j < next; j++)
+    add_term(&op.point, LARGE_STAGE + j, is_chained ? 1 : RODAS5P_COUPLING[next][j]);
+  large_do(s, &op, false);
+  op = new_in_part(s, part, LARGE_PASS, after, LARGE_SLOPE + 1 - s->at.flip);
+  op.t = large_model_time(s, s->at.pace.reached + (is_chained ? 1 : RODAS5P_NODES[next]) * part.h);
+  large_run(s, LARGE_RHS, &op, false);
+}
+
+/* A stage of the sensitivities needs the state's, but not the other way round. So the state runs a
+ * stage ahead, and one pass over the factors serves both. Its next slope comes last, since the
+ * sensitivities' still needs its present argument. */
+static void run_stages(large_solver *s, double h) {
+  for (int lead = 0; lead < RODAS5P_STAGES + (s->shape.columns > 0); lead++) {
+    stage_part parts[2];
+    int count = 0;
+    if (lead > 0 && s->shape.columns > 0) parts[count++] = (stage_part){lead - 1, false, h};
+    if (lead < RODAS5P_STAGES) parts[count++] = (stage_part){lead, true, h};
+    for (int k = 0; k < count; k++) set_right_side(s, parts[k]);
+    substitute(s, lead == RODAS5P_STAGES, lead > 0 ? 1 + s->shape.columns : 1);
+    for (int k = 0; k < count; k++) {
+      keep(s, new_in_part(s, parts[k], LARGE_KEEP, LARGE_NO_VECTOR, LARGE_STAGE + parts[k].stage));
+      find_next_slope(s, parts[k]);
+    }
+  }
 }
 
 static float large_stiff_try(large_solver *s, double h) {
@@ -107,18 +171,7 @@ static float large_stiff_try(large_solver *s, double h) {
   const int after = LARGE_STATE + 1 - s->at.flip;
   const int slope = LARGE_SLOPE + 1 - s->at.flip;
   factor(s, RODAS5P_GAMMA * h);
-  for (int stage = 0; stage < RODAS5P_STAGES; stage++) {
-    solve_stage(s, stage, h);
-    int next = stage + 1;
-    bool is_chained = next >= RODAS5P_FIRST_CHAINED;
-    large_op op = large_new(s, LARGE_COMBINE, is_chained ? after : before, after);
-    for (int j = is_chained ? stage : 0; j <= stage; j++)
-      add_term(&op.point, LARGE_STAGE + j, is_chained ? 1 : RODAS5P_COUPLING[next][j]);
-    large_do(s, &op, false);
-    op = large_new(s, LARGE_PASS, after, slope);
-    op.t = large_model_time(s, s->at.pace.reached + (is_chained ? 1 : RODAS5P_NODES[next]) * h);
-    large_run(s, LARGE_RHS, &op, false);
-  }
+  run_stages(s, h);
   const large_point error = {
       2, {LARGE_STAGE + RODAS5P_STAGES - 1, slope}, {1, 0}}; /* NaN if the end has no slope */
   float size = large_size(s, &error, 1 + s->shape.columns, before, after);
@@ -162,8 +215,8 @@ static ode_outcome large_stiff_settle(large_solver *s) {
       if (ode_newton_is_done(&newton, size)) return outcome;
       if (size >= ODE_NOT_FINITE) return ode_newton_failure(tried, outcome);
       damping = 1;
-      large_op keep = large_new(s, LARGE_COMBINE, state, BASE);
-      large_do(s, &keep, false);
+      large_op copy = large_new(s, LARGE_COMBINE, state, BASE);
+      large_do(s, &copy, false);
     } else {
       damping /= 2;
     }
@@ -177,6 +230,8 @@ static ode_outcome large_stiff_settle(large_solver *s) {
 /* Branches. Across a fold the algebraic equations' derivative turns its sign, and so does their
  * response to a residual of ones. */
 
+enum { NOTED_BRANCH = LARGE_STAGE + RODAS5P_STAGES - 1 }; /* which only a step overwrites */
+
 static void respond_to_ones(large_solver *s, int to) {
   factor(s, 0);
   large_do(s, &(large_op){LARGE_ONES, .to = to}, false);
@@ -186,12 +241,12 @@ static void respond_to_ones(large_solver *s, int to) {
   solve(s, op);
 }
 
-static void large_stiff_note_branch(large_solver *s) { respond_to_ones(s, LARGE_COUPLED); }
+static void large_stiff_note_branch(large_solver *s) { respond_to_ones(s, NOTED_BRANCH); }
 
 static bool large_stiff_keeps_branch(large_solver *s) {
   respond_to_ones(s, LARGE_STAGE);
   large_op op = large_new(s, LARGE_TURNS, LARGE_STAGE, LARGE_NO_VECTOR);
-  op.other = LARGE_COUPLED;
+  op.other = NOTED_BRANCH;
   op.end_column = 1;
   large_want_maxima(&op);
   large_do(s, &op, false);

@@ -64,12 +64,14 @@ static void doses_are_refused(UNUSED_STATE) {
   assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "doses");
 }
 
-static void too_large_a_stiff_system_is_refused(UNUSED_STATE) {
+static void too_large_a_dense_stiff_system_is_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
-  large_system system = new_decays(200000, 2);
+  large_system system =
+      new_large_system("vector rhs(real t, vector y, vector p) { return p[1] * mean(y) - y; }",
+                       200000, 1, 1, TIMES, 1);
   ofg_ode_spec spec = large_spec(context, &system);
   spec.method = OFG_ODE_STIFF;
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "200000", "stiff");
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "200000", "stiff", "dense");
 }
 
 static void a_mass_matrix_needs_the_stiff_method(UNUSED_STATE) {
@@ -307,7 +309,7 @@ int main(void) {
       TEST(more_may_have_only_values),
       TEST(a_derivative_in_y0_is_refused),
       TEST(doses_are_refused),
-      TEST(too_large_a_stiff_system_is_refused),
+      TEST(too_large_a_dense_stiff_system_is_refused),
       TEST(a_mass_matrix_needs_the_stiff_method),
       TEST(an_algebraic_equation_must_be_a_row_of_zeros),
       TEST(outputs_must_be_states),

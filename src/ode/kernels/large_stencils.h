@@ -1,0 +1,116 @@
+/* The right-hand side of a system whose matrix is sparse, run by run; see lang_find_stencils. Only
+ * the CPU compiles this. */
+#ifndef OFG_ODE_KERNELS_LARGE_STENCILS_H
+#define OFG_ODE_KERNELS_LARGE_STENCILS_H
+
+#include "ode/kernels/large_pass.h"
+
+/* What the elements of an operation share. */
+typedef struct large_sweep {
+  const large_job *job;
+  const large_op *op;
+  const real *p;
+  const model_data *data;
+  int column;
+  const ode_real *seeds;
+} large_sweep;
+
+/* A `phase` of -1 serves any position. */
+OFG_INLINE real large_slope_at(const large_sweep *sweep, int column, int phase, int i, int cell) {
+  const large_at at = {sweep->job, sweep->op, column, .seeds = sweep->seeds};
+  const int order = column == 0 ? 0 : large_is(&at, LARGE_SECOND) ? 2 : 1;
+  const int position[2] = {i, cell};
+  const ode_segment *segment = (const ode_segment *)sweep->job->segment;
+  int code = 0;
+  real value = 0, culprit = 0;
+  large_element(phase < 0 ? LARGE_RHS_RESULT : LARGE_PASSES + phase, order, &at, position,
+                &sweep->op->t, sweep->p, sweep->data, segment, &value, &code, &culprit);
+  return value;
+}
+
+/* Each row is a rule of its own, so it takes one derivative for each of its entries. No colouring
+ * of the columns could do with fewer. */
+OFG_INLINE void large_fill_row(const large_sweep *sweep, int phase, int i, int cell) {
+  const large_job *job = sweep->job;
+  const large_mass *mass = &job->mass;
+  int next = LARGE_HAS_MASS ? mass->starts[i] : 0;
+  for (int entry = job->row_starts[i]; entry < job->row_starts[i + 1]; entry++) {
+    const int j = job->entry_columns[entry];
+    if (j < 0) __builtin_unreachable(); /* so the compiler knows that the column is a state's */
+    double own = !LARGE_HAS_MASS && i == j;
+    if (LARGE_HAS_MASS && next < mass->starts[i + 1] && mass->columns[next] == j)
+      own = mass->entries[next++];
+    const real derivative = large_slope_at(sweep, LARGE_FIRST_UNIT + j, phase, i, cell);
+    job->matrix[entry] = own + large_matrix_entry(job, sweep->op, i, derivative);
+  }
+}
+
+OFG_INLINE void large_sweep_cells(const large_sweep *sweep, int first_phase, int period, int first,
+                                  int end) {
+  const bool fills = sweep->op->mode == LARGE_UNITS;
+  ode_real *to =
+      large_vector(sweep->job, fills ? LARGE_COUPLED : sweep->op->to, fills ? 0 : sweep->column);
+  OFG_INDEPENDENT for (int cell = first; cell < end; cell++) {
+    OFG_UNROLL
+    for (int k = 0; k < period; k++)
+      to[cell * period + k] =
+          (ode_real)large_slope_at(sweep, sweep->column, first_phase + k, cell * period + k, cell);
+  }
+  for (int cell = first; cell < end && fills; cell++) {
+    OFG_UNROLL
+    for (int k = 0; k < period; k++)
+      large_fill_row(sweep, first_phase + k, cell * period + k, cell);
+  }
+}
+
+/* Callers give `mode` as a constant, and say with another whether the column is the state's. A
+ * block takes the cells that end among its positions. */
+OFG_INLINE void large_sweep_runs(const large_job *given, const large_op *asked, large_mode mode,
+                                 bool is_state, int column, ofg_index block) {
+  const large_job job = *given; /* which no store can change */
+  large_op op = *asked;
+  op.mode = mode;
+  if (!is_state && column < 1) __builtin_unreachable();
+  const model_data data = model_data_at(job.common.views, job.common.first, 0);
+  real p[OFG_PARAMETERS + 1];
+  model_parameters_at(job.common.views, 0, p);
+  ode_real seeds[OFG_PARAMETERS + 1]; /* as comparisons, they would be branches in the loops */
+  const large_at at = {&job, &op, column};
+  for (int k = 0; k < OFG_PARAMETERS && !is_state; k++) seeds[k] = large_seed(&at, k);
+  const large_sweep sweep = {
+      &job, &op, p, &data, is_state ? 0 : column, mode == LARGE_UNITS ? 0 : seeds};
+  const int low = (int)(ODE_STATES * block / job.blocks);
+  const int high = (int)(ODE_STATES * (block + 1) / job.blocks);
+  const int everywhere[] = {0, -1, ODE_STATES};
+  for (const int *run = LARGE_STENCILS ? job.runs : everywhere; run[0] < high; run += 2) {
+    const int first = run[0] > low ? run[0] : low, end = run[2] < high ? run[2] : high;
+    if (run[1] < 0) large_sweep_cells(&sweep, -1, 1, first, end);
+    int phase = 0;
+    OFG_UNROLL
+    for (int stencil = 0; stencil < LARGE_STENCILS; stencil++) {
+      const int period = large_period(stencil);
+      if (run[1] == stencil) large_sweep_cells(&sweep, phase, period, first / period, end / period);
+      phase += period;
+    }
+  }
+}
+
+/* Runs the right-hand side's last pass for a stage, and says whether the operation is that. */
+OFG_OUTLINE bool large_sweep_stage(const large_job *job, const large_op *op, ofg_index block) {
+  if (op->pass != LARGE_RHS_RESULT || op->sums != LARGE_NO_SUMS || op->to == LARGE_NO_VECTOR ||
+      op->mode == LARGE_ALONG || (op->first_column == 0 && large_pass_at(op->pass).has_checks))
+    return false;
+  for (int column = op->first_column; column < op->end_column; column++) {
+    if (op->mode == LARGE_UNITS)
+      large_sweep_runs(job, op, LARGE_UNITS, false, 1, block);
+    else if (column == 0)
+      large_sweep_runs(job, op, LARGE_VALUES, true, 0, block);
+    else if (ODE_COLUMNS && op->mode == LARGE_SECOND)
+      large_sweep_runs(job, op, LARGE_SECOND, false, column, block);
+    else if (ODE_COLUMNS)
+      large_sweep_runs(job, op, LARGE_VALUES, false, column, block);
+  }
+  return true;
+}
+
+#endif
