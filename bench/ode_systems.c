@@ -167,25 +167,69 @@ static const char ROD[] =
     "  return dy;\n"
     "}\n" MISFIT;
 
-static void *create_rod(ofg_context *context, bench_size size, ofg_plan **plan,
-                        ofg_status *status) {
+/* The same on a square, whose cells lie line after line. */
+static const char GRID[] =
+    "vector rhs(real t, vector y, real A, real B, real alpha, int side) {\n"
+    "  int line = 2 * side;\n"
+    "  real D = alpha * square(side + 1);\n"
+    "  vector[line * side] dy;\n"
+    "  for (j in 1:side) for (i in 1:side) {\n"
+    "    int k = (j - 1) * line + 2 * i - 1;\n"
+    "    real u = y[k];\n"
+    "    real v = y[k + 1];\n"
+    "    real u_sides = (i > 1 ? y[k - 2] : 1) + (i < side ? y[k + 2] : 1)\n"
+    "        + (j > 1 ? y[k - line] : 1) + (j < side ? y[k + line] : 1);\n"
+    "    real v_sides = (i > 1 ? y[k - 1] : 3) + (i < side ? y[k + 3] : 3)\n"
+    "        + (j > 1 ? y[k + 1 - line] : 3) + (j < side ? y[k + 1 + line] : 3);\n"
+    "    real made = (u * v - B) * u;\n"
+    "    dy[k] = A - u + made + D * (u_sides - 4 * u);\n"
+    "    dy[k + 1] = D * (v_sides - 4 * v) - made;\n"
+    "  }\n"
+    "  return dy;\n"
+    "}\n" MISFIT;
+
+/* One line of cells is a rod. */
+static void *create_brusselator(ofg_context *context, ofg_ode_spec spec, int64_t width,
+                                int64_t height, bench_size size, ofg_plan **plan,
+                                ofg_status *status) {
   system_problem *problem =
       new_problem((system_problem){.parameter_count = 3, .parameters = {1, 3, 0.02}});
-  int64_t cells = size.count / 2;
-  double *y0 = allocate(size.count, sizeof *y0);
-  for (int64_t i = 0; i < cells; i++) {
-    y0[2 * i] = 1 + sin(2 * M_PI * (double)(i + 1) / (double)(cells + 1));
-    y0[2 * i + 1] = 3;
-  }
+  const double angle = 2 * M_PI / (double)(width + 1);
+  double *y0 = allocate(size.count, sizeof *y0), *next = y0;
+  for (int64_t j = 1; j <= height; j++)
+    for (int64_t i = 1; i <= width; i++) {
+      *next++ = 1 + sin(angle * (double)i) * (height > 1 ? sin(angle * (double)j) : 1);
+      *next++ = 3;
+    }
   const double times[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
-  const ofg_ode_spec spec = {
-      .source.text = ROD, .rhs = {NULL, SCALARS, 3}, .method = OFG_ODE_STIFF};
+  spec.method = OFG_ODE_STIFF;
   *status = create_fit_plan(context, spec, y0, ofg_vector(times, 10), size, problem, plan);
   return problem;
 }
 
+static void *create_rod(ofg_context *context, bench_size size, ofg_plan **plan,
+                        ofg_status *status) {
+  const ofg_ode_spec spec = {.source.text = ROD, .rhs = {NULL, SCALARS, 3}};
+  return create_brusselator(context, spec, size.count / 2, 1, size, plan, status);
+}
+
 const bench_family ode_rod_family = {.name = "ode-rod",
                                      SYSTEM_FUNCTIONS(create_rod, summarise_system_fit)};
+
+static void *create_grid(ofg_context *context, bench_size size, ofg_plan **plan,
+                         ofg_status *status) {
+  const int32_t side = (int32_t)size.count;
+  ofg_argument arguments[4] = {0};
+  require(put(context, ofg_int_items(&side, 1, 1), &arguments[3].data));
+  const ofg_ode_spec spec = {.source.text = GRID, .rhs = {NULL, arguments, 4}};
+  size.count *= 2 * size.count;
+  void *problem = create_brusselator(context, spec, side, side, size, plan, status);
+  ofg_data_release(arguments[3].data);
+  return problem;
+}
+
+const bench_family ode_grid_family = {.name = "ode-grid",
+                                      SYSTEM_FUNCTIONS(create_grid, summarise_system_fit)};
 
 static void *create_growth(ofg_context *context, bench_size size, ofg_plan **plan,
                            ofg_status *status) {

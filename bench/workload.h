@@ -77,6 +77,7 @@ extern const bench_family ode_lorenz_resident_family;
 extern const bench_family ode_stencil_family;
 extern const bench_family ode_dense_family;
 extern const bench_family ode_rod_family;
+extern const bench_family ode_grid_family;
 extern const bench_family ode_growth_family;
 
 /* The fractional part of i * sqrt(prime), from i = 1: inputs that any language reproduces. */
