@@ -62,15 +62,17 @@ static void free_factored(factored *f) {
 
 /* It is NaN unless every solution is finite. */
 static double error_of_solutions(const factored *f) {
-  const int n = f->pattern.n, stride = n + 3;
-  double *columns = test_calloc((size_t)stride * COLUMNS, sizeof *columns), error = 0;
+  const int n = f->pattern.n;
+  double *columns = test_calloc((size_t)n * COLUMNS, sizeof *columns), error = 0;
   for (int k = 0; k < COLUMNS; k++)
     for (int i = 0; i < n; i++)
       for (int at = f->pattern.starts[i]; at < f->pattern.starts[i + 1]; at++)
-        columns[k * stride + i] += f->entries[at] * solution(k, f->pattern.columns[at]);
-  sparse_solve(&f->lu, columns, stride, COLUMNS);
+        columns[k * n + i] += f->entries[at] * solution(k, f->pattern.columns[at]);
+  double *starts[COLUMNS];
+  for (int k = 0; k < COLUMNS; k++) starts[k] = columns + k * n;
+  sparse_solve(&f->lu, starts, COLUMNS);
   for (int k = 0; k < COLUMNS; k++)
-    for (int i = 0; i < n; i++) error += fabs(columns[k * stride + i] - solution(k, i)) / n;
+    for (int i = 0; i < n; i++) error += fabs(columns[k * n + i] - solution(k, i)) / n;
   test_free(columns);
   return error;
 }

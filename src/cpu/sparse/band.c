@@ -1,6 +1,7 @@
-/* A band, in the given order or a narrower one, which LAPACK factors with partial pivoting.
+/* A band, in the given order or a narrower one, factored with partial pivoting.
  *
- * The substitution is written out, since dgbtrs calls BLAS for each row of each column. */
+ * LAPACK calls BLAS for each row, which takes longer than a narrow band's arithmetic. So it factors
+ * only wide ones, and the rest is written out. */
 #include <math.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 
 /* Up to this many diagonals, the unknowns that a substitution is changing stay in registers. */
 enum { WINDOW = 8 };
+#define EACH_WIDTH(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
 
 /* As LAPACK keeps it: entry i, j is at diagonal[j * height + i - j], and the `below` rows on top
  * are for what pivoting brings. */
@@ -75,35 +77,76 @@ static ofg_status band_estimate(sparse_plan *plan, const sparse_graph *graph, sp
   plan->band_order = plan->band_places + graph->n;
   for (int i = 0; i < graph->n; i++) plan->band_order[plan->band_places[i]] = i;
   const double width = plan->below + plan->above;
-  *cost = (sparse_cost){n * (35 + 3 * width + 0.08 * products), n * (6 + 0.7 * width),
+  *cost = (sparse_cost){n * (10 + 3 * width + 0.08 * products), n * (3 + 0.7 * width),
                         n * (8 * (double)height_of(plan) + 36)};
   return OFG_OK;
 }
 
-static ofg_status band_factor(sparse_lu *lu, const double *entries) {
-  const sparse_plan *plan = lu->plan;
-  const sparse_pattern *pattern = plan->pattern;
-  const band b = band_of(lu);
-  memset(b.start, 0, (size_t)(b.n * b.height) * sizeof(double));
-  for (int i = 0; i < b.n; i++)
-    for (int at = pattern->starts[i]; at < pattern->starts[i + 1]; at++)
-      b.diagonal[plan->band_places[pattern->columns[at]] * (b.height - 1) + plan->band_places[i]] =
-          entries[at];
+static ofg_status decompose_wide(band b, int above) {
   int threads = 1;
   TRY(blas_open(&threads));
   const int turn = blas_take_turn();
-  blasint zero_pivot = 0;
-  blas.dgbtrf(&(blasint){b.n}, &(blasint){b.n}, &(blasint){b.below}, &(blasint){plan->above},
-              b.start, &(blasint){(blasint)b.height}, b.pivots, &zero_pivot);
+  blasint zero_pivot = 0; /* it shows in the solutions */
+  blas.dgbtrf(&(blasint){b.n}, &(blasint){b.n}, &(blasint){b.below}, &(blasint){above}, b.start,
+              &(blasint){(blasint)b.height}, b.pivots, &zero_pivot);
   blas_end_turn(turn);
   blas_close(threads);
-  int farthest = 0;
   for (int j = 0; j < b.n; j++) {
-    farthest = (int)larger(farthest, --b.pivots[j] - j);
+    *b.reach = (int)larger(*b.reach, --b.pivots[j] - j + above);
     b.diagonal[j * b.height] = 1 / b.diagonal[j * b.height];
   }
-  *b.reach = (int)smaller(plan->above + farthest, b.n - 1);
-  if (!zero_pivot) lu->method = &band_method;
+  return OFG_OK;
+}
+
+/* The same for a constant width below the diagonal. */
+LANES_INLINE void decompose_narrow(band b, int above, int width) {
+  int reach = above;
+  for (int j = 0; j < b.n; j++) {
+    double *column = b.diagonal + j * b.height, multipliers[WINDOW + 1];
+    int best = 0;
+    LANES_UNROLL for (int k = 1; k <= width; k++) best =
+        fabs(column[k]) > fabs(column[best]) ? k : best;
+    b.pivots[j] = j + best;
+    if (__builtin_expect(best > 0, false)) {
+      reach = (int)larger(reach, above + best);
+      for (int64_t c = 0; c <= smaller(reach, b.n - 1 - j); c++) {
+        double *entry = column + c * (b.height - 1), own = *entry;
+        *entry = entry[best];
+        entry[best] = own;
+      }
+    }
+    const double reciprocal = *column = 1 / *column;
+    LANES_UNROLL for (int k = 1; k <= width; k++) multipliers[k] = column[k] *= reciprocal;
+    for (int64_t c = 1; c <= smaller(reach, b.n - 1 - j); c++) {
+      double *entry = column + c * (b.height - 1);
+      LANES_UNROLL for (int k = 1; k <= width; k++) entry[k] -= multipliers[k] * *entry;
+    }
+  }
+  *b.reach = reach;
+}
+
+#define NARROW_CASE(width)                                                                         \
+  case width:                                                                                      \
+    decompose_narrow(b, plan->above, width);                                                       \
+    break;
+
+static ofg_status band_factor(sparse_lu *lu, const double *entries) {
+  const sparse_plan *plan = lu->plan;
+  const int *starts = plan->pattern->starts, *columns = plan->pattern->columns;
+  const int *places = plan->band_places;
+  const band b = band_of(lu);
+  memset(b.start, 0, (size_t)(b.n * b.height) * sizeof(double));
+  for (int i = 0; i < b.n; i++) {
+    double *row = b.diagonal + places[i];
+    for (int at = starts[i]; at < starts[i + 1]; at++)
+      row[places[columns[at]] * (b.height - 1)] = entries[at];
+  }
+  *b.reach = 0;
+  switch (b.below) {
+    NARROW_CASE(0) EACH_WIDTH(NARROW_CASE) default : TRY(decompose_wide(b, plan->above));
+  }
+  *b.reach = (int)smaller(*b.reach, b.n - 1);
+  lu->method = &band_method;
   return OFG_OK;
 }
 
@@ -162,7 +205,6 @@ LANES_INLINE void backward_in_window(band b, sparse_group group, int width) {
   }
 }
 
-#define EACH_WIDTH(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
 #define FORWARD_CASE(width)                                                                        \
   case width:                                                                                      \
     forward_in_window(b, *group, width);                                                           \

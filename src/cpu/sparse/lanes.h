@@ -10,7 +10,6 @@ typedef double sparse_lanes __attribute__((vector_size(SPARSE_GROUP * sizeof(dou
 /* A lane that has no column repeats the last. */
 typedef struct sparse_group {
   double *columns[SPARSE_GROUP];
-  int64_t stride;
   int count;
 } sparse_group;
 

@@ -55,24 +55,27 @@ ofg_status sparse_plan_complete(sparse_plan *plan) {
 
 int64_t sparse_work_bytes(const sparse_plan *plan) { return plan->method->work_bytes(plan); }
 
+static bool are_finite(const double *entries, int count) {
+  for (int at = 0; at < count; at++)
+    if (!isfinite(entries[at])) return false;
+  return true;
+}
+
 ofg_status sparse_factor(sparse_lu *lu, const double *entries) {
   const sparse_plan *plan = lu->plan;
   sparse_release(lu);
-  bool is_finite = true;
-  for (int at = 0; at < plan->pattern->starts[plan->pattern->n]; at++)
-    is_finite &= fabs(entries[at]) < INFINITY;
-  if (!is_finite) return OFG_OK;
+  if (!are_finite(entries, plan->pattern->starts[plan->pattern->n])) return OFG_OK;
   TRY(plan->method->factor(lu, entries));
   /* A front takes pivots only from among its own, and KLU takes them from anywhere. */
   if (!lu->method && plan->method == &fronts_method) TRY(klu_method.factor(lu, entries));
   return interrupt_status();
 }
 
-void sparse_solve(const sparse_lu *lu, double *columns, int64_t stride, int count) {
+void sparse_solve(const sparse_lu *lu, double *const *columns, int count) {
   for (int first = 0; first < count; first += SPARSE_GROUP) {
-    sparse_group group = {.stride = stride, .count = (int)smaller(count - first, SPARSE_GROUP)};
+    sparse_group group = {.count = (int)smaller(count - first, SPARSE_GROUP)};
     for (int k = 0; k < SPARSE_GROUP; k++)
-      group.columns[k] = columns + stride * (first + smaller(k, group.count - 1));
+      group.columns[k] = columns[first + smaller(k, group.count - 1)];
     if (lu->method) lu->method->solve(lu, &group);
     for (int i = 0; !lu->method && i < lu->plan->pattern->n; i++)
       for (int k = 0; k < group.count; k++) group.columns[k][i] = NAN;

@@ -51,8 +51,8 @@ typedef struct sparse_lu {
  * finite. */
 ofg_status sparse_factor(sparse_lu *lu, const double *entries);
 
-/* Overwrites `count` columns, which start `stride` apart, with their solutions. */
-void sparse_solve(const sparse_lu *lu, double *columns, int64_t stride, int count);
+/* Overwrites the columns with their solutions. */
+void sparse_solve(const sparse_lu *lu, double *const *columns, int count);
 
 /* Frees what the factors hold outside `work`. */
 void sparse_release(sparse_lu *lu);

@@ -9,6 +9,7 @@
 
 #include <camd.h>
 #include <klu.h>
+#include <string.h>
 
 static const char PURPOSE[] = "a sparse factorisation";
 
@@ -83,7 +84,12 @@ static ofg_status klu_decompose(sparse_lu *lu, const double *entries) {
 static void klu_substitute(const sparse_lu *lu, const sparse_group *group) {
   klu_common common;
   klu_defaults(&common);
-  klu_tsolve(lu->plan->klu, lu->klu, (int)group->stride, group->count, group->columns[0], &common);
+  const int n = lu->plan->pattern->n;
+  const size_t bytes = (size_t)n * sizeof(double);
+  char *together = lu->work;
+  for (int k = 0; k < group->count; k++) memcpy(together + k * bytes, group->columns[k], bytes);
+  klu_tsolve(lu->plan->klu, lu->klu, n, group->count, lu->work, &common);
+  for (int k = 0; k < group->count; k++) memcpy(group->columns[k], together + k * bytes, bytes);
 }
 
 void sparse_release(sparse_lu *lu) {
@@ -95,9 +101,9 @@ void sparse_release(sparse_lu *lu) {
   *lu = (sparse_lu){lu->plan, lu->context, lu->work};
 }
 
+/* Fronts have as much. */
 static int64_t klu_work_bytes(const sparse_plan *plan) {
-  (void)plan;
-  return 0;
+  return plan->pattern->n * (int64_t)sizeof(sparse_lanes);
 }
 
 const sparse_method klu_method = {klu_estimate, klu_work_bytes, klu_decompose, klu_substitute};

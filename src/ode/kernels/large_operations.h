@@ -174,7 +174,8 @@ OFG_INLINE void large_right_side(const large_job *job, const large_op *op, ofg_i
   LARGE_EACH_COLUMN(column, op) {
     const ode_real *first = large_vector(job, op->point.vectors[0], column);
     const ode_real *second = large_vector(job, op->point.vectors[op->point.terms - 1], column);
-    double *to = job->solutions + column * (ofg_index)ODE_STATES;
+    double *to = LARGE_SOLVES_IN_PLACE ? (double *)large_vector(job, op->to, column)
+                                       : job->solutions + column * (ofg_index)ODE_STATES;
     LARGE_WITH_KNOWN_TERMS(earlier) LARGE_EACH(i, ODE_STATES, job, block) {
       const double g = first[i] + op->point.weights[1] * second[i];
       const double weight = op->numbers[large_is_algebraic(job, i)];

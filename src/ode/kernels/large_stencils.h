@@ -5,14 +5,18 @@
 
 #include "ode/kernels/large_pass.h"
 
+/* A few sensitivities are computed together, and so share what they read of the state. */
+#define LARGE_TOGETHER (ODE_COLUMNS > 0 && ODE_COLUMNS <= 4 ? ODE_COLUMNS : 1)
+
 /* What the elements of an operation share. */
 typedef struct large_sweep {
   const large_job *job;
   const large_op *op;
   const real *p;
   const model_data *data;
-  int column;
-  const ode_real *seeds;
+  int first_column;
+  int columns;
+  const ode_real *seeds; /* of a lone sensitivity */
 } large_sweep;
 
 /* A `phase` of -1 serves any position. */
@@ -48,13 +52,22 @@ OFG_INLINE void large_fill_row(const large_sweep *sweep, int phase, int i, int c
 OFG_INLINE void large_sweep_cells(const large_sweep *sweep, int first_phase, int period, int first,
                                   int end) {
   const bool fills = sweep->op->mode == LARGE_UNITS;
-  ode_real *to =
-      large_vector(sweep->job, fills ? LARGE_COUPLED : sweep->op->to, fills ? 0 : sweep->column);
   OFG_INDEPENDENT for (int cell = first; cell < end; cell++) {
+    real values[LARGE_TOGETHER][LARGE_MOST_PHASES];
     OFG_UNROLL
-    for (int k = 0; k < period; k++)
-      to[cell * period + k] =
-          (ode_real)large_slope_at(sweep, sweep->column, first_phase + k, cell * period + k, cell);
+    for (int g = 0; g < sweep->columns; g++) {
+      OFG_UNROLL
+      for (int k = 0; k < period; k++)
+        values[g][k] = large_slope_at(sweep, sweep->first_column + g, first_phase + k,
+                                      cell * period + k, cell);
+    }
+    OFG_UNROLL
+    for (int g = 0; g < sweep->columns; g++) {
+      ode_real *to = fills ? large_vector(sweep->job, LARGE_COUPLED, 0)
+                           : large_vector(sweep->job, sweep->op->to, sweep->first_column + g);
+      OFG_UNROLL
+      for (int k = 0; k < period; k++) to[cell * period + k] = (ode_real)values[g][k];
+    }
   }
   for (int cell = first; cell < end && fills; cell++) {
     OFG_UNROLL
@@ -63,22 +76,21 @@ OFG_INLINE void large_sweep_cells(const large_sweep *sweep, int first_phase, int
   }
 }
 
-/* Callers give `mode` as a constant, and say with another whether the column is the state's. A
- * block takes the cells that end among its positions. */
+/* Callers give constants for all but a lone sensitivity's column. A block takes the cells that end
+ * among its positions. */
 OFG_INLINE void large_sweep_runs(const large_job *given, const large_op *asked, large_mode mode,
-                                 bool is_state, int column, ofg_index block) {
+                                 int column, int columns, ofg_index block) {
   const large_job job = *given; /* which no store can change */
   large_op op = *asked;
   op.mode = mode;
-  if (!is_state && column < 1) __builtin_unreachable();
   const model_data data = model_data_at(job.common.views, job.common.first, 0);
   real p[OFG_PARAMETERS + 1];
   model_parameters_at(job.common.views, 0, p);
   ode_real seeds[OFG_PARAMETERS + 1]; /* as comparisons, they would be branches in the loops */
   const large_at at = {&job, &op, column};
-  for (int k = 0; k < OFG_PARAMETERS && !is_state; k++) seeds[k] = large_seed(&at, k);
-  const large_sweep sweep = {
-      &job, &op, p, &data, is_state ? 0 : column, mode == LARGE_UNITS ? 0 : seeds};
+  const bool has_seeds = ODE_COLUMNS > LARGE_TOGETHER && column > 0 && mode != LARGE_UNITS;
+  for (int k = 0; k < OFG_PARAMETERS && has_seeds; k++) seeds[k] = large_seed(&at, k);
+  const large_sweep sweep = {&job, &op, p, &data, column, columns, has_seeds ? seeds : 0};
   const int low = (int)(ODE_STATES * block / job.blocks);
   const int high = (int)(ODE_STATES * (block + 1) / job.blocks);
   const int everywhere[] = {0, -1, ODE_STATES};
@@ -95,20 +107,25 @@ OFG_INLINE void large_sweep_runs(const large_job *given, const large_op *asked, 
   }
 }
 
-/* Runs the right-hand side's last pass for a stage, and says whether the operation is that. */
+/* Runs the right-hand side's last pass for a stage, and says whether the operation is that. It is
+ * then for the state, for the matrix, or for all sensitivities. */
 OFG_OUTLINE bool large_sweep_stage(const large_job *job, const large_op *op, ofg_index block) {
+  const bool is_state = op->first_column == 0;
   if (op->pass != LARGE_RHS_RESULT || op->sums != LARGE_NO_SUMS || op->to == LARGE_NO_VECTOR ||
-      op->mode == LARGE_ALONG || (op->first_column == 0 && large_pass_at(op->pass).has_checks))
+      op->mode == LARGE_ALONG ||
+      (is_state && (op->end_column > 1 || large_pass_at(op->pass).has_checks)))
     return false;
-  for (int column = op->first_column; column < op->end_column; column++) {
-    if (op->mode == LARGE_UNITS)
-      large_sweep_runs(job, op, LARGE_UNITS, false, 1, block);
-    else if (column == 0)
-      large_sweep_runs(job, op, LARGE_VALUES, true, 0, block);
-    else if (ODE_COLUMNS && op->mode == LARGE_SECOND)
-      large_sweep_runs(job, op, LARGE_SECOND, false, column, block);
-    else if (ODE_COLUMNS)
-      large_sweep_runs(job, op, LARGE_VALUES, false, column, block);
+  if (is_state) {
+    large_sweep_runs(job, op, LARGE_VALUES, 0, 1, block);
+  } else if (op->mode == LARGE_UNITS) {
+    large_sweep_runs(job, op, LARGE_UNITS, 1, 1, block);
+  } else {
+    for (int column = 1; column < LARGE_WIDTH; column += LARGE_TOGETHER) {
+      if (op->mode == LARGE_SECOND)
+        large_sweep_runs(job, op, LARGE_SECOND, column, LARGE_TOGETHER, block);
+      else
+        large_sweep_runs(job, op, LARGE_VALUES, column, LARGE_TOGETHER, block);
+    }
   }
   return true;
 }

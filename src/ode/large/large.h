@@ -53,6 +53,11 @@ static inline bool large_is_resident(const ode_plan *plan, const ode_variant *va
   return plan->base.device->traits.is_gpu && !variant->is_stiff;
 }
 
+/* Whether a linear system is solved in the vector that is to hold the result. */
+static inline bool large_solves_in_place(const ode_plan *plan, const large_shape *shape) {
+  return shape->is_sparse && !plan->is_single;
+}
+
 /* The elements from one column of a vector to the next, and from one row of temporaries to the
  * next. */
 int64_t large_stride(const ode_plan *plan);

@@ -182,6 +182,7 @@ static ofg_status write_stencils(ode_plan *plan, const large_shape *shape, const
     memory_free(found.runs);
   else if (found.runs)
     plan->large.jacobian.runs = found.runs;
+  ode_define(out, "LARGE_MOST_PHASES", LANG_MOST_PHASES);
   ode_define(out, "LARGE_STENCILS", found.count);
   ode_write_list("large_period", found.periods, found.count, out);
   pass.code = pass.culprit = lang_int(rhs->graph, 0);
@@ -237,6 +238,7 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_RHS_RESULT", first[LARGE_RHS + 1] - 1);
   ode_define(out, "LARGE_IS_STIFF", shape->is_stiff);
   ode_define(out, "LARGE_IS_SPARSE", shape->is_sparse);
+  ode_define(out, "LARGE_SOLVES_IN_PLACE", large_solves_in_place(plan, shape));
   ode_define(out, "LARGE_HAS_MASS", plan->large.has_mass);
   ode_define(out, "LARGE_HAS_CURVES", shape->has_curves);
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan, variant));

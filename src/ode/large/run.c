@@ -95,7 +95,8 @@ static int64_t lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, la
     job->runs = plan->large.jacobian.runs;
   }
   job->matrix = carve(&memory, shape->is_sparse ? pattern->starts[n] : n * n, sizeof(double));
-  job->solutions = carve(&memory, n * larger(width, LARGE_RESPONSE + 1), sizeof(double));
+  if (!large_solves_in_place(plan, shape))
+    job->solutions = carve(&memory, n * larger(width, LARGE_RESPONSE + 1), sizeof(double));
   work->lu_work = carve(&memory, lu_bytes, 1);
   return memory.used;
 }

@@ -59,28 +59,36 @@ static void factor(large_solver *s, double scale) {
                                                          s->job->matrix, s->lu_work);
 }
 
-/* Overwrites these columns of the right sides with their solutions. */
-static void substitute(large_solver *s, int first, int end) {
-  double *columns = s->job->solutions + (int64_t)first * s->shape.states;
-  if (s->status != OFG_OK || first == end) return;
+/* Overwrites these columns of the right sides with their solutions. The first column is for the
+ * vector `lead`, and the others are for `rest`. */
+static void substitute(large_solver *s, int first, int end, int lead, int rest) {
+  const ode_plan *plan = s->evaluation->plan;
+  if (s->status != OFG_OK) return;
+  double *columns[1 + LARGE_MOST_COLUMNS];
+  for (int c = first; c < end; c++)
+    columns[c] = large_solves_in_place(plan, &s->shape)
+                     ? (double *)s->job->vectors +
+                           ((c ? rest : lead) * (1 + s->shape.columns) + c) * large_stride(plan)
+                     : s->job->solutions + c * plan->states;
   if (s->shape.is_sparse)
-    sparse_solve(&s->sparse, columns, s->shape.states, end - first);
-  else
-    s->status = s->channel->device->table->lu_solve(
-        s->channel->queue, s->shape.states, s->job->matrix, s->lu_work, columns, end - first);
+    sparse_solve(&s->sparse, columns + first, end - first);
+  else if (first < end)
+    s->status =
+        s->channel->device->table->lu_solve(s->channel->queue, s->shape.states, s->job->matrix,
+                                            s->lu_work, columns[first], end - first);
 }
 
-static void keep(large_solver *s, large_op op) {
-  op.kind = LARGE_KEEP;
-  large_do(s, &op, false);
+static void keep(large_solver *s, int to, int first, int end) {
+  if (!large_solves_in_place(s->evaluation->plan, &s->shape))
+    large_do(s, &(large_op){LARGE_KEEP, .to = to, .first_column = first, .end_column = end}, false);
 }
 
 /* Solves for the columns of a LARGE_RIGHT_SIDE operation, into its vector `to`. */
 static void solve(large_solver *s, large_op op) {
   if (op.first_column == op.end_column) return;
   large_do(s, &op, false);
-  substitute(s, op.first_column, op.end_column);
-  keep(s, op);
+  substitute(s, op.first_column, op.end_column, op.to, op.to);
+  keep(s, op.to, op.first_column, op.end_column);
 }
 
 /* The change in the sensitivities' slopes along the state's k, and along `drift` of time. */
@@ -101,23 +109,25 @@ static void couple(large_solver *s, int k, double drift) {
 /* The state's column of a stage, or else the sensitivities'. */
 typedef struct stage_part {
   int stage;
-  bool is_state;
+  int first_column;
+  int end_column;
   double h;
 } stage_part;
 
-static large_op new_in_part(const large_solver *s, stage_part part, large_kind kind, int vector,
-                            int to) {
+OFG_INLINE large_op new_in_part(const large_solver *s, stage_part part, large_kind kind, int vector,
+                                int to) {
   large_op op = large_new(s, kind, vector, to);
-  op.first_column = !part.is_state;
-  if (part.is_state) op.end_column = 1;
+  op.first_column = part.first_column;
+  op.end_column = part.end_column;
   return op;
 }
 
 static void set_right_side(large_solver *s, stage_part part) {
   const int stage = part.stage;
+  const bool is_state = part.first_column == 0;
   large_op op =
       new_in_part(s, part, LARGE_RIGHT_SIDE,
-                  LARGE_SLOPE + (stage == 0 ? s->at.flip : 1 - s->at.flip), LARGE_NO_VECTOR);
+                  LARGE_SLOPE + (stage == 0 ? s->at.flip : 1 - s->at.flip), LARGE_STAGE + stage);
   for (int j = 0; j < stage; j++) add_term(&op.end, LARGE_STAGE + j, RODAS5P_FEEDBACK[stage][j]);
   if (stage > 0 && s->evaluation->plan->large.has_mass) { /* whose rows each read many elements */
     large_op sum = new_in_part(s, part, LARGE_COMBINE, LARGE_NO_VECTOR, LARGE_SCRATCH);
@@ -129,8 +139,8 @@ static void set_right_side(large_solver *s, stage_part part) {
   op.numbers[1] = 1;
   op.numbers[2] = RODAS5P_GAMMA;
   const double drift = part.h * RODAS5P_DRIFT[stage];
-  if (!part.is_state) couple(s, LARGE_STAGE + stage, drift);
-  if (!part.is_state || drift != 0) add_term(&op.point, LARGE_COUPLED, part.is_state ? drift : 1);
+  if (!is_state) couple(s, LARGE_STAGE + stage, drift);
+  if (!is_state || drift != 0) add_term(&op.point, LARGE_COUPLED, is_state ? drift : 1);
   large_do(s, &op, false);
 }
 
@@ -152,15 +162,17 @@ static void find_next_slope(large_solver *s, stage_part part) {
  * stage ahead, and one pass over the factors serves both. Its next slope comes last, since the
  * sensitivities' still needs its present argument. */
 static void run_stages(large_solver *s, double h) {
+  const int width = 1 + s->shape.columns;
   for (int lead = 0; lead < RODAS5P_STAGES + (s->shape.columns > 0); lead++) {
     stage_part parts[2];
     int count = 0;
-    if (lead > 0 && s->shape.columns > 0) parts[count++] = (stage_part){lead - 1, false, h};
-    if (lead < RODAS5P_STAGES) parts[count++] = (stage_part){lead, true, h};
+    if (lead > 0 && s->shape.columns > 0) parts[count++] = (stage_part){lead - 1, 1, width, h};
+    if (lead < RODAS5P_STAGES) parts[count++] = (stage_part){lead, 0, 1, h};
     for (int k = 0; k < count; k++) set_right_side(s, parts[k]);
-    substitute(s, lead == RODAS5P_STAGES, lead > 0 ? 1 + s->shape.columns : 1);
+    substitute(s, lead == RODAS5P_STAGES, lead > 0 ? width : 1, LARGE_STAGE + lead,
+               LARGE_STAGE + lead - 1);
     for (int k = 0; k < count; k++) {
-      keep(s, new_in_part(s, parts[k], LARGE_KEEP, LARGE_NO_VECTOR, LARGE_STAGE + parts[k].stage));
+      keep(s, LARGE_STAGE + parts[k].stage, parts[k].first_column, parts[k].end_column);
       find_next_slope(s, parts[k]);
     }
   }
