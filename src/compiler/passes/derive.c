@@ -58,7 +58,8 @@ static int64_t size_of(const lang_graph *graph, const lang_seed *seed) {
   return seed->indices ? seed->index_count : graph->arrays[seed->array].size;
 }
 
-/* The elements of its seed that a load may read: one, or with an index that only the run knows, all. */
+/* The elements of its seed that a load may read: one, or with an index that only the run knows,
+ * all. */
 typedef struct span {
   int64_t first;
   int64_t end;
@@ -273,9 +274,10 @@ static void pull_into_seed(derivation *pass, const graph_node *load, adjoint ter
   if (!gradient) return;
   span read = span_of(pass, load);
   for (int64_t i = read.first; i < read.end; i++) {
-    lang_node is_read =
-        pass->listed[load->array] ? term.condition :
-        graph_and(graph, term.condition, graph_with_int(graph, OP_EQUAL, load->operands[0], i));
+    lang_node is_read = pass->listed[load->array]
+                            ? term.condition
+                            : graph_and(graph, term.condition,
+                                        graph_with_int(graph, OP_EQUAL, load->operands[0], i));
     gradient[i] = lang_add(graph, gradient[i], masked(graph, (adjoint){term.value, is_read}));
   }
 }

@@ -42,7 +42,8 @@ static ofg_status make_room(const ode_plan *plan, const ode_function *function, 
   return list->indices ? OFG_OK : OFG_ERROR_MEMORY;
 }
 
-/* Says whether the reads could be listed. They cannot if an index varies in a loop, or in a step. */
+/* Says whether the reads could be listed. They cannot if an index varies in a loop, or in a step.
+ */
 static ofg_status list_reads(const ode_plan *plan, const ode_function *function, int argument,
                              read_list *list, bool *is_listed) {
   const int array = array_of(plan, function, argument);
@@ -98,11 +99,11 @@ static const char *find_obstacle(const ode_plan *plan) {
   const lang_conditions *conditions = &plan->guards.conditions;
   for (int i = 0; i < conditions->count; i++)
     if (conditions->list[i].is_edge) return "a branch that may be singular where it starts";
-  return plan->is_single                         ? "single precision"
-         : plan->mass.algebraic_count            ? "algebraic equations"
-         : plan->dosing.has_steady_states        ? "steady states"
+  return plan->is_single                        ? "single precision"
+         : plan->mass.algebraic_count           ? "algebraic equations"
+         : plan->dosing.has_steady_states       ? "steady states"
          : plan->job.queue_room > ODE_OWN_QUEUE ? "many doses in progress at once"
-                                                 : NULL;
+                                                : NULL;
 }
 
 static ofg_status flag_columns(ode_plan *plan, int64_t elements) {
@@ -153,8 +154,8 @@ int64_t ode_count_columns(const ode_plan *plan, uint64_t wanted, bool reverses) 
 
 typedef struct pullback {
   const ode_function *function;
-  const char *reads;  /* the name of their number, unless that is defined */
-  const char *name;   /* these two are the routine's, without its last parameters */
+  const char *reads; /* the name of their number, unless that is defined */
+  const char *name;  /* these two are the routine's, without its last parameters */
   const char *parameters;
   const lang_node *values; /* if they are not the function's results */
 } pullback;
@@ -187,10 +188,10 @@ static ofg_status emit_pullback(const ode_writer *w, const pullback *what, read_
                    plan->states, list->seeds, list->seed_count));
   const lang_output outputs[] = {{"pulled", pulled, count}, {"places", places, list->count}};
   const bool is_rhs = function == &plan->rhs;
-  TRY(lang_emit(graph,
-                &(lang_routine){what->name, what->parameters, outputs, is_rhs ? 1 : 2, true,
-                                .moving = "z"},
-                w->out));
+  TRY(lang_emit(
+      graph,
+      &(lang_routine){what->name, what->parameters, outputs, is_rhs ? 1 : 2, true, .moving = "z"},
+      w->out));
   if (!what->reads) return OFG_OK;
   ode_define(w->out, what->reads, list->count);
   const lang_routine routine = {
@@ -218,9 +219,10 @@ static ofg_status write_coupling_pullback(const ode_writer *w) {
                              {plan->rhs.first_array, ode_declare(plan, graph, "drift", 1)}};
   lang_node changes[ODE_MOST_STATES];
   TRY(lang_forward(graph, plan->slopes, plan->states, seeds, 2, changes));
-  return write_pullback(
-      w, (pullback){&plan->rhs, NULL, "ode_coupling_pullback",
-                    ODE_POINT_PARAMETERS "const real *drift, const real *change, " PULLED, changes});
+  return write_pullback(w, (pullback){&plan->rhs, NULL, "ode_coupling_pullback",
+                                      ODE_POINT_PARAMETERS
+                                      "const real *drift, const real *change, " PULLED,
+                                      changes});
 }
 
 static ofg_status write_reversed(const ode_writer *w) {
@@ -242,8 +244,8 @@ static ofg_status write_reversed(const ode_writer *w) {
 ofg_status ode_write_pullbacks(const ode_writer *w) {
   const ode_plan *plan = w->plan;
   TRY(write_reversed(w));
-  TRY(write_pullback(w, (pullback){&plan->rhs, "ODE_RHS_READS", "ode_rhs_pullback",
-                                   ODE_POINT_PARAMETERS PULLED}));
+  TRY(write_pullback(
+      w, (pullback){&plan->rhs, "ODE_RHS_READS", "ode_rhs_pullback", ODE_POINT_PARAMETERS PULLED}));
   if (w->variant->is_stiff) TRY(write_coupling_pullback(w));
   TRY(write_pullback(w, (pullback){&plan->initial, "ODE_INITIAL_READS", "ode_initial_pullback",
                                    "const real *p, const model_data *data, " PULLED

@@ -69,7 +69,8 @@ ofg_status ode_derive_equations(ode_plan *plan) {
   memcpy(plan->slopes, nodes, (size_t)n * sizeof *nodes);
   memcpy(guards->events, nodes + n, (size_t)guards->event_count * sizeof *nodes);
   if (plan->dosing.has_steady_states) TRY(ode_find_left_out(plan));
-  if (plan->may_be_exact && !ode_has_many_parameters(plan)) TRY(ode_find_linearity(plan, bound.arrays));
+  if (plan->may_be_exact && !ode_has_many_parameters(plan))
+    TRY(ode_find_linearity(plan, bound.arrays));
   if (plan->is_exact) {
     plan->is_stiff = plan->has_own_scale = false;
     plan->job.stiff_cost = 0;

@@ -142,7 +142,8 @@ ofg_status ode_analyse_jacobian(ode_plan *plan) {
 
 /* Code */
 
-static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, bool transposes, text *out) {
+static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, bool transposes,
+                              text *out) {
   lang_graph *graph = plan->rhs.graph;
   int64_t n = plan->states;
   int b = ode_declare(plan, graph, "b", n);
@@ -197,7 +198,8 @@ static ofg_status write_matrix(const ode_plan *plan, lang_node *matrix, lang_nod
 ofg_status ode_write_matrix(const ode_plan *plan, bool transposes, text *out) {
   size_t square = (size_t)(plan->states * plan->states);
   lang_node *nodes = memory_new(2 * square, sizeof *nodes);
-  ofg_status status = nodes ? write_matrix(plan, nodes, nodes + square, transposes, out) : OFG_ERROR_MEMORY;
+  ofg_status status =
+      nodes ? write_matrix(plan, nodes, nodes + square, transposes, out) : OFG_ERROR_MEMORY;
   memory_free(nodes);
   return status;
 }

@@ -70,7 +70,9 @@ static ofg_status launch(const ode_evaluation *e, const ode_variant *variant, co
   job->members_at_once = (int)members_at_once(e, variant, c);
   job->members_per_block = (int)members_per_block(e, variant, c);
   const workspace *space = c->channel->space;
-  if (variant->part_bytes) job->scratch = (char *)space->scratch.address + (space->is_on_stream ? ode_sums_bytes(e->plan) : 0);
+  if (variant->part_bytes)
+    job->scratch =
+        (char *)space->scratch.address + (space->is_on_stream ? ode_sums_bytes(e->plan) : 0);
   const launch_shape shape = {
       .blocks = divide_up(c->members, job->members_per_block),
       .threads = (int)larger(variant->parts, ODE_WARP),

@@ -11,7 +11,8 @@
  *   ode_observe             a record's log density
  *
  * Each wanted element of y0 or of another parameter is a column of sensitivities, which forward
- * mode advances, unless an adjoint gives its derivative; see adjoint.c. The observation model's own are not: it is differentiated in reverse. */
+ * mode advances, unless an adjoint gives its derivative; see adjoint.c. The observation model's own
+ * are not: it is differentiated in reverse. */
 #include "ode/ensemble/routines.h"
 
 #include "base/counts.h"
@@ -268,9 +269,10 @@ static ofg_status write_observation_model(ode_writer *w) {
   TRY(lang_reverse(density->graph, density->result.nodes, &one, 1, seeds, seed_count));
   for (int64_t k = 0; k < layout->direct; k++)
     w->outputs[k] = w->seeds[layout->varied[layout->sensitivities + k]];
-  lang_output outputs[] = {{"value", density->result.nodes, 1},
-                           {"adjoint", w->adjoints, layout->columns || w->variant->reverses ? w->plan->output_count : 0},
-                           {"direct", w->outputs, layout->direct}};
+  lang_output outputs[] = {
+      {"value", density->result.nodes, 1},
+      {"adjoint", w->adjoints, layout->columns || w->variant->reverses ? w->plan->output_count : 0},
+      {"direct", w->outputs, layout->direct}};
   lang_routine routine = {"ode_observe",
                           "const real *z, const real *p, const model_data *data, real *value, "
                           "real *adjoint, real *direct, real *culprit",

@@ -85,7 +85,8 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
 ofg_status ode_write_routines(ode_plan *plan, const ode_variant *variant, const ode_layout *layout,
                               text *out);
 
-/* Appends ode_matrix and, for a sparse matrix, ode_sparse_solve, perhaps with its transpose; see ode/kernels/ode_linear.h. */
+/* Appends ode_matrix and, for a sparse matrix, ode_sparse_solve, perhaps with its transpose; see
+ * ode/kernels/ode_linear.h. */
 ofg_status ode_write_matrix(const ode_plan *plan, bool transposes, text *out);
 
 /* Bit i says that reduced equation i is algebraic. */

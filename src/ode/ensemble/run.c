@@ -85,7 +85,8 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   run->all.failed_member = -1;
   run->all.lacks_room = false;
   TRY(workspace_reserve(space, run->channels, room,
-                        (space->is_on_stream ? ode_sums_bytes(e->plan) : 0) + ode_scratch_bytes(e, smaller(run->most, e->plan->model.members))));
+                        (space->is_on_stream ? ode_sums_bytes(e->plan) : 0) +
+                            ode_scratch_bytes(e, smaller(run->most, e->plan->model.members))));
   for (int64_t i = 0; i < (space->is_on_stream ? run->count : run->channels); i++)
     TRY(start_next(e, space, i));
   return OFG_OK;

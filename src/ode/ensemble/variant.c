@@ -70,10 +70,11 @@ static int64_t count_segment(const ode_plan *plan, const ode_layout *layout) {
 static int64_t bound_part_bytes(const ode_plan *plan, const ode_layout *layout) {
   int64_t width = 1 + layout->columns;
   int64_t segment = count_segment(plan, layout);
-  int64_t numbers = (13 * plan->states + (layout->has_long_p ? 0 : layout->parameters) + 8) * width + plan->states +
-                    3 * segment + 6 * (int64_t)ode_guard_count(plan) + layout->direct +
-                    plan->model.count + 128 + layout->picks + 2 * ODE_OWN_QUEUE +
-                    (plan->dosing.inlet_count + 1) * (width + 1);
+  int64_t numbers =
+      (13 * plan->states + (layout->has_long_p ? 0 : layout->parameters) + 8) * width +
+      plan->states + 3 * segment + 6 * (int64_t)ode_guard_count(plan) + layout->direct +
+      plan->model.count + 128 + layout->picks + 2 * ODE_OWN_QUEUE +
+      (plan->dosing.inlet_count + 1) * (width + 1);
   if (plan->dosing.has_steady_states)
     numbers += 3 * plan->states * (width + plan->states + 1) +
                2 * (plan->dosing.inlet_count + 1) * (width + 1) + width + 32;
@@ -117,7 +118,8 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
   int64_t size = plan->states * (1 + layout->columns);
   layout->unrolls_stages =
       size <= (variant->is_stiff && !is_gpu ? CPU_UNROLLED_STIFF : ODE_MOST_UNROLLED);
-  bool is_small = layout->unrolls_stages && (layout->parameters <= ODE_MOST_UNROLLED || layout->has_long_p) &&
+  bool is_small = layout->unrolls_stages &&
+                  (layout->parameters <= ODE_MOST_UNROLLED || layout->has_long_p) &&
                   variant->parts == 1 && !plan->jacobian.is_dense && !plan->is_exact;
   variant->width = !is_gpu && is_small && members >= CPU_WIDTH ? CPU_WIDTH : 1;
   if (variant->width > 1 && members >= CPU_MANY_MEMBERS) variant->width *= 2;
@@ -179,7 +181,8 @@ static ofg_status add_variant(ode_plan *plan, const ode_variant *key) {
 }
 
 /* The key has the fields up to `is_stiff`. */
-static ofg_status find_variant(ode_plan *plan, const ode_variant *key, const ode_variant **variant) {
+static ofg_status find_variant(ode_plan *plan, const ode_variant *key,
+                               const ode_variant **variant) {
   pthread_mutex_lock(&plan->base.compile_lock);
   const ode_variant *found = plan->variants;
   while (found && (found->form != key->form || found->wanted != key->wanted ||
@@ -204,7 +207,8 @@ static bool prefers_adjoint(const ode_plan *plan, uint64_t wanted, int64_t colum
   if (left == ode_count_columns(plan, wanted, false) || !is_undivided(plan, left)) return false;
   if (ode_has_many_parameters(plan) && !is_undivided(plan, columns)) return true;
   if (choice != GRADIENT_AUTO) return choice == GRADIENT_ADJOINT;
-  const bool is_long = model_parameter_elements(&plan->model, plan->model.count) > ODE_MOST_UNROLLED;
+  const bool is_long =
+      model_parameter_elements(&plan->model, plan->model.count) > ODE_MOST_UNROLLED;
   return !plan->base.device->traits.is_gpu &&
          columns - left >= (is_long ? ADJOINT_COLUMNS_OF_LONG_P : ADJOINT_COLUMNS);
 }

@@ -132,7 +132,8 @@ OFG_INLINE void ode_solve(const ode_job *job, ofg_index member, int part, bool e
   ode_stepper stepper;
   ode_stores stores;
   if (ODE_PART_BYTES)
-    system.scratch = ode_scratch_at(job, blockIdx.x * (ofg_index)job->members_at_once + threadIdx.x);
+    system.scratch =
+        ode_scratch_at(job, blockIdx.x * (ofg_index)job->members_at_once + threadIdx.x);
   bool goes_on = exists && ode_begin(job, member, part, &at, &stores, &system, &stepper, 0);
 #if ODE_REVERSES
   ode_sweeps sweep;
@@ -307,8 +308,8 @@ OFG_KERNEL(ode_ensemble, ode_job) {
     }
     ode_pull_tapes(&sweeps, &system);
     for (int slot = 0; slot < ODE_WIDTH; slot++) {
-      runs_again[slot] = has_turned[slot] &&
-                         ode_resume(job, &at[slot], &stores[slot], &sweeps, &system, &stepper, slot);
+      runs_again[slot] = has_turned[slot] && ode_resume(job, &at[slot], &stores[slot], &sweeps,
+                                                        &system, &stepper, slot);
       has_turned[slot] = false;
       has_work |= runs_again[slot];
     }

@@ -156,8 +156,8 @@ typedef struct ode_job {
   float stiff_cost;
   int is_second_launch; /* only the members that proved stiff are solved */
   int may_be_idle;      /* and no one has looked whether there are any */
-  char *scratch;        /* for each solve in hand: its tape, its long p, or on the CPU all of a part */
-  view y;               /* the states at each record or, for a pullback, their adjoints */
+  char *scratch; /* for each solve in hand: its tape, its long p, or on the CPU all of a part */
+  view y;        /* the states at each record or, for a pullback, their adjoints */
   view value;
   ode_flags *flags;
   ode_report *reports; /* one for each part of each member */

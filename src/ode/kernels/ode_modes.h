@@ -47,8 +47,8 @@ OFG_INLINE int ode_count_crossing(ode_watch *watch, int k, double reached, doubl
 }
 
 /* The time τ of a crossing moves by  dτ/dθ = -(g_y S + g_θ) / (g_t + g_y y'). */
-OFG_INLINE void ode_crossing_shift(ode_progress *at, const ode_system *system,
-                                   ode_stepper *stepper, int slot, int k, real rate, real *shift) {
+OFG_INLINE void ode_crossing_shift(ode_progress *at, const ode_system *system, ode_stepper *stepper,
+                                   int slot, int k, real rate, real *shift) {
   ode_real y[ODE_STATES];
   ode_state_of(stepper->after, slot, y);
   ODE_FOR(c, ODE_COLUMNS) {

@@ -198,7 +198,8 @@ OFG_INLINE bool ode_pass_record(const ode_job *job, ode_progress *at, ode_system
   const double place = !ODE_REVERSES || is_at_end || !STEPPER_INTERPOLATES || stepper->h[slot] == 0
                            ? 1
                            : ode_fraction(at->due - stepper->t[slot], stepper->h[slot]);
-  const ode_outcome outcome = ode_take_record(job, system, slot, &at->results, at->record, z, place);
+  const ode_outcome outcome =
+      ode_take_record(job, system, slot, &at->results, at->record, z, place);
 #endif
   if (outcome != ODE_DONE) return ode_stop(at, outcome, *at->time);
   if (++at->record == at->end) return false;

@@ -70,7 +70,8 @@ OFG_INLINE ode_outcome ode_weigh_record(const ode_job *job, ode_system *system, 
 
 /* Takes in the solution z at a record, which is at the fraction `place` of the last step. */
 OFG_INLINE ode_outcome ode_take_record(const ode_job *job, ode_system *system, int slot,
-                                       ode_results *results, ofg_index record, const ode_real *z, double place) {
+                                       ode_results *results, ofg_index record, const ode_real *z,
+                                       double place) {
 #if ODE_FORM == ODE_SOLVE
   ode_write_record(job, results, record, z);
   return ode_is_finite(z, ODE_SIZE) ? ODE_DONE : ODE_RESULT_NOT_FINITE;

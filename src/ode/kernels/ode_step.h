@@ -170,7 +170,8 @@ OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, ode_system *syst
     return;
   }
 #endif
-  ODE_TAPE(if (error < ODE_HUGE) error = (float)fmin((double)error * at->results.tape.strictness, ODE_HUGE));
+  ODE_TAPE(if (error < ODE_HUGE) error =
+               (float)fmin((double)error * at->results.tape.strictness, ODE_HUGE));
   const bool was_accepted = at->pace.accepted;
   const double stop = ode_next_stop(at);
   double part = 1;
@@ -193,7 +194,8 @@ OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, ode_system *syst
   if (!ODE_HAS_EVENTS) at->pace.follows_event = false;
   if (part < 1)
     at->pace.reached = fmin(stepper->t[slot] + part * stepper->h[slot], at->pace.reached);
-  ODE_TAPE(if (at->pace.accepted) ode_tape_step(&at->results.tape, system, stepper, slot, part, at->due));
+  ODE_TAPE(if (at->pace.accepted)
+               ode_tape_step(&at->results.tape, system, stepper, slot, part, at->due));
   ode_test_stiffness(job, at, system, stepper, slot);
   if (!at->pace.accepted) ode_study_rejection(at, system, stepper, slot, error, !was_accepted);
 #if ODE_GUARDS

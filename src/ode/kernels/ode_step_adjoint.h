@@ -100,11 +100,11 @@ OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoi
   real k[RODAS5P_STAGES][2][ODE_STATES]; /* their adjoints */
   ODE_EACH_STAGE
   for (int j = 0; j <= LAST; j++) ODE_BOTH(w) ODE_EACH(i, ODE_STATES) {
-    real sum = stepper_coupling(RODAS5P_STAGES, j) * (sums->y[i][w] + ODE_TERM(1, i, w));
-    ODE_EACH(m, RODAS5P_DENSE_TERMS * ODE_HAS_TERMS(w))
-    sum += RODAS5P_DENSE[m][j] * (ODE_TERM(1 + m, i, w) - ODE_TERM(2 + m, i, w));
-    k[j][w][i] = w && j == LAST ? sum + sums->error[i] : sum;
-  }
+      real sum = stepper_coupling(RODAS5P_STAGES, j) * (sums->y[i][w] + ODE_TERM(1, i, w));
+      ODE_EACH(m, RODAS5P_DENSE_TERMS * ODE_HAS_TERMS(w))
+      sum += RODAS5P_DENSE[m][j] * (ODE_TERM(1 + m, i, w) - ODE_TERM(2 + m, i, w));
+      k[j][w][i] = w && j == LAST ? sum + sums->error[i] : sum;
+    }
   ODE_EACH_STAGE
   for (int stage = LAST; stage >= 0; stage--) {
     const real drift = h * RODAS5P_DRIFT[stage];
@@ -125,9 +125,9 @@ OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoi
       ode_add_pulled(sums, w, pulled);
       ODE_EACH_STAGE
       for (int j = 0; j < stage; j++) ODE_EACH(i, ODE_STATES) {
-        k[j][w][i] += stepper_coupling(stage, j) * pulled[i] +
-                      (RODAS5P_GAMMA * RODAS5P_FEEDBACK[stage][j]) * solved[i];
-      }
+          k[j][w][i] += stepper_coupling(stage, j) * pulled[i] +
+                        (RODAS5P_GAMMA * RODAS5P_FEEDBACK[stage][j]) * solved[i];
+        }
     }
   }
 }

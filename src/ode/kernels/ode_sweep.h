@@ -1,4 +1,5 @@
-/* Takes the adjoints back over the entries of the tapes. A thread's slots take their steps together.
+/* Takes the adjoints back over the entries of the tapes. A thread's slots take their steps
+ * together.
  */
 #ifndef OFG_ODE_KERNELS_ODE_SWEEP_H
 #define OFG_ODE_KERNELS_ODE_SWEEP_H

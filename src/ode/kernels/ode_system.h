@@ -91,7 +91,8 @@ typedef ode_real ode_vector[ODE_SIZE][ODE_WIDTH];
 
 #define ODE_ALIGNED __attribute__((aligned(8 * ODE_WIDTH)))
 
-/* p has the initial state, and then the parameters. A long one starts the solve's scratch memory. */
+/* p has the initial state, and then the parameters. A long one starts the solve's scratch memory.
+ */
 #define ODE_P_BYTES (ODE_HAS_LONG_P ? (OFG_PARAMETERS + 7) / 8 * 64 : 0)
 
 typedef struct ODE_ALIGNED ode_system {
@@ -193,7 +194,7 @@ OFG_INLINE real ode_model_time(const ode_system *system, int slot, double elapse
 /* Declares p and seed for a slot. ODE_MODEL then passes all that a generated routine knows of it.
  */
 #define ODE_GATHER_MODEL(system, slot)                                                             \
-  ODE_GATHER_P(system, slot); \
+  ODE_GATHER_P(system, slot);                                                                      \
   ODE_GATHER(ode_real, seed, (system)->seed, ODE_SEEDS, slot)
 #define ODE_MODEL(system, slot) p, seed, &(system)->data[slot], &(system)->segment[slot]
 

@@ -44,7 +44,8 @@ static void fall_and_jump(const ensemble *problem, int64_t member, double t,
 
 static void crossings_and_events_move_with_the_state(UNUSED_STATE) {
   static const char source[] =
-      "vector rhs(real t, vector y, vector p) { return [-(y[1] > 0.25 ? p[1] : p[2]) * y[1], 0]'; }\n"
+      "vector rhs(real t, vector y, vector p) { return [-(y[1] > 0.25 ? p[1] : p[2]) * y[1], 0]'; "
+      "}\n"
       "real low(real t, vector y) { return 0.1 - y[1]; }\n"
       "vector jump(int i, real t, vector y, vector q) { return [y[1] * (1 + q[1]), y[2] + t]'; "
       "}\n" NORMAL_OBSERVATIONS;
@@ -76,15 +77,14 @@ static tracker *new_tracker(ofg_context *context, int64_t days, int64_t records,
   t->values.at[0] = rate;
   for (int64_t j = 0; j < records; j++)
     t->times.at[j] = (double)days * ((double)j + 0.9) / (double)records;
-  t->spec = (ofg_ode_spec){
-      .struct_size = sizeof t->spec,
-      .source = {"#include offgrad_tables.stan\n"
-                 "vector rhs(real t, vector y, vector p) {\n"
-                 "  return p[1] * (offgrad_hold(t, 0, 1, p[2:]) - y); }\n"},
-      .rhs = {"rhs", &t->theta, 1},
-      .states = 1,
-      .members = 1,
-      .ts = put(context, ofg_vector(t->times.at, records))};
+  t->spec = (ofg_ode_spec){.struct_size = sizeof t->spec,
+                           .source = {"#include offgrad_tables.stan\n"
+                                      "vector rhs(real t, vector y, vector p) {\n"
+                                      "  return p[1] * (offgrad_hold(t, 0, 1, p[2:]) - y); }\n"},
+                           .rhs = {"rhs", &t->theta, 1},
+                           .states = 1,
+                           .members = 1,
+                           .ts = put(context, ofg_vector(t->times.at, records))};
   return t;
 }
 
@@ -124,7 +124,8 @@ static int assert_tracker_right(ofg_plan *plan, const tracker *t, double y0, dou
   return steps;
 }
 
-static void ten_thousand_parameters_need_no_setting_and_no_more_memory_for_more_steps(UNUSED_STATE) {
+static void
+ten_thousand_parameters_need_no_setting_and_no_more_memory_for_more_steps(UNUSED_STATE) {
   ofg_context *context = new_context();
   tracker *t = new_tracker(context, is_emulated() ? 2000 : 10000, 700, 0.2);
   ofg_plan *plan = new_ode_plan(context, t->spec);
