@@ -106,6 +106,11 @@ $(BUILD)/bench/offgrad-bench: $(call objects,bench/*.c) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(LINK) $(filter %.o,$^) $(call library_from,..) -o $@
 
+$(BUILD)/bench/cvodes: bench/peers/cvodes.c
+	@mkdir -p $(@D)
+	$(CC) -O3 -march=native $(SUITESPARSE_CFLAGS) $< -lsundials_cvodes -lsundials_nvecserial \
+	  -lsundials_sunlinsolklu -lm -o $@
+
 BENCH_TOOLS := $(patsubst bench/tools/%.c,$(BUILD)/bench/offgrad-%,$(wildcard bench/tools/*.c))
 $(BENCH_TOOLS): $(BUILD)/bench/offgrad-%: $(BUILD)/obj/bench/tools/%.o \
     $(filter-out %/main.o,$(call objects,bench/*.c)) $(LIBRARY)

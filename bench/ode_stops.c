@@ -97,6 +97,8 @@ static void *create_seir(ofg_context *context, bench_size size, ofg_plan **plan,
 
 const bench_family ode_seir_family = {.name = "ode-seir",
                                       .further_sizes = 1,
+                                      .gpu_sizes = {{50, 100}, {4096, 100}},
+                                      .cpu_sizes = {{50, 100}},
                                       .create = create_seir,
                                       .evaluate = evaluate_ensemble,
                                       .summarise = summarise_fit,

@@ -25,7 +25,7 @@ STAN_FLAGS = ["STAN_THREADS=true", "STAN_NO_RANGE_CHECKS=true", "PRECOMPILED_HEA
 STAN_FLAGS += ["CXXFLAGS_OPTIM=-O3 -march=haswell"]
 BARS = json.loads((HERE / "peers/bars.json").read_text())
 AT_EQUAL_ERROR = ["ode-hires-4096", "ode-brusselator-4096"]
-ONE_CORE_IN_JAX = ["ode-network-300"]
+ONE_CORE_IN_JAX = ["ode-network-300", "ode-seir-50x100"]
 THREADED_IN_STAN = ["ode-lv-1024", "ode-robertson-1024"]
 
 

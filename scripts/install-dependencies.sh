@@ -41,6 +41,10 @@ find_missing() {
   need make command -v make
   need pkg-config command -v pkg-config
   need libopenblas-dev pkg-config --exists openblas
+  # The library builds without SuiteSparse, so a system that lacks apt-get is not asked for it.
+  if command -v apt-get >/dev/null; then
+    need libsuitesparse-dev has_header suitesparse/klu.h
+  fi
   need libxxhash-dev has_header xxhash.h
   need python3 command -v python3
   if [ "$goal" != demo ]; then

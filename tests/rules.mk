@@ -48,6 +48,10 @@ check: test-programs ## the C tests, on the CPU back end
 check-gpu: test-programs ## the conformance suite on the GPU; skipped without one
 	@OFFGRAD_BACKEND=cuda $(RUN) $(CONFORMANCE)
 
+check-adjoint: test-programs ## the ensembles' conformance tests with adjoints, on OFFGRAD_BACKEND or the CPU
+	@OFFGRAD_BACKEND=$${OFFGRAD_BACKEND:-cpu} OFFGRAD_ODE_GRADIENT=adjoint \
+	  $(RUN) $(filter-out $(BUILD)/tests/conformance/ode/test_large%,$(filter $(BUILD)/tests/conformance/ode/%,$(CONFORMANCE)))
+
 # The emulator has no driver to be lost in a fork, and is too slow for many threads.
 check-emulated: test-programs $(EMULATED)/$(SONAME) $(EMULATED)/offgrad/cuda.so ## the GPU's kernels, emulated on the CPU and compiled by NVRTC
 	@OFFGRAD_BACKEND=cuda OFFGRAD_TEST_REQUIRE_GPU=1 LD_LIBRARY_PATH="$(abspath $(EMULATED))" \
@@ -75,7 +79,8 @@ test: ## install what is missing, then run all tests: C, GPU, MPI, Python and St
 
 SOURCES = $(shell find include src gpu mpi stan-integration ffi/python/offgrad tests bench examples -type f \
     \( -name '*.[ch]' -o -name '*.cuh' -o -name '*.hpp' \))
-TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCES)), \
+TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCES)) \
+    $(if $(wildcard /usr/include/cvodes),,bench/peers/cvodes.c), \
     $(filter %.c,$(SOURCES)))
 PYTHON_INCLUDE = $(shell $(VENV)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 

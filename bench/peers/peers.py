@@ -338,6 +338,31 @@ def ode_network(count: int, hours: int = 720) -> Peers:
     yield "jax-exact", partial(call, theta, jnp.asarray(tables.reshape(count, hours, 2)))
 
 
+def ode_seir(regions: int, weeks: int = 100) -> Peers:
+    """The classical Runge-Kutta method, with a step for each day."""
+
+    def slope(y: Array, beta: Array) -> Array:
+        infections = beta * y[0] * y[2]
+        return jnp.stack([-infections, infections - 0.25 * y[1], 0.25 * y[1] - 0.2 * y[2]])
+
+    def week(y: Array, beta: Array) -> tuple[Array, Array]:
+        def day(y: Array, _: None) -> tuple[Array, None]:
+            a = slope(y, beta)
+            b = slope(y + a / 2, beta)
+            c = slope(y + b / 2, beta)
+            return y + (a + 2 * b + 2 * c + slope(y + c, beta)) / 6, None
+
+        y = jax.lax.scan(day, y, length=7)[0]
+        return y, y[2]
+
+    def objective(beta: Array) -> Array:
+        start = jnp.outer(jnp.array([0.999, 0, 0.001]), jnp.ones(regions))
+        return -0.5 * ((100 * jax.lax.scan(week, start, beta.T)[1] - 1) ** 2).sum()
+
+    beta = 0.15 + 0.2 * weyl(regions * weeks, 2).reshape(regions, weeks)
+    yield "jax-scan", partial(on_host(jax.value_and_grad(objective)), beta)
+
+
 def ode_thermostat(count: int) -> Peers:
     """diffrax ends a solve at an event, so a loop switches the relay and starts the next."""
     import optimistix
@@ -477,6 +502,7 @@ WORKLOADS: dict[str, tuple[Any, ...]] = {
     "ode-thermal-4096": (ode_thermal, 4096),
     "ode-thermostat-4096": (ode_thermostat, 4096),
     **{f"ode-network-{n}": (ode_network, n) for n in (300, 4096)},
+    **{f"ode-seir-{n}x100": (ode_seir, n) for n in (50, 4096)},
     "ode-lorenz-1048576": (ode_lorenz, 1 << 20),
     **{f"ode-stencil-{n}": (ode_stencil, n) for n in (512, 1 << 20)},
     "ode-dense-8192": (ode_dense, 8192),

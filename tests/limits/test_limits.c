@@ -73,7 +73,7 @@ static const excess excesses[] = {
     EXCESS(with_states, PAST(28), LIMIT, "states", "268435456"),
     EXCESS(with_states, INT64_MAX, LIMIT, "states", "268435456"),
     EXCESS(with_dense_stiff_states, 20001, LIMIT, "stiff", "20000"),
-    EXCESS(with_parameters, 1023, LIMIT, "parameters", "1024"),
+    EXCESS(with_parameters, (1 << 20) - 1, LIMIT, "parameters", "1048576"),
     EXCESS(with_parameters, INT64_MAX, SHAPE, "dimension 1", "impossible"),
     EXCESS(with_large_parameters, 65, LIMIT, "derivatives", "64"),
     EXCESS(with_outputs, 129, LIMIT, "outputs", "128"),

@@ -110,6 +110,8 @@ def _load() -> ctypes.CDLL:
         remedy = (
             "Install OpenBLAS (on Debian or Ubuntu: apt install libopenblas0)"
             if "openblas" in str(error)
+            else "Install SuiteSparse (on Debian or Ubuntu: apt install libsuitesparse-dev)"
+            if "libklu" in str(error) or "libcamd" in str(error)
             else "Build the package on this machine, with pip install from its source"
         )
         raise ImportError(f"offgrad cannot load its library: {error}. {remedy}.") from None

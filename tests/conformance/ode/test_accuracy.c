@@ -98,9 +98,11 @@ static void sensitivities_match_finite_differences(UNUSED_STATE) {
     assert_close(slope.at[i], (sides[1].at[i] - sides[0].at[i]) / (2 * STEP), 1e-5);
 }
 
-/* <J v, w> = <v, J' w> holds to rounding even where J itself is crude. */
+/* <J v, w> = <v, J' w> holds to rounding even where J itself is crude, if both take the same steps.
+ */
 static void the_pullback_is_the_transpose_of_the_sensitivities(UNUSED_STATE) {
   ofg_context *context = new_context();
+  assert_ok(ofg_context_set(context, "ode_gradient", "forward"));
   ensemble problem = new_ragged_ensemble(ORAL, 9, 6);
   ofg_ode_spec spec = ode_spec(context, &problem);
   spec.rtol = spec.atol = 1e-4;
