@@ -21,36 +21,61 @@
 /* Past this relative error, the state has not seen what the gradient follows. */
 #define ODE_BLIND_ERROR 1e-2
 
-/* Writes the gradient, and returns its worst relative error; or NaN if it is not finite. */
-OFG_INLINE real ode_write_gradient(const ode_job *job, ofg_index member, const ode_system *system,
-                                   int slot, const ode_sweep *sweep) {
+/* Rounding leaves at most this share of the records' adjoints times the largest state. */
+#define ODE_GRADIENT_NOISE 1e-12
+
+typedef struct ode_gradient_error {
+  real worst; /* relative; NaN if the gradient is not finite */
+  real allowed;
+  real miss; /* as in ode_refinement */
+} ode_gradient_error;
+
+OFG_INLINE ode_gradient_error ode_write_gradient(const ode_job *job, ofg_index member,
+                                                 const ode_system *system, int slot,
+                                                 const ode_sweep *sweep) {
   ODE_GATHER_P(system, slot);
   const ode_notes *notes = ode_notes_of(system, slot);
   const real least = ODE_GRADIENT_SHARE * sweep->tape.scale / job->rtol;
-  real worst = 0, zero = 0;
+  const real asked = fmax(ODE_GRADIENT_MARGIN * job->rtol, ODE_LEAST_GRADIENT_ERROR);
+  ode_gradient_error error = {0, fmin(asked, ODE_BLIND_ERROR), 0};
+  real zero = 0;
   ODE_LOOP(j, ODE_REVERSED) {
     const int k = ode_reversed(j);
     const real *sums = notes->sums[k];
-    const real size = sums[2] + least / fmax(fabs(p[k]), 1.0);
+    const real unit = ofg_greatest(fabs(p[k]), 1), own = fabs(sums[1]);
+    const real size = sums[2] + least / unit;
     OFG_AT(model_derivative(job->views, k), member, 0) = sums[0];
-    if (fabs(sums[1]) > worst * size) worst = fabs(sums[1]) / size;
+    if (own > error.worst * size) error.worst = own / size;
+    if (own > error.allowed * size) error.miss = fmax(error.miss, own * unit);
     zero += 0 * sums[0] + 0 * sums[1];
   }
-  return worst + zero;
+  error.worst += zero;
+  return error;
+}
+
+/* Whether the error is that of rounding: it is tiny, and twice the steps have left it as it was.
+ * That is so where a state and its derivatives are 0 because their slopes cancel. */
+OFG_INLINE bool ode_is_noise(ode_gradient_error error, const ode_tape *tape) {
+  const ode_refinement *last = &tape->refinement;
+  return error.worst == error.worst && tape->count >= 2 * last->count &&
+         error.miss < ODE_GRADIENT_NOISE * tape->weight * tape->peak &&
+         8 * error.miss > last->miss && error.miss < 64 * last->miss;
 }
 
 /* Sets the limits on the next solve's steps, or says why there is to be none. A tolerance is of no
  * use where the state is blind, but only the steps' reach. */
-OFG_INLINE ode_outcome ode_refine(const ode_job *job, real error, real allowed, ode_sweep *sweep) {
-  ode_tape *tape = &sweep->tape;
-  const bool is_blind = !(error < ODE_BLIND_ERROR);
-  if (error != error && !sweep->has_grown) return ODE_RESULT_NOT_FINITE;
+OFG_INLINE ode_outcome ode_refine(const ode_job *job, ode_gradient_error error, ode_sweep *sweep) {
+  ode_refinement *next = &sweep->tape.refinement;
+  const bool is_blind = !(error.worst < ODE_BLIND_ERROR);
+  if (error.worst != error.worst && !sweep->has_grown) return ODE_RESULT_NOT_FINITE;
   if (is_blind && sweep->may_gain) return ODE_PROVED_STIFF;
-  const real shrink = is_blind ? 4 : fmin(1.2 * sqrt(sqrt(error / allowed)), 8.0);
-  tape->most_reach = (float)(fmin(tape->reach, 1.0) / shrink);
+  const real shrink = is_blind ? 4 : fmin(1.2 * sqrt(sqrt(error.worst / error.allowed)), 8.0);
+  next->most_reach = (float)(fmin(sweep->tape.reach, 1.0) / shrink);
   if (!is_blind)
-    tape->strictness = (float)fmin(tape->strictness * shrink * shrink * shrink * shrink * shrink,
+    next->strictness = (float)fmin(next->strictness * shrink * shrink * shrink * shrink * shrink,
                                    fmax(job->rtol * 1e13, 1.0));
+  next->count = sweep->tape.count;
+  next->miss = error.miss;
   return ODE_DONE;
 }
 
@@ -84,10 +109,9 @@ OFG_INLINE bool ode_resume(const ode_job *job, ode_progress *at, ode_stores *sto
     return true;
   }
   if (sweep->count == 0) {
-    const real error = ode_write_gradient(job, member, system, slot, sweep);
-    const real allowed = fmax(ODE_GRADIENT_MARGIN * job->rtol, ODE_LEAST_GRADIENT_ERROR);
-    if (error <= fmin(allowed, ODE_BLIND_ERROR)) return false;
-    const ode_outcome outcome = ode_refine(job, error, allowed, sweep);
+    const ode_gradient_error error = ode_write_gradient(job, member, system, slot, sweep);
+    if (error.worst <= error.allowed || ode_is_noise(error, &sweep->tape)) return false;
+    const ode_outcome outcome = ode_refine(job, error, sweep);
     if (outcome != ODE_DONE) {
       job->reports[member].outcome = outcome;
       job->reports[member].time = sweep->final_time;
@@ -97,8 +121,7 @@ OFG_INLINE bool ode_resume(const ode_job *job, ode_progress *at, ode_stores *sto
   }
   /* The start is not read again, since it passed its checks before. */
   ode_begin(job, member, 0, at, stores, system, stepper, slot);
-  at->results.tape.most_reach = sweep->tape.most_reach;
-  at->results.tape.strictness = sweep->tape.strictness;
+  at->results.tape.refinement = sweep->tape.refinement;
   if (sweep->count > 0) at->results.tape.limit = sweep->count;
   sweep->replayed = 0;
   return true;

@@ -62,8 +62,8 @@ OFG_INLINE void ode_start_pass(ode_checkpoints *all, ode_tape *tape, ofg_index l
 OFG_INLINE void ode_start_tape(ode_tape *tape, const ode_system *system, int slot) {
   ode_notes *notes = ode_notes_of(system, slot);
   tape->entries = notes->entries;
-  tape->most_reach = (float)OFG_INFINITY;
-  tape->strictness = 1;
+  tape->refinement.most_reach = (float)OFG_INFINITY;
+  tape->refinement.strictness = 1;
   notes->checkpoints.count = 0;
   ode_start_pass(&notes->checkpoints, tape, ODE_NO_LIMIT);
 }

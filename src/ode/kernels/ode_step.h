@@ -68,7 +68,7 @@ OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *sy
   if (ODE_HAS_MAX_STEP) ode_limit_pace(&at->pace, job->max_step);
 #if ODE_REVERSES
   if (at->results.tape.count >= at->results.tape.limit) return false;
-  ode_limit_pace(&at->pace, at->results.tape.most_reach * at->due);
+  ode_limit_pace(&at->pace, at->results.tape.refinement.most_reach * at->due);
 #endif
   const double h = ode_choose_step(at, system, stepper, slot);
   ode_outcome outcome = ode_obstacle(&at->pace, ode_clock_at(at), ode_is_spent(job, at),
@@ -171,7 +171,7 @@ OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, ode_system *syst
   }
 #endif
   ODE_TAPE(if (error < ODE_HUGE) error =
-               (float)fmin((double)error * at->results.tape.strictness, ODE_HUGE));
+               (float)fmin((double)error * at->results.tape.refinement.strictness, ODE_HUGE));
   const bool was_accepted = at->pace.accepted;
   const double stop = ode_next_stop(at);
   double part = 1;

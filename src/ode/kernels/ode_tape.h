@@ -35,17 +35,25 @@ typedef struct ode_entry {
   real kept[STEPPER_KEPT][ODE_STATES];
 } ode_entry;
 
+/* What a solve that runs again with shorter steps has from the last run. */
+typedef struct ode_refinement {
+  float most_reach;
+  float strictness; /* the factor on each step's error */
+  ofg_index count;  /* of that run's entries; 0 in the first */
+  real miss;        /* its largest error that was not allowed, times the size of the parameter */
+} ode_refinement;
+
 typedef struct ode_tape {
   ode_entry *entries;  /* with one to spare, for what lies past the limit */
   ofg_index count;     /* since the start of the solve */
   ofg_index limit;     /* at which a replay stops */
   ofg_index next_mark; /* the count at which a checkpoint is due */
   ofg_index records;
-  real scale; /* the sum over those of each adjoint's size times its state's tolerance */
-  /* Of a step's length over the time to the next record: the most so far, and the most allowed. */
-  float reach;
-  float most_reach;
-  float strictness; /* the factor on each step's error */
+  real weight; /* the sum over those of each adjoint's size */
+  real scale;  /* the same, each times its state's tolerance */
+  real peak;   /* of all states, in a run after the first */
+  float reach; /* the most so far of a step's length over the time to the next record */
+  ode_refinement refinement;
   bool skips_arrival;
 } ode_tape;
 
@@ -81,6 +89,8 @@ OFG_INLINE void ode_tape_step(ode_tape *tape, const ode_system *system, ode_step
   ODE_EACH_STAGE
   for (int stage = 0; stage < STEPPER_KEPT; stage++)
     ODE_EACH(i, ODE_STATES) entry->kept[stage][i] = stepper->kept[stage][i][slot];
+  if (tape->refinement.count > 0)
+    ODE_EACH(i, ODE_STATES) tape->peak = fmax(tape->peak, fabs(entry->y[i]));
   if (part < 1) ode_tape_entry(tape, ODE_TAPED_CUT, part);
   if (stepper->h[slot] > tape->reach * due) tape->reach = (float)(stepper->h[slot] / due);
 }
@@ -106,6 +116,7 @@ OFG_INLINE void ode_tape_record(ode_tape *tape, const ode_system *system, int sl
     if (!ode_is_weighed(i)) continue;
     const int state = ode_output(i);
     entry->y[state] += adjoint[i];
+    tape->weight += fabs(adjoint[i]);
     tape->scale += fabs(adjoint[i]) * ode_tolerance(system, slot, 0, state, y[state], y[state]);
   }
 }
