@@ -294,6 +294,11 @@ typedef struct ode_evaluation {
   operand failure_time;
 } ode_evaluation;
 
+/* An adjoint may overflow, or run out of steps, where sensitivities would not. The second of these
+ * has an evaluation take them instead. */
+bool ode_may_give_up_adjoint(const ode_evaluation *e);
+ofg_status ode_give_up_adjoint(ode_evaluation *e);
+
 /* The variant for the members that have proved stiff. If the stiff method cannot take them, it is
  * the evaluation's own, which then solves them to the end. */
 ofg_status ode_take_over(const ode_evaluation *e, const ode_variant **variant);

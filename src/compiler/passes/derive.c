@@ -300,6 +300,10 @@ static void pull_back(derivation *pass, adjoint *adjoints, lang_node id) {
       /* The partial of 1 / y overflows for a tiny y, where its product with the adjoint may not. */
       lang_node by_log = graph_unary(graph, OP_NEGATE, lang_multiply(graph, own.value, id));
       term.value = lang_multiply(graph, by_log, lang_invert(graph, node.operands[1]));
+      if (may_overflow(graph, node.operands[1], 3)) /* as in forward mode */
+        term.condition =
+            graph_and(graph, own.condition,
+                      graph_not(graph, graph_binary(graph, OP_EQUAL, term.value, NODE_ZERO)));
     } else {
       term.value = lang_multiply(graph, own.value, graph_partial(graph, id, k));
     }

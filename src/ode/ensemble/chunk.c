@@ -169,6 +169,7 @@ ofg_status ode_finish_chunk(const ode_evaluation *e, const chunk *c, ode_totals 
     TRY(channel_finish(c->channel));
   }
   all->lacks_room |= c->flags->lacks_room;
+  all->has_lost_adjoint |= c->flags->has_lost_adjoint;
   if (c->is_partial && e->form != ODE_SOLVE) return OFG_OK;
   if (c->flags->has_failure && !wants_reports(e)) {
     TRY(channel_fetch_from(c->channel, c->reports, c->device_reports, report_bytes(e, c)));

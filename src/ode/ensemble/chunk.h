@@ -32,6 +32,7 @@ typedef struct ode_totals {
   int64_t failed_member; /* -1 while there is none */
   ode_report failure;
   bool lacks_room; /* for some member's stretches */
+  bool has_lost_adjoint;
 } ode_totals;
 
 /* The staging bytes that a chunk takes. */

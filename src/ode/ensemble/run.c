@@ -83,7 +83,7 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   run->channels = channels;
   run->all.derivatives = (double *)(run->running + channels);
   run->all.failed_member = -1;
-  run->all.lacks_room = false;
+  run->all.lacks_room = run->all.has_lost_adjoint = false;
   TRY(workspace_reserve(space, run->channels, room,
                         (space->is_on_stream ? ode_sums_bytes(e->plan) : 0) +
                             ode_scratch_bytes(e, smaller(run->most, e->plan->model.members))));
@@ -100,8 +100,12 @@ ofg_status ode_finish(void *evaluation, workspace *space) {
     TRY(ode_finish_chunk(e, &run->running[i % run->channels].chunk, &run->all));
     if (i + run->channels < run->count) TRY(start_next(e, space, i + run->channels));
   }
-  if (!run->all.lacks_room) return ode_conclude(e, &run->all);
-  e->plan->picks.room = e->stretch_room *= 4;
+  if (run->all.lacks_room)
+    e->plan->picks.room = e->stretch_room *= 4;
+  else if (run->all.has_lost_adjoint && ode_may_give_up_adjoint(e))
+    TRY(ode_give_up_adjoint(e));
+  else
+    return ode_conclude(e, &run->all);
   TRY(ode_start(e, space));
   return ode_finish(e, space);
 }

@@ -230,6 +230,16 @@ ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on
   return find_variant(plan, &key, variant);
 }
 
+bool ode_may_give_up_adjoint(const ode_evaluation *e) {
+  return e->plan->base.settings.ode_gradient == GRADIENT_AUTO && !ode_has_many_parameters(e->plan);
+}
+
+ofg_status ode_give_up_adjoint(ode_evaluation *e) {
+  const ode_variant key = {
+      .form = e->form, .wanted = e->variant->wanted, .is_stiff = e->plan->is_stiff};
+  return find_variant(e->plan, &key, &e->variant);
+}
+
 ofg_status ode_take_over(const ode_evaluation *e, const ode_variant **variant) {
   const ode_variant *own = e->variant;
   TRY(find_variant(e->plan,

@@ -79,11 +79,17 @@ OFG_INLINE ode_outcome ode_refine(const ode_job *job, ode_gradient_error error, 
   return ODE_DONE;
 }
 
+OFG_INLINE void ode_lose_adjoint(const ode_job *job, int outcome) {
+  if (outcome != ODE_DONE && outcome != ODE_PROVED_STIFF)
+    ode_raise_flag(&job->flags->has_lost_adjoint);
+}
+
 /* For a solve that has stopped. Returns whether its tape awaits ode_pull_tapes. */
 OFG_INLINE bool ode_turn(const ode_job *job, ode_progress *at, ode_sweeps *all,
                          const ode_system *system, int slot) {
   const bool is_replay = at->results.tape.limit != ODE_NO_LIMIT;
   if (!is_replay || at->report.outcome != ODE_DONE) ode_end(job, at, system, slot);
+  if (at->results.tape.refinement.count > 0) ode_lose_adjoint(job, at->report.outcome);
   if (at->report.outcome != ODE_DONE) return false;
   ode_sweep *sweep = &all->slots[slot];
   if (!is_replay) {
@@ -116,6 +122,7 @@ OFG_INLINE bool ode_resume(const ode_job *job, ode_progress *at, ode_stores *sto
       job->reports[member].outcome = outcome;
       job->reports[member].time = sweep->final_time;
       ode_flag_outcome(job, outcome);
+      ode_lose_adjoint(job, outcome);
       return false;
     }
   }

@@ -50,7 +50,8 @@ typedef enum ode_outcome {
 typedef struct ode_flags {
   int has_failure;
   int has_stiff_member;
-  int lacks_room; /* for a member's stretches */
+  int lacks_room;       /* for a member's stretches */
+  int has_lost_adjoint; /* of a member whose state was solved */
 } ode_flags;
 
 /* A guard is a condition's, an event's, or the weight of a sliding motion. */

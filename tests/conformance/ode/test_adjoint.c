@@ -187,6 +187,30 @@ static void long_regimens_replay_side_by_side(UNUSED_STATE) {
   assert_both_gradients_right(context, spec, &problem);
 }
 
+/* The state grows from 1e-250 to 1e184, so its adjoint passes 1e308 on the way back. */
+static void an_adjoint_that_overflows_gives_way_to_sensitivities(UNUSED_STATE) {
+  enum { RATES = 10 };
+  ofg_context *context = new_context();
+  assert_ok(ofg_context_set(context, "ode_gradient", "auto"));
+  const ofg_ode_spec spec = {
+      .struct_size = sizeof spec,
+      .source =
+          {"vector rhs(real t, vector y, vector p) { return sum(p) * y * (1 + 1e-300 * y[1]); }"},
+      .rhs = {"rhs", &(ofg_argument){.dims = {RATES}}, 1},
+      .states = 1,
+      .members = 1,
+      .ts = put(context, ofg_vector(&(double){100}, 1))};
+  const reals rates = new_spread(RATES, 1, 1, 2), gradient = new_reals(RATES);
+  const ofg_input theta = {ofg_vector(rates.at, RATES), ofg_vector(gradient.at, RATES)};
+  const ofg_ode_call call = {.struct_size = sizeof call,
+                             .y0 = {ofg_vector(&(double){1e-250}, 1)},
+                             .parameters = &theta,
+                             .parameter_count = 1,
+                             .y_adjoint = ofg_vector(&(double){1}, 1)};
+  assert_ok(ofg_ode_pullback(new_ode_plan(context, spec), &call));
+  for (int k = 0; k < RATES; k++) assert_close(gradient.at[k] / exp(1000 + log(1e-250)), 100, 1e-3);
+}
+
 static void what_no_adjoint_covers_keeps_the_limit(UNUSED_STATE) {
   ofg_context *context = new_context();
   tracker *t = new_tracker(context, 1100, 2, 1);
@@ -212,6 +236,7 @@ int main(void) {
       TEST(the_gradient_follows_the_tolerance_from_an_equilibrium),
       TEST(a_stiff_equilibrium_goes_to_the_stiff_method),
       TEST(long_regimens_replay_side_by_side),
+      TEST(an_adjoint_that_overflows_gives_way_to_sensitivities),
       TEST(what_no_adjoint_covers_keeps_the_limit),
   };
   return cmocka_run_group_tests_name("ode adjoint", tests, NULL, NULL);
