@@ -50,7 +50,7 @@ ensemble *new_fit(const ode_system *system, const double *centre, int64_t member
   problem->theta.derivative = new_items(OFG_FLOAT64, system->parameters, members);
   problem->values = new_items(OFG_FLOAT64, 1, members);
   double *theta = problem->theta.value.data;
-  for (int64_t member = 0; member < members; member++)
+  for (int64_t member = 0; centre && member < members; member++)
     for (int j = 0; j < system->parameters; j++) *theta++ = spread(centre[j], j, member);
   return problem;
 }

@@ -36,7 +36,8 @@ typedef struct ensemble {
 ensemble *create_fit(ofg_context *context, const ode_system *system, const double *centre,
                      bench_size size, ofg_plan **plan, ofg_status *status);
 
-/* Such a problem alone, for a workload that makes its own plan. */
+/* Such a problem alone, for a workload that makes its own plan. Without `centre`, the workload
+ * sets the parameters too. */
 ensemble *new_fit(const ode_system *system, const double *centre, int64_t members);
 bench_result summarise_fit(const void *opaque);
 

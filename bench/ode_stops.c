@@ -77,7 +77,7 @@ static void *create_seir(ofg_context *context, bench_size size, ofg_plan **plan,
   const double y0[] = {0.999, 0, 0.001};
   double *times = allocate(size.each, sizeof *times);
   for (int k = 0; k < size.each; k++) times[k] = 7 * (k + 1);
-  ensemble *problem = new_fit(&(ode_system){SEIR, 3, (int)size.each, y0}, times, size.count);
+  ensemble *problem = new_fit(&(ode_system){SEIR, 3, (int)size.each, y0}, NULL, size.count);
   for (int64_t i = 0; i < size.count * size.each; i++)
     ((double *)problem->theta.value.data)[i] = 0.15 + 0.2 * weyl(i + 1, 2);
   ofg_ode_spec spec = {.struct_size = sizeof spec,

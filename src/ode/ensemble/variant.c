@@ -27,10 +27,10 @@ enum { CPU_UNROLLED_STIFF = 16 };
 /* A tape has room for about so many bytes on the CPU, and on a GPU for the fewest entries. */
 enum { CPU_TAPE_BYTES = 512 << 10, FEWEST_TAPE_ENTRIES = 256 };
 
-/* An adjoint costs about as much as this many columns, or as fewer where a solve with those could
- * not share its vector registers. A GPU runs columns side by side, and takes an adjoint only where
- * it must. */
-enum { ADJOINT_COLUMNS = 8, ADJOINT_COLUMNS_OF_LONG_P = 3 };
+/* An adjoint costs about as much as this many columns, or as fewer where a solve with those would
+ * outgrow the vector registers and its own would not. A GPU runs columns side by side, and takes an
+ * adjoint only where it must. */
+enum { ADJOINT_COLUMNS = 8, ADJOINT_COLUMNS_OF_WIDE_SOLVE = 3, WIDE_SOLVE = 16 };
 
 static void list_derivatives(const ode_plan *plan, const ode_variant *variant, ode_layout *layout) {
   const model *bound = &plan->model;
@@ -116,8 +116,9 @@ static void divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *
     variant->part_bytes = bound_part_bytes(plan, layout);
   if (variant->parts == 1) size_scratch(plan, variant, layout);
   int64_t size = plan->states * (1 + layout->columns);
-  layout->unrolls_stages =
-      size <= (variant->is_stiff && !is_gpu ? CPU_UNROLLED_STIFF : ODE_MOST_UNROLLED);
+  layout->unrolls_stages = size <= (variant->reverses              ? ODE_MOST_UNROLLED_IN_REVERSE
+                                    : variant->is_stiff && !is_gpu ? CPU_UNROLLED_STIFF
+                                                                   : ODE_MOST_UNROLLED);
   bool is_small = layout->unrolls_stages &&
                   (layout->parameters <= ODE_MOST_UNROLLED || layout->has_long_p) &&
                   variant->parts == 1 && !plan->jacobian.is_dense && !plan->is_exact;
@@ -207,10 +208,13 @@ static bool prefers_adjoint(const ode_plan *plan, uint64_t wanted, int64_t colum
   if (left == ode_count_columns(plan, wanted, false) || !is_undivided(plan, left)) return false;
   if (ode_has_many_parameters(plan) && !is_undivided(plan, columns)) return true;
   if (choice != GRADIENT_AUTO) return choice == GRADIENT_ADJOINT;
-  const bool is_long =
+  const bool is_wide =
+      plan->states * (1 + columns) > WIDE_SOLVE ||
       model_parameter_elements(&plan->model, plan->model.count) > ODE_MOST_UNROLLED;
+  const bool regains_registers =
+      is_wide && plan->states * (1 + left) <= ODE_MOST_UNROLLED_IN_REVERSE;
   return !plan->base.device->traits.is_gpu &&
-         columns - left >= (is_long ? ADJOINT_COLUMNS_OF_LONG_P : ADJOINT_COLUMNS);
+         columns - left >= (regains_registers ? ADJOINT_COLUMNS_OF_WIDE_SOLVE : ADJOINT_COLUMNS);
 }
 
 ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on_device,

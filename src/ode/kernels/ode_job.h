@@ -12,8 +12,9 @@
 #define ODE_EXPLICIT_EVALUATIONS 6
 #define ODE_STIFF_EVALUATIONS 8
 
-/* Loops over up to this many components are unrolled. */
+/* Loops over up to this many components are unrolled. An adjoint has several times the code. */
 #define ODE_MOST_UNROLLED 32
+#define ODE_MOST_UNROLLED_IN_REVERSE 16
 
 typedef enum ode_outcome {
   ODE_DONE,

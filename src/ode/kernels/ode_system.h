@@ -20,7 +20,7 @@
 #define ODE_SEEDS (ODE_PARTS > 1 ? ODE_COLUMNS * ODE_DIRECTIONS : 1)
 
 /* Unrolled loops keep a small system in registers. A large one would only compile slowly. */
-#if ODE_SIZE <= ODE_MOST_UNROLLED
+#if ODE_SIZE <= (ODE_REVERSES ? ODE_MOST_UNROLLED_IN_REVERSE : ODE_MOST_UNROLLED)
 #define ODE_UNROLL OFG_UNROLL
 #elif defined(__CUDACC__)
 #define ODE_UNROLL _Pragma("unroll 4")
