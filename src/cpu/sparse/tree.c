@@ -28,7 +28,7 @@ typedef struct builder {
 enum { LISTS = 6 };
 
 #define EACH_NEIGHBOUR(at, b, unknown)                                                             \
-  for (const int *at = (b)->graph.neighbours + (b)->graph.starts[(b)->tree->order[unknown]],       \
+  for (const int *(at) = (b)->graph.neighbours + (b)->graph.starts[(b)->tree->order[unknown]],     \
                  *end = (b)->graph.neighbours + (b)->graph.starts[(b)->tree->order[unknown] + 1];  \
        (at) < end; (at)++)
 
