@@ -70,7 +70,7 @@ OFG_INLINE ode_outcome ode_refine(const ode_job *job, ode_gradient_error error, 
   if (error.worst != error.worst && !sweep->has_grown) return ODE_RESULT_NOT_FINITE;
   if (is_blind && sweep->may_gain) return ODE_PROVED_STIFF;
   const real shrink = is_blind ? 4 : fmin(1.2 * sqrt(sqrt(error.worst / error.allowed)), 8.0);
-  next->most_reach = (float)(fmin(sweep->tape.reach, 1.0) / shrink);
+  next->most_reach = (float)(fmin((double)sweep->tape.reach, 1.0) / shrink);
   if (!is_blind)
     next->strictness = (float)fmin(next->strictness * shrink * shrink * shrink * shrink * shrink,
                                    fmax(job->rtol * 1e13, 1.0));

@@ -170,8 +170,8 @@ OFG_INLINE void ode_judge(const ode_job *job, ode_progress *at, ode_system *syst
     return;
   }
 #endif
-  ODE_TAPE(if (error < ODE_HUGE) error =
-               (float)fmin((double)error * at->results.tape.refinement.strictness, ODE_HUGE));
+  ODE_TAPE(if (error < ODE_HUGE) error = (float)fmin(
+               (double)error * at->results.tape.refinement.strictness, (double)ODE_HUGE));
   const bool was_accepted = at->pace.accepted;
   const double stop = ode_next_stop(at);
   double part = 1;
