@@ -112,6 +112,22 @@ specimen *new_ode_dosed_specimen(ofg_context *context) {
   return of_ensemble(dosed_spec(context, &problem), &problem, LOG_LIKELIHOOD);
 }
 
+/* The system is linear, so the default method solves it exactly. */
+specimen *new_ode_steady_specimen(ofg_context *context) {
+  static const dosing_record records[] = {
+      {.evid = 1, .amt = 2, .cmt = 1, .ii = 0.01, .addl = 70, .ss = 1},
+      {.member = 1, .time = 0.2, .evid = 1, .amt = 1, .cmt = 2, .rate = 3}};
+  ensemble problem = new_dosed_ensemble(REGIMEN(records), (double[]){1}, 1);
+  ofg_ode_spec spec = dosed_spec(context, &problem);
+  spec.method = OFG_ODE_AUTO;
+  return of_ensemble(spec, &problem, LOG_LIKELIHOOD);
+}
+
+specimen *new_ode_adjoint_specimen(ofg_context *context) {
+  assert_ok(ofg_context_set(context, "ode_gradient", "adjoint"));
+  return new_ode_ensemble_specimen(context);
+}
+
 specimen *new_ode_stiff_specimen(ofg_context *context) {
   /* ORAL's equations, through a loop whose length only the run knows. */
   ensemble problem = new_ragged_ensemble(ORAL, 4, 2);
