@@ -55,8 +55,8 @@ static void enqueue(specimen *s, ofg_context *context) {
 static void the_specimens(UNUSED_STATE) {
 #define SPECIMEN_MAKER(name) new_##name##_specimen,
   specimen_maker *const makers[] = {SPECIMEN_LIST(SPECIMEN_MAKER)};
+  ofg_context *context = new_context();
   for (int i = 0; i < COUNT(makers); i++) {
-    ofg_context *context = new_context();
     specimen *s = makers[i](context);
     /* This takes only host arrays. It compiles, and then rejects the totals that it reads. */
     if (makers[i] == new_ode_large_stiff_specimen)

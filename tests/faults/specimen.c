@@ -124,8 +124,9 @@ specimen *new_ode_steady_specimen(ofg_context *context) {
 }
 
 specimen *new_ode_adjoint_specimen(ofg_context *context) {
-  assert_ok(ofg_context_set(context, "ode_gradient", "adjoint"));
-  return new_ode_ensemble_specimen(context);
+  specimen *s = new_ode_ensemble_specimen(context);
+  s->takes_adjoint = true;
+  return s;
 }
 
 specimen *new_ode_stiff_specimen(ofg_context *context) {
@@ -232,6 +233,7 @@ specimen *new_term_specimen(ofg_context *context) {
 }
 
 ofg_status specimen_create(const specimen *s, ofg_context *context, ofg_plan **plan) {
+  assert_ok(ofg_context_set(context, "ode_gradient", s->takes_adjoint ? "adjoint" : "auto"));
   if (s->term) {
     term_case there = s->term_case;
     there.context = context;

@@ -24,6 +24,7 @@ typedef struct specimen {
   gp_evaluation *gp;
   ofg_ode_spec ode_spec;
   ode_evaluation *ode;
+  bool takes_adjoint;
   ofg_glm_spec glm_spec;
   ofg_glm_call glm;
   term_case term_case;
