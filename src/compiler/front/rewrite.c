@@ -109,12 +109,15 @@ static const char *truncation_text(lang_job *job, const statement *tilde, bool i
                     has_high ? "high__" : "positive_infinity()", mass);
 }
 
+static statement *new_statement(lang_job *job, statement made) {
+  return memcpy(job_new(job, 1, sizeof made), &made, sizeof made);
+}
+
 static statement *bound_before(lang_job *job, statement *next, const char *name,
                                expression *value) {
   if (!value) return next;
-  statement *made = job_new(job, 1, sizeof *made);
-  *made = (statement){STATEMENT_BIND, value->location, .next = next, .name = name, .value = value};
-  return made;
+  return new_statement(job, (statement){STATEMENT_BIND, value->location, .next = next, .name = name,
+                                        .value = value});
 }
 
 void rewrite_tilde(lang_job *job, statement *tilde, bool is_discrete) {
@@ -130,4 +133,43 @@ void rewrite_tilde(lang_job *job, statement *tilde, bool is_discrete) {
     body = bound_before(job, body, operand_text(job, call, i, false), call->operands[i]);
   *tilde = (statement){STATEMENT_BLOCK, tilde->location, .next = tilde->next, .body = body,
                        .slot = tilde->slot};
+}
+
+/* A variable of a for-each loop, with a name that no model can spell. */
+static expression *hidden_variable(lang_job *job, const statement *loop, int which) {
+  expression *made = expression_new(job, EXPRESSION_VARIABLE, loop->location, NULL, NULL, NULL);
+  made->name = job_printf(job, "%d %d", loop->slot, which);
+  return made;
+}
+
+/* for (counter in 1:measure(container)) body */
+static statement *count_through(lang_job *job, const expression *counter, const char *measure,
+                                expression *container, statement *body) {
+  lang_location where = counter->location;
+  expression *last = expression_new(job, EXPRESSION_CALL, where, container, NULL, NULL);
+  last->name = last->symbol = measure;
+  return new_statement(job, (statement){STATEMENT_LOOP, where, .body = body, .name = counter->name,
+                                        .last = last, .value = expression_int(job, where, 1)});
+}
+
+/* As stanc does: a variable is read as the loop goes, and any other container is evaluated first. A
+ * matrix takes a loop within a loop, so a break ends only its row. */
+void rewrite_for_each(lang_job *job, statement *loop) {
+  lang_location where = loop->location;
+  expression *given = loop->value;
+  expression *container =
+      given->kind == EXPRESSION_VARIABLE ? given : hidden_variable(job, loop, 0);
+  expression *row = hidden_variable(job, loop, 1);
+  expression *column = type_is(given->type, LANG_MATRIX) ? hidden_variable(job, loop, 2) : NULL;
+  expression *element = expression_new(job, EXPRESSION_INDEX, where, container, row, column);
+  statement *body =
+      new_statement(job, (statement){STATEMENT_BIND, where, .next = loop->body, .name = loop->name,
+                                     .value = element, .is_element = true});
+  body = new_statement(job, (statement){STATEMENT_BLOCK, where, .body = body});
+  if (column) body = count_through(job, column, "cols", container, body);
+  body = count_through(job, row, column ? "rows" : "size", container, body);
+  if (container != given)
+    body = new_statement(job, (statement){STATEMENT_BIND, where, .next = body,
+                                          .name = container->name, .value = given});
+  *loop = (statement){STATEMENT_BLOCK, where, .next = loop->next, .body = body, .slot = loop->slot};
 }

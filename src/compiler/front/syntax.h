@@ -138,6 +138,7 @@ bool is_map_rect(const expression *node); /* one that has not been rewritten */
 /* Returns the function that it now calls. If `is_summed`, that returns only the results' sum. */
 program_function *rewrite_map_rect(lang_job *job, expression *call, bool is_summed);
 void rewrite_tilde(lang_job *job, statement *tilde, bool is_discrete);
+void rewrite_for_each(lang_job *job, statement *loop); /* whose container has its type */
 
 _Noreturn void refuse_construct(lang_job *job, lang_location where, const char *construct);
 

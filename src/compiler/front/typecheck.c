@@ -499,51 +499,11 @@ static void check_assignment(checker *check, statement *node) {
   check_as(check, node->value, node->target->type, "the assigned value");
 }
 
-static statement *new_statement(checker *check, statement made) {
-  return memcpy(job_new(check->job, 1, sizeof made), &made, sizeof made);
-}
-
-/* A variable of a for-each loop, with a name that no model can spell. */
-static expression *hidden_variable(checker *check, const statement *loop, int which) {
-  expression *made =
-      expression_new(check->job, EXPRESSION_VARIABLE, loop->location, NULL, NULL, NULL);
-  made->name = job_printf(check->job, "%d %d", loop->slot, which);
-  return made;
-}
-
-/* for (counter in 1:measure(container)) body */
-static statement *count_through(checker *check, const expression *counter, const char *measure,
-                                expression *container, statement *body) {
-  lang_location where = counter->location;
-  expression *last = expression_new(check->job, EXPRESSION_CALL, where, container, NULL, NULL);
-  last->name = last->symbol = measure;
-  return new_statement(check,
-                       (statement){STATEMENT_LOOP, where, .body = body, .name = counter->name,
-                                   .last = last, .value = expression_int(check->job, where, 1)});
-}
-
-/* As stanc does: a variable is read as the loop goes, and any other container is evaluated first. A
- * matrix takes a loop within a loop, so a break ends only its row. */
-static void expand_for_each(checker *check, statement *loop) {
-  lang_location where = loop->location;
-  expression *given = loop->value;
-  check_expression(check, given);
-  if (lang_type_rank(given->type) == 0) WRONG(check, given, "for needs a range or a container");
-  expression *container =
-      given->kind == EXPRESSION_VARIABLE ? given : hidden_variable(check, loop, 0);
-  expression *row = hidden_variable(check, loop, 1);
-  expression *column = type_is(given->type, LANG_MATRIX) ? hidden_variable(check, loop, 2) : NULL;
-  expression *element = expression_new(check->job, EXPRESSION_INDEX, where, container, row, column);
-  statement *body =
-      new_statement(check, (statement){STATEMENT_BIND, where, .next = loop->body,
-                                       .name = loop->name, .value = element, .is_element = true});
-  body = new_statement(check, (statement){STATEMENT_BLOCK, where, .body = body});
-  if (column) body = count_through(check, column, "cols", container, body);
-  body = count_through(check, row, column ? "rows" : "size", container, body);
-  if (container != given)
-    body = new_statement(check, (statement){STATEMENT_BIND, where, .next = body,
-                                            .name = container->name, .value = given});
-  *loop = (statement){STATEMENT_BLOCK, where, .next = loop->next, .body = body, .slot = loop->slot};
+static void check_for_each(checker *check, statement *loop) {
+  check_expression(check, loop->value);
+  if (lang_type_rank(loop->value->type) == 0)
+    WRONG(check, loop->value, "for needs a range or a container");
+  rewrite_for_each(check->job, loop);
 }
 
 static void check_loop(checker *check, statement *loop) {
@@ -597,7 +557,7 @@ static void check_statement(checker *check, statement *node) {
   switch (node->kind) {
   case STATEMENT_FOR_EACH:
   case STATEMENT_BLOCK:
-    if (node->kind == STATEMENT_FOR_EACH) expand_for_each(check, node);
+    if (node->kind == STATEMENT_FOR_EACH) check_for_each(check, node);
     for (statement *each = node->body; each; each = each->next) check_statement(check, each);
     break;
   case STATEMENT_BIND:
