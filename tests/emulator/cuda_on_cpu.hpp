@@ -167,6 +167,12 @@ template <typename type, typename other> static inline type atomicMax(type *addr
   return atomicExch(address, (type)value > *address ? (type)value : *address);
 }
 
+static inline long long __double_as_longlong(double value) {
+  long long bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
 static inline double __longlong_as_double(long long bits) {
   double value;
   memcpy(&value, &bits, sizeof value);

@@ -9,6 +9,27 @@
 #define OFG_SQRT_HALF ((real)0.70710678118654752440)
 #define OFG_LOG_SQRT_TWO_PI ((real)0.91893853320467274178)
 
+/* CUDA's functions miss even exact results, such as 2^-3 and log2(8), which models round and
+ * compare. So a result within their error, of two units in the last place, of a number of 41
+ * significant bits becomes that number. */
+#ifdef __CUDACC__
+OFG_INLINE double ofg_snap(double x) {
+  const unsigned long long bits = (unsigned long long)__double_as_longlong(x) + 2;
+  const bool is_near = fabs(x) > 1e-300 && (bits & 4095) <= 4;
+  return is_near ? __longlong_as_double((long long)(bits & ~4095ULL)) : x;
+}
+
+/* A power near 1 keeps its distance from 1. */
+OFG_INLINE double ofg_snap_power(double x) { return fabs(x - 1) < 1e-9 ? x : ofg_snap(x); }
+
+OFG_INLINE float ofg_snap(float x) { return x; }
+OFG_INLINE float ofg_snap_power(float x) { return x; }
+
+#define pow(x, y) ofg_snap_power(pow(x, y))
+#define log2(x) ofg_snap(log2(x))
+#define log10(x) ofg_snap(log10(x))
+#endif
+
 /* Integers wrap, and a check of the model's then fails. A compiler that assumed no overflow could
  * remove that check, or the clamp from an index. */
 

@@ -446,6 +446,37 @@ static void special_functions_keep_their_digits(UNUSED_STATE) {
   }
 }
 
+/* Models round and compare these, as matrix_exp does with the power of 2 that scales it. */
+static void exact_results_are_exact(UNUSED_STATE) {
+  enum { POINTS = 16, FUNCTIONS = 10 };
+  term_case term = new_term_case(
+      new_context(),
+      "array[] vector f(vector k) {\n"
+      "  vector[rows(k)] e;\n"
+      "  for (n in 1:rows(k)) e[n] = matrix_exp([[0, k[n]], [0, 0]])[1, 2];\n"
+      "  return {pow(2, -k), pow(0.5, k), pow(10, k), pow(-3, k), pow(k .* k, k ./ (2 * k)),\n"
+      "          pow(k, k ./ k + 4), exp2(k), log2(exp2(k)), log10(pow(10, k)), e}; "
+      "}",
+      new_reals(POINTS));
+  for (int i = 0; i < POINTS; i++) term.theta.at[i] = i + 1;
+  term_add_parameter(&term, POINTS, 0);
+  term_evaluation *e = new_term_evaluation(&term, FUNCTIONS * POINTS);
+  e->inputs[0].derivative = (ofg_array){0};
+  assert_ok(ofg_term_evaluate(new_term_plan(&term), &e->call));
+  double twos = 1;
+  double tens = 1;
+  double threes = 1;
+  for (int k = 1; k <= POINTS; k++) {
+    twos *= 2, tens *= 10, threes *= -3;
+    const double exact[FUNCTIONS] = {1 / twos,          1 / twos, tens, threes, k,
+                                     k * k * k * k * k, twos,     k,    k,      k};
+    for (int f = 0; f < FUNCTIONS; f++)
+      if (e->value.at[f * POINTS + k - 1] != exact[f])
+        fail_msg("function %d of %d is %.17g, not %.17g", f + 1, k, e->value.at[f * POINTS + k - 1],
+                 exact[f]);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(gathers_of_every_size),
@@ -465,6 +496,7 @@ int main(void) {
       TEST(a_matrix_and_its_pullback),
       TEST(elementary_functions_keep_their_digits),
       TEST(special_functions_keep_their_digits),
+      TEST(exact_results_are_exact),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
