@@ -254,10 +254,10 @@ static ofg_status find_user_header(builder *all) {
 /* Has stanc check and translate the whole program. */
 static ofg_status prepare(builder *all) {
   const build_options *options = all->options;
-  TRY(model_read_text(options->model, &all->source));
   if (!ends_with(options->model, ".stan"))
     return fail(OFG_ERROR_ARGUMENT, "the name of the model %s does not end in .stan",
                 options->model);
+  TRY(model_read_text(options->model, &all->source));
   TRY(find_user_header(all));
   TRY(runner_open(&all->run));
   TRY(workshop_open(&all->run, options->model, options->include_paths,

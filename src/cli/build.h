@@ -9,7 +9,8 @@ typedef struct build_options {
   const char *model;
   const char *output;      /* NULL for the model's path without .stan */
   const char *user_header; /* may be NULL */
-  const char *data;        /* for explain; may be NULL */
+  const char *data;        /* these two are for explain, and may be NULL */
+  const char *parameters;
   const char **include_paths;
   const char *const *make_arguments;
 } build_options;

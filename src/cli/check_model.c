@@ -65,6 +65,13 @@ ofg_status built_model_failure(const built_model *model, const char *backend) {
   if (last_setting) said = strchrnul(last_setting + 1, '\n');
   said += strspn(said, "\n");
   const char *profile = strstr(said, profile_title);
+  if (!model->options->parameters && strstr(said, "Initialization between")) {
+    const char *second = strstr(said + 1, "Rejecting initial value");
+    fwrite(said, 1, second ? (size_t)(second - said) : 0, stderr);
+    return fail(OFG_ERROR_MODEL,
+                "%s rejects all random initial values; give some with --parameters",
+                model->options->model);
+  }
   fwrite(said, 1, profile ? (size_t)(profile - said) : strlen(said), stderr);
   return fail(OFG_ERROR_MODEL, "%s failed on %s", model->options->model,
               backend ? backend : model->options->data);

@@ -83,9 +83,11 @@ static void read_profile_row(const char *line, findings *found) {
   }
 }
 
-/* The executable prints one for each plan, so they may repeat. */
+/* The executable prints one for each plan, so they may repeat, with other estimates. */
 static void read_note(const char *note, findings *found) {
-  if (strstr(text_string(&found->notes), note)) return;
+  const char *estimates = strstr(note, ": it expects");
+  const size_t length = estimates ? (size_t)(estimates - note) + 1 : strlen(note);
+  if (memmem(text_string(&found->notes), found->notes.length, note, length)) return;
   text_printf(&found->notes, "With this data, %s.\n", note);
   found->is_left |= strstr(note, "the model runs in Stan") != NULL;
   found->are_draws_left |= strstr(note, "each draw runs in Stan, because at the first") != NULL;
@@ -93,7 +95,8 @@ static void read_note(const char *note, findings *found) {
 
 ofg_status explain_run(runner *run, const build_options *options, const char *executable,
                        const outline *program, draws *all, text *out) {
-  built_model model = {run, &(check_options){options->model, options->data}};
+  built_model model = {
+      run, &(check_options){options->model, options->data, .parameters = options->parameters}};
   snprintf(model.executable, sizeof model.executable, "%s%s", strchr(executable, '/') ? "" : "./",
            executable);
   TRY(built_model_profile(&model));
@@ -111,7 +114,7 @@ ofg_status explain_run(runner *run, const build_options *options, const char *ex
   if (offload && strcmp(offload, "never") == 0)
     text_printf(&found.notes, "OFFGRAD_OFFLOAD is never.\n");
   else if (found.notes.length == 0 && program->moved_count > 0 && strcmp(found.place, "Stan") == 0)
-    text_printf(&found.notes, "With this data, the model is too small to gain from offgrad.\n");
+    text_printf(&found.notes, "With this data, what can move is too small to gain from offgrad.\n");
   if (found.notes.length > 0) text_printf(out, "\n%s", text_string(&found.notes));
   const ofg_status status = text_status(&found.notes);
   text_free(&found.notes);

@@ -32,6 +32,7 @@ static const char help[] =
     "explain lists the statements that build moves, and says why each other one stays in Stan.\n"
     "        -d, --data FILE           also say where they run with this data. It asks MODEL, or\n"
     "                                  builds a temporary executable if that is out of date\n"
+    "        -p, --parameters FILE     initial values for that, if random ones will not do\n"
     "        -I, --user-header         as above\n"
     "stan  writes the header that CmdStan needs for a model. If the model declares none of\n"
     "      offgrad's functions yet, it prints the declarations to paste.\n"
@@ -93,8 +94,9 @@ typedef struct command_line {
 } command_line;
 
 static int build(const command_line *line) {
-  const build_options options = {line->model, line->output,        line->user_header,
-                                 line->data,  line->include_paths, line->make_arguments};
+  const build_options options = {line->model,         line->output,     line->user_header,
+                                 line->data,          line->parameters, line->include_paths,
+                                 line->make_arguments};
   return report((strcmp(line->command, "build") == 0 ? build_command : explain_command)(&options));
 }
 
@@ -137,7 +139,7 @@ typedef struct subcommand {
 } subcommand;
 
 static const subcommand subcommands[] = {{"build", build, "hIou", true},
-                                         {"explain", build, "hIud", true},
+                                         {"explain", build, "hIudp", true},
                                          {"stan", stan, "hIos"},
                                          {"check", check, "hIdpte"},
                                          {0}};

@@ -2,6 +2,8 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,10 +11,17 @@
 
 #include "base/error.h"
 
+static ofg_status check_directory(const char *path) {
+  char copy[PATH_MAX];
+  snprintf(copy, sizeof copy, "%s", path);
+  if (access(dirname(copy), W_OK) == 0) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "cannot write %s: %s", path, strerror(errno));
+}
+
 ofg_status check_replaceable(const char *path, const char *model_path) {
   struct stat output;
   struct stat input;
-  if (stat(path, &output) != 0) return OFG_OK;
+  if (stat(path, &output) != 0) return check_directory(path);
   if (!S_ISREG(output.st_mode))
     return fail(OFG_ERROR_ARGUMENT, "the output %s is not a regular file", path);
   if (stat(model_path, &input) == 0 && input.st_dev == output.st_dev &&

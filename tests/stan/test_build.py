@@ -289,12 +289,16 @@ def test_explain_builds_for_itself_and_runs_transformed_data(prefix, built, draf
     model = tmp_path / "model.stan"
     model.write_text(
         """data { int N; } transformed data { int M = 1000 * N; } parameters { real x; }
-        model { x ~ std_normal();
+        model { x ~ uniform(50, 60);
           for (m in 1:M) target += -log1p_exp(x * m / M); }"""
     )
     shutil.copy(built, tmp_path / "model")
     data = stan_runs.write_json(tmp_path / "data.json", {"N": 100})
-    printed = offgrad(prefix, "explain", model, "-d", data, *draft, OFFGRAD_BACKEND="cpu")
+    refusal = offgrad(prefix, "explain", model, "-d", data, *draft, status=1, OFFGRAD_BACKEND="cpu")
+    assert "give some with --parameters" in refusal and refusal.count("Rejecting") == 1
+    start = ["-p", stan_runs.write_json(tmp_path / "start.json", {"x": 55})]
+    printed = offgrad(prefix, "explain", model, "-d", data, *start, *draft, OFFGRAD_BACKEND="cpu")
+    assert printed.count("the cost rule chooses") == 1
     assert "Compiling" in printed and places(printed) == {2: "CPU", 3: "CPU"}
     assert (tmp_path / "model").read_bytes() == built.read_bytes()
 
