@@ -16,10 +16,11 @@ real categorical__(int y, vector theta) {
 
 real categorical__(array[] int y, vector theta) {
   require_simplex__(theta);
+  vector[rows(theta)] logs = log(theta);
   real total = 0;
   for (n in 1 : size(y)) {
     require_category__(y[n], rows(theta));
-    total += log(theta[y[n]]);
+    total += logs[y[n]];
   }
   return total;
 }
