@@ -304,6 +304,20 @@ typedef struct lang_output {
   int64_t size;
 } lang_output;
 
+enum { LANG_MOST_HELD = 1024 };
+
+/* For a routine whose caller is a loop over slots that is to be vectorised. It is inlined whatever
+ * its size. The two lists name arrays by their expressions, and end with NULL. */
+typedef struct lang_slots {
+  int stride;
+  const char *const *strided; /* their elements are `stride` apart */
+  /* Other loads would hinder that loop. One that does not depend on these arrays joins `held` while
+   * there is room, and is read from the strided array of that name. NULL holds nothing. */
+  const char *const *varying;
+  int held_count;
+  lang_node held[LANG_MOST_HELD];
+} lang_slots;
+
 typedef struct lang_routine {
   const char *name;
   /* The C parameter list, which must include `real *culprit` if there are checks. Locals are r or i
@@ -316,6 +330,7 @@ typedef struct lang_routine {
   /* If all but the time and the array of this expression stays the same over many calls, divisions
    * by the rest are made cheaper. May be NULL. */
   const char *moving;
+  lang_slots *slots; /* may be NULL */
 } lang_routine;
 
 /* Appends `int name(parameters)`, which needs base/kernels/math.h before it. The function writes

@@ -31,6 +31,9 @@ static ofg_status cpu_count_devices(int *count) {
 static ofg_status cpu_open(int index, backend_device **cpu, device_traits *traits) {
   (void)index;
   *traits = (device_traits){.tile_kernel = (backend_kernel *)tiles_run_task};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512dq")) traits->vector_doubles = 8;
+#endif
   snprintf(traits->description, sizeof traits->description, "%s", blas_description());
   return pool_create((pool **)cpu);
 }

@@ -33,6 +33,7 @@ static const char *const flags[] = {
     "-fno-trapping-math",
 #if defined(__x86_64__)
     "-march=native",
+    "-mprefer-vector-width=512",
     "-fno-builtin-cos",
 #elif defined(__aarch64__)
     "-mcpu=native",

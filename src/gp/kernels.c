@@ -53,12 +53,6 @@ static int small_bytes(int tile) {
   return (SHARED_HEADER + 2 * tile + (tile + 16) * (tile + 4)) * 8;
 }
 
-static int shared_limit(const gp_plan *plan) {
-  int limit = plan->base.device->traits.shared_bytes;
-  return plan->base.settings.shared_memory ? (int)smaller(limit, plan->base.settings.shared_memory)
-                                           : limit;
-}
-
 /* Small tiles shorten the chain of diagonal tiles and waste less on triangles; large ones move less
  * memory for each operation. The choice never depends on the number of threads. */
 void gp_choose_tiles(gp_plan *plan, int64_t largest) {
@@ -68,10 +62,10 @@ void gp_choose_tiles(gp_plan *plan, int64_t largest) {
     return;
   }
   const gp_tiling *tiling = tilings;
-  while (largest <= tiling->above || tile_bytes(tiling) > shared_limit(plan)) tiling++;
+  while (largest <= tiling->above || tile_bytes(tiling) > plan_shared_bytes(&plan->base)) tiling++;
   plan->tiling = *tiling;
   for (int size_class = 0; size_class < GP_SMALL_CLASSES && !plan->is_matrix; size_class++)
-    if (small_bytes(GP_SMALLEST_CLASS << size_class) <= shared_limit(plan))
+    if (small_bytes(GP_SMALLEST_CLASS << size_class) <= plan_shared_bytes(&plan->base))
       plan->small_limit = GP_SMALLEST_CLASS << size_class;
 }
 

@@ -54,6 +54,7 @@ typedef struct ode_variant {
   int parts;              /* solves per member */
   int64_t part_bytes;     /* of scratch memory, for each solve in hand */
   int width;              /* solves that one thread has in hand */
+  int64_t member_bytes;   /* of a GPU's shared memory; see ode/kernels/ode_stages.h */
   int64_t warps;          /* the most to run on a GPU at once, or 0 for any number */
   large_shape shape;      /* of a large system */
   backend_kernel *kernel; /* NULL if the stiff method cannot take over such a call */
@@ -83,6 +84,7 @@ typedef struct ode_jacobian {
   lang_node *columns; /* the slopes' derivatives in each state, and then in time */
   bool drifts;        /* the last of those is not zero */
   bool is_dense;
+  int entries;                       /* of a sparse matrix's factors, at most */
   ode_pivot pivots[ODE_MOST_STATES]; /* of a sparse matrix, in order */
 } ode_jacobian;
 
@@ -202,6 +204,11 @@ static inline int ode_argument_count(const ode_plan *plan, int form) {
 
 static inline bool ode_has_many_parameters(const ode_plan *plan) {
   return model_parameter_elements(&plan->model, plan->model.count) > MAX_PARAMETER_ELEMENTS;
+}
+
+/* The bytes of a block's shared memory that its members may have, after a number for each warp. */
+static inline int64_t ode_shared_room(const ode_plan *plan) {
+  return plan_shared_bytes(&plan->base) - ODE_WARP * (int64_t)sizeof(double);
 }
 
 /* What messages call a member. */

@@ -10,7 +10,7 @@
 
 #include "base/text.h"
 
-enum { BACKEND_VERSION = 4 };
+enum { BACKEND_VERSION = 5 };
 
 typedef struct backend_device backend_device;
 typedef struct backend_queue backend_queue;
@@ -25,6 +25,7 @@ typedef struct device_traits {
   double gigaflops;    /* a GPU's nominal rate in double precision */
   bool is_integrated;  /* a GPU whose memory is the host's */
   bool is_coherent;    /* an integrated GPU that reads host memory as fast as its own */
+  int vector_doubles;  /* that a register of the CPU holds, if that is more than four */
   /* Runs one block of a tile_job for each task. NULL if dense/kernels/tiles.cuh does that. */
   backend_kernel *tile_kernel;
 } device_traits;

@@ -83,6 +83,12 @@ ofg_status plan_acquire(ofg_plan *plan, digest wanted, void *const *stream, work
 /* Returns a workspace after an evaluation that ended with `status`, and passes that on. */
 ofg_status plan_release(ofg_plan *plan, workspace *space, ofg_status status);
 
+/* The most shared memory that a block of the plan's GPU may have. */
+static inline int plan_shared_bytes(const ofg_plan *plan) {
+  const int most = plan->device->traits.shared_bytes, chosen = plan->settings.shared_memory;
+  return chosen && chosen < most ? chosen : most;
+}
+
 /* Whether some version of the ABI could have this struct_size. */
 static inline bool plan_is_struct_size(int64_t bytes) {
   return bytes > (int64_t)sizeof bytes && bytes <= 1 << 16 && bytes % 8 == 0;

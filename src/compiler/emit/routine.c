@@ -28,6 +28,7 @@ typedef struct emitter {
   store **stores;  /* by node: the outputs that receive it */
   bool *is_single; /* by node: it is computed in floats */
   bool *moves;     /* by node: it depends on the routine's `moving` array or on the time */
+  bool *varies;    /* by node: it depends on what varies in the routine's `slots` */
   int name_count;
   int indent;
 } emitter;
@@ -117,22 +118,63 @@ static const char *const symbols[OP_DETACH + 1] = {
     [OP_DETACH] = "",  [OP_AT_MOST] = "<=",
 };
 
+static bool is_listed(const char *const *names, const char *expression) {
+  while (*names && strcmp(*names, expression) != 0) names++;
+  return *names != NULL;
+}
+
+static int stride_of(const emitter *emit, const char *expression) {
+  const lang_slots *slots = emit->routine->slots;
+  return slots && is_listed(slots->strided, expression) ? slots->stride : 1;
+}
+
+static void find_varying(emitter *emit, node_list needed) {
+  const lang_graph *graph = emit->graph;
+  const lang_slots *slots = emit->routine->slots;
+  for (int i = 0; i < needed.count && slots && slots->varying; i++) {
+    const graph_node *node = &graph->nodes[needed.nodes[i]];
+    bool varies =
+        node->loop != 0 || node->op == OP_RESULT ||
+        (node->op == OP_LOAD && is_listed(slots->varying, graph->arrays[node->array].expression));
+    for (int k = 0; k < 3 && node->operands[k] != NO_NODE; k++)
+      varies |= emit->varies[node->operands[k]];
+    emit->varies[needed.nodes[i]] = varies;
+  }
+}
+
+/* Writes a load as one of those that the slots hold, if it can be. */
+static bool write_held(emitter *emit, lang_node id) {
+  lang_slots *slots = emit->routine->slots;
+  const graph_node *node = &emit->graph->nodes[id];
+  if (!slots || !slots->varying || emit->varies[id] ||
+      (graph_is_constant(emit->graph, node->operands[0]) &&
+       is_listed(slots->strided, emit->graph->arrays[node->array].expression)))
+    return false;
+  int place = 0;
+  while (place < slots->held_count && slots->held[place] != id) place++;
+  if (place == LANG_MOST_HELD) return false;
+  if (place == slots->held_count) slots->held[slots->held_count++] = id;
+  text_printf(emit->out, "held[%d]", place * slots->stride);
+  return true;
+}
+
 static void write_element(emitter *emit, int which, lang_node index) {
   const lang_array *array = &emit->graph->arrays[which];
-  long long offset = array->offset;
-  char closing = array->is_call ? ')' : ']';
+  const long long offset = array->offset;
+  const int stride = stride_of(emit, array->expression);
   text_printf(emit->out, "%s%s", array->expression, array->is_call ? "" : "[");
-  if (graph_is_constant(emit->graph, index)) {
-    text_printf(emit->out, "%lld%c", offset + (long long)graph_number(emit->graph, index), closing);
-    return;
-  }
-  if (offset != 0) text_printf(emit->out, "%lldLL + ", offset);
+  if (stride > 1) text_printf(emit->out, "%d * (", stride);
   const graph_node *place = &emit->graph->nodes[index];
-  if (place->op == OP_LOAD && emit->graph->arrays[place->array].is_in_range)
-    text_printf(emit->out, "%s%c", spell(emit, index).text, closing);
-  else
-    text_printf(emit->out, "ofg_clamp(%s, %d)%c", spell(emit, index).text, (int)array->size - 1,
-                closing);
+  if (graph_is_constant(emit->graph, index)) {
+    text_printf(emit->out, "%lld", offset + (long long)graph_number(emit->graph, index));
+  } else {
+    if (offset != 0) text_printf(emit->out, "%lldLL + ", offset);
+    if (place->op == OP_LOAD && emit->graph->arrays[place->array].is_in_range)
+      text_printf(emit->out, "%s", spell(emit, index).text);
+    else
+      text_printf(emit->out, "ofg_clamp(%s, %d)", spell(emit, index).text, (int)array->size - 1);
+  }
+  text_printf(emit->out, "%s%c", stride > 1 ? ")" : "", array->is_call ? ')' : ']');
 }
 
 static void write_operation(emitter *emit, lang_node id) {
@@ -143,7 +185,7 @@ static void write_operation(emitter *emit, lang_node id) {
     function = "ofg_divide_by_steady";
   bool is_unary = node->operands[1] == NO_NODE;
   if (node->op == OP_LOAD) {
-    write_element(emit, node->array, node->operands[0]);
+    if (!write_held(emit, id)) write_element(emit, node->array, node->operands[0]);
   } else if (node->op == OP_STORE) {
     write_element(emit, node->array, node->operands[1]);
     text_printf(emit->out, " = %s", spell(emit, node->operands[0]).text);
@@ -182,8 +224,8 @@ static void begin_declaration(emitter *emit, lang_node id, const char *qualifier
 /* Outputs are stored as soon as they are known, which frees their registers. */
 static void write_stores(emitter *emit, lang_node id) {
   for (const store *each = emit->stores[id]; each; each = each->next)
-    text_printf(emit->out, "  %s[%lld] = %s;\n", each->expression, (long long)each->index,
-                spell(emit, id).text);
+    text_printf(emit->out, "  %s[%lld] = %s;\n", each->expression,
+                (long long)each->index * stride_of(emit, each->expression), spell(emit, id).text);
 }
 
 typedef struct scheduled {
@@ -314,6 +356,7 @@ static void write_routine(lang_job *job, void *context) {
   emit->names = job_new(job, (size_t)graph->node_count, sizeof(int));
   emit->stores = job_new(job, (size_t)graph->node_count, sizeof(store *));
   emit->is_single = job_new(job, (size_t)graph->node_count, sizeof(bool));
+  emit->varies = job_new(job, (size_t)graph->node_count, sizeof(bool));
   emit->moves = job_new(job, (size_t)graph->node_count, sizeof(bool));
 
   JOB_APPEND(job, lang_node, roots.nodes, roots.count, failure.code);
@@ -339,9 +382,10 @@ static void write_routine(lang_job *job, void *context) {
   for (int i = 0; i < needed.count; i++) weight += graph->nodes[needed.nodes[i]].loop != 0;
   find_singles(emit, needed);
   find_moving(emit, needed);
-  if (needed.count > MOST_INLINE_NODES) text_printf(emit->out, "OFG_LONG ");
-  text_printf(emit->out, "%s int %s(%s) {\n",
-              routine->is_outlined || weight > MOST_INLINE_NODES ? "OFG_OUTLINE" : "OFG_INLINE",
+  find_varying(emit, needed);
+  const bool is_outlined = !routine->slots && (routine->is_outlined || weight > MOST_INLINE_NODES);
+  if (is_outlined && needed.count > MOST_INLINE_NODES) text_printf(emit->out, "OFG_LONG ");
+  text_printf(emit->out, "%s int %s(%s) {\n", is_outlined ? "OFG_OUTLINE" : "OFG_INLINE",
               routine->name, routine->parameters);
   write_scope(emit, needed, 0);
   spelling code = spell(emit, failure.code);

@@ -160,7 +160,7 @@ typedef struct pullback {
   const lang_node *values; /* if they are not the function's results */
 } pullback;
 
-static ofg_status emit_pullback(const ode_writer *w, const pullback *what, read_list *list) {
+static ofg_status emit_pullback(ode_writer *w, const pullback *what, read_list *list) {
   const ode_plan *plan = w->plan;
   const ode_function *function = what->function;
   lang_graph *graph = function->graph;
@@ -188,10 +188,9 @@ static ofg_status emit_pullback(const ode_writer *w, const pullback *what, read_
                    plan->states, list->seeds, list->seed_count));
   const lang_output outputs[] = {{"pulled", pulled, count}, {"places", places, list->count}};
   const bool is_rhs = function == &plan->rhs;
-  TRY(lang_emit(
-      graph,
-      &(lang_routine){what->name, what->parameters, outputs, is_rhs ? 1 : 2, true, .moving = "z"},
-      w->out));
+  const lang_routine back = {what->name, what->parameters, outputs, is_rhs ? 1 : 2,
+                             true,       .moving = "z"};
+  TRY(is_rhs ? ode_emit_for_steps(w, &back) : lang_emit(graph, &back, w->out));
   if (!what->reads) return OFG_OK;
   ode_define(w->out, what->reads, list->count);
   const lang_routine routine = {
@@ -201,7 +200,7 @@ static ofg_status emit_pullback(const ode_writer *w, const pullback *what, read_
   return is_rhs ? lang_emit(graph, &routine, w->out) : OFG_OK;
 }
 
-static ofg_status write_pullback(const ode_writer *w, pullback what) {
+static ofg_status write_pullback(ode_writer *w, pullback what) {
   if (!what.function->graph) return OFG_OK;
   read_list list = {0};
   ofg_status status = make_room(w->plan, what.function, &list);
@@ -212,7 +211,7 @@ static ofg_status write_pullback(const ode_writer *w, pullback what) {
 
 #define PULLED "const real *weights, real *pulled"
 
-static ofg_status write_coupling_pullback(const ode_writer *w) {
+static ofg_status write_coupling_pullback(ode_writer *w) {
   const ode_plan *plan = w->plan;
   lang_graph *graph = plan->rhs.graph;
   const lang_seed seeds[] = {{plan->rhs.state, ode_declare(plan, graph, "change", plan->states)},
@@ -241,7 +240,7 @@ static ofg_status write_reversed(const ode_writer *w) {
   return OFG_OK;
 }
 
-ofg_status ode_write_pullbacks(const ode_writer *w) {
+ofg_status ode_write_pullbacks(ode_writer *w) {
   const ode_plan *plan = w->plan;
   TRY(write_reversed(w));
   TRY(write_pullback(

@@ -123,6 +123,7 @@ static bool order_sparsely(ode_plan *plan, column_set *pattern) {
       products += size_of(pattern[pivot->row] & columns);
     }
   }
+  plan->jacobian.entries = entries;
   return products <= SYMBOLIC_MOST_PRODUCTS && entries <= MOST_SPARSE_ENTRIES;
 }
 
@@ -142,8 +143,8 @@ ofg_status ode_analyse_jacobian(ode_plan *plan) {
 
 /* Code */
 
-static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, bool transposes,
-                              text *out) {
+static ofg_status write_solve(ode_writer *w, const lang_node *factors) {
+  const ode_plan *plan = w->plan;
   lang_graph *graph = plan->rhs.graph;
   int64_t n = plan->states;
   int b = ode_declare(plan, graph, "b", n);
@@ -154,17 +155,17 @@ static ofg_status write_solve(const ode_plan *plan, const lang_node *factors, bo
   lang_routine routine = {"ode_sparse_solve",
                           "const ode_real *entries, const ode_real *b, ode_real *x",
                           &(lang_output){"x", x, n}, 1, true};
-  TRY(lang_emit(graph, &routine, out));
-  if (!transposes) return OFG_OK;
+  TRY(ode_emit_for_steps(w, &routine));
+  if (!w->variant->reverses) return OFG_OK;
   lang_node transposed[ODE_MOST_STATES];
   TRY(lang_reverse(graph, x, given, n, &(lang_seed){b, .nodes = transposed}, 1));
   routine.name = "ode_sparse_solve_transposed";
   routine.outputs = &(lang_output){"x", transposed, n};
-  return lang_emit(graph, &routine, out);
+  return ode_emit_for_steps(w, &routine);
 }
 
-static ofg_status write_matrix(const ode_plan *plan, lang_node *matrix, lang_node *entries,
-                               bool transposes, text *out) {
+static ofg_status write_matrix(ode_writer *w, lang_node *matrix, lang_node *entries) {
+  const ode_plan *plan = w->plan;
   lang_graph *graph = plan->rhs.graph;
   const ode_jacobian *jacobian = &plan->jacobian;
   int64_t n = plan->states;
@@ -184,22 +185,21 @@ static ofg_status write_matrix(const ode_plan *plan, lang_node *matrix, lang_nod
     entries[count] = matrix[at];
     matrix[at] = lang_load(graph, stored, count++);
   }
-  text_printf(out, "#define ODE_FACTORS %lld\n", (long long)count);
+  text_printf(w->out, "#define ODE_FACTORS %lld\n", (long long)count);
   lang_output outputs[] = {{"entries", entries, count},
                            {"drift", jacobian->columns + n * n, jacobian->drifts ? n : 0}};
   lang_routine routine = {"ode_matrix",
                           ODE_POINT_PARAMETERS
                           "const ode_real *scale, ode_real *entries, ode_real *drift",
                           outputs, 2, true};
-  TRY(lang_emit(graph, &routine, out));
-  return jacobian->is_dense ? OFG_OK : write_solve(plan, matrix, transposes, out);
+  TRY(ode_emit_for_steps(w, &routine));
+  return jacobian->is_dense ? OFG_OK : write_solve(w, matrix);
 }
 
-ofg_status ode_write_matrix(const ode_plan *plan, bool transposes, text *out) {
-  size_t square = (size_t)(plan->states * plan->states);
+ofg_status ode_write_matrix(ode_writer *w) {
+  size_t square = (size_t)(w->plan->states * w->plan->states);
   lang_node *nodes = memory_new(2 * square, sizeof *nodes);
-  ofg_status status =
-      nodes ? write_matrix(plan, nodes, nodes + square, transposes, out) : OFG_ERROR_MEMORY;
+  ofg_status status = nodes ? write_matrix(w, nodes, nodes + square) : OFG_ERROR_MEMORY;
   memory_free(nodes);
   return status;
 }

@@ -9,6 +9,9 @@ enum { MOST_REFILLS = 8 };
 /* Where solves have scratch memory, these bound how many are in hand at once. */
 enum { PART_BLOCKS_PER_THREAD = 2, MOST_SCRATCH_BYTES = 256 << 20 };
 
+/* A large GPU takes more, so that each multiprocessor has a warp of adjoints. */
+enum { MULTIPROCESSOR_SCRATCH_BYTES = 8 << 20 };
+
 /* A multiprocessor has this many schedulers. */
 enum { WARPS_AT_FULL_SPEED = 4 };
 
@@ -17,13 +20,21 @@ enum { MOST_IDLE_BLOCKS = 2048 };
 
 /* Of a block on the CPU, or a thread of a GPU. The stiff method's takes no more. */
 static int64_t scratch_share(const ode_evaluation *e) {
-  return e->variant->parts * e->variant->width * e->variant->part_bytes;
+  return round_up(e->variant->parts, e->variant->width) * e->variant->part_bytes;
+}
+
+/* Of a thread of the CPU. */
+static int64_t members_in_hand(const ode_variant *variant) {
+  return larger(1, variant->width / variant->parts);
 }
 
 static int64_t count_scratch_shares(const ode_evaluation *e, int64_t members) {
-  int64_t fitting = larger(1, MOST_SCRATCH_BYTES / scratch_share(e));
+  const int multiprocessors = e->plan->base.device->traits.multiprocessors;
+  const int64_t bytes =
+      larger(MOST_SCRATCH_BYTES, multiprocessors * (int64_t)MULTIPROCESSOR_SCRATCH_BYTES);
+  int64_t fitting = larger(1, bytes / scratch_share(e));
   if (e->plan->base.device->traits.is_gpu) return smaller(members, fitting);
-  members = divide_up(members, e->variant->width);
+  members = divide_up(members, members_in_hand(e->variant));
   int64_t threads = e->plan->base.settings.threads;
   return smaller(smaller(members, fitting), threads > 1 ? PART_BLOCKS_PER_THREAD * threads : 1);
 }
@@ -36,12 +47,14 @@ int64_t ode_scratch_bytes(const ode_evaluation *e, int64_t members) {
 }
 
 /* The members of a warp wait for each other, so they are spread over as many warps as a GPU can run
- * at full speed. */
+ * at full speed. Warps whose steps are long slow each other down, so those are filled first. */
 static int64_t members_at_once(const ode_evaluation *e, const ode_variant *variant,
                                const chunk *c) {
+  const bool is_long = variant->reverses || variant->member_bytes;
   int64_t most = larger(1, ODE_WARP / variant->parts);
-  int64_t room = WARPS_AT_FULL_SPEED * e->plan->base.device->traits.multiprocessors;
+  int64_t room = (is_long ? 1 : WARPS_AT_FULL_SPEED) * e->plan->base.device->traits.multiprocessors;
   if (variant->warps) room = smaller(room, variant->warps);
+  if (variant->member_bytes) most = smaller(most, ode_shared_room(e->plan) / variant->member_bytes);
   if (variant->part_bytes) most = smaller(most, larger(1, count_scratch_shares(e, c->members)));
   return smaller(most, larger(1, divide_up(c->in_flight, larger(room, 1))));
 }
@@ -61,8 +74,8 @@ static int64_t members_per_block(const ode_evaluation *e, const ode_variant *var
   }
   if (variant->part_bytes && c->members)
     return divide_up(c->members, count_scratch_shares(e, c->members));
-  int64_t refills = c->members / variant->width / (4 * plan->settings.threads);
-  return variant->width * larger(1, smaller(refills, MOST_REFILLS));
+  int64_t refills = c->members / members_in_hand(variant) / (4 * plan->settings.threads);
+  return members_in_hand(variant) * larger(1, smaller(refills, MOST_REFILLS));
 }
 
 static ofg_status launch(const ode_evaluation *e, const ode_variant *variant, const chunk *c) {
@@ -76,7 +89,10 @@ static ofg_status launch(const ode_evaluation *e, const ode_variant *variant, co
   const launch_shape shape = {
       .blocks = divide_up(c->members, job->members_per_block),
       .threads = (int)larger(variant->parts, ODE_WARP),
-      .shared_bytes = variant->parts > ODE_WARP ? ODE_WARP * sizeof(double) : 0,
+      .shared_bytes =
+          variant->parts > ODE_WARP || variant->member_bytes
+              ? (int)(ODE_WARP * sizeof(double) + job->members_at_once * variant->member_bytes)
+              : 0,
       .job_bytes = (int)(offsetof(ode_job, views) + 2 * e->arguments.count * sizeof(view))};
   return channel_launch(c->channel, variant->kernel, job, shape);
 }

@@ -93,6 +93,7 @@ ofg_status ode_write_preamble(const ode_writer *w) {
   ode_define(w->out, "ODE_MODELS_DURATION", plan->dose.result.size >= ODE_TERMS_WITH_DURATION);
   ode_define(w->out, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
   ode_define(w->out, "ODE_PART_BYTES", w->variant->part_bytes);
+  ode_define(w->out, "ODE_MEMBER_BYTES", w->variant->member_bytes);
   ode_define(w->out, "ODE_HAS_LONG_P", layout->has_long_p);
   ode_define(w->out, "ODE_REVERSES", w->variant->reverses);
   ode_define(w->out, "ODE_TAPE_ENTRIES", layout->tape_entries);

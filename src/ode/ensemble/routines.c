@@ -146,7 +146,7 @@ static ofg_status write_rhs(ode_writer *w) {
   lang_routine routine = {"ode_rhs", ODE_POINT_PARAMETERS "ode_real *slope, real *culprit",
                           &(lang_output){"slope", w->outputs, states * (1 + columns)}, 1,
                           .moving = "z"};
-  TRY(lang_emit(graph, &routine, w->out));
+  TRY(ode_emit_for_steps(w, &routine));
   return plan->has_own_scale ? write_rounding(w, z) : OFG_OK;
 }
 
@@ -173,7 +173,7 @@ static ofg_status write_coupling(ode_writer *w) {
                           ODE_POINT_PARAMETERS
                           "const ode_real *drift, const ode_real *change, ode_real *coupled",
                           &(lang_output){"coupled", coupled, count}, 1, true};
-  return lang_emit(graph, &routine, w->out);
+  return ode_emit_for_steps(w, &routine);
 }
 
 static ofg_status write_switches(ode_writer *w) {
@@ -286,7 +286,7 @@ static ofg_status write_all(ode_writer *w) {
   TRY(write_rhs(w));
   if (w->variant->is_stiff) {
     TRY(write_coupling(w));
-    TRY(ode_write_matrix(plan, w->variant->reverses, w->out));
+    TRY(ode_write_matrix(w));
   }
   if (w->variant->tabled) TRY(ode_write_picks(w));
   if (plan->is_exact) TRY(ode_write_linear(w));
@@ -299,6 +299,7 @@ static ofg_status write_all(ode_writer *w) {
   if (plan->initial.graph) TRY(write_initial_state(w));
   if (w->variant->form == ODE_LOG_LIKELIHOOD) TRY(write_observation_model(w));
   if (w->variant->reverses) TRY(ode_write_pullbacks(w));
+  if (w->variant->width > 1) TRY(ode_write_hold(w));
   text_printf(w->out, "\n#include \"ode/kernels/ode_%s.h\"\n#include \"ode/kernels/ode_%s.h\"\n",
               plan->is_exact         ? "exact"
               : w->variant->is_stiff ? "stiff"

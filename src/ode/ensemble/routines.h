@@ -24,6 +24,9 @@ typedef struct ode_layout {
   int64_t tape_entries; /* a power of 2 */
 } ode_layout;
 
+/* Sets the variant's fields from `parts` on, and the layout's from `columns` on. */
+void ode_divide_work(const ode_plan *plan, ode_variant *variant, ode_layout *layout);
+
 /* What the files that write an ensemble's routines share. */
 typedef struct ode_writer {
   ode_plan *plan;
@@ -36,11 +39,17 @@ typedef struct ode_writer {
   int rates; /* the array of those, with their columns */
   lang_node time_seed;
   lang_node adjoints[ODE_MOST_STATES]; /* of a record */
+  lang_slots slots;
 } ode_writer;
 
 /* The tangents of a function's nodes along the writer's seeds. */
 ofg_status ode_tangent(ode_writer *w, const ode_function *function, const lang_node *values,
                        int64_t count, lang_node *tangents);
+
+/* Appends a routine of the right-hand side's graph that steps call, and its form `_in_slots`. After
+ * the last of those comes ode_hold. See ode/kernels/ode_loops.h. */
+ofg_status ode_emit_for_steps(ode_writer *w, const lang_routine *routine);
+ofg_status ode_write_hold(ode_writer *w);
 
 /* Declares the array `seed`, and seeds the parameters and the rates along one of its columns. With
  * `z` the state is seeded from that array, and otherwise with zeros. */
@@ -64,7 +73,7 @@ int ode_seed_picks(ode_writer *w, lang_seed *seeds);
 ofg_status ode_write_picks(ode_writer *w);
 
 /* Appends the routines of ode/kernels/ode_adjoint.h. */
-ofg_status ode_write_pullbacks(const ode_writer *w);
+ofg_status ode_write_pullbacks(ode_writer *w);
 
 /* Appends ode_constraints; see ode/kernels/ode_branch.h. */
 ofg_status ode_write_constraints(const ode_plan *plan, text *out);
@@ -87,7 +96,7 @@ ofg_status ode_write_routines(ode_plan *plan, const ode_variant *variant, const 
 
 /* Appends ode_matrix and, for a sparse matrix, ode_sparse_solve, perhaps with its transpose; see
  * ode/kernels/ode_linear.h. */
-ofg_status ode_write_matrix(const ode_plan *plan, bool transposes, text *out);
+ofg_status ode_write_matrix(ode_writer *w);
 
 /* Bit i says that reduced equation i is algebraic. */
 uint64_t ode_algebraic_set(const ode_plan *plan);

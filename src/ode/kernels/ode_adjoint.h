@@ -144,12 +144,4 @@ typedef char ode_sweeps;
 
 #endif
 
-/* All three, for a thread with one slot. */
-OFG_INLINE bool ode_conclude(const ode_job *job, ode_progress *at, ode_stores *stores,
-                             ode_sweeps *all, ode_system *system, ode_stepper *stepper) {
-  if (!ode_turn(job, at, all, system, 0)) return false;
-  ode_pull_tapes(all, system);
-  return ode_resume(job, at, stores, all, system, stepper, 0);
-}
-
 #endif

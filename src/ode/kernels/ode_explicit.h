@@ -12,6 +12,7 @@
 typedef struct ODE_ALIGNED ode_stepper {
   double t[ODE_WIDTH];
   double h[ODE_WIDTH];
+  real advances[ODE_WIDTH];  /* 1 if the next step starts from `after`, and 0 if from `before` */
   ode_real error[ODE_WIDTH]; /* in units of the tolerance */
   ode_vector before;
   ode_vector after;
@@ -46,49 +47,62 @@ OFG_INLINE ode_outcome stepper_restart(ode_stepper *s, ode_system *system, int s
 }
 
 /* Sets `after` to a stage's argument. */
-OFG_INLINE void stepper_combine(ode_stepper *s, int slot, int stage, bool advances) {
-  const ode_real h = (ode_real)s->h[slot];
-  ODE_EACH(i, ODE_SIZE) {
+OFG_INLINE void stepper_combine(ode_stepper *s, int slot, int stage) {
+  ODE_EACH_ELEMENT(i, ODE_SIZE) {
+    const ode_real h = (ode_real)s->h[slot];
     /* In floats the state is added last, so that it is rounded once. */
     ode_real z = ODE_SINGLE ? 0 : s->before[i][slot];
     OFG_UNROLL
     for (int j = 0; j < TSIT5_STAGES - 1; j++)
       if (j < stage) z += (h * TSIT5_COUPLING[stage][j]) * s->k[j][i][slot];
     if (ODE_SINGLE && stage == TSIT5_STAGES - 1)
-      s->after[i][slot] = ode_end_of_step(&s->carry, slot, i, advances, s->before[i][slot], z);
-    else
-      s->after[i][slot] = ODE_SINGLE ? s->before[i][slot] + z : z;
+      z = ode_end_of_step(&s->carry, slot, i, s->advances[slot] != 0, s->before[i][slot], z);
+    else if (ODE_SINGLE)
+      z += s->before[i][slot];
+    s->after[i][slot] = z;
   }
 }
 
-/* Tries a step of h from t. If it `advances`, t is the end of the last step, and else its start.
+OFG_INLINE void stepper_evaluate(ode_stepper *s, ode_system *system, int slot, int stage) {
+  const double t = s->t[slot] + TSIT5_NODES[stage] * s->h[slot];
+  ODE_AS_OWN(ode_real, z, s->after, ODE_SIZE);
+#if ODE_INNER == ODE_WIDTH
+  ode_evaluate_in_slots(system, slot, t, z, ODE_PASS(s->k[stage]));
+#else
+  ode_real slope[ODE_SIZE];
+  ode_evaluate_in_slots(system, slot, t, z, slope);
+  ODE_EACH(i, ODE_SIZE) s->k[stage][i][slot] = slope[i];
+#endif
+}
+
+/* Tries a step of h from t, within ODE_OUTER_SLOTS.
  *
  *   k_i = f(t + NODES_i h, before + h sum COUPLING_ij k_j)      error = h sum ERROR_j k_j
  *
  * The last stage's argument is `after`. */
-OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool advances) {
-  ode_real h = (ode_real)s->h[slot];
-  ode_follow_scales(system, slot, advances, s->before, s->after);
-  ODE_EACH(i, ODE_SIZE) {
-    ode_set_if(advances, &s->before[i][slot], s->after[i][slot]);
-    ode_set_if(advances, &s->k[0][i][slot], STEPPER_END_SLOPE(s)[i][slot]);
+OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot) {
+  ode_follow_scales(system, slot, s->advances, s->before, s->after);
+  ODE_EACH_ELEMENT(i, ODE_SIZE) {
+    ode_set_if(s->advances[slot] != 0, &s->before[i][slot], s->after[i][slot]);
+    ode_set_if(s->advances[slot] != 0, &s->k[0][i][slot], STEPPER_END_SLOPE(s)[i][slot]);
   }
   ODE_EACH_STAGE
   for (int stage = 1; stage < TSIT5_STAGES; stage++) {
-    stepper_combine(s, slot, stage, advances);
+    ODE_WITH_STAGE(known, stage, TSIT5_STAGES) stepper_combine(s, slot, known);
 #if ODE_REVERSES
-    ODE_EACH(i, ODE_STATES) s->kept[stage - 1][i][slot] = s->after[i][slot];
+    ODE_EACH_ELEMENT(i, ODE_STATES) s->kept[stage - 1][i][slot] = s->after[i][slot];
 #endif
-    ode_slope(system, slot, s->t[slot] + TSIT5_NODES[stage] * s->h[slot], s->after, s->k[stage]);
+    ODE_INNER_SLOTS stepper_evaluate(s, system, slot, stage);
   }
-  ode_vector error;
-  ODE_EACH(i, ODE_SIZE) {
+  ode_vector error ODE_ALIGNED;
+  ODE_EACH_ELEMENT(i, ODE_SIZE) {
+    const ode_real h = (ode_real)s->h[slot];
     ode_real sum = (h * TSIT5_ERROR[0]) * s->k[0][i][slot];
     OFG_UNROLL
     for (int j = 1; j < TSIT5_STAGES; j++) sum += (h * TSIT5_ERROR[j]) * s->k[j][i][slot];
     error[i][slot] = sum;
   }
-  s->error[slot] = ode_norm(system, slot, 1 + ODE_COLUMNS, error, s->before, s->after);
+  ode_step_norm(system, slot, error, s->before, s->after, s->error);
 }
 
 /* The solution at an elapsed time within the last step. */

@@ -86,6 +86,7 @@ OFG_INLINE bool ode_prepare(const ode_job *job, ode_progress *at, ode_system *sy
   }
   stepper->t[slot] = at->pace.reached;
   stepper->h[slot] = h;
+  stepper->advances[slot] = at->pace.accepted;
   system->check[slot] = 0;
   return true;
 }

@@ -11,7 +11,7 @@
 #define OFG_ODE_KERNELS_ODE_STIFF_H
 
 #include "ode/kernels/ode_algebraic.h"
-#include "ode/kernels/rodas5p.h"
+#include "ode/kernels/ode_stages.h"
 
 /* An adjoint needs the state's k of each stage. */
 #define STEPPER_KEPT RODAS5P_STAGES
@@ -20,6 +20,7 @@
 typedef struct ODE_ALIGNED ode_stepper {
   double t[ODE_WIDTH];
   double h[ODE_WIDTH];
+  real advances[ODE_WIDTH];  /* 1 if the next step starts from `after`, and 0 if from `before` */
   ode_real error[ODE_WIDTH]; /* in units of the tolerance */
   ode_vector before;
   ode_vector after;
@@ -53,105 +54,151 @@ OFG_INLINE ode_outcome stepper_restart(ode_stepper *s, ode_system *system, int s
   return ode_first_slope(system, slot, elapsed, s->after, s->end_slope);
 }
 
-/* Solves for the k of one block of z, given its part of the slope and of the earlier stages. */
-OFG_INLINE void stepper_solve_block(const ode_factors *factors, ode_real h, const ode_real *slope,
-                                    const ode_real *feedback, ode_real *k) {
-  ode_real b[ODE_STATES];
-  ODE_EACH(i, ODE_STATES) {
-    ode_real earlier = feedback[i];
-#if ODE_MASS_IS_COUPLED
-    ODE_EACH(j, ODE_STATES) if (ODE_IS_ALGEBRAIC(j)) earlier += ODE_MASS[i][j] * feedback[j];
-#endif
-    b[i] = ODE_IS_ALGEBRAIC(i) ? slope[i] : (ode_real)RODAS5P_GAMMA * (h * slope[i] + earlier);
-  }
-  ode_substitute(factors, b, k);
+/* The weight of stage j's k in a stage's argument, or past the last stage, in the step's end. */
+OFG_INLINE ode_real stepper_coupling(int stage, int j) {
+  enum { FULL = RODAS5P_FIRST_CHAINED - 1 };
+  return j >= FULL ? 1 : RODAS5P_COUPLING[stage < FULL ? stage : FULL][j];
 }
 
-/* Tries a step of h from t, by the equation in ode/kernels/rodas5p.h. If it `advances`, t is the
- * end of the last step, and else its start. */
-OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot, bool advances) {
-  ode_real h = (ode_real)s->h[slot];
-  ode_follow_scales(system, slot, advances, s->before, s->after);
-  ODE_EACH(i, ODE_SIZE) {
-    ode_set_if(advances, &s->before[i][slot], s->after[i][slot]);
-    ode_set_if(advances, &s->start_slope[i][slot], s->end_slope[i][slot]);
-  }
-  ODE_GATHER(ode_real, start, s->before, ODE_SIZE, slot);
-  ODE_GATHER_MODEL(system, slot);
-  real t = ode_model_time(system, slot, s->t[slot]);
-  ode_factors factors;
-  ode_factor(system, slot, s->t[slot], start, (ode_real)RODAS5P_GAMMA * h, &factors);
+/* What one stage hands to the next. */
+typedef struct ODE_ALIGNED ode_stage {
+  ode_real z[ODE_SIZE][ODE_INNER];
+  ode_real slope[ODE_SIZE][ODE_INNER];
+  ode_real feedback[ODE_SIZE][ODE_INNER];
+} ode_stage;
 
-  ode_real k[RODAS5P_STAGES][ODE_SIZE];
-  ode_real z[ODE_SIZE];
-  ode_real slope[ODE_SIZE];
-  ode_real feedback[ODE_SIZE];
-  ode_real change[ODE_SINGLE ? ODE_SIZE : 1]; /* from the start, in the chained stages */
-  ODE_EACH(i, ODE_SIZE) {
-    slope[i] = s->start_slope[i][slot];
-    feedback[i] = 0;
+/* Registers are too few for the feedback. The columns' waits in the place of their k. */
+#if ODE_MEMBER_BYTES
+#define ODE_FEEDBACK(stages, next, stage, i)                                                       \
+  (*((i) < ODE_STATES ? &(stages)->columns[ODE_PART_ROWS + (i)] : &ODE_K(stages, stage, i)))
+#else
+#define ODE_FEEDBACK(stages, next, stage, i) (next)->feedback[i][ODE_OWN]
+#endif
+
+/* Solves for the k of the block of z that starts at `first`. */
+OFG_INLINE void stepper_solve_block(const ode_stepper *s, int slot, ode_stages *stages,
+                                    ode_stage *next, int stage, int first) {
+  ode_real b[ODE_STATES][ODE_INNER] ODE_ALIGNED;
+  ODE_EACH_ELEMENT(i, ODE_STATES) {
+    const ode_real h = (ode_real)s->h[slot], slope = next->slope[first + i][ODE_OWN];
+    ode_real earlier = ODE_FEEDBACK(stages, next, stage, first + i);
+#if ODE_MASS_IS_COUPLED
+    ODE_EACH(j, ODE_STATES) {
+      if (ODE_IS_ALGEBRAIC(j))
+        earlier += ODE_MASS[i][j] * ODE_FEEDBACK(stages, next, stage, first + j);
+    }
+#endif
+    b[i][ODE_OWN] = ODE_IS_ALGEBRAIC(i) ? slope : (ode_real)RODAS5P_GAMMA * (h * slope + earlier);
+  }
+  ODE_INNER_SLOTS ode_step_substitute(stages->factors, ODE_PASS(b), &ODE_K(stages, stage, first));
+}
+
+/* Adds the block beside the diagonal, times the state's k, to the columns' slopes. */
+OFG_INLINE void stepper_couple(const ode_stepper *s, const ode_system *system, int slot,
+                               const ode_stages *stages, ode_stage *next, int stage) {
+  ode_real coupled[ODE_SIZE][ODE_INNER] ODE_ALIGNED;
+  ODE_INNER_SLOTS {
+    ODE_MODEL_IN_SLOTS(system);
+    ODE_GATHER_START(start, stages, s);
+    const real t = ode_model_time(system, slot, s->t[slot]);
+    const ode_real drift =
+        stage < RODAS5P_DRIFTING_STAGES ? (ode_real)s->h[slot] * RODAS5P_DRIFT[stage] : 0;
+    ode_coupling_in_slots(ODE_HELD_BY(system), &t, start, ODE_MODEL(system, slot), &drift,
+                          &ODE_K(stages, stage, 0), ODE_PASS(coupled));
+  }
+  ODE_EACH_ELEMENT(i, ODE_SIZE - ODE_STATES)
+  next->slope[ODE_STATES + i][ODE_OWN] += coupled[i][ODE_OWN];
+}
+
+OFG_INLINE void stepper_solve_stage(const ode_stepper *s, const ode_system *system, int slot,
+                                    ode_stages *stages, ode_stage *next, int stage) {
+  if (!ODE_IS_AUTONOMOUS && stage < RODAS5P_DRIFTING_STAGES) ODE_EACH_ELEMENT(i, ODE_STATES) {
+      const ode_real drift = (ode_real)s->h[slot] * RODAS5P_DRIFT[stage];
+      next->slope[i][ODE_OWN] += drift * ODE_DRIFT(stages->factors, i);
+    }
+#if ODE_MEMBER_BYTES
+  OFG_UNROLL
+#else
+  ODE_EACH_STAGE
+#endif
+  for (int first = 0; first < ODE_SIZE; first += ODE_STATES) {
+    if (first == ODE_STATES) stepper_couple(s, system, slot, stages, next, stage);
+    stepper_solve_block(s, slot, stages, next, stage, first);
+  }
+}
+
+/* Sets the argument and the feedback of the stage after this one. After the last, that argument is
+ * the step's end. */
+OFG_INLINE void stepper_combine(ode_stepper *s, int slot, ode_stages *stages, ode_stage *next,
+                                int stage) {
+  const bool is_last = stage == RODAS5P_STAGES - 1;
+  ODE_EACH_ELEMENT(i, ODE_SIZE) {
+    ode_real moved = -0.0, fed = -0.0;
+    OFG_UNROLL
+    for (int j = 0; j < RODAS5P_STAGES; j++) {
+      if (j > stage) continue;
+      moved += stepper_coupling(stage + 1, j) * ODE_K(stages, j, i);
+      if (!is_last) fed += RODAS5P_FEEDBACK[stage + 1][j] * ODE_K(stages, j, i);
+    }
+    const ode_real start = ODE_START(stages, s, i);
+    next->z[i][ODE_OWN] =
+        is_last ? ode_end_of_step(&s->carry, slot, i, s->advances[slot] != 0, start, moved)
+                : start + moved;
+    if (is_last)
+      s->after[i][slot] = next->z[i][ODE_OWN];
+    else
+      ODE_FEEDBACK(stages, next, stage + 1, i) = fed;
+  }
+}
+
+/* Tries a step of h from t, within ODE_OUTER_SLOTS, by the equation in ode/kernels/rodas5p.h. */
+OFG_INLINE void stepper_try(ode_stepper *s, ode_system *system, int slot) {
+  ode_stages stages[1];
+  ode_stage next[1];
+  ode_place_stages(stages);
+  ode_follow_scales(system, slot, s->advances, s->before, s->after);
+  ODE_EACH_ELEMENT(i, ODE_SIZE) {
+    ode_set_if(s->advances[slot] != 0, &s->before[i][slot], s->after[i][slot]);
+    ode_set_if(s->advances[slot] != 0, &s->start_slope[i][slot], s->end_slope[i][slot]);
+    if (ODE_MEMBER_BYTES) ODE_START(stages, s, i) = s->before[i][slot];
+    next->slope[i][ODE_OWN] = s->start_slope[i][slot];
+    ODE_FEEDBACK(stages, next, 0, i) = 0;
+  }
+  ODE_INNER_SLOTS {
+    ODE_GATHER_START(start, stages, s);
+    const ode_real scale = (ode_real)RODAS5P_GAMMA * (ode_real)s->h[slot];
+    ode_step_factor(system, slot, s->t[slot], start, scale, stages->factors);
   }
   ODE_EACH_STAGE
   for (int stage = 0; stage < RODAS5P_STAGES; stage++) {
-    ode_real drift = h * RODAS5P_DRIFT[stage];
-    if (stage >= RODAS5P_DRIFTING_STAGES) drift = 0;
-    if (!ODE_IS_AUTONOMOUS && stage < RODAS5P_DRIFTING_STAGES)
-      ODE_EACH(i, ODE_STATES) slope[i] += drift * factors.drift[i];
-    ODE_EACH_STAGE
-    for (int block = 0; block < ODE_SIZE; block += ODE_STATES) {
-      if (block == ODE_STATES) {
-        ode_real coupled[ODE_SIZE];
-        ode_coupling(&t, start, ODE_MODEL(system, slot), &drift, k[stage], coupled);
-        ODE_EACH(i, ODE_SIZE - ODE_STATES) slope[ODE_STATES + i] += coupled[i];
-      }
-      stepper_solve_block(&factors, h, slope + block, feedback + block, k[stage] + block);
-    }
-
-    /* The next stage's argument and slope. After the last, they are the end's. */
-    int next = stage + 1;
-    ODE_EACH(i, ODE_SIZE) {
-      ode_real moved = 0;
-      ode_real fed = 0;
-      OFG_UNROLL
-      for (int j = 0; j < RODAS5P_STAGES - 1; j++) {
-        if (j > stage || next == RODAS5P_STAGES) continue;
-        if (next < RODAS5P_FIRST_CHAINED) moved += RODAS5P_COUPLING[next][j] * k[j][i];
-        fed += RODAS5P_FEEDBACK[next][j] * k[j][i];
-      }
-      z[i] = next < RODAS5P_FIRST_CHAINED ? start[i] + moved : z[i] + k[stage][i];
-      feedback[i] = fed;
-      if (!ODE_SINGLE || next < RODAS5P_FIRST_CHAINED - 1) continue;
-      change[i] = next < RODAS5P_FIRST_CHAINED ? moved : change[i] + k[stage][i];
-      z[i] = next < RODAS5P_STAGES
-                 ? start[i] + change[i]
-                 : ode_end_of_step(&s->carry, slot, i, advances, start[i], change[i]);
-    }
-    double node = next < RODAS5P_FIRST_CHAINED - 1 ? RODAS5P_NODES[next] : 1;
-    ode_evaluate(system, slot, s->t[slot] + node * s->h[slot], z, slope);
+    stepper_solve_stage(s, system, slot, stages, next, stage);
+    ODE_WITH_STAGE(known, stage, RODAS5P_STAGES) stepper_combine(s, slot, stages, next, known);
+    const double node = stage + 1 < RODAS5P_FIRST_CHAINED - 1 ? RODAS5P_NODES[stage + 1] : 1;
+    ODE_INNER_SLOTS ode_evaluate_in_slots(system, slot, s->t[slot] + node * s->h[slot],
+                                          ODE_PASS(next->z), ODE_PASS(next->slope));
   }
 
-  ode_vector error;
-  ODE_EACH(i, ODE_SIZE) {
-    s->after[i][slot] = z[i];
-    s->end_slope[i][slot] = slope[i];
-    error[i][slot] = k[RODAS5P_STAGES - 1][i] + 0 * slope[i]; /* NaN if the end has no slope */
-  }
-  s->error[slot] = ode_norm(system, slot, 1 + ODE_COLUMNS, error, s->before, s->after);
-#if ODE_REVERSES
-  ODE_EACH_STAGE
-  for (int stage = 0; stage < RODAS5P_STAGES; stage++)
-    ODE_EACH(i, ODE_STATES) s->kept[stage][i][slot] = k[stage][i];
-#endif
+  ode_vector error ODE_ALIGNED;
+  ODE_EACH_ELEMENT(i, ODE_SIZE) {
+    const ode_real slope = s->end_slope[i][slot] = next->slope[i][ODE_OWN];
+    /* NaN if the end has no slope. */
+    error[i][slot] = ODE_K(stages, RODAS5P_STAGES - 1, i) + 0 * slope;
+    if (ODE_MEMBER_BYTES) s->before[i][slot] = ODE_START(stages, s, i);
 #if ODE_GUARDS
-  ODE_EACH(i, ODE_SIZE) {
     OFG_UNROLL
     for (int term = 0; term < RODAS5P_DENSE_TERMS; term++) {
       ode_real sum = 0;
       OFG_UNROLL
-      for (int j = 0; j < RODAS5P_STAGES; j++) sum += RODAS5P_DENSE[term][j] * k[j][i];
+      for (int j = 0; j < RODAS5P_STAGES; j++) sum += RODAS5P_DENSE[term][j] * ODE_K(stages, j, i);
       s->dense[term][i][slot] = sum;
     }
+#endif
   }
+  ode_step_norm(system, slot, error, s->before, s->after, s->error);
+#if ODE_REVERSES
+  ODE_EACH_STAGE
+  for (int stage = 0; stage < RODAS5P_STAGES; stage++)
+    ODE_EACH_ELEMENT(i, ODE_STATES) s->kept[stage][i][slot] = ODE_K(stages, stage, i);
 #endif
 }
 

@@ -61,6 +61,7 @@ OFG_INLINE void ode_enter_entry(ode_system *system, int slot, const ode_entry *e
 OFG_INLINE void ode_load_step(ode_adjoints *a, ode_system *system, int slot,
                               const ode_entry *entry) {
   ode_enter_entry(system, slot, entry);
+  if (ODE_HAS_EVENTS) ode_refresh_slot(system, slot);
   a->t[slot] = entry->t;
   a->h[slot] = entry->amount;
   ODE_EACH(i, ODE_STATES) a->start[i][slot] = entry->y[i];
@@ -145,10 +146,12 @@ OFG_INLINE void ode_pull_crossing(ode_sweeps *all, ode_system *system, int slot,
     ODE_BOTH(w) shift[w] = 0;
   } else if (entry->kind == ODE_TAPED_LINE) {
     ode_enter_entry(system, slot, entry);
+    ODE_GATHER_MODEL(system, slot);
+    const real t = ode_model_time(system, slot, entry->t);
     ODE_BOTH(w) {
       real weights[ODE_STATES], pulled[ODE_PULLED];
       ODE_EACH(i, ODE_STATES) weights[i] = entry->amount * a->y[i][w][slot];
-      ode_pull_slope(system, slot, entry->t, entry->y, weights, pulled);
+      ode_rhs_pullback(&t, entry->y, ODE_MODEL(system, slot), weights, pulled);
       ODE_EACH(i, ODE_STATES) a->y[i][w][slot] += pulled[i];
       ODE_EACH(r, ODE_RHS_READS) a->reads[r][w][slot] = pulled[ODE_STATES + r];
     }

@@ -10,86 +10,14 @@
 #ifndef OFG_ODE_KERNELS_ODE_SYSTEM_H
 #define OFG_ODE_KERNELS_ODE_SYSTEM_H
 
-#include "base/kernels/launch.h"
-#include "ode/kernels/ode_job.h"
-#include "ode/kernels/ode_segment.h"
-
-#define ODE_SIZE (ODE_STATES * (1 + ODE_COLUMNS))
+#include "ode/kernels/ode_loops.h"
 
 /* With several parts, a solve is told the direction in p of each of its columns. */
 #define ODE_SEEDS (ODE_PARTS > 1 ? ODE_COLUMNS * ODE_DIRECTIONS : 1)
 
-/* Unrolled loops keep a small system in registers. A large one would only compile slowly. */
-#if ODE_SIZE <= (ODE_REVERSES ? ODE_MOST_UNROLLED_IN_REVERSE : ODE_MOST_UNROLLED)
-#define ODE_UNROLL OFG_UNROLL
-#elif defined(__CUDACC__)
-#define ODE_UNROLL _Pragma("unroll 4")
-#else
-#define ODE_UNROLL
-#endif
-#define ODE_EACH(i, count) ODE_UNROLL for (int i = 0; i < (count); i++)
-
-/* For what runs seldom. */
-#ifdef __CUDACC__
-#define ODE_ROLLED _Pragma("unroll 1")
-#else
-#define ODE_ROLLED _Pragma("GCC unroll 1")
-#endif
-#define ODE_LOOP(i, count) ODE_ROLLED for (int i = 0; i < (count); i++)
-
-/* A GPU keeps a solve in registers only if all of it is inlined, and no index is known only at run
- * time. That is worth its code for a small system with a few guards. */
-#define ODE_HAS_FEW_GUARDS (ODE_GUARDS == 0 || (ODE_GUARDS <= 8 && ODE_SIZE <= 12))
-
-#if defined(__CUDACC__) && ODE_HAS_FEW_GUARDS
-#define ODE_SELDOM OFG_INLINE
-#define ODE_FOR(i, count) OFG_UNROLL for (int i = 0; i < (count); i++)
-template <typename type, int count> OFG_INLINE type ODE_GET(const type (&array)[count], int k) {
-  type found = array[0];
-  ODE_FOR(i, count) {
-    const type each = array[i];
-    found = i == k ? each : found;
-  }
-  return found;
-}
-template <typename type, int count, typename given>
-OFG_INLINE void ODE_SET(type (&array)[count], int k, given value) {
-  ODE_FOR(i, count) {
-    const type each = array[i];
-    array[i] = i == k ? (type)value : each;
-  }
-}
-#else
-#define ODE_SELDOM OFG_OUTLINE
-#define ODE_FOR ODE_LOOP
-#define ODE_GET(array, k) (array)[k]
-#define ODE_SET(array, k, value) (void)((array)[k] = (value))
-#endif
-
-#if ODE_WIDTH > 1
-#define ODE_EACH_SLOT(slot)                                                                        \
-  OFG_INDEPENDENT _Pragma("GCC unroll 1") for (int slot = 0; slot < ODE_WIDTH; slot++)
-/* Declares `name`, a slot's elements of `array` side by side. */
-#define ODE_GATHER(type, name, array, count, slot)                                                 \
-  type name[count];                                                                                \
-  ODE_EACH(i_, count) name[i_] = (array)[i_][slot]
-#else
-#define ODE_EACH_SLOT(slot) for (int slot = 0; slot < 1; slot++)
-#define ODE_GATHER(type, name, array, count, slot) const type *name = (const type *)(array)
-#endif
-
-/* A stepper's stages are unrolled, unless the system is too large to gain from it. */
-#if ODE_UNROLLS_STAGES
-#define ODE_EACH_STAGE OFG_UNROLL
-#else
-#define ODE_EACH_STAGE ODE_ROLLED
-#endif
-
 #define ODE_SHARES_MISSES (ODE_HAS_STEADY_STATES && ODE_PARTS > 1 && !ODE_IS_EXACT)
 
 typedef ode_real ode_vector[ODE_SIZE][ODE_WIDTH];
-
-#define ODE_ALIGNED __attribute__((aligned(8 * ODE_WIDTH)))
 
 /* p has the initial state, and then the parameters. A long one starts the solve's scratch memory.
  */
@@ -97,6 +25,9 @@ typedef ode_real ode_vector[ODE_SIZE][ODE_WIDTH];
 
 typedef struct ODE_ALIGNED ode_system {
   real p[ODE_HAS_LONG_P ? 1 : OFG_PARAMETERS][ODE_WIDTH];
+#if ODE_WIDTH > 1
+  real held[ODE_HELD + 1][ODE_WIDTH];
+#endif
   double t0[ODE_WIDTH]; /* steppers count time from here, so that a large t0 costs no precision */
   /* The times that the model may see, which t0 plus an elapsed time can round past. */
   double first[ODE_WIDTH];
@@ -198,15 +129,44 @@ OFG_INLINE real ode_model_time(const ode_system *system, int slot, double elapse
   ODE_GATHER(ode_real, seed, (system)->seed, ODE_SEEDS, slot)
 #define ODE_MODEL(system, slot) p, seed, &(system)->data[slot], &(system)->segment[slot]
 
+/* The same for the forms `_in_slots`, which read them where they lie. */
+#define ODE_MODEL_IN_SLOTS(system)                                                                 \
+  const real *p = ODE_HAS_LONG_P ? ode_scratch_of(system, slot) : &(system)->p[0][slot];           \
+  const ode_real *seed = &(system)->seed[0][slot]
+
+#define ODE_HELD_BY(system) &(system)->held[0][slot]
+
+/* Copies what those forms read of a slot's data and segment, which a vector could not load. */
+OFG_INLINE void ode_refresh_slot(ode_system *system, int slot) {
+#if ODE_WIDTH > 1
+  ODE_MODEL_IN_SLOTS(system);
+  ode_hold(ODE_MODEL(system, slot), ODE_HELD_BY(system));
+#endif
+}
+
+OFG_INLINE void ode_note_check(ode_system *system, int slot, int check, real culprit) {
+  const bool is_first = check && system->check[slot] == 0;
+  ode_set_real_if(is_first, &system->culprit[slot], culprit);
+  ode_set_real_if(is_first, &system->check[slot], check);
+}
+
 OFG_INLINE void ode_evaluate(ode_system *system, int slot, double elapsed, const ode_real *z,
                              ode_real *slope) {
   ODE_GATHER_MODEL(system, slot);
-  real t = ode_model_time(system, slot, elapsed);
+  const real t = ode_model_time(system, slot, elapsed);
   real culprit = 0;
-  int check = ode_rhs(&t, z, ODE_MODEL(system, slot), slope, &culprit);
-  bool is_first = check && system->check[slot] == 0;
-  ode_set_real_if(is_first, &system->culprit[slot], culprit);
-  ode_set_real_if(is_first, &system->check[slot], check);
+  const int check = ode_rhs(&t, z, ODE_MODEL(system, slot), slope, &culprit);
+  ode_note_check(system, slot, check, culprit);
+}
+
+OFG_INLINE void ode_evaluate_in_slots(ode_system *system, int slot, double elapsed,
+                                      const ode_real *z, ode_real *slope) {
+  ODE_MODEL_IN_SLOTS(system);
+  const real t = ode_model_time(system, slot, elapsed);
+  real culprit = 0;
+  const int check =
+      ode_rhs_in_slots(ODE_HELD_BY(system), &t, z, ODE_MODEL(system, slot), slope, &culprit);
+  ode_note_check(system, slot, check, culprit);
 }
 
 OFG_INLINE void ode_slope(ode_system *system, int slot, double elapsed, ode_vector at,

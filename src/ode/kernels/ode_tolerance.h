@@ -57,19 +57,33 @@ OFG_INLINE ode_real ode_tolerance(const ode_system *system, int slot, int column
   return absolute + ((ode_real)0.5 * system->rtol) * (ODE_ABS(before) + ODE_ABS(after));
 }
 
-/* The largest element in the first columns of `error`, in units of its tolerance. */
+/* Takes in one state's errors in the first columns, in units of their tolerances. */
+OFG_INLINE void ode_take_errors(ode_worst *worst, const ode_system *system, int slot, int columns,
+                                int state, ode_vector error, ode_vector before, ode_vector after) {
+  ODE_WHOLE(column, columns) {
+    const int i = column * ODE_STATES + state;
+    const ode_real tolerance =
+        ode_tolerance(system, slot, column, state, before[i][slot], after[i][slot]);
+    ode_take_worst(worst, ode_rough_ratio(error[i][slot], tolerance));
+  }
+}
+
+/* The largest of all states'. */
 OFG_INLINE ode_real ode_norm(const ode_system *system, int slot, int columns, ode_vector error,
                              ode_vector before, ode_vector after) {
   ode_worst worst = {0};
-  ODE_EACH(column, columns) {
-    ODE_EACH(state, ODE_STATES) {
-      int i = column * ODE_STATES + state;
-      ode_real tolerance =
-          ode_tolerance(system, slot, column, state, before[i][slot], after[i][slot]);
-      ode_take_worst(&worst, ode_rough_ratio(error[i][slot], tolerance));
-    }
-  }
+  ODE_EACH(state, ODE_STATES)
+  ode_take_errors(&worst, system, slot, columns, state, error, before, after);
   return ode_worst_size(&worst);
+}
+
+/* The same for all columns, within a step. */
+OFG_INLINE void ode_step_norm(const ode_system *system, int slot, ode_vector error,
+                              ode_vector before, ode_vector after, ode_real *norms) {
+  ode_worst worst[ODE_INNER] = {{0}};
+  ODE_EACH_ELEMENT(state, ODE_STATES)
+  ode_take_errors(&worst[ODE_OWN], system, slot, 1 + ODE_COLUMNS, state, error, before, after);
+  ODE_INNER_SLOTS norms[slot] = ode_worst_size(&worst[ODE_OWN]);
 }
 
 OFG_INLINE void ode_allow_washout(ode_system *system, int slot, bool is_allowed) {
@@ -81,10 +95,11 @@ OFG_INLINE void ode_allow_washout(ode_system *system, int slot, bool is_allowed)
   system->washout[slot] = is_allowed ? ODE_WASHOUT_SHARE : 0;
 }
 
-/* Moves the floors on, if the solve `advances` from `before` to `after`. */
-OFG_INLINE void ode_follow_scales(ode_system *system, int slot, bool advances, ode_vector before,
-                                  ode_vector after) {
-  ODE_EACH(state, ODE_OWN_SCALE * ODE_STATES) {
+/* Within a step, moves the floors on of each solve that advances from `before` to `after`. */
+OFG_INLINE void ode_follow_scales(ode_system *system, int slot, const real *advancing,
+                                  ode_vector before, ode_vector after) {
+  ODE_EACH_ELEMENT(state, ODE_OWN_SCALE * ODE_STATES) {
+    const bool advances = advancing[slot] != 0;
     const ode_real size = ODE_ABS(after[state][slot]);
     const ode_real old = system->floor[state][slot];
     const ode_real share = ode_depot_share(state) > 0 ? (ode_real)ode_depot_share(state)
@@ -97,7 +112,7 @@ OFG_INLINE void ode_follow_scales(ode_system *system, int slot, bool advances, o
     const ode_real was = ODE_ABS(before[state][slot]) + old + ODE_UNDERFLOW;
     const ode_real now = size + floor + ODE_UNDERFLOW;
     const ode_real fall = ode_smaller(ode_rough_ratio(now, was), 1);
-    ODE_EACH(c, ODE_COLUMNS) {
+    ODE_WHOLE(c, ODE_COLUMNS) {
       const int i = (1 + c) * ODE_STATES + state;
       const ode_real peak =
           ode_larger(fall * system->floor[i][slot], ODE_COLUMN_SHARE * ODE_ABS(after[i][slot]));
