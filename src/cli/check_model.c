@@ -66,7 +66,8 @@ ofg_status built_model_failure(const built_model *model, const char *backend) {
   said += strspn(said, "\n");
   const char *profile = strstr(said, profile_title);
   if (!model->options->parameters && strstr(said, "Initialization between")) {
-    const char *second = strstr(said + 1, "Rejecting initial value");
+    const char *first = strstr(said, "Rejecting initial value");
+    const char *second = first ? strstr(first + 1, "Rejecting initial value") : NULL;
     fwrite(said, 1, second ? (size_t)(second - said) : 0, stderr);
     return fail(OFG_ERROR_MODEL,
                 "%s rejects all random initial values; give some with --parameters",
