@@ -6,22 +6,23 @@
 
 #include "workload.h"
 
-static const bench_family *const FAMILIES[] = {&gp_marginal_family,  &gp_value_family,
-                                               &gp_latent_family,    &gp_batch_family,
-                                               &gp_plain_family,     &gp_composite_family,
-                                               &gp_builtins_family,  &glm_logit_family,
-                                               &glm_normal_family,   &glm_negbin_family,
-                                               &glm_multiply_family, &glm_transposed_family,
-                                               &ode_lv_family,       &ode_robertson_family,
-                                               &ode_hires_family,    &ode_brusselator_family,
-                                               &ode_chain_family,    &ode_stiff_chain_family,
-                                               &ode_thermal_family,  &ode_thermostat_family,
-                                               &ode_network_family,  &ode_seir_family,
-                                               &ode_oral_family,     &ode_steady_oral_family,
-                                               &ode_lorenz_family,   &ode_lorenz_resident_family,
-                                               &ode_stencil_family,  &ode_dense_family,
-                                               &ode_rod_family,      &ode_grid_family,
-                                               &ode_growth_family,   NULL};
+static const bench_family *const FAMILIES[] = {&gp_marginal_family,     &gp_value_family,
+                                               &gp_latent_family,       &gp_batch_family,
+                                               &gp_plain_family,        &gp_composite_family,
+                                               &gp_builtins_family,     &glm_logit_family,
+                                               &glm_normal_family,      &glm_negbin_family,
+                                               &glm_multiply_family,    &glm_transposed_family,
+                                               &ode_lv_family,          &ode_robertson_family,
+                                               &ode_hires_family,       &ode_brusselator_family,
+                                               &ode_chain_family,       &ode_stiff_chain_family,
+                                               &ode_thermal_family,     &ode_thermostat_family,
+                                               &ode_network_family,     &ode_seir_family,
+                                               &ode_oral_family,        &ode_steady_oral_family,
+                                               &ode_lorenz_family,      &ode_lorenz_resident_family,
+                                               &ode_stencil_family,     &ode_dense_family,
+                                               &ode_rod_family,         &ode_grid_family,
+                                               &ode_growth_family,      &ode_field_family,
+                                               &ode_stiff_field_family, NULL};
 
 enum { MIN_SAMPLES = 3, MAX_SAMPLES = 100000, MEMBERS_SHOWN = 8, EXIT_USAGE = 2 };
 

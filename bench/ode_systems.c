@@ -10,6 +10,7 @@ typedef struct system_problem {
   ofg_data *y0;
   int parameter_count;
   double parameters[MOST_PARAMETERS];
+  ofg_input field; /* if it is there, it is the one parameter */
   /* A workload returns a value and a gradient, or else a trajectory. */
   double value;
   double gradient[MOST_PARAMETERS];
@@ -64,6 +65,7 @@ static ofg_status evaluate_system(ofg_plan *plan, void *opaque) {
   for (int j = 0; j < problem->parameter_count; j++)
     parameters[j] =
         (ofg_input){ofg_vector(&problem->parameters[j], 1), ofg_vector(&problem->gradient[j], 1)};
+  if (problem->field.value.data) parameters[0] = problem->field;
   ofg_ode_call call = {.struct_size = sizeof call,
                        .y0 = {.value = ofg_cached(problem->y0)},
                        .parameters = parameters,
@@ -78,6 +80,8 @@ static bench_result summarise_system_fit(const void *opaque) {
   const system_problem *problem = opaque;
   bench_result result = {.value_sum = problem->value, .gradient_count = problem->parameter_count};
   for (int j = 0; j < problem->parameter_count; j++) result.gradient_head[j] = problem->gradient[j];
+  if (problem->field.derivative.data)
+    result.gradient_head[0] = *(double *)problem->field.derivative.data;
   return result;
 }
 
@@ -85,6 +89,8 @@ static void destroy_system(void *opaque) {
   system_problem *problem = opaque;
   ofg_data_release(problem->y0);
   free(problem->y.data);
+  free(problem->field.value.data);
+  free(problem->field.derivative.data);
   free(problem);
 }
 
@@ -147,6 +153,57 @@ static void *create_dense(ofg_context *context, bench_size size, ofg_plan **plan
 const bench_family ode_dense_family = {.name = "ode-dense",
                                        .gpu_sizes = {{8192}},
                                        SYSTEM_FUNCTIONS(create_dense, summarise_system_fit)};
+
+/* A rod of unit length with a diffusivity between each two cells, and closed ends. */
+static const char FIELD[] = "vector rhs(real t, vector y, vector diffusivity, data real scale) {\n"
+                            "  vector[rows(y)] dy = y .* (1 - y);\n"
+                            "  for (i in 1:rows(y) - 1) {\n"
+                            "    real flux = scale * diffusivity[i] * (y[i + 1] - y[i]);\n"
+                            "    dy[i] += flux;\n"
+                            "    dy[i + 1] -= flux;\n"
+                            "  }\n"
+                            "  return dy;\n"
+                            "}\n" MISFIT;
+
+/* The further size is 1 for the value alone, and 2 for its gradient too. */
+static void *create_field(ofg_context *context, bench_size size, double scale, int method,
+                          ofg_plan **plan, ofg_status *status) {
+  const int64_t n = size.count;
+  system_problem *problem = new_problem((system_problem){.parameter_count = 1});
+  problem->field.value = ofg_vector(allocate(n - 1, sizeof(double)), n - 1);
+  if (size.each > 1) problem->field.derivative = ofg_vector(allocate(n - 1, sizeof(double)), n - 1);
+  double *y0 = allocate(n, sizeof *y0);
+  for (int64_t i = 0; i < n; i++) {
+    y0[i] = 0.5 + 0.4 * cos(3 * M_PI * ((double)i + 0.5) / (double)n);
+    if (i > 0) ((double *)problem->field.value.data)[i - 1] = 0.5 + weyl(i, 3);
+  }
+  ofg_argument arguments[2] = {{.dims = {n - 1}}};
+  require(put(context, ofg_vector(&scale, 1), &arguments[1].data));
+  const double times[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  const ofg_ode_spec spec = {.source.text = FIELD, .rhs = {NULL, arguments, 2}, .method = method};
+  *status = create_fit_plan(context, spec, y0, ofg_vector(times, 10), size, problem, plan);
+  ofg_data_release(arguments[1].data);
+  return problem;
+}
+
+static void *create_mild_field(ofg_context *context, bench_size size, ofg_plan **plan,
+                               ofg_status *status) {
+  return create_field(context, size, 10, OFG_ODE_RK45, plan, status);
+}
+
+static void *create_stiff_field(ofg_context *context, bench_size size, ofg_plan **plan,
+                                ofg_status *status) {
+  const double n = (double)size.count;
+  return create_field(context, size, 0.002 * n * n, OFG_ODE_STIFF, plan, status);
+}
+
+const bench_family ode_field_family = {.name = "ode-field",
+                                       .further_sizes = 1,
+                                       SYSTEM_FUNCTIONS(create_mild_field, summarise_system_fit)};
+const bench_family ode_stiff_field_family = {
+    .name = "ode-stiff-field",
+    .further_sizes = 1,
+    SYSTEM_FUNCTIONS(create_stiff_field, summarise_system_fit)};
 
 /* Hairer and Wanner, Solving Ordinary Differential Equations II, section IV.1. The species u and v
  * alternate, and are held at 1 and 3 beyond the ends. */

@@ -76,7 +76,7 @@ extern const bench_family ode_lorenz_family;
 extern const bench_family ode_lorenz_resident_family;
 extern const bench_family ode_stencil_family;
 extern const bench_family ode_dense_family;
-extern const bench_family ode_rod_family;
+extern const bench_family ode_field_family, ode_stiff_field_family, ode_rod_family;
 extern const bench_family ode_grid_family;
 extern const bench_family ode_growth_family;
 

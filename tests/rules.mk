@@ -48,9 +48,9 @@ check: test-programs ## the C tests, on the CPU back end
 check-gpu: test-programs ## the conformance suite on the GPU; skipped without one
 	@OFFGRAD_BACKEND=cuda $(RUN) $(CONFORMANCE)
 
-check-adjoint: test-programs ## the ensembles' conformance tests with adjoints, on OFFGRAD_BACKEND or the CPU
+check-adjoint: test-programs ## the ODEs' conformance tests with adjoints, on OFFGRAD_BACKEND or the CPU
 	@OFFGRAD_BACKEND=$${OFFGRAD_BACKEND:-cpu} OFFGRAD_ODE_GRADIENT=adjoint \
-	  $(RUN) $(filter-out $(BUILD)/tests/conformance/ode/test_large%,$(filter $(BUILD)/tests/conformance/ode/%,$(CONFORMANCE)))
+	  $(RUN) $(filter $(BUILD)/tests/conformance/ode/%,$(CONFORMANCE))
 
 # The emulator has no driver to be lost in a fork, and is too slow for many threads.
 check-emulated: test-programs $(EMULATED)/$(SONAME) $(EMULATED)/offgrad/cuda.so ## the GPU's kernels, emulated on the CPU and compiled by NVRTC

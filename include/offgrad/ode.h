@@ -6,8 +6,9 @@
  *
  * A system is large if it has more than 128 states, or more than 64 for the stiff method. Its
  * members are solved one after another, each by the whole device. It takes no doses, events or
- * accumulators, and derivatives for up to 64 elements of parameters. With a mass matrix it needs
- * the stiff method, and each algebraic equation must be a row of zeros. */
+ * accumulators, and sensitivities for up to 64 elements of parameters. A gradient in more, or in
+ * y0, takes an adjoint, and arrays on the host. With a mass matrix it needs the stiff method, and
+ * each algebraic equation must be a row of zeros. */
 #ifndef OFFGRAD_ODE_H
 #define OFFGRAD_ODE_H
 
@@ -99,8 +100,7 @@ typedef struct ofg_ode_spec {
   /* Zeroed if there are none. */
   ofg_doses doses;
   /* vector h(vector y0, ...): the initial state, from a call's y0. A NULL name means y0 itself.
-   * This is how a large system's start depends on parameters, since its y0 can have no derivative.
-   */
+   * A large system's start may then depend on a few parameters, with no adjoint. */
   ofg_function initial_state;
   /* Integers: the states, from 1, that a record shows, to the caller and to the observation model.
    * NULL means all of them. */

@@ -12,11 +12,6 @@ static ofg_status read_call(ode_evaluation *e, const ofg_ode_call *call) {
 
   operand_shape derivative = e->form == ODE_SOLVE ? per_record : summable;
   e->arguments.count = ode_argument_count(e->plan, e->form);
-  if (e->plan->is_large && call->y0.derivative.data)
-    return fail(OFG_ERROR_LIMIT,
-                "y0 has %lld elements, but a large system has derivatives for at most %d; make its "
-                "start a function of parameters (initial_state, or Stan's F_init)",
-                (long long)e->plan->states, LARGE_MOST_COLUMNS);
   TRY(model_read_input(bound, on, 0, &call->y0, derivative, &e->arguments));
   TRY(model_read_inputs(bound, on, 1, call->parameters, call->parameter_count, derivative,
                         &e->arguments));

@@ -51,12 +51,14 @@ typedef struct ode_variant {
   bool reverses;   /* an adjoint gives all that need no column */
   bool is_stiff;
   int64_t stretch_bytes;
-  int parts;              /* solves per member */
-  int64_t part_bytes;     /* of scratch memory, for each solve in hand */
-  int width;              /* solves that one thread has in hand */
-  int64_t member_bytes;   /* of a GPU's shared memory; see ode/kernels/ode_stages.h */
-  int64_t warps;          /* the most to run on a GPU at once, or 0 for any number */
-  large_shape shape;      /* of a large system */
+  int parts;            /* solves per member */
+  int64_t part_bytes;   /* of scratch memory, for each solve in hand */
+  int width;            /* solves that one thread has in hand */
+  int64_t member_bytes; /* of a GPU's shared memory; see ode/kernels/ode_stages.h */
+  int64_t warps;        /* the most to run on a GPU at once, or 0 for any number */
+  large_shape shape;    /* of a large system */
+  struct large_adjoint *adjoint;
+  const char *obstacle;   /* to that, which leaves the variant without a kernel */
   backend_kernel *kernel; /* NULL if the stiff method cannot take over such a call */
 } ode_variant;
 
@@ -122,6 +124,10 @@ typedef struct ode_pick_plan {
 typedef struct large_jacobian {
   sparse_pattern pattern;
   sparse_plan *lu;
+  /* These three for an adjoint. The last has each entry's place in `pattern`. */
+  sparse_pattern transposed;
+  sparse_plan *transposed_lu;
+  const int *transposed_from;
   int *runs;         /* of the right-hand side's stencils, from the first stiff variant on */
   double slope_time; /* estimates, as in a sparse_cost */
   double entries_time;
@@ -280,7 +286,10 @@ uint64_t ode_tabled_arguments(const ode_plan *plan, uint64_t wanted, int64_t *sa
 /* The columns that the wanted arguments take, without stretches. */
 int64_t ode_count_columns(const ode_plan *plan, uint64_t wanted, bool reverses);
 
-/* Finds the cheapest variant, compiling it on its first use. */
+/* Finds a variant by its fields up to `is_stiff`, compiling it on its first use. */
+ofg_status ode_find_variant(ode_plan *plan, const ode_variant *key, const ode_variant **variant);
+
+/* Finds the cheapest. */
 ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on_device,
                            const ode_variant **variant);
 

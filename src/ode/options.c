@@ -94,7 +94,7 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
   plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
   plan->is_large = plan->states > (plan->is_stiff ? ODE_MOST_STIFF_STATES : ODE_MOST_STATES);
   plan->model.large_count = plan->is_large;
-  if (!plan->is_large) plan->model.most_elements = ODE_MOST_PARAMETERS;
+  plan->model.most_elements = plan->is_large ? LARGE_MOST_STATES : ODE_MOST_PARAMETERS;
   if (plan->is_large) TRY(large_check(plan, spec));
   if (spec->method == OFG_ODE_AUTO && !plan->is_stiff)
     plan->job.stiff_cost = STIFF_COST + STIFF_COST_PER_STATE * (float)plan->states;

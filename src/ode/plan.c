@@ -186,6 +186,7 @@ static void clear(ofg_plan *base) {
   while (plan->variants) {
     ode_variant *variant = plan->variants;
     plan->variants = variant->next;
+    large_free_reads(base->device, variant);
     memory_free(variant);
   }
   buffer_free(base->device, &plan->device_offsets);

@@ -120,7 +120,6 @@ def likelihood_with_one_parameter_in_two_functions():
 
 
 def large(method, states):
-    """Such a system has no derivative for y0, so none may be asked for."""
     ensemble = offgrad.ODE(DECAY, method, **TIGHT).bind(0, TIMES)
     y0 = rng.uniform(1, 2, states)
     return Case(
@@ -133,6 +132,16 @@ def large(method, states):
 @case
 def a_large_system():
     return large("rk45", 150)
+
+
+@case
+def the_start_of_a_large_system():
+    ensemble = offgrad.ODE(DECAY, "rk45", **TIGHT).bind(0, TIMES)
+    return Case(
+        lambda host, y0, k: host.ode_solve(ensemble, y0, k),
+        lambda y0, k: decayed(y0, k[None]),
+        [rng.uniform(1, 2, 130), np.array(0.8)],
+    )
 
 
 @case

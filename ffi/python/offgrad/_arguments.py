@@ -71,7 +71,8 @@ def agree(lengths: Iterable[tuple[str, int]], member: str) -> int:
     return count
 
 
-def names_wanted(wanted: Wanted, known: Collection[str]) -> Collection[str]:
+def names_wanted(wanted: Wanted, known: Collection[str], *by_name: str) -> Collection[str]:
+    """True wants all that are `known`, but none of those that come only `by_name`."""
     if wanted is True or wanted is False:
         return known if wanted else ()
     if isinstance(wanted, str):
@@ -79,7 +80,7 @@ def names_wanted(wanted: Wanted, known: Collection[str]) -> Collection[str]:
     if not isinstance(wanted, Collection):
         return known if wanted else ()
     for name in wanted:
-        if name not in known:
+        if name not in known and name not in by_name:
             raise Error(f"there is no derivative for {name!r}; the inputs are {', '.join(known)}")
     return wanted
 

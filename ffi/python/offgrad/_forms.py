@@ -5,6 +5,7 @@ A form is a log density, which gives its gradient in the same call, or a map wit
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -37,7 +38,6 @@ class Layout(NamedTuple):
     plan: Plan
     members: int
     result: Shape = ()
-    needs_host: bool = False
     noise_per: int | None = None
 
 
@@ -53,6 +53,7 @@ class Call:
     is_density: bool
     runs_user_code: bool
     swapped: list[bool]
+    needs_host: bool
     outputs: list[Shape] = field(default_factory=list)
     fields: dict[str, int] = field(default_factory=dict)
     parameters: list[int] = field(default_factory=list)
@@ -128,6 +129,10 @@ class Form:
         """The verb of a map's pullback, and the field that takes the adjoint of its result."""
         return f"{self._verb}_pullback", f"{result}_adjoint"
 
+    def _needs_host(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+        """Whether such a call cannot take arrays on a GPU."""
+        return False
+
     def call(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...] = ()) -> Call:
         """A density and then its `wanted` derivatives; or a map's result; or else its pullback,
         which takes the adjoint as a last input, and gives the `wanted` derivatives."""
@@ -142,7 +147,8 @@ class Form:
             inputs = [*inputs, self.result._replace(name=adjoint)]
         swapped = [each.is_matrix and len(shape) > 1 for each, shape in zip(inputs, shapes)]
         address = _abi.form(self._primitive, verb)
-        call = Call(address, layout, not self.result, self.runs_user_code, swapped)
+        needs_host = self._needs_host(shapes, wanted)
+        call = Call(address, layout, not self.result, self.runs_user_code, swapped, needs_host)
         call.fields["status"] = len(inputs)
         if not (self.result and wanted):
             result = self.result or Input("value")
@@ -220,8 +226,12 @@ class ODEForm(Form):
     def _lay_out(self, blanks: list[Reals]) -> Layout:
         values, y0 = _in_library_order(self.parameters, blanks), blanks[-1]
         layout = self.ensemble._layout(self.parameters, y0, values)
-        needs_host = self.ensemble._ode._steps_on_host(y0.shape[-1])
-        return Layout(layout.plan, layout.members, layout.y if self.result else (), needs_host)
+        return Layout(layout.plan, layout.members, layout.y if self.result else ())
+
+    def _needs_host(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+        ranks = [formal.rank for formal in self.parameters.formals] + [1]
+        derivatives = sum(math.prod(shapes[i][len(shapes[i]) - ranks[i] :]) for i in wanted)
+        return self.ensemble._ode._steps_on_host(shapes[len(ranks) - 1][-1], derivatives)
 
     def result_shape(self, shapes: Sequence[Any]) -> tuple[int | None, ...]:
         if not self.result:

@@ -71,7 +71,7 @@ def _through_numpy(*inputs: Any, call: Call) -> Any:
 
 
 def _on_gpu(*inputs: Any, call: Call) -> Any:
-    if call.layout.needs_host or call.layout.plan.backend == "cpu":
+    if call.needs_host or call.layout.plan.backend == "cpu":
         return _through_numpy(*inputs, call=call)
     status, *outputs = _through_handler(*inputs, call=call)
     if not call.runs_user_code:

@@ -37,8 +37,9 @@ _SOLVE = _abi.form("ode", "solve")
 _PULLBACK = _abi.form("ode", "pullback")
 _LOG_LIKELIHOOD = _abi.form("ode", "log_likelihood")
 _METHODS = {"auto": 0, "rk45": 1, "stiff": 2}
-# A system with more states is large, and has no derivative for y0.
+# A system with more states is large. Its derivative for y0 is given only if that is named.
 _MOST_STATES, _MOST_STIFF_STATES = 128, 64
+_MOST_LARGE_COLUMNS = 64
 _PRECISIONS = {"float64": _abi.FLOAT64, "float32": _abi.FLOAT32}
 
 
@@ -142,8 +143,9 @@ class ODE:
         name, formals = self._source.signature(name, role, supplied)
         return Signature(name, formals[supplied:])
 
-    def _steps_on_host(self, states: int) -> bool:
-        return self._is_stiff and states > self._most_states
+    def _steps_on_host(self, states: int, derivatives: int) -> bool:
+        is_driven = self._is_stiff or derivatives > _MOST_LARGE_COLUMNS
+        return is_driven and states > self._most_states
 
     def bind(
         self,
@@ -190,7 +192,7 @@ class _Layout(NamedTuple):
     plan: Plan
     members: int
     y: Shape
-    inputs: list[str]  # that can have a derivative
+    inputs: list[str]  # that have a derivative if all are wanted
     # For y0 and then each parameter: the sensitivities as stored, and the axes that the user sees.
     sensitivities: list[tuple[Shape, Shape]]
 
@@ -411,7 +413,7 @@ class Ensemble:
         y_adjoint = reals(y_adjoint, "y_adjoint")
         if y_adjoint.shape != layout.y:
             raise wrong_shape("y_adjoint", y_adjoint.shape, f"that of y, {layout.y}")
-        wanted = names_wanted(gradient, layout.inputs)
+        wanted = names_wanted(gradient, layout.inputs, "y0")
         derivatives = self._solving.gradients(values, wanted)
         d_y0 = np.empty(y0.shape) if "y0" in wanted else None
         arrays = {"y0": y0, "d_y0": d_y0, "y_adjoint": y_adjoint}
@@ -429,7 +431,7 @@ class Ensemble:
     ) -> _results.ODELikelihood:
         """The sum of the observation model over the records, and its gradient."""
         layout, y0, values = self._read(self._fitting(), y0, theta)
-        wanted = names_wanted(gradient, layout.inputs)
+        wanted = names_wanted(gradient, layout.inputs, "y0")
         derivatives = self._all.gradients(values, wanted)
         d_y0 = np.empty(y0.shape) if "y0" in wanted else None
         each = np.empty(layout.members)

@@ -140,6 +140,15 @@ def test_a_large_system_from_a_file(tmp_path):
     assert s.dy_dy0 is None
 
 
+def test_a_large_system_has_a_gradient_for_a_field_and_by_name_for_y0():
+    ode = offgrad.ODE("vector f(real t, vector y, vector k) { return -k .* y; }", **TIGHT)
+    ensemble, y0, k = ode.bind(0, [2.0]), np.linspace(1, 2, 200), np.linspace(0, 1, 200)
+    assert ensemble.pullback(np.ones((1, 1, 200)), y0, k).d_y0 is None
+    r = ensemble.pullback(np.ones((1, 1, 200)), y0, k, gradient=["k", "y0"])
+    close(r.d_theta, -2 * y0 * np.exp(-2 * k))
+    close(r.d_y0, np.exp(-2 * k))
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_a_comment_ends_with_its_line(end):
     source = f"// decay{end}vector f(real t, vector y, real k) {{ return -k * y; }}"

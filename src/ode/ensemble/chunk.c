@@ -178,10 +178,13 @@ ofg_status ode_finish_chunk(const ode_evaluation *e, const chunk *c, ode_totals 
   if (c->flags->has_failure || wants_reports(e)) read_reports(e, c, all);
   if (e->form == ODE_SOLVE) operand_unpack(c->channel, &e->y, &c->y, c->first_record, NULL);
   operand_unpack(c->channel, &e->value, &c->value, c->first, &all->value);
+  const model *bound = &e->plan->model;
+  const int64_t end_of_p = model_parameter_elements(bound, bound->count); /* a large y0's place */
   for (int i = 0; i < e->arguments.count; i++)
     operand_unpack(c->channel, &e->arguments.derivatives[i], &c->derivatives[i],
                    e->form == ODE_SOLVE ? c->first_record : c->first,
-                   all->derivatives + e->plan->model.arguments[i].offset);
+                   all->derivatives +
+                       (bound->arguments[i].is_in_p ? bound->arguments[i].offset : end_of_p));
   return OFG_OK;
 }
 

@@ -45,7 +45,10 @@ static ofg_status analyse_for_take_over(ode_plan *plan) {
 
 static ofg_status compile(ode_plan *plan, ode_variant *variant) {
   ode_layout layout = {0};
-  list_derivatives(plan, variant, &layout);
+  if (plan->is_large && variant->reverses)
+    layout.varied[layout.sensitivities++] = -1; /* the probe */
+  else
+    list_derivatives(plan, variant, &layout);
   if (plan->is_large) {
     variant->parts = variant->width = 1;
     layout.columns = layout.sensitivities;
@@ -78,16 +81,16 @@ static ofg_status add_variant(ode_plan *plan, const ode_variant *key) {
     plan->jacobian = (ode_jacobian){0};
     if (status == OFG_ERROR_LIMIT) status = OFG_OK; /* and there is no kernel */
   }
-  if (status == OFG_OK)
+  if (status == OFG_OK) {
     plan->variants = variant;
-  else
-    memory_free(variant);
+    return OFG_OK;
+  }
+  large_free_reads(plan->base.device, variant);
+  memory_free(variant);
   return status;
 }
 
-/* The key has the fields up to `is_stiff`. */
-static ofg_status find_variant(ode_plan *plan, const ode_variant *key,
-                               const ode_variant **variant) {
+ofg_status ode_find_variant(ode_plan *plan, const ode_variant *key, const ode_variant **variant) {
   pthread_mutex_lock(&plan->base.compile_lock);
   const ode_variant *found = plan->variants;
   while (found && (found->form != key->form || found->wanted != key->wanted ||
@@ -137,6 +140,7 @@ static bool prefers_adjoint(const ode_plan *plan, uint64_t wanted, int64_t colum
 ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on_device,
                            const ode_variant **variant) {
   ode_variant key = {.form = form, .wanted = wanted, .is_stiff = plan->is_stiff};
+  if (plan->is_large) return large_variant_for(plan, key, is_on_device, variant);
   int64_t saved = 0;
   /* Stretches may need more room, and so a second run, which only the host can start. */
   if (form != ODE_SOLVE && !is_on_device) key.tabled = ode_tabled_arguments(plan, wanted, &saved);
@@ -148,7 +152,7 @@ ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on
                 "the sensitivities to %lld elements are too many for a system whose parameters "
                 "have more than %d; a pullback or a log likelihood gives their gradient",
                 (long long)columns, MAX_PARAMETER_ELEMENTS);
-  return find_variant(plan, &key, variant);
+  return ode_find_variant(plan, &key, variant);
 }
 
 bool ode_may_give_up_adjoint(const ode_evaluation *e) {
@@ -158,14 +162,14 @@ bool ode_may_give_up_adjoint(const ode_evaluation *e) {
 ofg_status ode_give_up_adjoint(ode_evaluation *e) {
   const ode_variant key = {
       .form = e->form, .wanted = e->variant->wanted, .is_stiff = e->plan->is_stiff};
-  return find_variant(e->plan, &key, &e->variant);
+  return ode_find_variant(e->plan, &key, &e->variant);
 }
 
 ofg_status ode_take_over(const ode_evaluation *e, const ode_variant **variant) {
   const ode_variant *own = e->variant;
-  TRY(find_variant(e->plan,
-                   &(ode_variant){NULL, own->form, own->wanted, own->tabled, own->reverses, true},
-                   variant));
+  TRY(ode_find_variant(
+      e->plan, &(ode_variant){NULL, own->form, own->wanted, own->tabled, own->reverses, true},
+      variant));
   if (!(*variant)->kernel) *variant = own;
   return OFG_OK;
 }

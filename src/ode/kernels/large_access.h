@@ -11,6 +11,19 @@
 /* In the mode LARGE_UNITS, the first state's column. */
 #define LARGE_FIRST_UNIT 2
 
+/* Sources; see large_reads. */
+#define LARGE_FIRST_TEMP LARGE_STRIDE
+#define LARGE_FIRST_PARAMETER (LARGE_STRIDE + LARGE_TEMPS)
+
+#define LARGE_HAS_LONG_P (OFG_PARAMETERS > LARGE_MOST_OWN_PARAMETERS)
+#if LARGE_HAS_LONG_P
+#define LARGE_DECLARE_P(job) const real *p = (job)->p
+#else
+#define LARGE_DECLARE_P(job)                                                                       \
+  real p[OFG_PARAMETERS + 1];                                                                      \
+  model_parameters_at((job)->common.views, 0, p)
+#endif
+
 /* The column that a routine is computing. */
 typedef struct large_at {
   const large_job *job;
@@ -18,6 +31,8 @@ typedef struct large_at {
   int column;
   bool combines;         /* the point may have more than one term */
   const ode_real *seeds; /* NULL, or all that large_seed would return */
+  bool is_of_source;     /* the column is the derivative in one source */
+  int source;
 } large_at;
 
 OFG_INLINE ode_real *large_vector(const large_job *job, int vector, int column) {
@@ -75,30 +90,36 @@ OFG_INLINE real large_temp_along(const large_at *at, ofg_index i) {
 }
 
 OFG_INLINE real large_temp_second(const large_at *at, ofg_index i) {
+  if (LARGE_REVERSES && at->is_of_source) return 0;
   return large_temps(at->job, at->op->out_row + at->column)[i];
 }
 
 /* Tangents */
 
 OFG_INLINE ode_real large_state_tangent(const large_at *at, ofg_index i) {
+  if (LARGE_REVERSES && at->is_of_source) return i == at->source;
   if (large_is(at, LARGE_UNITS)) return i == at->column - LARGE_FIRST_UNIT;
   if (large_is(at, LARGE_ALONG)) return large_state_along(at, i);
   return ODE_DIRECT && at->column >= LARGE_WIDTH ? 0 : large_read(at, at->column, i);
 }
 
 OFG_INLINE real large_time_tangent(const large_at *at, ofg_index i) {
+  if (LARGE_REVERSES && at->is_of_source) return 0;
   if (large_is(at, LARGE_UNITS)) return at->column < LARGE_FIRST_UNIT;
   return large_is(at, LARGE_ALONG) ? at->op->numbers[0] : 0;
 }
 
 OFG_INLINE ode_real large_seed(const large_at *at, ofg_index k) {
+  if (LARGE_REVERSES && at->is_of_source) return LARGE_FIRST_PARAMETER + k == at->source;
   if (LARGE_IS_SPARSE && at->seeds) return at->seeds[k];
-  return !large_is(at, LARGE_UNITS) && !large_is(at, LARGE_ALONG) &&
-         ode_column(at->column - 1) == k;
+  const bool is_column = !large_is(at, LARGE_UNITS) && !large_is(at, LARGE_ALONG);
+  if (LARGE_REVERSES) return is_column ? (ode_real)at->job->probe[k] : 0;
+  return is_column && ode_column(at->column - 1) == k;
 }
 
 /* A matrix is sparse only if no temporary depends on the state. */
 OFG_INLINE real large_temp_tangent(const large_at *at, ofg_index i) {
+  if (LARGE_REVERSES && at->is_of_source) return LARGE_FIRST_TEMP + i == at->source;
   if (LARGE_IS_SPARSE && large_is(at, LARGE_UNITS) && at->column >= LARGE_FIRST_UNIT) return 0;
   return large_temps(at->job, at->op->tangent_row + at->column)[i];
 }

@@ -15,8 +15,8 @@ OFG_INLINE void large_seek_switch(large_solver *s) {
   large_progress *at = &s->at;
   large_op op = large_new(s, LARGE_SEGMENT, LARGE_NO_VECTOR, LARGE_NO_VECTOR);
   op.parity = at->shift_parity = 1 - at->shift_parity;
-  op.numbers[0] = at->cursor[0];
-  op.numbers[1] = at->cursor[1];
+  op.numbers[0] = at->entered[0] = at->cursor[0];
+  op.numbers[1] = at->entered[1] = at->cursor[1];
   op.t = large_final_time(s);
   large_do(s, &op, false);
   at->cursor[0] = large_total(s, LARGE_FIRST_SUM);
@@ -33,7 +33,7 @@ OFG_INLINE void large_shift(large_solver *s, int parity, double sign) {
   op.other = LARGE_SLOPE + s->at.flip;
   op.parity = parity;
   op.numbers[0] = sign;
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (s->shape.is_stiff) {
     large_stiff_jump(s, &op);
     return;
@@ -44,7 +44,7 @@ OFG_INLINE void large_shift(large_solver *s, int parity, double sign) {
 
 OFG_INLINE void large_pass_switch(large_solver *s, ode_debts *debts) {
   const ode_debts owed = {true, s->at.switch_moves != 0};
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (s->shape.has_branches) large_stiff_note_branch(s);
 #endif
   if (owed.owes_jump) large_shift(s, s->at.shift_parity, 1);
@@ -58,7 +58,7 @@ OFG_INLINE void large_pass_switch(large_solver *s, ode_debts *debts) {
 
 OFG_INLINE ode_outcome large_pay_debts(large_solver *s, ode_debts *debts) {
   ode_outcome outcome = large_restart(s);
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (outcome == ODE_DONE && s->shape.has_branches && !large_stiff_keeps_branch(s))
     outcome = ODE_BRANCH_LOST;
 #endif
@@ -116,8 +116,9 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
   large_progress *at = &s->at;
   const bool has_initial =
       s->shape.first_pass[LARGE_INITIAL + 1] > s->shape.first_pass[LARGE_INITIAL];
-  large_op op =
-      large_new(s, LARGE_LOAD, LARGE_NO_VECTOR, has_initial ? LARGE_SCRATCH : LARGE_STATE);
+  large_op op = {LARGE_KEEP_PARAMETERS};
+  if (job->p) large_do(s, &op, false);
+  op = large_new(s, LARGE_LOAD, LARGE_NO_VECTOR, has_initial ? LARGE_SCRATCH : LARGE_STATE);
   op.end_column = 1;
   op.sums = LARGE_TO_TOTALS;
   large_do(s, &op, false);
@@ -172,7 +173,8 @@ OFG_INLINE void large_advance(large_solver *s) {
     } else if (s->shape.has_switches && action == ODE_PASS_SWITCH) {
       large_pass_switch(s, &at->debts);
     } else {
-      outcome = large_step(s, fmin(next.next_switch, s->shape.is_stiff ? next.record : span),
+      const bool stops_at_record = s->shape.is_stiff || s->shape.reverses;
+      outcome = large_step(s, fmin(next.next_switch, stops_at_record ? next.record : span),
                            next.record, span);
     }
   }

@@ -15,6 +15,8 @@
 #define LARGE_SUM_BYTES (LARGE_THREADS / 32 * 8)
 #define LARGE_MOST_COLUMNS 64
 #define LARGE_MOST_TERMS 8
+/* Each thread has a copy of a p of up to so many elements. */
+#define LARGE_MOST_OWN_PARAMETERS 64
 
 /* The vectors. The first four take turns: `flip` or its opposite is added to the name. */
 enum { LARGE_STATE = 0, LARGE_SLOPE = 2, LARGE_SCRATCH = 4, LARGE_STAGE = 5, LARGE_NO_VECTOR = -1 };
@@ -73,11 +75,14 @@ typedef struct large_shape {
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];
   int is_sparse; /* the stiff method's matrix is, which only the CPU offers */
+  int reverses;  /* the one column is a probe; see src/ode/large/adjoint.h */
+  int width;     /* of a vector in memory, also while `columns` is 0 on the way back */
 } large_shape;
 
 typedef enum large_kind {
-  LARGE_LOAD,    /* `to` = y0 */
-  LARGE_COMBINE, /* `to` = point */
+  LARGE_KEEP_PARAMETERS, /* where all threads can read them */
+  LARGE_LOAD,            /* `to` = y0; with sums, it also starts the solve */
+  LARGE_COMBINE,         /* `to` = point */
   LARGE_NORM,    /* the largest element of the point, over the tolerance at `other` and `to` */
   LARGE_PASS,    /* one pass of a function of the point; a result goes to `to` */
   LARGE_SHOW,    /* the point's outputs, at a record, as the form wants them */
@@ -92,7 +97,18 @@ typedef enum large_kind {
   LARGE_RIGHT_SIDE, /* of a linear system; see large_right_side */
   LARGE_KEEP,       /* `to` = that system's solution */
   LARGE_ONES,       /* `to` = 1 */
-  LARGE_TURNS /* whether an algebraic state's sign in the point differs from that in `other` */
+  LARGE_TURNS, /* whether an algebraic state's sign in the point differs from that in `other` */
+  /* For an adjoint; see ode/kernels/large_pull.h */
+  LARGE_PULL,
+  LARGE_ADD_PIECES,
+  LARGE_MULTIPLY_TRANSPOSED,
+  LARGE_CLEAR_TEMPS,
+  LARGE_COPY_TEMPS,
+  LARGE_ADD_TEMPS,
+  LARGE_SAVE, /* these two move the state of `to` to or from the checkpoint `record` */
+  LARGE_RESTORE,
+  LARGE_WEIGH_OUTPUTS,
+  LARGE_WRITE_GRADIENT
 } large_kind;
 
 /* What the columns from 1 on are derivatives along. */
@@ -164,6 +180,7 @@ typedef struct large_progress {
   double last_step;  /* which ended where it has reached */
   double last_event; /* or the start */
   double cursor[2];  /* the next switch's time, for the model, and its rank */
+  double entered[2]; /* the cursor of the present segment */
   double first;      /* the times that the model may see */
   double last;
   int events;
@@ -181,6 +198,29 @@ typedef struct large_mass {
   const int *columns;
   const double *entries;
 } large_mass;
+
+/* The positions of a pass that read each *source*, which is a state, or past those a temporary, or
+ * past those an element of p. A piece has some of one source's. */
+typedef struct large_reads {
+  int piece_count;
+  int span_count;
+  const int *sources; /* by piece, and inverted if the source has several */
+  const int *starts;  /* by piece, in `positions` */
+  const int *spans;   /* the first piece and the end, for each source that has several */
+  const int *positions;
+} large_reads;
+
+/* This stands for the choice of outputs, as if that were a pass. */
+#define LARGE_OUTPUTS_PASS (-1)
+
+/* What an adjoint's operation adds to a large_op. */
+typedef struct large_pulling {
+  int from_row; /* of temporaries */
+  int to_row;
+  int first;
+  int count;
+  large_reads reads;
+} large_pulling;
 
 typedef struct large_job {
   unsigned *barrier;
@@ -200,6 +240,14 @@ typedef struct large_job {
   const int *outputs;
   int blocks;
   int most_sums;
+
+  double *p; /* if it is long */
+  /* These five for an adjoint. The first two are like p. */
+  double *probe;
+  double *parameter_adjoints;
+  double *piece_sums;
+  double *checkpoints;
+  large_pulling pull;
 
   large_mass mass;
   double *matrix; /* by columns, or if it is sparse, by rows with this pattern */

@@ -2,7 +2,7 @@
 #ifndef OFG_ODE_KERNELS_LARGE_OPERATIONS_H
 #define OFG_ODE_KERNELS_LARGE_OPERATIONS_H
 
-#include "ode/kernels/large_pass.h"
+#include "ode/kernels/large_pull.h"
 #if LARGE_IS_SPARSE
 #include "ode/kernels/large_stencils.h"
 #endif
@@ -10,18 +10,41 @@
 #define LARGE_EACH_COLUMN(column, op)                                                              \
   LARGE_ROLLED for (int column = (op)->first_column; column < (op)->end_column; column++)
 
+/* An element of the probe, for an input of some value: a half to one and a half times that, with
+ * either sign. */
+OFG_INLINE real large_probe_of(real value, ofg_index index) {
+  unsigned bits = (unsigned)index * 0x9E3779B1U + 1;
+  bits = (bits ^ bits >> 15) * 0x85EBCA6BU;
+  bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
+  return (bits >> 31 ? -1 : 1) * (0.5 + (bits >> 8 & 0xFFFF) / 65536.0) * (value != 0 ? value : 1);
+}
+
+OFG_INLINE void large_keep_parameters(const large_job *job, ofg_index block) {
+  LARGE_EACH(k, (ofg_index)OFG_PARAMETERS, job, block) {
+    const real value = large_parameter(job->common.views, k);
+    if (LARGE_HAS_LONG_P) job->p[k] = value;
+    if (!LARGE_REVERSES) continue;
+    job->probe[k] = large_probe_of(value, ODE_STATES + k);
+    job->parameter_adjoints[k] = 0;
+  }
+}
+
 /* The sums are NaN unless all inputs are finite. */
 OFG_INLINE void large_load(const large_job *job, const large_op *op, ofg_index block) {
-  real p[OFG_PARAMETERS + 1];
-  model_parameters_at(job->common.views, 0, p);
+  LARGE_DECLARE_P(job);
+  const bool probes = LARGE_REVERSES && job->common.views[OFG_ARGUMENTS].data;
   double zero = 0;
-  for (int k = 0; k < OFG_PARAMETERS; k++) zero += 0 * p[k];
+  LARGE_EACH(k, (ofg_index)OFG_PARAMETERS, job, block)
+  zero += 0 * large_parameter(job->common.views, k);
   LARGE_EACH(i, ODE_STATES, job, block) {
     real y0 = OFG_READ(job->common.views[0], 0, i);
     zero += 0 * y0;
     LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH; column++)
-        large_vector(job, op->to, column)[i] = column ? 0 : (ode_real)y0;
+        large_vector(job, op->to, column)[i] = (ode_real)(!column  ? y0
+                                                          : probes ? large_probe_of(y0, i)
+                                                                   : 0);
   }
+  if (op->sums == LARGE_NO_SUMS) return;
   large_share(job, op, block, 0, zero);
   LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT && block == 0 && OFG_LEADER;
                     column++) job->gradient[column] = 0;
@@ -77,8 +100,7 @@ OFG_INLINE void large_show(const large_job *job, const large_op *op, ofg_index b
 OFG_INLINE void large_enter_segment(const large_job *job, const large_op *op) {
 #if ODE_SWITCHES
   const model_data data = model_data_at(job->common.views, job->common.first, 0);
-  real p[OFG_PARAMETERS + 1];
-  model_parameters_at(job->common.views, 0, p);
+  LARGE_DECLARE_P(job);
   ode_segment segment = {{op->numbers[0], op->numbers[1]}};
   real end[2];
   bool moves = false;
@@ -109,8 +131,7 @@ OFG_INLINE void large_jump(const large_job *job, const large_op *op, ofg_index b
 
 OFG_INLINE void large_measure_curves(const large_job *job, const large_op *op, ofg_index block) {
   const model_data data = model_data_at(job->common.views, job->common.first, 0);
-  real p[OFG_PARAMETERS + 1];
-  model_parameters_at(job->common.views, 0, p);
+  LARGE_DECLARE_P(job);
   const large_at at = {job, op};
   real worst = 0;
   OFG_UNROLL
@@ -209,6 +230,9 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
   const large_op copy = *given; /* which no store can change */
   const large_op *op = &copy;
   switch (op->kind) {
+  case LARGE_KEEP_PARAMETERS:
+    if (LARGE_HAS_LONG_P || LARGE_REVERSES) large_keep_parameters(job, block);
+    break;
   case LARGE_LOAD:
     large_load(job, op, block);
     break;
@@ -262,6 +286,9 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
     break;
 #endif
   default:
+#if LARGE_REVERSES
+    large_operate_in_reverse(job, op, block);
+#endif
     break;
   }
   large_share_failure(job, op, block);

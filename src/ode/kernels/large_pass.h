@@ -12,7 +12,8 @@
 #define LARGE_GROUP 1
 #endif
 
-/* The stiff method's matrix is M - numbers[0] J, but -J in an algebraic row. This leaves out M. */
+/* The stiff method's matrix is M - numbers[0] J, but -J in an algebraic row. This leaves out M.
+ * A dense one is stored transposed if numbers[1] is not 0. */
 OFG_INLINE double large_matrix_entry(const large_job *job, const large_op *op, ofg_index row,
                                      real derivative) {
   return -(large_is_algebraic(job, row) ? 1 : op->numbers[0]) * derivative;
@@ -29,6 +30,9 @@ OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_in
     large_vector(job, op->to, at->column)[i] = (ode_real)value;
   else if (at->column < LARGE_FIRST_UNIT)
     large_vector(job, LARGE_COUPLED, 0)[i] = (ode_real)value;
+  else if (LARGE_REVERSES && op->numbers[1] != 0)
+    job->matrix[i * ODE_STATES + (at->column - LARGE_FIRST_UNIT)] =
+        large_matrix_entry(job, op, i, value);
   else
     job->matrix[(at->column - LARGE_FIRST_UNIT) * (ofg_index)ODE_STATES + i] =
         large_matrix_entry(job, op, i, value);
@@ -50,8 +54,7 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
              op->out_row + op->end_column, block);
     return;
   }
-  real p[OFG_PARAMETERS + 1];
-  model_parameters_at(job->common.views, 0, p);
+  LARGE_DECLARE_P(job);
   const real t = op->t;
   const bool is_slope =
       !LARGE_IS_STIFF && combines == LARGE_COMBINES_IN_PLACE && which == LARGE_RHS_RESULT;

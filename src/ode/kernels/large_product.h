@@ -150,10 +150,14 @@ OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product
 
 #endif
 
-/* It multiplies the rows of temporaries from `first_row` up to `end_row`. */
+/* It multiplies the rows of temporaries from `first_row` up to `end_row`. An inverted `pass`
+ * stands for its transpose. */
 OFG_OUTLINE void large_multiply(const large_job *job, int pass, const real *matrix, int first_row,
                                 int end_row, ofg_index block) {
-  large_product m = {large_pass_at(pass), matrix};
+  const large_pass own = large_pass_at(LARGE_REVERSES && pass < 0 ? ~pass : pass);
+  const large_pass transposed = {own.kind,          own.columns,    own.from,  0,
+                                 own.column_stride, own.row_stride, own.count, own.to};
+  large_product m = {LARGE_REVERSES && pass < 0 ? transposed : own, matrix};
   LARGE_ROLLED for (int first = first_row; first < end_row; first += LARGE_PRODUCT_GROUP) {
     LARGE_EACH_IN_GROUP(g)
     m.temps[g] = large_temps(job, first + g < end_row ? first + g : end_row - 1);

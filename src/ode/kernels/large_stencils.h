@@ -84,11 +84,12 @@ OFG_INLINE void large_sweep_runs(const large_job *given, const large_op *asked, 
   large_op op = *asked;
   op.mode = mode;
   const model_data data = model_data_at(job.common.views, job.common.first, 0);
-  real p[OFG_PARAMETERS + 1];
-  model_parameters_at(job.common.views, 0, p);
-  ode_real seeds[OFG_PARAMETERS + 1]; /* as comparisons, they would be branches in the loops */
+  LARGE_DECLARE_P(&job);
+  /* As comparisons, they would be branches in the loops. */
+  ode_real seeds[LARGE_MOST_OWN_PARAMETERS];
   const large_at at = {&job, &op, column};
-  const bool has_seeds = ODE_COLUMNS > LARGE_TOGETHER && column > 0 && mode != LARGE_UNITS;
+  const bool has_seeds =
+      !LARGE_HAS_LONG_P && ODE_COLUMNS > LARGE_TOGETHER && column > 0 && mode != LARGE_UNITS;
   for (int k = 0; k < OFG_PARAMETERS && has_seeds; k++) seeds[k] = large_seed(&at, k);
   const large_sweep sweep = {&job, &op, p, &data, column, columns, has_seeds ? seeds : 0};
   const int low = (int)(ODE_STATES * block / job.blocks);

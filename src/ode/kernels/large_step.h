@@ -7,7 +7,7 @@
  *   large_do(solver, op, is_stage)   returns once the operation and its sums are complete
  *   large_total(solver, index)       of the last operation that made totals
  *   large_pass_kind(solver, pass)
- *   LARGE_HAS_STIFF_METHOD           and if so, the functions declared below */
+ *   LARGE_IS_ON_HOST           and if so, the functions declared below */
 #ifndef OFG_ODE_KERNELS_LARGE_STEP_H
 #define OFG_ODE_KERNELS_LARGE_STEP_H
 
@@ -15,8 +15,9 @@
 #include "ode/kernels/ode_stiffness.h"
 #include "ode/kernels/tsit5.h"
 
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
 static void large_learn_stiff_cost(large_solver *s);
+static void large_note_step(large_solver *s, double start);
 static float large_stiff_try(large_solver *s, double h);
 static ode_outcome large_stiff_settle(large_solver *s);
 static void large_stiff_jump(large_solver *s, large_op *jump);
@@ -47,19 +48,24 @@ OFG_INLINE double large_model_time(const large_solver *s, double elapsed) {
   return fmin(fmax(s->job->t0 + elapsed, s->at.first), s->at.last);
 }
 
-/* Runs the passes of a function. `op` is that of its last, and has the rows of temporaries. */
-OFG_INLINE void large_run(large_solver *s, int function, const large_op *op, bool is_stage) {
-  const int last = s->shape.first_pass[function + 1] - 1;
+/* Runs a function's passes but the last. `op` is that one's, and has the rows of temporaries. */
+OFG_INLINE void large_run_early(large_solver *s, int function, const large_op *op, bool is_stage) {
   OFG_UNROLL
-  for (int pass = s->shape.first_pass[function]; pass <= last; pass++) {
+  for (int pass = s->shape.first_pass[function]; pass < s->shape.first_pass[function + 1] - 1;
+       pass++) {
     large_op each = *op;
     each.pass = pass;
-    if (pass < last) {
-      each.sums = large_pass_kind(s, pass) == LARGE_PASS_SUM ? LARGE_TO_TEMPS : LARGE_NO_SUMS;
-      each.is_maximum = false;
-    }
+    each.sums = large_pass_kind(s, pass) == LARGE_PASS_SUM ? LARGE_TO_TEMPS : LARGE_NO_SUMS;
+    each.is_maximum = false;
     large_do(s, &each, is_stage);
   }
+}
+
+OFG_INLINE void large_run(large_solver *s, int function, const large_op *op, bool is_stage) {
+  large_run_early(s, function, op, is_stage);
+  large_op last = *op;
+  last.pass = s->shape.first_pass[function + 1] - 1;
+  large_do(s, &last, is_stage);
 }
 
 /* Notes a failed check that the last totals hold, and says whether there is one. */
@@ -118,7 +124,7 @@ OFG_INLINE ode_outcome large_first_slope(large_solver *s) {
 }
 
 OFG_INLINE ode_outcome large_restart(large_solver *s) {
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (s->shape.has_algebraic) return large_stiff_settle(s);
 #endif
   return large_first_slope(s);
@@ -182,7 +188,7 @@ OFG_INLINE void large_explicit_stage(large_solver *s, int stage, double h, bool 
 
 /* Returns the step's error. */
 OFG_INLINE float large_try(large_solver *s, double h, bool keeps_all) {
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (s->shape.is_stiff) return large_stiff_try(s, h);
 #endif
   OFG_UNROLL
@@ -256,7 +262,7 @@ OFG_INLINE void large_review_floors(large_solver *s, double h, double due, bool 
     large_review_stage_of(s, op, (large_review_stage)stage, 0);
   }
   large_respond(s, h);
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (s->shape.is_stiff) large_stiff_damp(s, large_scale_vector(s), h);
 #endif
   large_review_stage_of(s, op, LARGE_SET_FLOORS, 0);
@@ -307,7 +313,7 @@ OFG_INLINE bool large_is_worth_testing(const large_solver *s, const ode_report *
 /* On the host the job's stiff_cost is only a lower bound, until a step might be tested. */
 OFG_INLINE bool large_tests_stiffness(large_solver *s, const ode_report *passed, bool is_final,
                                       double span) {
-#if LARGE_HAS_STIFF_METHOD
+#if LARGE_IS_ON_HOST
   if (is_final || large_is_worth_testing(s, passed, span)) large_learn_stiff_cost(s);
 #endif
   return is_final || large_is_worth_testing(s, passed, span);
@@ -320,7 +326,7 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
   ode_pace *pace = &at->pace;
   ode_report *report = &at->report;
   for (bool is_stiff = false;;) {
-    const double h = large_choose_step(s, stop, span);
+    const double h = large_choose_step(s, stop, span), start = pace->reached;
     const ode_outcome obstacle = ode_obstacle(
         pace, pace->reached, ode_steps(report) >= common->max_steps, report->check, is_stiff);
     if (obstacle != ODE_DONE) return obstacle;
@@ -343,6 +349,9 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
     if (!pace->accepted) continue;
     at->last_step = h;
     at->flip = 1 - at->flip;
+#if LARGE_IS_ON_HOST
+    if (s->shape.reverses) large_note_step(s, start);
+#endif
     return ODE_DONE;
   }
 }

@@ -38,7 +38,7 @@ OFG_INLINE void large_do(large_solver *s, large_op *op, bool is_stage) {
 OFG_INLINE double large_total(const large_solver *s, int index) { return s->job->totals[index]; }
 OFG_INLINE int large_pass_kind(const large_solver *s, int pass) { return large_pass_at(pass).kind; }
 
-#define LARGE_HAS_STIFF_METHOD 0
+#define LARGE_IS_ON_HOST 0
 #include "ode/kernels/large_control.h"
 
 extern "C" __global__ void __launch_bounds__(LARGE_THREADS)

@@ -102,7 +102,7 @@ OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoi
   ODE_EACH_ELEMENT(i, ODE_STATES) ODE_BOTH(w) {
     OFG_UNROLL
     for (int j = 0; j <= LAST; j++) {
-      real sum = stepper_coupling(RODAS5P_STAGES, j) * (sums->y[i][w][ODE_OWN] + ODE_TERM(1, i, w));
+      real sum = rodas5p_coupling(RODAS5P_STAGES, j) * (sums->y[i][w][ODE_OWN] + ODE_TERM(1, i, w));
       ODE_WHOLE(m, RODAS5P_DENSE_TERMS * ODE_HAS_TERMS(w))
       sum += RODAS5P_DENSE[m][j] * (ODE_TERM(1 + m, i, w) - ODE_TERM(2 + m, i, w));
       k[j][w][i][ODE_OWN] = w && j == LAST ? sum + sums->error[i][ODE_OWN] : sum;
@@ -115,7 +115,7 @@ OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoi
       real sum = a->start[i][slot];
       OFG_UNROLL
       for (int j = 0; j < LAST; j++)
-        if (j < known) sum += stepper_coupling(known, j) * a->kept[j][i][slot];
+        if (j < known) sum += rodas5p_coupling(known, j) * a->kept[j][i][slot];
       point[i][ODE_OWN] = sum;
     }
     ODE_EACH_STAGE
@@ -141,7 +141,7 @@ OFG_INLINE void stepper_pull(const ode_system *system, int slot, const ode_adjoi
       ode_add_pulled(sums, slot, w, pulled);
       ODE_EACH_STAGE
       for (int j = 0; j < stage; j++) {
-        const real coupling = stepper_coupling(stage, j);
+        const real coupling = rodas5p_coupling(stage, j);
         const real feedback = RODAS5P_GAMMA * RODAS5P_FEEDBACK[stage][j];
         ODE_EACH_ELEMENT(i, ODE_STATES)
         k[j][w][i][ODE_OWN] += coupling * pulled[i][ODE_OWN] + feedback * solved[i][ODE_OWN];

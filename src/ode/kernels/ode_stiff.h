@@ -54,12 +54,6 @@ OFG_INLINE ode_outcome stepper_restart(ode_stepper *s, ode_system *system, int s
   return ode_first_slope(system, slot, elapsed, s->after, s->end_slope);
 }
 
-/* The weight of stage j's k in a stage's argument, or past the last stage, in the step's end. */
-OFG_INLINE ode_real stepper_coupling(int stage, int j) {
-  enum { FULL = RODAS5P_FIRST_CHAINED - 1 };
-  return j >= FULL ? 1 : RODAS5P_COUPLING[stage < FULL ? stage : FULL][j];
-}
-
 /* What one stage hands to the next. */
 typedef struct ODE_ALIGNED ode_stage {
   ode_real z[ODE_SIZE][ODE_INNER];
@@ -137,7 +131,7 @@ OFG_INLINE void stepper_combine(ode_stepper *s, int slot, ode_stages *stages, od
     OFG_UNROLL
     for (int j = 0; j < RODAS5P_STAGES; j++) {
       if (j > stage) continue;
-      moved += stepper_coupling(stage + 1, j) * ODE_K(stages, j, i);
+      moved += rodas5p_coupling(stage + 1, j) * ODE_K(stages, j, i);
       if (!is_last) fed += RODAS5P_FEEDBACK[stage + 1][j] * ODE_K(stages, j, i);
     }
     const ode_real start = ODE_START(stages, s, i);

@@ -37,6 +37,12 @@ OFG_TABLE ode_real RODAS5P_COUPLING[RODAS5P_FIRST_CHAINED][RODAS5P_STAGES] = {
     {-7.502846399306121, 2.561846144803919, -11.627539656261098, -0.18268767659942256,
      0.030198172008377946}};
 
+/* The weight of stage j's k in a stage's argument, or past the last stage, in the step's end. */
+OFG_INLINE ode_real rodas5p_coupling(int stage, int j) {
+  enum { FULL = RODAS5P_FIRST_CHAINED - 1 };
+  return j >= FULL ? 1 : RODAS5P_COUPLING[stage < FULL ? stage : FULL][j];
+}
+
 OFG_TABLE ode_real RODAS5P_FEEDBACK[RODAS5P_STAGES][RODAS5P_STAGES] = {
     {0},
     {-14.155112264123755},

@@ -1,11 +1,15 @@
 /* Runs a large system's control on the host, with a launch for each operation. The CPU always does,
- * and a GPU does for the stiff method, whose LU is a library's. */
+ * and a GPU does for the stiff method, whose LU is a library's, and for an adjoint. */
 #include "base/counts.h"
 #include "base/error.h"
 #include "ode/large/large.h"
+#include "ode/large/tape.h"
 
 /* Below this many elements, waking the CPU's threads costs more than an operation on vectors. */
 enum { LEAST_SHARED_ELEMENTS = 32768 };
+
+/* An adjoint's piece takes about as long as so many. */
+enum { PIECE_ELEMENTS = 8 };
 
 typedef struct large_solver {
   large_job *job;
@@ -15,8 +19,10 @@ typedef struct large_solver {
   const ode_evaluation *evaluation;
   channel *channel;
   launch_shape launch;
-  void *lu_work;
-  sparse_lu sparse;
+  const large_host_memory *memory;
+  sparse_lu sparse[2]; /* of the matrix, and of its transpose */
+  bool is_transposed;  /* the last to be factored */
+  large_tape *tape;
   double *totals; /* in staging memory */
   bool has_totals;
   ofg_status status; /* after a failure, operations do nothing, and every total is a fatal check */
@@ -30,6 +36,14 @@ static int large_pass_kind(const large_solver *s, int pass) {
       .kind;
 }
 
+static int64_t count_elements(const large_solver *s, const large_op *op) {
+  if (op->kind == LARGE_MULTIPLY_TRANSPOSED ||
+      (op->kind == LARGE_PASS && large_pass_kind(s, op->pass) == LARGE_PASS_PRODUCT))
+    return INT64_MAX;
+  if (op->kind == LARGE_PULL) return PIECE_ELEMENTS * (int64_t)s->job->pull.reads.piece_count;
+  return (int64_t)s->shape.states * larger(op->end_column - op->first_column, 1);
+}
+
 static void large_do(large_solver *s, large_op *op, bool is_stage) {
   (void)is_stage;
   large_job *job = s->job;
@@ -37,9 +51,7 @@ static void large_do(large_solver *s, large_op *op, bool is_stage) {
   job->op = *op;
   s->has_totals &= op->sums < LARGE_TO_TOTALS && op->kind != LARGE_SEGMENT;
   launch_shape shape = s->launch;
-  shape.is_light = (int64_t)s->shape.states * larger(op->end_column - op->first_column, 1) <
-                       LEAST_SHARED_ELEMENTS &&
-                   !(op->kind == LARGE_PASS && large_pass_kind(s, op->pass) == LARGE_PASS_PRODUCT);
+  shape.is_light = count_elements(s, op) < LEAST_SHARED_ELEMENTS;
   for (job->is_adding_up = 0;
        job->is_adding_up <= (op->sums != LARGE_NO_SUMS) && s->status == OFG_OK;
        job->is_adding_up++) {
@@ -56,9 +68,11 @@ static double large_total(large_solver *s, int index) {
   return s->status == OFG_OK ? s->totals[index] : -1;
 }
 
-#define LARGE_HAS_STIFF_METHOD 1
+#define LARGE_IS_ON_HOST 1
 #include "ode/kernels/large_control.h"
 #include "ode/large/stiff.h"
+
+#include "ode/large/adjoint.h"
 
 static void large_learn_stiff_cost(large_solver *s) {
   float *cost = &s->job->common.stiff_cost;
@@ -66,21 +80,29 @@ static void large_learn_stiff_cost(large_solver *s) {
     s->status = large_stiff_cost(s->evaluation->plan, &s->shape, cost);
 }
 
-ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job, void *lu_work,
-                       large_progress *at) {
+ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
+                       const large_host_memory *memory, large_progress *at) {
+  const large_jacobian *jacobian = &e->plan->large.jacobian;
   void *unused = NULL;
+  large_tape tape;
   large_solver s = {job,
                     e->variant->shape,
                     .evaluation = e,
                     .channel = on,
                     .launch = large_launch_shape(e->plan, e->variant, job->blocks),
-                    .lu_work = lu_work,
+                    .memory = memory,
+                    .tape = &tape,
                     .totals = channel_take(on, LARGE_DRIVE_BYTES, &unused)};
-  if (s.shape.is_sparse)
-    s.sparse = (sparse_lu){e->plan->large.jacobian.lu, e->plan->base.context, lu_work};
+  const int matrices = s.shape.is_sparse ? 1 + s.shape.reverses : 0;
+  for (int k = 0; k < matrices; k++)
+    s.sparse[k] = (sparse_lu){k ? jacobian->transposed_lu : jacobian->lu, e->plan->base.context,
+                              memory->lu_work[k]};
   if (job->resumes) s.at = *at;
+  if (s.shape.reverses) tape_start(&tape, s.shape.states);
   large_advance(&s);
-  if (s.shape.is_sparse) sparse_release(&s.sparse);
+  if (s.shape.reverses && s.at.report.outcome == ODE_DONE) large_reverse(&s);
+  if (s.shape.reverses) tape_free(&tape);
+  for (int k = 0; k < matrices; k++) sparse_release(&s.sparse[k]);
   *at = s.at;
   job->report = s.at.report;
   large_do(&s, &(large_op){LARGE_FINISH}, false);

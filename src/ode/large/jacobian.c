@@ -109,8 +109,41 @@ static ofg_status analyse(const ode_plan *plan, const ofg_data *mass, large_jaco
   return OFG_OK;
 }
 
+static void clear_transpose(large_jacobian *jacobian) {
+  sparse_plan_free(jacobian->transposed_lu);
+  memory_free(jacobian->transposed.starts);
+  jacobian->transposed_lu = NULL;
+  jacobian->transposed.starts = NULL;
+}
+
+ofg_status large_transpose_jacobian(ode_plan *plan) {
+  large_jacobian *jacobian = &plan->large.jacobian;
+  if (jacobian->transposed_lu) return OFG_OK;
+  const sparse_pattern *own = &jacobian->pattern;
+  const int n = own->n, entries = own->starts[n];
+  int *starts = memory_new((size_t)n + 2 + 2 * (size_t)entries, sizeof *starts);
+  if (!starts) return OFG_ERROR_MEMORY;
+  int *columns = starts + n + 2, *from = columns + entries;
+  for (int k = 0; k < entries; k++) starts[own->columns[k] + 2]++;
+  for (int j = 0; j < n; j++) starts[j + 2] += starts[j + 1];
+  for (int i = 0; i < n; i++)
+    for (int k = own->starts[i]; k < own->starts[i + 1]; k++) {
+      const int place = starts[own->columns[k] + 1]++;
+      columns[place] = i;
+      from[place] = k;
+    }
+  jacobian->transposed = (sparse_pattern){n, starts, columns};
+  jacobian->transposed_from = from;
+  ofg_status status =
+      sparse_plan_create(&jacobian->transposed, RODAS5P_STAGES, &jacobian->transposed_lu);
+  if (status == OFG_OK) status = sparse_plan_complete(jacobian->transposed_lu);
+  if (status != OFG_OK) clear_transpose(jacobian);
+  return status;
+}
+
 void large_clear_jacobian(large_jacobian *jacobian) {
   sparse_plan_free(jacobian->lu);
+  clear_transpose(jacobian);
   memory_free(jacobian->runs);
   memory_free(jacobian->pattern.starts);
   memory_free(jacobian->pattern.columns);

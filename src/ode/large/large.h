@@ -8,7 +8,7 @@
 
 enum { LARGE_MOST_STATES = 1 << 28, LARGE_MOST_DENSE_STATES = 20000 };
 
-/* large_plan.c */
+/* plan.c */
 
 /* The steps of making a plan that differ from an ensemble's. The second chooses the device. */
 ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec);
@@ -32,25 +32,53 @@ ofg_status large_count_early_reads(const ode_plan *plan, int64_t *reads);
 float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape);
 ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost);
 
-/* large_jacobian.c */
+/* jacobian.c */
 
 /* Sets the plan's Jacobian, unless that is done. `mass` may be NULL. */
 ofg_status large_find_jacobian(ode_plan *plan, const ofg_data *mass);
 void large_clear_jacobian(large_jacobian *jacobian);
 
+/* Adds the transpose of a sparse one, unless that is done. */
+ofg_status large_transpose_jacobian(ode_plan *plan);
+
 /* What a sparse matrix and its solves add to a stiff step, in explicit steps. */
 double large_sparse_cost(const large_jacobian *jacobian, int columns);
 
-/* large_mass.c */
+/* mass.c */
 
 /* Checks a mass matrix's rank, and puts its nonzero entries on the plan's device. */
 ofg_status large_upload_mass(ode_plan *plan, const ofg_data *mass);
 
-/* large_routines.c */
+/* choice.c */
+
+/* As ode_variant_for, from a key with the form, the method and what is wanted. */
+ofg_status large_variant_for(ode_plan *plan, ode_variant key, bool is_on_device,
+                             const ode_variant **variant);
+
+/* For a variant that has its shape. It sets either the variant's adjoint or its obstacle. */
+ofg_status large_prepare_adjoint(ode_plan *plan, ode_variant *variant);
+
+/* reads.c */
+
+enum { LARGE_MOST_TABLES = 1 + LARGE_FUNCTIONS * (LANG_MAX_PASSES + 1), LARGE_ADJOINT_ROWS = 3 };
+
+/* The tables are by pass, from LARGE_OUTPUTS_PASS on. */
+typedef struct large_adjoint {
+  large_reads reads[LARGE_MOST_TABLES];
+  buffer tables[LARGE_MOST_TABLES];
+  int64_t most_pieces;
+  int64_t slope_entries; /* in the right-hand side's passes */
+} large_adjoint;
+
+/* Sets the variant's adjoint, and perhaps its obstacle. */
+ofg_status large_list_reads(const ode_plan *plan, ode_variant *variant);
+void large_free_reads(device *on, ode_variant *variant);
+
+/* routines.c */
 
 /* Whether the whole solve runs in one launch. */
 static inline bool large_is_resident(const ode_plan *plan, const ode_variant *variant) {
-  return plan->base.device->traits.is_gpu && !variant->is_stiff;
+  return plan->base.device->traits.is_gpu && !variant->is_stiff && !variant->reverses;
 }
 
 /* Whether a linear system is solved in the vector that is to hold the result. */
@@ -66,17 +94,23 @@ int64_t large_temp_count(const ode_plan *plan);
 /* Sets the variant's shape, and compiles its kernel. */
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout);
 
-/* large_run.c: the two phases of an evaluation, and the launch of one of its chunks. */
+/* run.c: the two phases of an evaluation, and the launch of one of its chunks. */
 
 ofg_status large_start(const ode_evaluation *e, workspace *space);
 ofg_status large_finish_all(const ode_evaluation *e, workspace *space);
 ofg_status large_launch(const ode_evaluation *e, const chunk *c);
 
-/* large_host.c */
+/* host.c */
+
+/* The scratch memory that no kernel uses. */
+typedef struct large_host_memory {
+  void *lu_work[2]; /* the second for the transpose of a sparse matrix */
+  double *transposed;
+} large_host_memory;
 
 /* Runs a job by launching each operation. `at` carries the solve from one job to the next. */
-ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job, void *lu_work,
-                       large_progress *at);
+ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
+                       const large_host_memory *memory, large_progress *at);
 
 /* The staging bytes that it takes. */
 enum { LARGE_DRIVE_BYTES = LARGE_TOTALS * sizeof(double) };

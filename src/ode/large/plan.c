@@ -90,6 +90,7 @@ float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape) {
 }
 
 ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost) {
+  if (plan->base.device->traits.is_gpu) return OFG_OK; /* whose bound is the cost */
   if (!plan->large.has_jacobian) {
     pthread_mutex_lock(&plan->base.compile_lock);
     const ofg_status status = large_find_jacobian(plan, NULL);

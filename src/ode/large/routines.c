@@ -1,5 +1,6 @@
 /* Writes and compiles the code of one variant of a large system:
  *
+ *   large_parameter              an element of p
  *   large_pass_at, large_matrix  each pass, and the matrix of a product
  *   large_element                a pass's value at a position, or its first or second derivative
  *   large_curves                 a step's excess at one of a pass's large_curve_count positions
@@ -227,6 +228,17 @@ static ofg_status write_functions(ode_plan *plan, const ode_variant *variant, ta
   return text_status(out);
 }
 
+static void write_parameter(const model *bound, int count, text *out) {
+  text_printf(out, "OFG_INLINE real large_parameter(const view *views, ofg_index k) {\n");
+  for (int i = count - 1; i >= 0; i--) {
+    const long long offset = bound->arguments[i].offset;
+    if (bound->arguments[i].is_in_p)
+      text_printf(out, "  if (k >= %lld) return OFG_READ(views[%d], 0, k - %lld);\n", offset, i,
+                  offset);
+  }
+  text_printf(out, "  return 0;\n}\n\n");
+}
+
 static void write_preamble(const ode_plan *plan, const ode_variant *variant,
                            const ode_layout *layout, text *out) {
   const large_shape *shape = &variant->shape;
@@ -239,6 +251,7 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_IS_STIFF", shape->is_stiff);
   ode_define(out, "LARGE_IS_SPARSE", shape->is_sparse);
   ode_define(out, "LARGE_SOLVES_IN_PLACE", large_solves_in_place(plan, shape));
+  ode_define(out, "LARGE_REVERSES", shape->reverses);
   ode_define(out, "LARGE_HAS_MASS", plan->large.has_mass);
   ode_define(out, "LARGE_HAS_CURVES", shape->has_curves);
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan, variant));
@@ -253,6 +266,7 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
               shape->has_branches, shape->combines_in_place, first[0], first[1], first[2],
               first[3]);
   ode_write_list("ode_column", layout->varied, layout->sensitivities + layout->direct, out);
+  write_parameter(&plan->model, ode_argument_count(plan, shape->form), out);
   text_printf(out, "#include \"ode/kernels/large_access.h\"\n\n");
 }
 
@@ -267,7 +281,9 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
                          plan->segments.has_switches,
                          .has_own_scale = plan->has_own_scale,
                          .has_branches = plan->has_branches,
-                         .is_sparse = variant->is_stiff && plan->large.jacobian.lu};
+                         .is_sparse = variant->is_stiff && plan->large.jacobian.lu,
+                         .reverses = variant->reverses,
+                         .width = 1 + (int)layout->sensitivities};
   for (int i = 0; i < plan->rhs.passes.count; i++) {
     bool reads_temps = false;
     TRY(lang_find_reads(plan->rhs.graph, &plan->large.excesses[i], 1, plan->rhs.temps, NULL,
@@ -289,24 +305,11 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
   return OFG_OK;
 }
 
-/* The observation model's parameters have a limit of their own. */
-static ofg_status check_columns(const ode_plan *plan, const ode_variant *variant) {
-  for (int64_t i = 0, columns = 0; i < plan->model.count; i++) {
-    if (i == plan->solve_arguments) columns = 0;
-    if (variant->wanted >> i & 1) columns += plan->model.arguments[i].size;
-    if (columns > LARGE_MOST_COLUMNS)
-      return fail(OFG_ERROR_LIMIT,
-                  "with %s the call wants derivatives for %lld elements of parameters, but a large "
-                  "system's limit is %d",
-                  plan->model.arguments[i].label, (long long)columns, LARGE_MOST_COLUMNS);
-  }
-  return OFG_OK;
-}
-
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout) {
-  TRY(check_columns(plan, variant));
   TRY(find_shape(plan, variant, layout));
   if (variant->shape.is_sparse) TRY(sparse_plan_complete(plan->large.jacobian.lu));
+  if (variant->reverses) TRY(large_prepare_adjoint(plan, variant));
+  if (variant->obstacle) return OFG_OK;
   text code = {0};
   tables all = {0};
   write_preamble(plan, variant, layout, &code);

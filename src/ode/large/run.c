@@ -5,6 +5,7 @@
 #include "base/counts.h"
 #include "base/error.h"
 #include "ode/large/large.h"
+#include "ode/large/tape.h"
 
 enum { MOST_CHUNK_BYTES = 32 << 20, CHANNELS = 2 };
 
@@ -17,13 +18,13 @@ enum { CPU_BLOCK_WORK = 16384, MOST_CPU_BLOCKS = 128, LEAST_CPU_BLOCK_STATES = 3
 /* A workspace's state. */
 typedef struct large_work {
   large_job job; /* but for the fields of a chunk */
-  void *lu_work;
+  large_host_memory memory;
   large_progress at; /* unless the kernel keeps it */
   int64_t most_records;
   chunk running[CHANNELS];
   ode_totals all;
-  double derivatives[MAX_PARAMETER_ELEMENTS];
   backend_kernel *_Atomic verdict_kernel;
+  double derivatives[]; /* the totals' */
 } large_work;
 
 static bool is_dense(const large_shape *shape) { return shape->is_stiff && !shape->is_sparse; }
@@ -87,6 +88,16 @@ static int64_t lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, la
                         shape->has_own_scale * LARGE_SCALE_ROWS) *
                            large_stride(plan),
                        plan->is_single ? sizeof(float) : sizeof(double));
+  const int64_t parameters = model_parameter_elements(&plan->model, e->arguments.count);
+  job->p = parameters > LARGE_MOST_OWN_PARAMETERS || shape->reverses
+               ? carve(&memory, parameters, sizeof(double))
+               : NULL;
+  if (shape->reverses) {
+    job->probe = carve(&memory, parameters, sizeof(double));
+    job->parameter_adjoints = carve(&memory, parameters, sizeof(double));
+    job->piece_sums = carve(&memory, e->variant->adjoint->most_pieces, sizeof(double));
+    job->checkpoints = carve(&memory, tape_room(n) * large_stride(plan), sizeof(double));
+  }
   if (!shape->is_stiff) return memory.used;
   const sparse_pattern *pattern = &plan->large.jacobian.pattern;
   if (shape->is_sparse) {
@@ -97,7 +108,11 @@ static int64_t lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, la
   job->matrix = carve(&memory, shape->is_sparse ? pattern->starts[n] : n * n, sizeof(double));
   if (!large_solves_in_place(plan, shape))
     job->solutions = carve(&memory, n * larger(width, LARGE_RESPONSE + 1), sizeof(double));
-  work->lu_work = carve(&memory, lu_bytes, 1);
+  work->memory.lu_work[0] = carve(&memory, lu_bytes, 1);
+  if (!shape->is_sparse || !shape->reverses) return memory.used;
+  work->memory.transposed = carve(&memory, pattern->starts[n], sizeof(double));
+  work->memory.lu_work[1] =
+      carve(&memory, sparse_work_bytes(plan->large.jacobian.transposed_lu), 1);
   return memory.used;
 }
 
@@ -121,7 +136,7 @@ static ofg_status reserve(const ode_evaluation *e, workspace *space) {
     longest = larger(longest, plan->offsets[member + 1] - plan->offsets[member]);
   int64_t fixed = ode_chunk_room(e, &(chunk){.members = 1});
   int64_t each = ode_chunk_room(e, &(chunk){.members = 1, .records = 1}) - fixed;
-  work->most_records = each == 0 || space->is_on_stream
+  work->most_records = each == 0 || space->is_on_stream || e->variant->reverses
                            ? longest
                            : smaller(longest, larger(1, MOST_CHUNK_BYTES / each));
   int64_t room = ode_chunk_room(e, &(chunk){.members = 1, .records = work->most_records}) +
@@ -151,7 +166,7 @@ ofg_status large_launch(const ode_evaluation *e, const chunk *c) {
   job->times = (large_is_resident(plan, e->variant) ? common->times : plan->large.times) +
                (common->shares_times ? 0 : job->member_record);
   if (!large_is_resident(plan, e->variant))
-    return large_drive(e, c->channel, job, work->lu_work, &work->at);
+    return large_drive(e, c->channel, job, &work->memory, &work->at);
   return channel_launch(c->channel, e->variant->kernel, job,
                         large_launch_shape(plan, e->variant, job->blocks));
 }
@@ -167,7 +182,9 @@ static ofg_status start_chunk(const ode_evaluation *e, workspace *space, int tur
 }
 
 ofg_status large_start(const ode_evaluation *e, workspace *space) {
-  TRY(workspace_reserve_state(space, sizeof(large_work)));
+  const int64_t sums = model_parameter_elements(&e->plan->model, e->plan->model.count) +
+                       (e->arguments.derivatives[0].is_present ? e->plan->states : 0);
+  TRY(workspace_reserve_state(space, sizeof(large_work) + (size_t)sums * sizeof(double)));
   large_work *work = space->state;
   work->all.failed_member = -1;
   work->all.derivatives = work->derivatives;

@@ -1,4 +1,4 @@
-/* Rodas5P for a large system, as a part of large_host.c. ode/kernels/ode_stiff.h and
+/* Rodas5P for a large system, as a part of host.c. ode/kernels/ode_stiff.h and
  * ode/kernels/ode_algebraic.h explain the method; here the back end factors a dense matrix,
  * and cpu/sparse/ a sparse one. */
 #ifndef OFG_ODE_LARGE_STIFF_H
@@ -12,7 +12,7 @@
 enum { STAGE_ROWS, START_ROWS, SECOND_ROWS, UNIT_ROWS };
 
 static int first_row(const large_shape *shape, int set) {
-  return set * (1 + shape->columns + shape->direct);
+  return set * (shape->width + shape->direct);
 }
 
 /* The time's, and each state's unless the matrix is sparse. */
@@ -21,8 +21,9 @@ static int unit_columns(const large_shape *shape) {
 }
 
 int64_t large_temp_rows(const large_shape *shape) {
-  return shape->is_stiff ? first_row(shape, UNIT_ROWS) + unit_columns(shape)
-                         : first_row(shape, START_ROWS) + shape->has_own_scale;
+  return LARGE_ADJOINT_ROWS * shape->reverses +
+         (shape->is_stiff ? first_row(shape, UNIT_ROWS) + unit_columns(shape)
+                          : first_row(shape, START_ROWS) + shape->has_own_scale);
 }
 
 static void add_term(large_point *point, int vector, double weight) {
@@ -43,20 +44,29 @@ static bool has_temps(const large_solver *s) {
   return s->evaluation->plan->rhs.passes.temp_count > 0;
 }
 
-static void factor(large_solver *s, double scale) {
+static const double *transpose(large_solver *s) {
+  const large_jacobian *jacobian = &s->evaluation->plan->large.jacobian;
+  for (int k = 0; k < jacobian->pattern.starts[s->shape.states]; k++)
+    s->memory->transposed[k] = s->job->matrix[jacobian->transposed_from[k]];
+  return s->memory->transposed;
+}
+
+static void factor(large_solver *s, double scale, bool transposes) {
   large_op op = at_start(s, LARGE_VALUES, LARGE_NO_VECTOR);
   if (has_temps(s)) large_run(s, LARGE_RHS, &op, false);
   op = at_start(s, LARGE_UNITS, LARGE_SCRATCH);
   op.end_column = 1 + unit_columns(&s->shape);
   op.tangent_row = op.out_row = first_row(&s->shape, UNIT_ROWS) - 1;
   op.numbers[0] = scale;
+  op.numbers[1] = s->is_transposed = transposes;
   large_run(s, LARGE_RHS, &op, false);
   if (!s->shape.is_sparse) large_do(s, &(large_op){LARGE_ADD_MASS}, false);
   if (s->status != OFG_OK) return;
-  s->status = s->shape.is_sparse
-                  ? sparse_factor(&s->sparse, s->job->matrix)
-                  : s->channel->device->table->lu_factor(s->channel->queue, s->shape.states,
-                                                         s->job->matrix, s->lu_work);
+  s->status =
+      s->shape.is_sparse
+          ? sparse_factor(&s->sparse[transposes], transposes ? transpose(s) : s->job->matrix)
+          : s->channel->device->table->lu_factor(s->channel->queue, s->shape.states, s->job->matrix,
+                                                 s->memory->lu_work[0]);
 }
 
 /* Overwrites these columns of the right sides with their solutions. The first column is for the
@@ -68,14 +78,14 @@ static void substitute(large_solver *s, int first, int end, int lead, int rest) 
   for (int c = first; c < end; c++)
     columns[c] = large_solves_in_place(plan, &s->shape)
                      ? (double *)s->job->vectors +
-                           ((c ? rest : lead) * (1 + s->shape.columns) + c) * large_stride(plan)
+                           ((c ? rest : lead) * s->shape.width + c) * large_stride(plan)
                      : s->job->solutions + c * plan->states;
   if (s->shape.is_sparse)
-    sparse_solve(&s->sparse, columns + first, end - first);
+    sparse_solve(&s->sparse[s->is_transposed], columns + first, end - first);
   else if (first < end)
     s->status =
         s->channel->device->table->lu_solve(s->channel->queue, s->shape.states, s->job->matrix,
-                                            s->lu_work, columns[first], end - first);
+                                            s->memory->lu_work[0], columns[first], end - first);
 }
 
 static void keep(large_solver *s, int to, int first, int end) {
@@ -91,8 +101,9 @@ static void solve(large_solver *s, large_op op) {
   keep(s, op.to, op.first_column, op.end_column);
 }
 
-/* The change in the sensitivities' slopes along the state's k, and along `drift` of time. */
-static void couple(large_solver *s, int k, double drift) {
+/* Gives the operation for the change in the sensitivities' slopes along the state's k, and along
+ * `drift` of time. */
+static large_op prepare_coupling(large_solver *s, int k, double drift) {
   large_op op = at_start(s, LARGE_ALONG, LARGE_NO_VECTOR);
   op.other = k;
   op.numbers[0] = drift;
@@ -103,7 +114,7 @@ static void couple(large_solver *s, int k, double drift) {
   op.other = k;
   op.numbers[0] = drift;
   op.out_row = first_row(&s->shape, SECOND_ROWS);
-  large_run(s, LARGE_RHS, &op, false);
+  return op;
 }
 
 /* The state's column of a stage, or else the sensitivities'. */
@@ -139,7 +150,10 @@ static void set_right_side(large_solver *s, stage_part part) {
   op.numbers[1] = 1;
   op.numbers[2] = RODAS5P_GAMMA;
   const double drift = part.h * RODAS5P_DRIFT[stage];
-  if (!is_state) couple(s, LARGE_STAGE + stage, drift);
+  if (!is_state) {
+    const large_op coupling = prepare_coupling(s, LARGE_STAGE + stage, drift);
+    large_run(s, LARGE_RHS, &coupling, false);
+  }
   if (!is_state || drift != 0) add_term(&op.point, LARGE_COUPLED, is_state ? drift : 1);
   large_do(s, &op, false);
 }
@@ -182,7 +196,7 @@ static float large_stiff_try(large_solver *s, double h) {
   const int before = LARGE_STATE + s->at.flip;
   const int after = LARGE_STATE + 1 - s->at.flip;
   const int slope = LARGE_SLOPE + 1 - s->at.flip;
-  factor(s, RODAS5P_GAMMA * h);
+  factor(s, RODAS5P_GAMMA * h, false);
   run_stages(s, h);
   const large_point error = {
       2, {LARGE_STAGE + RODAS5P_STAGES - 1, slope}, {1, 0}}; /* NaN if the end has no slope */
@@ -220,7 +234,7 @@ static ode_outcome large_stiff_settle(large_solver *s) {
     if (outcome == ODE_RHS_CHECK && tried == 0) return outcome;
     if (outcome != ODE_RHS_CHECK &&
         (tried == 0 || ode_newton_is_nearer(correct(s, 1, TRIAL, BASE), distance))) {
-      factor(s, 0);
+      factor(s, 0, false);
       float size = correct(s, 1 + s->shape.columns, CORRECTION, state);
       distance = large_worst(s, 1);
       ode_newton_has_state(&newton, distance);
@@ -245,7 +259,7 @@ static ode_outcome large_stiff_settle(large_solver *s) {
 enum { NOTED_BRANCH = LARGE_STAGE + RODAS5P_STAGES - 1 }; /* which only a step overwrites */
 
 static void respond_to_ones(large_solver *s, int to) {
-  factor(s, 0);
+  factor(s, 0, false);
   large_do(s, &(large_op){LARGE_ONES, .to = to}, false);
   large_op op = large_new(s, LARGE_RIGHT_SIDE, to, to);
   op.numbers[1] = 1;
@@ -274,7 +288,7 @@ static void large_stiff_jump(large_solver *s, large_op *jump) {
   }
   large_do(s, jump, false);
   if (jump->to == state) return;
-  factor(s, 0);
+  factor(s, 0, false);
   large_op op = large_new(s, LARGE_RIGHT_SIDE, LARGE_STAGE, LARGE_STAGE);
   op.numbers[0] = 1;
   op.first_column = 1;

@@ -18,6 +18,7 @@ static cost cost_of(int records, double tolerance) {
   large_system plate =
       new_plate(WIDE_GRID, new_regular_ensemble(PLATE(SENSORS), 1, times.at, records));
   ofg_context *context = new_context();
+  assert_ok(ofg_context_set(context, "ode_gradient", "forward"));
   ofg_ode_spec spec = plate_spec(context, &plate);
   spec.rtol = spec.atol = tolerance;
   ofg_plan *plan = new_ode_plan(context, spec);

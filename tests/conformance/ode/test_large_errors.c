@@ -48,14 +48,6 @@ static void more_may_have_only_values(UNUSED_STATE) {
   assert_all_close(e->result.y, large_exact(&system, SOLVE).y, LARGE_ERROR);
 }
 
-static void a_derivative_in_y0_is_refused(UNUSED_STATE) {
-  ofg_context *context = new_context();
-  large_system system = new_decays(STATES, 2);
-  ode_evaluation *e = new_large_evaluation(&system, PULLBACK);
-  e->call.y0.derivative = ofg_vector(new_reals(STATES).at, STATES);
-  assert_fails(large_status(context, large_spec(context, &system), e), OFG_ERROR_LIMIT, "y0");
-}
-
 static void doses_are_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system system = new_decays(STATES, 2);
@@ -307,7 +299,6 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(sixty_four_parameters_have_derivatives),
       TEST(more_may_have_only_values),
-      TEST(a_derivative_in_y0_is_refused),
       TEST(doses_are_refused),
       TEST(too_large_a_dense_stiff_system_is_refused),
       TEST(a_mass_matrix_needs_the_stiff_method),
