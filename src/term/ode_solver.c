@@ -87,7 +87,7 @@ static bool is_linearised(const solver_site *site) {
   for (int i = 0; i < site->input_count; i++)
     sensitivities += (double)site->inputs[i].jacobian_size;
   return sensitivities <= MOST_SENSITIVITIES &&
-         site->gathered_size <= (MOST_LINEARISED + 2 * states_of(site)) * site->members;
+         site->gathered_size <= MOST_LINEARISED * site->members;
 }
 
 /* The plan */
