@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 import problems
+import simulated_rod
 from posterior import Fit
 
 WIDTH, HEIGHT = 860, 460
@@ -124,4 +125,27 @@ def discovery_rate(fit: Fit) -> str:
         (years, counts),
         years,
         pooled(fit, "rate", len(years)),
+    )
+
+
+def influenza_cases(fit: Fit) -> str:
+    cases = problems.influenza_cases()
+    weeks = range(1, len(cases) + 1)
+    return band_chart(
+        "Reported influenza in Bavaria and Baden-Württemberg, by week from December 2007",
+        "Dots are counts. The line and the band are the expected count's median and 90% interval.",
+        (weeks, cases),
+        weeks,
+        pooled(fit, "expected", len(cases)),
+    )
+
+
+def rod_diffusivity(fit: Fit) -> str:
+    faces = range(1, simulated_rod.CELLS)
+    return band_chart(
+        "The log of a rod's diffusivity, by cell",
+        "Dots are what was simulated. The line and the band are the median and 90% interval.",
+        (faces, [simulated_rod.log_diffusivity(face) for face in faces]),
+        faces,
+        pooled(fit, "log_diffusivity", len(faces)),
     )

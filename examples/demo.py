@@ -26,7 +26,7 @@ DRAWS = 250
 MONTHS_WITHOUT_GPU = 300
 FORECAST_MONTHS = 180
 DEFAULT_MODELS = ["ratings", "co2_plain", "theophylline_plain"]
-UNCHANGED = set(DEFAULT_MODELS)
+UNCHANGED = {*DEFAULT_MODELS, "influenza", "rod"}
 
 
 def choose_backend(prefix: Path) -> str:
@@ -173,6 +173,18 @@ def show_plate(executable: Path, backend: str) -> None:
     fit(executable, problem, problems.PLATE_LABELS)
 
 
+def show_influenza(executable: Path, backend: str) -> None:
+    print("Influenza in southern Germany, winter 2007-08: a rate of transmission for each week.")
+    result = fit(executable, problems.influenza(), problems.INFLUENZA_LABELS)
+    save_chart("influenza.svg", charts.influenza_cases(result))
+
+
+def show_rod(executable: Path, backend: str) -> None:
+    print("Rod: a diffusivity between each two of 150 cells, fitted to 50 simulated sensors.")
+    result = fit(executable, problems.rod(), problems.ROD_LABELS)
+    save_chart("rod.svg", charts.rod_diffusivity(result))
+
+
 EXAMPLES = {
     "ratings": show_ratings,
     "co2_plain": show_co2,
@@ -184,6 +196,8 @@ EXAMPLES = {
     "nimotuzumab": show_nimotuzumab,
     "buildings": show_buildings,
     "plate": show_plate,
+    "influenza": show_influenza,
+    "rod": show_rod,
 }
 
 

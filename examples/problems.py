@@ -13,6 +13,7 @@ from pathlib import Path
 
 import simulated_buildings
 import simulated_plate
+import simulated_rod
 from posterior import Problem
 
 HERE = Path(__file__).resolve().parent
@@ -86,6 +87,17 @@ PLATE_LABELS = {
     "diffusivity": "diffusivity (cm2/s)",
     "peak": "the flash's peak (K)",
     "sigma": "noise (K)",
+}
+
+INFLUENZA_LABELS = {
+    "log_reproduction.7": "log R0, mid-January",
+    "log_reproduction.11": "log R0, mid-February",
+    "log_reproduction.16": "log R0, mid-March",
+    "overdispersion": "overdispersion",
+}
+
+ROD_LABELS = {
+    f"log_diffusivity.{face}": f"log diffusivity at cell {face}" for face in (30, 60, 90, 120)
 }
 
 
@@ -297,3 +309,38 @@ def plate() -> Problem:
     }
     inits = {"diffusivity": 0.8, "peak": 35, "sigma": 0.7}
     return Problem(data, inits, [0.02, 0.015, 0.09], dense_metric=True)
+
+
+def influenza_cases() -> list[int]:
+    """From week 49 of 2007 to week 20 of 2008."""
+    rows = read_rows("influenza.csv")
+    return [
+        int(row["cases"])
+        for row in rows
+        if (2007, 49) <= (int(row["year"]), int(row["week"])) <= (2008, 20)
+    ]
+
+
+def influenza() -> Problem:
+    """Assumed: 23 million people, of whose cases 1% are reported, and two stages of 2 and 3 days."""
+    cases = influenza_cases()
+    weeks = len(cases)
+    data = {"weeks": weeks, "cases": cases, "reporting": 23e4, "onset": 7 / 2, "recovery": 7 / 3}
+    start = [0.4 - 0.9 * week / weeks for week in range(weeks)]
+    inits = {"log_reproduction": start, "log_seed": -11.5, "overdispersion": 0.3}
+    return Problem(data, inits, [*[0.05] * weeks, 0.3, 0.3], dense_metric=False)
+
+
+def rod() -> Problem:
+    data = {
+        "cells": simulated_rod.CELLS,
+        "start": simulated_rod.start(),
+        "sensors": len(simulated_rod.SENSORS),
+        "sensor_cells": list(simulated_rod.SENSORS),
+        "times": len(simulated_rod.TIMES),
+        "ts": list(simulated_rod.TIMES),
+        "readings": simulated_rod.readings(),
+        "noise": simulated_rod.NOISE,
+    }
+    faces = simulated_rod.CELLS - 1
+    return Problem(data, {"shock": [0.0] * faces}, [0.3] * faces, dense_metric=False)

@@ -10,8 +10,8 @@
 /* Past this many sensitivities, a gradient solves twice and stores none. */
 enum { MOST_SENSITIVITIES = 1 << 24 };
 
-/* With more parameters than this, beyond the states, a second solve costs little, and a pullback
- * may need far fewer columns. */
+/* With more parameters than this, a second solve costs little, and a pullback may take an adjoint.
+ */
 enum { MOST_LINEARISED = 20 };
 
 /* For the estimate. */

@@ -18,6 +18,7 @@ import predictive_check
 import problems
 import simulated_buildings
 import simulated_plate
+import simulated_rod
 import stan_runs
 
 MONTHS, FORECAST_MONTHS = 48, 24
@@ -32,10 +33,12 @@ PROBLEMS = {
     "nimotuzumab": problems.nimotuzumab(),
     "buildings": problems.buildings(BUILDINGS, HOURS),
     "plate": problems.plate(),
+    "influenza": problems.influenza(),
+    "rod": problems.rod(),
 }
 # Draws per chain. With 400, an unlucky chain leaves theophylline's spread.1 an ESS under 100, and
 # a seed's luck differs between machines.
-DRAWS = {"theophylline": 2000}
+DRAWS = {"theophylline": 2000, "rod": 150}
 # The examples that have twins, and what to compare.
 EXAMPLES = {
     "co2": [*problems.CO2_LABELS, *FORECASTS],
@@ -65,7 +68,8 @@ def executable(build_model, prefix):
 
     pool = ThreadPoolExecutor(2)
     stems = [f"{name}_{way}" for name in UNCHANGED for way in ("plain", "built")]
-    stems += [name for name in PROBLEMS if name != "ratings"]
+    stems += [name for name in PROBLEMS if name not in ("ratings", "influenza", "rod")]
+    stems += ["influenza_built", "rod_built"]
     builds = {stem: pool.submit(build, stem) for stem in stems}
     yield lambda stem: builds[stem].result()
     pool.shutdown(cancel_futures=True)
@@ -241,6 +245,26 @@ def test_buildings_recover_what_was_simulated(fit):
         assert summary.r_hat < 1.1 and summary.sd < 0.4 * value, name
         assert abs(summary.mean - value) < 4 * summary.sd, name
     assert min(fit("buildings").draws("steps.1")[0]) >= HOURS  # no step crosses a knot
+
+
+def test_influenza_spreads_faster_while_it_rises(fit):
+    result, cases = fit("influenza_built"), problems.influenza_cases()
+    rising, falling = (posterior.summarise(result.draws(f"log_reproduction.{w}")) for w in (7, 16))
+    assert rising.low > 0 > falling.high and max(rising.r_hat, falling.r_hat) < 1.1
+    for week, count in enumerate(cases, 1):
+        expected = posterior.summarise(result.draws(f"expected.{week}")).mean
+        assert count < 50 or 0.5 < expected / count < 2, week
+    assert_drawn(charts.influenza_cases(result), len(cases), len(cases))
+
+
+def test_the_rod_recovers_its_field_of_diffusivities(fit):
+    result, faces = fit("rod_built"), range(1, simulated_rod.CELLS)
+    assert "runs in Stan" not in result.printed and result.total("divergent__") <= 2
+    summaries = [posterior.summarise(result.draws(f"log_diffusivity.{face}")) for face in faces]
+    for face, summary in zip(faces, summaries):
+        assert abs(summary.mean - simulated_rod.log_diffusivity(face)) < 4 * summary.sd, face
+    assert summaries[simulated_rod.FLAW - 1].high < -0.3  # the prior's median is 0
+    assert_drawn(charts.rod_diffusivity(result), len(faces), len(faces))
 
 
 def test_plate_recovers_what_was_simulated(fit):
