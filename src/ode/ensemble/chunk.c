@@ -41,7 +41,14 @@ static int64_t stretch_bytes(const ode_evaluation *e, const chunk *c) {
 
 int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c) {
   return input_room(e, c) + channel_room(queue_bytes(e, c)) + channel_room(stretch_bytes(e, c)) +
-         channel_room(sizeof(ode_flags)) + channel_room(report_bytes(e, c)) + output_room(e, c);
+         channel_room(sizeof(ode_flags)) + channel_room(report_bytes(e, c)) + output_room(e, c) +
+         (e->plan->is_large ? channel_room(LARGE_DRIVE_BYTES) : 0);
+}
+
+size_t ode_count_sums(const ode_evaluation *e) {
+  const bool has_y0 = e->plan->is_large && e->arguments.derivatives[0].is_present;
+  return (size_t)(model_parameter_elements(&e->plan->model, e->plan->model.count) +
+                  has_y0 * e->plan->states);
 }
 
 static bool wants_reports(const ode_evaluation *e) {
@@ -164,8 +171,9 @@ static void read_reports(const ode_evaluation *e, const chunk *c, ode_totals *al
 ofg_status ode_finish_chunk(const ode_evaluation *e, const chunk *c, ode_totals *all) {
   TRY(channel_finish(c->channel));
   if (c->flags->has_stiff_member) {
-    TRY(ode_launch_again(e, c));
-    TRY(channel_fetch(c->channel, c->outputs_start, c->channel->used));
+    const int64_t outputs_end = c->channel->used;
+    TRY(e->plan->is_large ? large_launch_members_again(e, c) : ode_launch_again(e, c));
+    TRY(channel_fetch(c->channel, c->outputs_start, outputs_end));
     TRY(channel_finish(c->channel));
   }
   all->lacks_room |= c->flags->lacks_room;

@@ -35,6 +35,9 @@ typedef struct ode_totals {
   bool has_lost_adjoint;
 } ode_totals;
 
+/* The length of those derivatives: that of p, and then of a large system's y0. */
+size_t ode_count_sums(const ode_evaluation *e);
+
 /* The staging bytes that a chunk takes. */
 int64_t ode_chunk_room(const ode_evaluation *e, const chunk *c);
 

@@ -44,6 +44,10 @@ static int64_t choose_chunks(const ode_evaluation *e, int channels, int64_t most
   }
 }
 
+static bool runs_in_turn(const ode_evaluation *e) {
+  return e->plan->is_large && e->plan->model.members > 0 && !e->variant->shape.is_together;
+}
+
 bool ode_has_chunks(const ode_evaluation *e) {
   int64_t room = 0;
   return e->plan->is_large ||
@@ -63,9 +67,9 @@ static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t 
 
 ofg_status ode_start(void *evaluation, workspace *space) {
   const ode_evaluation *e = evaluation;
-  if (e->plan->is_large && e->plan->model.members > 0) return large_start(e, space);
+  if (runs_in_turn(e)) return large_start(e, space);
   /* Launches at the same time would share the scratch memory. */
-  const bool overlaps = !space->is_on_stream && !e->variant->part_bytes;
+  const bool overlaps = !space->is_on_stream && !e->variant->part_bytes && !e->plan->is_large;
   int channels = space->device->traits.is_gpu && overlaps ? MAX_CHANNELS : 1;
   int64_t room = 0;
   /* On a caller's stream chunks run in turn, so one has the room of all, to keep the GPU full. */
@@ -74,7 +78,7 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   /* An empty ensemble is one empty chunk, which sets the sums to 0. */
   int64_t count = larger(1, divide_up(e->plan->model.members, most));
   channels = (int)smaller(channels, count);
-  size_t sums = (size_t)model_parameter_elements(&e->plan->model, e->plan->model.count);
+  const size_t sums = ode_count_sums(e);
   TRY(workspace_reserve_state(space, sizeof(progress) + (size_t)channels * sizeof(running_chunk) +
                                          sums * sizeof(double)));
   progress *run = space->state;
@@ -94,7 +98,7 @@ ofg_status ode_start(void *evaluation, workspace *space) {
 
 ofg_status ode_finish(void *evaluation, workspace *space) {
   ode_evaluation *e = evaluation;
-  if (e->plan->is_large && e->plan->model.members > 0) return large_finish_all(e, space);
+  if (runs_in_turn(e)) return large_finish_all(e, space);
   progress *run = space->state;
   for (int64_t i = 0; i < run->count; i++) {
     TRY(ode_finish_chunk(e, &run->running[i % run->channels].chunk, &run->all));

@@ -9,10 +9,13 @@
 /* Left alone, the compiler unrolls every loop, and takes many times as long. */
 #define LARGE_ROLLED _Pragma("unroll 1")
 #define LARGE_WITH_KNOWN_TERMS(point)
-#define LARGE_BLOCKS(job) ((int)gridDim.x)
+/* The blocks of one solve, and this one's place among them. */
+#define LARGE_GRID (LARGE_IS_TOGETHER ? 1 : gridDim.x)
+#define LARGE_BLOCK (LARGE_IS_TOGETHER ? 0 : blockIdx.x)
+#define LARGE_BLOCKS(job) ((int)LARGE_GRID)
 #define LARGE_EACH(i, count, job, block)                                                           \
   LARGE_ROLLED for (ofg_index i = (block)*LARGE_THREADS + threadIdx.x; i < (count);                \
-                    i += (ofg_index)gridDim.x * LARGE_THREADS)
+                    i += (ofg_index)LARGE_GRID * LARGE_THREADS)
 
 /* Every thread gets the result. Each warp combines its own, and then the warps' results. */
 OFG_OUTLINE double large_block_combine(double value, bool minimum) {
@@ -40,7 +43,7 @@ OFG_INLINE double large_block_min(double value) { return large_block_combine(val
 OFG_OUTLINE void large_wait(const large_job *job) {
   __syncthreads();
 #ifdef __CUDA_ARCH__
-  if (gridDim.x == 1) return;
+  if (LARGE_GRID == 1) return;
   if (threadIdx.x == 0) {
     __threadfence();
     unsigned before = atomicAdd(job->barrier, blockIdx.x ? 1U : 0x80000001U - gridDim.x);

@@ -74,9 +74,10 @@ typedef struct large_shape {
   /* The right-hand side combines the stages as it reads them, and needs no vector for that. */
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];
-  int is_sparse; /* the stiff method's matrix is, which only the CPU offers */
-  int reverses;  /* the one column is a probe; see src/ode/large/adjoint.h */
-  int width;     /* of a vector in memory, also while `columns` is 0 on the way back */
+  int is_sparse;   /* the stiff method's matrix is, which only the CPU offers */
+  int reverses;    /* the one column is a probe; see src/ode/large/adjoint.h */
+  int width;       /* of a vector in memory, also while `columns` is 0 on the way back */
+  int is_together; /* the members run side by side; see src/ode/large/members.c */
 } large_shape;
 
 typedef enum large_kind {
@@ -240,6 +241,10 @@ typedef struct large_job {
   const int *outputs;
   int blocks;
   int most_sums;
+  /* Where a GPU's blocks each take members, the distance from one's memory to the next's, and the
+   * first one's room for its member's job. */
+  ofg_index slot_bytes;
+  struct large_job *own;
 
   double *p; /* if it is long */
   /* These five for an adjoint. The first two are like p. */
@@ -268,5 +273,19 @@ typedef struct large_job {
   ode_report report; /* for LARGE_FINISH there */
   ode_job common;
 } large_job;
+
+OFG_INLINE void large_skip_items(view *array, ofg_index items) {
+  const ofg_index bytes = items * array->item_stride * (array->is_single ? 4 : 8);
+  if (array->data) array->data = (double *)((char *)array->data + bytes);
+}
+
+/* Makes one of a launch's members its first. */
+OFG_INLINE void large_narrow_to_member(ode_job *job, ofg_index member, int arguments, int form) {
+  job->first += member;
+  job->reports += member;
+  large_skip_items(&job->value, member);
+  for (int i = 0; i < (form == ODE_SOLVE ? 1 : 2) * arguments; i++)
+    large_skip_items(&job->views[i], member);
+}
 
 #endif

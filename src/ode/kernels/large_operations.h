@@ -3,6 +3,7 @@
 #define OFG_ODE_KERNELS_LARGE_OPERATIONS_H
 
 #include "ode/kernels/large_pull.h"
+#include "ode/kernels/ode_report.h"
 #if LARGE_IS_SPARSE
 #include "ode/kernels/large_stencils.h"
 #endif
@@ -152,9 +153,7 @@ OFG_INLINE void large_finish(const large_job *job, const ode_report *report) {
   common->reports[0] = *report;
   ode_count_evaluations(common->reports,
                         LARGE_IS_STIFF ? ODE_STIFF_EVALUATIONS : ODE_EXPLICIT_EVALUATIONS);
-  if (report->outcome != ODE_DONE)
-    *(report->outcome == ODE_PROVED_STIFF ? &common->flags->has_stiff_member
-                                          : &common->flags->has_failure) = 1;
+  ode_flag_outcome(common, report->outcome);
   if (ODE_FORM == ODE_SOLVE) return;
   LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT; column++) {
     const view out =

@@ -49,7 +49,7 @@ OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_prod
   const int last = m->pass.count - 1;
   const ofg_index stride = warps * (ofg_index)m->pass.column_stride;
   LARGE_ROLLED for (ofg_index top = block * LARGE_PRODUCT_ROWS; top <= last;
-                    top += gridDim.x * LARGE_PRODUCT_ROWS) {
+                    top += LARGE_GRID * LARGE_PRODUCT_ROWS) {
     const int row = top + lane < last ? (int)top + lane : last;
     const int below = row + 32 <= last ? 32 : 0;
     real sums[2][LARGE_PRODUCT_GROUP] = {{0}};
@@ -87,7 +87,7 @@ OFG_INLINE void large_multiply_by_columns(const large_job *job, const large_prod
 OFG_INLINE void large_multiply_by_rows(const large_job *job, const large_product *m,
                                        ofg_index block) {
   const int lane = threadIdx.x % 32, warps = LARGE_THREADS / 32;
-  for (ofg_index i = block * warps + threadIdx.x / 32; i < m->pass.count; i += gridDim.x * warps) {
+  for (ofg_index i = block * warps + threadIdx.x / 32; i < m->pass.count; i += LARGE_GRID * warps) {
     const real *row = m->matrix + i * m->pass.row_stride;
     real sums[LARGE_PRODUCT_GROUP] = {0};
     _Pragma("unroll 4") for (int j = lane; j < m->pass.columns; j += 32) {

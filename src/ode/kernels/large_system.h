@@ -12,13 +12,13 @@ typedef struct large_solver {
 OFG_INLINE void large_complete(const large_job *job, const large_op *op) {
   large_wait(job);
   if (op->sums == LARGE_NO_SUMS) return;
-  large_add_up(job, op, blockIdx.x);
+  large_add_up(job, op, LARGE_BLOCK);
   __syncthreads();
 }
 
 OFG_OUTLINE void large_do_any(const large_job *job, const large_op *op) {
   if (op->kind == LARGE_SEGMENT) large_wait(job); /* for any block that still reads the totals */
-  large_operate(job, op, blockIdx.x);
+  large_operate(job, op, LARGE_BLOCK);
   large_complete(job, op);
 }
 
@@ -26,8 +26,8 @@ OFG_OUTLINE void large_do_any(const large_job *job, const large_op *op) {
 OFG_INLINE void large_do(large_solver *s, large_op *op, bool is_stage) {
   if (op->sums != LARGE_NO_SUMS) op->parity = s->at.sums_parity = 1 - s->at.sums_parity;
   if (is_stage) {
-    large_run_pass(s->job, op, op->pass, true, blockIdx.x);
-    large_share_failure(s->job, op, blockIdx.x);
+    large_run_pass(s->job, op, op->pass, true, LARGE_BLOCK);
+    large_share_failure(s->job, op, LARGE_BLOCK);
     large_complete(s->job, op);
   } else {
     const large_op copy = *op;
@@ -41,8 +41,7 @@ OFG_INLINE int large_pass_kind(const large_solver *s, int pass) { return large_p
 #define LARGE_IS_ON_HOST 0
 #include "ode/kernels/large_control.h"
 
-extern "C" __global__ void __launch_bounds__(LARGE_THREADS)
-    large_system(const large_job __grid_constant__ job) {
+OFG_INLINE void large_solve(const large_job &job) {
   large_progress at = {};
 #ifdef __CUDA_ARCH__
   /* This keeps it in memory, and leaves the registers to the stages, which batch their loads. */
@@ -52,9 +51,49 @@ extern "C" __global__ void __launch_bounds__(LARGE_THREADS)
   if (job.resumes) s.at = *job.progress;
   large_advance(&s);
   large_wait(&job);
-  if (blockIdx.x > 0 || !OFG_LEADER) return;
+  if (LARGE_BLOCK > 0 || !OFG_LEADER) return;
   *job.progress = s.at;
   large_finish(&job, &s.at.report);
+}
+
+template <typename type> OFG_INLINE type *large_in_slot(const large_job &all, type *first) {
+  return first ? (type *)((char *)first + blockIdx.x * all.slot_bytes) : first;
+}
+
+/* Writes the job of one of a launch's members, with this block's memory. */
+OFG_OUTLINE void large_take_member(const large_job &all, ofg_index member, large_job *job) {
+  *job = all;
+  double **const arrays[] = {&job->temps,    &job->shares,  &job->failures, &job->totals,
+                             &job->gradient, &job->weights, &job->scales,   &job->idles,
+                             &job->shifts,   &job->p};
+  for (double **array : arrays) *array = large_in_slot(all, *array);
+  job->progress = large_in_slot(all, all.progress);
+  job->vectors = large_in_slot(all, all.vectors);
+  job->segment = large_in_slot(all, all.segment);
+  ode_job *common = &job->common;
+  large_narrow_to_member(common, member, OFG_ARGUMENTS, ODE_FORM);
+  const ofg_index *offsets = common->offsets, own = common->first;
+  job->t0 = common->t0.data ? OFG_AT(common->t0, own, 0) : 0;
+  job->member_record = offsets ? offsets[own] : own * common->records_each;
+  job->end_record = job->records = offsets ? offsets[own + 1] - offsets[own] : common->records_each;
+  job->times = common->times + (common->shares_times ? 0 : job->member_record);
+}
+
+extern "C" __global__ void __launch_bounds__(LARGE_THREADS)
+    large_system(const large_job __grid_constant__ job) {
+#if LARGE_IS_TOGETHER
+  large_job *const own = large_in_slot(job, job.own);
+  for (ofg_index member = blockIdx.x; member < job.common.members; member += gridDim.x) {
+    if (job.common.is_second_launch && job.common.reports[member].outcome != ODE_PROVED_STIFF)
+      continue;
+    __syncthreads();
+    if (OFG_LEADER) large_take_member(job, member, own);
+    __syncthreads();
+    large_solve(*own);
+  }
+#else
+  large_solve(job);
+#endif
 }
 
 #else

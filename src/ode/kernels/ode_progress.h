@@ -6,6 +6,7 @@
 #include "ode/kernels/ode_branch.h"
 #include "ode/kernels/ode_guards.h"
 #include "ode/kernels/ode_queue.h"
+#include "ode/kernels/ode_report.h"
 #include "ode/kernels/ode_results.h"
 
 /* An event that lies ahead: its time, and that time's derivative for each column. */
@@ -103,20 +104,6 @@ typedef struct ode_progress {
   ode_origin origin;
 #endif
 } ode_progress;
-
-OFG_INLINE void ode_raise_flag(int *flag) {
-#ifdef __CUDACC__
-  *(volatile int *)flag = 1;
-#else
-  __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
-#endif
-}
-
-OFG_INLINE void ode_flag_outcome(const ode_job *job, int outcome) {
-  if (outcome != ODE_DONE)
-    ode_raise_flag(outcome == ODE_PROVED_STIFF ? &job->flags->has_stiff_member
-                                               : &job->flags->has_failure);
-}
 
 /* Returns false, so that a caller can say with it that the solve does not go on. */
 OFG_INLINE bool ode_stop(ode_progress *at, ode_outcome outcome, double time) {

@@ -14,4 +14,18 @@ OFG_INLINE const ode_report *ode_decisive_report(const ode_report *reports, int 
   return decisive;
 }
 
+OFG_INLINE void ode_raise_flag(int *flag) {
+#ifdef __CUDACC__
+  *(volatile int *)flag = 1;
+#else
+  __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+#endif
+}
+
+OFG_INLINE void ode_flag_outcome(const ode_job *job, int outcome) {
+  if (outcome != ODE_DONE)
+    ode_raise_flag(outcome == ODE_PROVED_STIFF ? &job->flags->has_stiff_member
+                                               : &job->flags->has_failure);
+}
+
 #endif

@@ -2,8 +2,10 @@
  * and a GPU does for the stiff method, whose LU is a library's, and for an adjoint. */
 #include "base/counts.h"
 #include "base/error.h"
+#include "cpu/pool.h"
 #include "ode/large/large.h"
 #include "ode/large/tape.h"
+#include "runtime/interrupt.h"
 
 /* Below this many elements, waking the CPU's threads costs more than an operation on vectors. */
 enum { LEAST_SHARED_ELEMENTS = 32768 };
@@ -23,7 +25,6 @@ typedef struct large_solver {
   sparse_lu sparse[2]; /* of the matrix, and of its transpose */
   bool is_transposed;  /* the last to be factored */
   large_tape *tape;
-  double *totals; /* in staging memory */
   bool has_totals;
   ofg_status status; /* after a failure, operations do nothing, and every total is a fatal check */
 } large_solver;
@@ -44,6 +45,13 @@ static int64_t count_elements(const large_solver *s, const large_op *op) {
   return (int64_t)s->shape.states * larger(op->end_column - op->first_column, 1);
 }
 
+static ofg_status launch(const large_solver *s, launch_shape shape) {
+  backend_kernel *kernel = s->evaluation->variant->kernel;
+  if (s->channel) return channel_launch(s->channel, kernel, s->job, shape);
+  for (int64_t block = 0; block < shape.blocks; block++) ((block_function *)kernel)(s->job, block);
+  return interrupt_status();
+}
+
 static void large_do(large_solver *s, large_op *op, bool is_stage) {
   (void)is_stage;
   large_job *job = s->job;
@@ -55,17 +63,19 @@ static void large_do(large_solver *s, large_op *op, bool is_stage) {
   for (job->is_adding_up = 0;
        job->is_adding_up <= (op->sums != LARGE_NO_SUMS) && s->status == OFG_OK;
        job->is_adding_up++) {
-    s->status = channel_launch(s->channel, s->evaluation->variant->kernel, job, shape);
+    s->status = launch(s, shape);
     shape.is_light = true;
   }
 }
 
 static double large_total(large_solver *s, int index) {
-  if (!s->has_totals && s->status == OFG_OK)
-    s->status = channel_fetch_from(s->channel, s->totals, s->job->totals, LARGE_DRIVE_BYTES);
-  if (!s->has_totals && s->status == OFG_OK) s->status = channel_finish(s->channel);
+  double *totals = s->memory->totals;
+  const bool fetches = s->channel && !s->has_totals;
+  if (fetches && s->status == OFG_OK)
+    s->status = channel_fetch_from(s->channel, totals, s->job->totals, LARGE_DRIVE_BYTES);
+  if (fetches && s->status == OFG_OK) s->status = channel_finish(s->channel);
   s->has_totals = true;
-  return s->status == OFG_OK ? s->totals[index] : -1;
+  return s->status == OFG_OK ? totals[index] : -1;
 }
 
 #define LARGE_IS_ON_HOST 1
@@ -83,7 +93,6 @@ static void large_learn_stiff_cost(large_solver *s) {
 ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
                        const large_host_memory *memory, large_progress *at) {
   const large_jacobian *jacobian = &e->plan->large.jacobian;
-  void *unused = NULL;
   large_tape tape;
   large_solver s = {job,
                     e->variant->shape,
@@ -91,8 +100,7 @@ ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
                     .channel = on,
                     .launch = large_launch_shape(e->plan, e->variant, job->blocks),
                     .memory = memory,
-                    .tape = &tape,
-                    .totals = channel_take(on, LARGE_DRIVE_BYTES, &unused)};
+                    .tape = &tape};
   const int matrices = s.shape.is_sparse ? 1 + s.shape.reverses : 0;
   for (int k = 0; k < matrices; k++)
     s.sparse[k] = (sparse_lu){k ? jacobian->transposed_lu : jacobian->lu, e->plan->base.context,

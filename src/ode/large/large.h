@@ -94,21 +94,48 @@ int64_t large_temp_count(const ode_plan *plan);
 /* Sets the variant's shape, and compiles its kernel. */
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout);
 
+/* members.c */
+
+int64_t large_most_records(const ode_plan *plan);
+
+/* For a variant that has the rest of its shape. */
+bool large_may_run_together(const ode_plan *plan, const ode_variant *variant);
+
+/* As ode_launch and ode_launch_again. They reserve their own scratch memory. */
+ofg_status large_launch_members(const ode_evaluation *e, const chunk *c);
+ofg_status large_launch_members_again(const ode_evaluation *e, const chunk *c);
+
 /* run.c: the two phases of an evaluation, and the launch of one of its chunks. */
 
 ofg_status large_start(const ode_evaluation *e, workspace *space);
 ofg_status large_finish_all(const ode_evaluation *e, workspace *space);
 ofg_status large_launch(const ode_evaluation *e, const chunk *c);
 
-/* host.c */
+/* Sets the job's times for all records of the member that its common part starts with. */
+void large_set_member(const ode_evaluation *e, large_job *job);
 
-/* The scratch memory that no kernel uses. */
+/* memory.c */
+
+/* What a solve has beside its job. */
 typedef struct large_host_memory {
   void *lu_work[2]; /* the second for the transpose of a sparse matrix */
   double *transposed;
+  double *totals; /* room for the host's copy, which the caller finds */
 } large_host_memory;
 
-/* Runs a job by launching each operation. `at` carries the solve from one job to the next. */
+int large_count_blocks(const ode_plan *plan, const large_shape *shape);
+
+/* The workspace must have a channel. */
+ofg_status large_count_lu_bytes(const ode_evaluation *e, const workspace *space, int64_t *bytes);
+
+/* Points into the scratch memory at `base`, which may be NULL, and returns the bytes taken. */
+int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, large_job *job,
+                      large_host_memory *host);
+
+/* host.c */
+
+/* Runs a job by launching each operation. `at` carries the solve from one job to the next. Without
+ * a channel, the calling thread runs the CPU's kernel itself. */
 ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
                        const large_host_memory *memory, large_progress *at);
 

@@ -252,6 +252,7 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_IS_SPARSE", shape->is_sparse);
   ode_define(out, "LARGE_SOLVES_IN_PLACE", large_solves_in_place(plan, shape));
   ode_define(out, "LARGE_REVERSES", shape->reverses);
+  ode_define(out, "LARGE_IS_TOGETHER", shape->is_together && plan->base.device->traits.is_gpu);
   ode_define(out, "LARGE_HAS_MASS", plan->large.has_mass);
   ode_define(out, "LARGE_HAS_CURVES", shape->has_curves);
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan, variant));
@@ -307,6 +308,7 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
 
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout) {
   TRY(find_shape(plan, variant, layout));
+  variant->shape.is_together = large_may_run_together(plan, variant);
   if (variant->shape.is_sparse) TRY(sparse_plan_complete(plan->large.jacobian.lu));
   if (variant->reverses) TRY(large_prepare_adjoint(plan, variant));
   if (variant->obstacle) return OFG_OK;

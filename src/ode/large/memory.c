@@ -1,0 +1,111 @@
+/* The blocks and the scratch memory of one large solve. */
+#include <math.h>
+
+#include "base/counts.h"
+#include "base/error.h"
+#include "ode/large/large.h"
+#include "ode/large/tape.h"
+
+/* Up to these, one block of a GPU is faster than many that must wait for each other. */
+enum { ONE_BLOCK_ELEMENTS = 4096, ONE_BLOCK_ENTRIES = 1 << 17 };
+
+/* The CPU's blocks follow from the problem alone, so that sums do not depend on the threads. */
+enum { CPU_BLOCK_WORK = 16384, MOST_CPU_BLOCKS = 128, LEAST_CPU_BLOCK_STATES = 32 };
+
+static bool is_dense(const large_shape *shape) { return shape->is_stiff && !shape->is_sparse; }
+
+int large_count_blocks(const ode_plan *plan, const large_shape *shape) {
+  const device_traits *traits = &plan->base.device->traits;
+  double elements = (double)plan->states * (1 + shape->columns);
+  double entries = large_product_entries(plan);
+  if (!traits->is_gpu) {
+    double work = elements + entries / 8 +
+                  (is_dense(shape) ? (double)plan->states * (double)plan->states / 16 : 0);
+    return (int)fmax(1, fmin(fmin(work / CPU_BLOCK_WORK, MOST_CPU_BLOCKS),
+                             (double)plan->states / LEAST_CPU_BLOCK_STATES));
+  }
+  if (shape->is_together) return 1;
+  if (!shape->is_stiff && elements <= ONE_BLOCK_ELEMENTS && entries <= ONE_BLOCK_ENTRIES) return 1;
+  return (int)smaller(traits->multiprocessors,
+                      divide_up(plan->states, entries > 0 ? LARGE_PRODUCT_ROWS : LARGE_THREADS));
+}
+
+/* Hands out scratch memory from `base`, or only counts it if that is NULL. */
+typedef struct carver {
+  char *base;
+  int64_t used;
+} carver;
+
+static void *carve(carver *memory, int64_t count, size_t size) {
+  void *piece = memory->base ? memory->base + memory->used : NULL;
+  memory->used += round_up(count * (int64_t)size, 256);
+  return piece;
+}
+
+int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, large_job *job,
+                      large_host_memory *host) {
+  const ode_plan *plan = e->plan;
+  const large_shape *shape = &e->variant->shape;
+  int64_t n = plan->states;
+  int64_t width = 1 + shape->columns;
+  carver memory = {base};
+  job->blocks = large_count_blocks(plan, shape);
+  job->most_sums = (int)(LARGE_TOTALS + (is_dense(shape) ? n + 2 : 0));
+  job->outputs = plan->large.outputs;
+  job->mass = (large_mass){plan->large.mass[0].address, plan->large.mass[1].address,
+                           plan->large.mass[2].address};
+  carve(&memory, 1, ode_sums_bytes(plan));
+  job->barrier =
+      carve(&memory, 1, sizeof *job->barrier); /* it keeps its place, and so stays sound */
+  if (shape->is_together && plan->base.device->traits.is_gpu)
+    job->own = carve(&memory, 1, sizeof *job);
+  job->progress = carve(&memory, 1, sizeof *job->progress);
+  job->totals = carve(&memory, LARGE_TOTALS, sizeof(double));
+  job->gradient = carve(&memory, LARGE_TOTALS, sizeof(double));
+  job->weights = carve(&memory, width, sizeof(double));
+  job->scales = carve(&memory, width, sizeof(double));
+  job->idles = carve(&memory, width, sizeof(double));
+  job->shifts = carve(&memory, 2 * width, sizeof(double));
+  job->segment =
+      carve(&memory, plan->segments.reals.count + plan->segments.ints.count + 8, sizeof(double));
+  job->failures = carve(&memory, 2 * (int64_t)job->blocks, sizeof(double));
+  job->shares = carve(&memory, 2 * (int64_t)job->most_sums * job->blocks, sizeof(double));
+  job->temps = carve(&memory, large_temp_rows(shape) * large_temp_count(plan), sizeof(double));
+  job->vectors = carve(&memory,
+                       ((shape->is_stiff ? LARGE_STIFF_VECTORS : LARGE_EXPLICIT_VECTORS) * width +
+                        shape->has_own_scale * LARGE_SCALE_ROWS) *
+                           large_stride(plan),
+                       plan->is_single ? sizeof(float) : sizeof(double));
+  const int64_t parameters = model_parameter_elements(&plan->model, e->arguments.count);
+  job->p = parameters > LARGE_MOST_OWN_PARAMETERS || shape->reverses
+               ? carve(&memory, parameters, sizeof(double))
+               : NULL;
+  if (shape->reverses) {
+    job->probe = carve(&memory, parameters, sizeof(double));
+    job->parameter_adjoints = carve(&memory, parameters, sizeof(double));
+    job->piece_sums = carve(&memory, e->variant->adjoint->most_pieces, sizeof(double));
+    job->checkpoints = carve(&memory, tape_room(n) * large_stride(plan), sizeof(double));
+  }
+  if (!shape->is_stiff) return memory.used;
+  const sparse_pattern *pattern = &plan->large.jacobian.pattern;
+  if (shape->is_sparse) {
+    job->row_starts = pattern->starts;
+    job->entry_columns = pattern->columns;
+    job->runs = plan->large.jacobian.runs;
+  }
+  job->matrix = carve(&memory, shape->is_sparse ? pattern->starts[n] : n * n, sizeof(double));
+  if (!large_solves_in_place(plan, shape))
+    job->solutions = carve(&memory, n * larger(width, LARGE_RESPONSE + 1), sizeof(double));
+  host->lu_work[0] = carve(&memory, lu_bytes, 1);
+  if (!shape->is_sparse || !shape->reverses) return memory.used;
+  host->transposed = carve(&memory, pattern->starts[n], sizeof(double));
+  host->lu_work[1] = carve(&memory, sparse_work_bytes(plan->large.jacobian.transposed_lu), 1);
+  return memory.used;
+}
+
+ofg_status large_count_lu_bytes(const ode_evaluation *e, const workspace *space, int64_t *bytes) {
+  const large_shape *shape = &e->variant->shape;
+  *bytes = shape->is_sparse ? sparse_work_bytes(e->plan->large.jacobian.lu) : 0;
+  if (!is_dense(shape)) return OFG_OK;
+  return space->device->table->lu_bytes(space->channels[0].queue, shape->states, bytes);
+}
