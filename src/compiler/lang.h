@@ -208,6 +208,16 @@ ofg_status lang_call_large(lang_graph *graph, const lang_program *program,
 /* Adds to *reads the loads from an array that a node needs. One in a loop counts as many. */
 ofg_status lang_count_reads(lang_graph *graph, lang_node node, int array, int64_t *reads);
 
+/* What emitted code for some nodes would have. */
+typedef struct lang_census {
+  int operations;
+  int loads;
+  bool has_loops;
+} lang_census;
+
+ofg_status lang_take_census(lang_graph *graph, const lang_node *nodes, int count,
+                            lang_census *found);
+
 /* Flags the elements of an array that the nodes read. NULL `is_read` asks only whether they read
  * any. */
 ofg_status lang_find_reads(lang_graph *graph, const lang_node *nodes, int64_t count, int array,

@@ -171,6 +171,7 @@ typedef struct ode_plan {
   ode_dosing_plan dosing;
   lang_segments segments;
   lang_node slopes[ODE_MOST_STATES]; /* of the reduced equations, with infusions */
+  lang_census census;                /* of those */
   ode_guard_plan guards;
   lang_node excess;  /* of a step over the curves in time, or a structural zero */
   bool has_branches; /* the algebraic equations may have several solutions */

@@ -400,3 +400,26 @@ ofg_status lang_emit(lang_graph *graph, const lang_routine *routine, text *out) 
   TRY(job_run(write_routine, &emit, NULL));
   return text_status(out);
 }
+
+typedef struct census_query {
+  lang_graph *graph;
+  const lang_node *nodes;
+  int count;
+  lang_census *found;
+} census_query;
+
+static void take_census(lang_job *job, void *context) {
+  const census_query *query = context;
+  const node_list needed = graph_reach(job, query->graph, query->nodes, query->count, 0, false);
+  *query->found = (lang_census){needed.count};
+  for (int i = 0; i < needed.count; i++) {
+    const graph_node *node = &query->graph->nodes[needed.nodes[i]];
+    query->found->loads += node->op == OP_LOAD;
+    query->found->has_loops |= node->loop != 0;
+  }
+}
+
+ofg_status lang_take_census(lang_graph *graph, const lang_node *nodes, int count,
+                            lang_census *found) {
+  return job_run(take_census, &(census_query){graph, nodes, count, found}, NULL);
+}

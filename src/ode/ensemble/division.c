@@ -22,6 +22,13 @@ enum { CPU_WIDTH = 4, CPU_MEMBERS_FOR_ONE_REGISTER = 32, CPU_MEMBERS_FOR_TWO = 2
  * so cheap that a member gains nothing from several slots. */
 enum { CPU_SMALL_SOLVE = 16 };
 
+/* Past these in the right-hand side, a compiler is slow to vectorise it, or gives up. */
+enum { MOST_VECTOR_LOADS = 512, MOST_VECTOR_OPERATIONS = 2500 };
+
+/* More components than these, or half as many with an adjoint, take only four slots. That keeps a
+ * solve within 400 kB of the stack. */
+enum { MOST_WIDE_COMPONENTS = 128 };
+
 /* A tape has room for about so many bytes on the CPU, and on a GPU for the fewest entries. */
 enum { CPU_TAPE_BYTES = 512 << 10, FEWEST_TAPE_ENTRIES = 256 };
 
@@ -133,7 +140,9 @@ static int fill_slots(const ode_plan *plan, ode_variant *variant, ode_layout *la
                       bool is_undivided) {
   const int64_t members = plan->model.members;
   const bool has_wide_registers = plan->base.device->traits.vector_doubles >= 2 * CPU_WIDTH;
-  const int widest = has_wide_registers ? 2 * CPU_WIDTH : CPU_WIDTH;
+  const bool is_long =
+      (1 + variant->reverses) * count_components(plan, layout) > MOST_WIDE_COMPONENTS;
+  const int widest = has_wide_registers && !is_long ? 2 * CPU_WIDTH : CPU_WIDTH;
   const bool is_small = count_components(plan, layout) <= CPU_SMALL_SOLVE;
   if (!is_undivided && !is_small && members > 0 && members * variant->parts < widest &&
       members * layout->sensitivities > 2)
@@ -141,7 +150,8 @@ static int fill_slots(const ode_plan *plan, ode_variant *variant, ode_layout *la
   const int64_t solves = members * variant->parts;
   if (solves < (is_small ? CPU_WIDTH : CPU_WIDTH - 1)) return 1;
   if (variant->parts == 1)
-    return members >= (has_wide_registers ? CPU_MEMBERS_FOR_ONE_REGISTER : CPU_MEMBERS_FOR_TWO)
+    return !is_long && members >=
+                           (has_wide_registers ? CPU_MEMBERS_FOR_ONE_REGISTER : CPU_MEMBERS_FOR_TWO)
                ? 2 * CPU_WIDTH
                : CPU_WIDTH;
   const int width = solves > CPU_WIDTH ? widest : CPU_WIDTH;
@@ -151,12 +161,18 @@ static int fill_slots(const ode_plan *plan, ode_variant *variant, ode_layout *la
   return width;
 }
 
+/* A dense matrix's pivots differ from slot to slot. */
+static bool can_vectorise(const ode_plan *plan) {
+  const lang_census *slopes = &plan->census;
+  return !plan->is_exact && !(plan->is_stiff && plan->jacobian.is_dense) && !slopes->has_loops &&
+         slopes->loads <= MOST_VECTOR_LOADS && slopes->operations <= MOST_VECTOR_OPERATIONS;
+}
+
 static void divide_for_cpu(const ode_plan *plan, ode_variant *variant, ode_layout *layout,
                            bool is_undivided) {
   share_columns(variant, layout,
                 is_undivided ? 1 : count_fewest_parts(plan, layout, CPU_COMPONENTS));
-  /* A dense matrix's pivots differ from slot to slot. */
-  const bool has_slots = !plan->is_exact && !(plan->is_stiff && plan->jacobian.is_dense);
+  const bool has_slots = can_vectorise(plan);
   variant->width = has_slots ? fill_slots(plan, variant, layout, is_undivided) : 1;
   if (plan->jacobian.is_dense) variant->width = 1;
   if (variant->parts > 1 && !plan->is_exact)

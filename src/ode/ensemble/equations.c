@@ -81,6 +81,7 @@ ofg_status ode_derive_equations(ode_plan *plan) {
   TRY(ode_find_branches(plan));
   TRY(ode_derive_sliding(plan));
   TRY(ode_find_picks(plan));
+  TRY(lang_take_census(plan->rhs.graph, plan->slopes, (int)plan->states, &plan->census));
   TRY(ode_find_reversible(plan));
   TRY(ode_bound_curves(plan, plan->slopes, n, &plan->excess));
   return plan->is_stiff ? ode_analyse_jacobian(plan) : OFG_OK;

@@ -45,10 +45,7 @@ static ofg_status analyse_for_take_over(ode_plan *plan) {
 
 static ofg_status compile(ode_plan *plan, ode_variant *variant) {
   ode_layout layout = {0};
-  if (plan->is_large && variant->reverses)
-    layout.varied[layout.sensitivities++] = -1; /* the probe */
-  else
-    list_derivatives(plan, variant, &layout);
+  if (!plan->is_large || !variant->reverses) list_derivatives(plan, variant, &layout);
   if (plan->is_large) {
     variant->parts = variant->width = 1;
     layout.columns = layout.sensitivities;

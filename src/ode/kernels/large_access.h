@@ -8,6 +8,9 @@
 
 #define LARGE_WIDTH (1 + ODE_COLUMNS)
 
+/* The distance in columns from one vector to the next. */
+#define LARGE_STORED_WIDTH (LARGE_REVERSES ? 3 : LARGE_WIDTH)
+
 /* In the mode LARGE_UNITS, the first state's column. */
 #define LARGE_FIRST_UNIT 2
 
@@ -36,7 +39,8 @@ typedef struct large_at {
 } large_at;
 
 OFG_INLINE ode_real *large_vector(const large_job *job, int vector, int column) {
-  return (ode_real *)job->vectors + (vector * LARGE_WIDTH + column) * (ofg_index)LARGE_STRIDE;
+  return (ode_real *)job->vectors +
+         (vector * LARGE_STORED_WIDTH + column) * (ofg_index)LARGE_STRIDE;
 }
 
 OFG_INLINE ode_real *large_scale_row(const large_job *job, int row) {
@@ -112,9 +116,8 @@ OFG_INLINE real large_time_tangent(const large_at *at, ofg_index i) {
 OFG_INLINE ode_real large_seed(const large_at *at, ofg_index k) {
   if (LARGE_REVERSES && at->is_of_source) return LARGE_FIRST_PARAMETER + k == at->source;
   if (LARGE_IS_SPARSE && at->seeds) return at->seeds[k];
-  const bool is_column = !large_is(at, LARGE_UNITS) && !large_is(at, LARGE_ALONG);
-  if (LARGE_REVERSES) return is_column ? (ode_real)at->job->probe[k] : 0;
-  return is_column && ode_column(at->column - 1) == k;
+  return !large_is(at, LARGE_UNITS) && !large_is(at, LARGE_ALONG) &&
+         ode_column(at->column - 1) == k;
 }
 
 /* A matrix is sparse only if no temporary depends on the state. */

@@ -75,8 +75,8 @@ typedef struct large_shape {
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];
   int is_sparse;   /* the stiff method's matrix is, which only the CPU offers */
-  int reverses;    /* the one column is a probe; see src/ode/large/adjoint.h */
-  int width;       /* of a vector in memory, also while `columns` is 0 on the way back */
+  int reverses;    /* see src/ode/large/adjoint.h */
+  int width;       /* of a vector in memory, which has two adjoints if it reverses */
   int is_together; /* the members run side by side; see src/ode/large/members.c */
 } large_shape;
 
@@ -109,6 +109,9 @@ typedef enum large_kind {
   LARGE_SAVE, /* these two move the state of `to` to or from the checkpoint `record` */
   LARGE_RESTORE,
   LARGE_WEIGH_OUTPUTS,
+  LARGE_MEASURE_ADJOINT,
+  LARGE_ADD_ERROR,
+  LARGE_END_STEP,
   LARGE_WRITE_GRADIENT
 } large_kind;
 
@@ -214,6 +217,10 @@ typedef struct large_reads {
 /* This stands for the choice of outputs, as if that were a pass. */
 #define LARGE_OUTPUTS_PASS (-1)
 
+/* A derivative's term from the step in hand, the estimate of its error, the sum of its terms, and
+ * the sum of their sizes. */
+enum { LARGE_TERM, LARGE_ERROR, LARGE_DERIVATIVE, LARGE_TERM_SIZES, LARGE_SUM_ROWS };
+
 /* What an adjoint's operation adds to a large_op. */
 typedef struct large_pulling {
   int from_row; /* of temporaries */
@@ -247,9 +254,8 @@ typedef struct large_job {
   struct large_job *own;
 
   double *p; /* if it is long */
-  /* These five for an adjoint. The first two are like p. */
-  double *probe;
-  double *parameter_adjoints;
+  /* These four for an adjoint. The first has the rows of LARGE_SUM_ROWS, each like p. */
+  double *parameter_sums;
   double *piece_sums;
   double *checkpoints;
   large_pulling pull;

@@ -11,29 +11,17 @@
 #define LARGE_EACH_COLUMN(column, op)                                                              \
   LARGE_ROLLED for (int column = (op)->first_column; column < (op)->end_column; column++)
 
-/* An element of the probe, for an input of some value: a half to one and a half times that, with
- * either sign. */
-OFG_INLINE real large_probe_of(real value, ofg_index index) {
-  unsigned bits = (unsigned)index * 0x9E3779B1U + 1;
-  bits = (bits ^ bits >> 15) * 0x85EBCA6BU;
-  bits = (bits ^ bits >> 13) * 0xC2B2AE35U;
-  return (bits >> 31 ? -1 : 1) * (0.5 + (bits >> 8 & 0xFFFF) / 65536.0) * (value != 0 ? value : 1);
-}
-
 OFG_INLINE void large_keep_parameters(const large_job *job, ofg_index block) {
   LARGE_EACH(k, (ofg_index)OFG_PARAMETERS, job, block) {
-    const real value = large_parameter(job->common.views, k);
-    if (LARGE_HAS_LONG_P) job->p[k] = value;
-    if (!LARGE_REVERSES) continue;
-    job->probe[k] = large_probe_of(value, ODE_STATES + k);
-    job->parameter_adjoints[k] = 0;
+    if (LARGE_HAS_LONG_P) job->p[k] = large_parameter(job->common.views, k);
+    for (int row = 0; row < LARGE_REVERSES * LARGE_SUM_ROWS; row++)
+      job->parameter_sums[row * (ofg_index)OFG_PARAMETERS + k] = 0;
   }
 }
 
 /* The sums are NaN unless all inputs are finite. */
 OFG_INLINE void large_load(const large_job *job, const large_op *op, ofg_index block) {
   LARGE_DECLARE_P(job);
-  const bool probes = LARGE_REVERSES && job->common.views[OFG_ARGUMENTS].data;
   double zero = 0;
   LARGE_EACH(k, (ofg_index)OFG_PARAMETERS, job, block)
   zero += 0 * large_parameter(job->common.views, k);
@@ -41,14 +29,13 @@ OFG_INLINE void large_load(const large_job *job, const large_op *op, ofg_index b
     real y0 = OFG_READ(job->common.views[0], 0, i);
     zero += 0 * y0;
     LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH; column++)
-        large_vector(job, op->to, column)[i] = (ode_real)(!column  ? y0
-                                                          : probes ? large_probe_of(y0, i)
-                                                                   : 0);
+        large_vector(job, op->to, column)[i] = column ? 0 : (ode_real)y0;
   }
   if (op->sums == LARGE_NO_SUMS) return;
   large_share(job, op, block, 0, zero);
-  LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH + ODE_DIRECT && block == 0 && OFG_LEADER;
-                    column++) job->gradient[column] = 0;
+  LARGE_ROLLED for (int column = 0;
+                    column < LARGE_STORED_WIDTH + ODE_DIRECT && block == 0 && OFG_LEADER; column++)
+      job->gradient[column] = 0;
   large_start_tolerances(job, p, block);
 }
 

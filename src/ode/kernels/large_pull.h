@@ -2,7 +2,8 @@
  *
  * A pass is taken back by a gather: each element that it reads adds up, over the positions that
  * read it, the position's adjoint times its derivative in that element. So the routines of forward
- * mode serve, and the sums have a fixed order. Adjoints of states are in a vector's column 1. */
+ * mode serve, and the sums have a fixed order. The states' two adjoints are in a vector's
+ * columns 1 and 2, and the temporaries' in two rows. */
 #ifndef OFG_ODE_KERNELS_LARGE_PULL_H
 #define OFG_ODE_KERNELS_LARGE_PULL_H
 
@@ -10,11 +11,17 @@
 
 #if LARGE_REVERSES
 
-OFG_INLINE real *large_adjoint_of(const large_job *job, const large_op *op, int source) {
-  return source < LARGE_FIRST_TEMP ? large_vector(job, op->to, 1) + source
+#define LARGE_BOTH(which) OFG_UNROLL for (int which = 0; which < 2; which++)
+
+OFG_INLINE real *large_sum_row(const large_job *job, int row) {
+  return job->parameter_sums + row * (ofg_index)OFG_PARAMETERS;
+}
+
+OFG_INLINE real *large_adjoint_of(const large_job *job, const large_op *op, int w, int source) {
+  return source < LARGE_FIRST_TEMP ? large_vector(job, op->to, 1 + w) + source
          : source < LARGE_FIRST_PARAMETER
-             ? large_temps(job, job->pull.to_row) + (source - LARGE_FIRST_TEMP)
-             : job->parameter_adjoints + (source - LARGE_FIRST_PARAMETER);
+             ? large_temps(job, job->pull.to_row + w) + (source - LARGE_FIRST_TEMP)
+             : large_sum_row(job, LARGE_TERM + w) + (source - LARGE_FIRST_PARAMETER);
 }
 
 /* Without a vector to go to, only the temporaries' adjoints are wanted. */
@@ -23,12 +30,12 @@ OFG_INLINE bool large_is_pulled(const large_op *op, int source) {
          (source >= LARGE_FIRST_TEMP && source < LARGE_FIRST_PARAMETER);
 }
 
-/* A result's are in the vector `kept`, or are 1. */
-OFG_INLINE real large_weight(const large_job *job, const large_op *op, int which, int i) {
+/* A result's are in the vector `kept`, or else are 1 and 0. */
+OFG_INLINE real large_weight(const large_job *job, const large_op *op, int which, int w, int i) {
   const large_pass pass = large_pass_at(which);
   if (which == LARGE_OUTPUTS_PASS || pass.kind == LARGE_PASS_RESULT)
-    return op->kept == LARGE_NO_VECTOR ? 1 : large_vector(job, op->kept, 1)[i];
-  return large_temps(job, job->pull.from_row)[pass.to + (pass.kind == LARGE_PASS_SUM ? 0 : i)];
+    return op->kept == LARGE_NO_VECTOR ? 1 - w : large_vector(job, op->kept, 1 + w)[i];
+  return large_temps(job, job->pull.from_row + w)[pass.to + (pass.kind == LARGE_PASS_SUM ? 0 : i)];
 }
 
 /* Callers give `which` and `order` as constants. */
@@ -42,21 +49,24 @@ OFG_INLINE void large_pull_pass(const large_job *given, const large_op *op, int 
     const int marked = reads.sources[piece], source = marked < 0 ? ~marked : marked;
     if (!large_is_pulled(op, source)) continue;
     const large_at at = {job, op, 1, false, 0, true, source};
-    real sum = 0;
+    real sums[2] = {0, 0};
     LARGE_ROLLED for (int entry = reads.starts[piece]; entry < reads.starts[piece + 1]; entry++) {
       const int i = reads.positions[entry];
-      const real weight = large_weight(job, op, which, i);
+      const real weights[2] = {large_weight(job, op, which, 0, i),
+                               large_weight(job, op, which, 1, i)};
       int code = 0;
       real derivative = 1, culprit = 0;
-      if (weight == 0) continue;
+      if (weights[0] == 0 && weights[1] == 0) continue;
       large_element(which, order, &at, &i, &op->t, p, &data, (const ode_segment *)job->segment,
                     &derivative, &code, &culprit);
-      sum += weight * derivative;
+      LARGE_BOTH(w) sums[w] += weights[w] * derivative;
     }
-    if (marked < 0)
-      job->piece_sums[piece] = sum;
-    else
-      *large_adjoint_of(job, op, source) += sum;
+    LARGE_BOTH(w) {
+      if (marked < 0)
+        job->piece_sums[2 * piece + w] = sums[w];
+      else
+        *large_adjoint_of(job, op, w, source) += sums[w];
+    }
   }
 }
 
@@ -82,22 +92,26 @@ OFG_INLINE void large_add_pieces(const large_job *job, const large_op *op, ofg_i
   LARGE_ROLLED for (ofg_index k = block; k < reads.span_count; k += LARGE_BLOCKS(job)) {
     const int first = reads.spans[2 * k], source = ~reads.sources[first];
     if (!large_is_pulled(op, source)) continue;
-    double sum = 0;
-    LARGE_ROLLED for (int piece = first + lane; piece < reads.spans[2 * k + 1]; piece += lanes)
-        sum += job->piece_sums[piece];
-    sum = large_block_sum(sum);
-    if (OFG_LEADER) *large_adjoint_of(job, op, source) += sum;
+    LARGE_BOTH(w) {
+      double sum = 0;
+      for (ofg_index piece = first + lane; piece < reads.spans[2 * k + 1]; piece += lanes)
+        sum += job->piece_sums[2 * piece + w];
+      sum = large_block_sum(sum);
+      if (OFG_LEADER) *large_adjoint_of(job, op, w, source) += sum;
+    }
   }
 }
 
 OFG_INLINE void large_move_temps(const large_job *job, const large_op *op, ofg_index block) {
   const large_pulling *pull = &job->pull;
-  real *to = large_temps(job, pull->to_row) + pull->first;
-  const real *from = large_temps(job, pull->from_row) + pull->first;
-  LARGE_EACH(i, (ofg_index)pull->count, job, block)
-  to[i] = op->kind == LARGE_CLEAR_TEMPS ? 0
-          : op->kind == LARGE_ADD_TEMPS ? to[i] + from[i]
-                                        : from[i];
+  LARGE_BOTH(w) {
+    real *to = large_temps(job, pull->to_row + w) + pull->first;
+    const real *from = large_temps(job, pull->from_row + w) + pull->first;
+    LARGE_EACH(i, (ofg_index)pull->count, job, block)
+    to[i] = op->kind == LARGE_CLEAR_TEMPS ? 0
+            : op->kind == LARGE_ADD_TEMPS ? to[i] + from[i]
+                                          : from[i];
+  }
 }
 
 OFG_INLINE void large_copy_checkpoint(const large_job *job, const large_op *op, ofg_index block) {
@@ -112,20 +126,55 @@ OFG_INLINE void large_weigh_outputs(const large_job *job, const large_op *op, of
   LARGE_EACH(k, ODE_OUTPUTS, job, block) {
     large_vector(job, op->to, 1)[k] =
         ODE_FORM == ODE_PULLBACK ? OFG_READ(common->y, op->record - common->first_record, k) : 0;
+    large_vector(job, op->to, 2)[k] = 0;
   }
 }
 
-/* The sum is NaN unless all that is wanted is finite. */
-OFG_INLINE void large_write_gradient(const large_job *job, const large_op *op, ofg_index block) {
-  const view y0 = job->common.views[OFG_ARGUMENTS];
-  double zero = 0;
-  LARGE_EACH(i, y0.data ? (ofg_index)ODE_STATES : 0, job, block)
-  zero += 0 * (OFG_AT(y0, 0, i) = large_vector(job, op->other, 1)[i]);
+/* Column 1's sum is that of the sizes of the adjoint in `to` times the state in `other`. */
+OFG_INLINE void large_measure_adjoint(const large_job *job, const large_op *op, ofg_index block) {
+  double sum = 0;
+  LARGE_EACH(i, ODE_STATES, job, block)
+  sum += fabs(large_vector(job, op->to, 1)[i] * large_vector(job, op->other, 0)[i]);
+  large_share(job, op, block, 1, sum);
+}
+
+/* The second adjoint in `to` gains numbers[0] times the first in `other`. */
+OFG_INLINE void large_add_error(const large_job *job, const large_op *op, ofg_index block) {
+  LARGE_EACH(i, ODE_STATES, job, block)
+  large_vector(job, op->to, 2)[i] += op->numbers[0] * large_vector(job, op->other, 1)[i];
+}
+
+OFG_INLINE void large_end_step(const large_job *job, ofg_index block) {
   LARGE_EACH(k, (ofg_index)OFG_PARAMETERS, job, block) {
-    const view out = model_derivative(job->common.views, (int)k);
-    if (out.data) zero += 0 * (OFG_AT(out, 0, 0) = job->parameter_adjoints[k]);
+    large_sum_row(job, LARGE_DERIVATIVE)[k] += large_sum_row(job, LARGE_TERM)[k];
+    large_sum_row(job, LARGE_TERM_SIZES)[k] += fabs(large_sum_row(job, LARGE_TERM)[k]);
+    large_sum_row(job, LARGE_TERM)[k] = 0;
   }
-  large_share(job, op, block, 0, zero);
+}
+
+/* For the argument `pass`, whose place in p is the pull's, or for y0, whose adjoints are in
+ * `other`. One maximum is that of the terms' sizes. The other is that of the errors, over those
+ * sizes plus numbers[0], and without the rounding that numbers[1] of the records' weight allows.
+ * What is not finite is infinite there. */
+OFG_INLINE void large_write_gradient(const large_job *job, const large_op *op, ofg_index block) {
+  const view *views = job->common.views;
+  const bool is_y0 = op->pass == 0;
+  const real *found =
+      is_y0 ? large_vector(job, op->other, 1) : large_sum_row(job, LARGE_DERIVATIVE);
+  const real *errors = is_y0 ? large_vector(job, op->other, 2) : large_sum_row(job, LARGE_ERROR);
+  const real *sizes = is_y0 ? found : large_sum_row(job, LARGE_TERM_SIZES);
+  double largest = 0, worst = 0;
+  LARGE_EACH(e, (ofg_index)job->pull.count, job, block) {
+    const ofg_index k = job->pull.first + e;
+    const real unit = fmax(fabs(OFG_READ(views[op->pass], 0, e)), 1.0);
+    const real error = fabs(errors[k]) - op->numbers[1] * job->gradient[1] / unit;
+    OFG_AT(views[OFG_ARGUMENTS + op->pass], 0, e) = found[k];
+    largest = fmax(largest, fabs(sizes[k]));
+    if (error > 0) worst = fmax(worst, fmin(error / (fabs(sizes[k]) + op->numbers[0]), 1.0));
+    if (!ofg_is_finite(found[k]) || !ofg_is_finite(errors[k])) worst = OFG_INFINITY;
+  }
+  large_share(job, op, block, 0, largest);
+  large_share(job, op, block, 1, worst);
 }
 
 OFG_INLINE void large_operate_in_reverse(const large_job *job, const large_op *op,
@@ -135,12 +184,15 @@ OFG_INLINE void large_operate_in_reverse(const large_job *job, const large_op *o
   if (op->kind == LARGE_MULTIPLY_TRANSPOSED) {
     const model_data data = model_data_at(job->common.views, job->common.first, op->record);
     large_multiply(job, ~op->pass, large_matrix(op->pass, &data), job->pull.to_row,
-                   job->pull.to_row + 1, block);
+                   job->pull.to_row + 2, block);
   }
   if (op->kind >= LARGE_CLEAR_TEMPS && op->kind <= LARGE_ADD_TEMPS)
     large_move_temps(job, op, block);
   if (op->kind == LARGE_SAVE || op->kind == LARGE_RESTORE) large_copy_checkpoint(job, op, block);
   if (op->kind == LARGE_WEIGH_OUTPUTS) large_weigh_outputs(job, op, block);
+  if (op->kind == LARGE_MEASURE_ADJOINT) large_measure_adjoint(job, op, block);
+  if (op->kind == LARGE_ADD_ERROR) large_add_error(job, op, block);
+  if (op->kind == LARGE_END_STEP) large_end_step(job, block);
   if (op->kind == LARGE_WRITE_GRADIENT) large_write_gradient(job, op, block);
 }
 

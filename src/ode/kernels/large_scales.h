@@ -33,7 +33,7 @@ OFG_INLINE bool large_is_algebraic(const large_job *job, ofg_index i) {
 OFG_INLINE void large_start_tolerances(const large_job *job, const real *p, ofg_index block) {
   LARGE_EACH(i, ODE_OWN_SCALE * ODE_STATES, job, block) large_scale_row(job, LARGE_FLOORS)[i] = 0;
   LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH && block == 0 && OFG_LEADER; column++) {
-    const real size = column && !LARGE_REVERSES ? fabs(p[ode_column(column - 1)]) : 1;
+    const real size = column ? fabs(p[ode_column(column - 1)]) : 1;
     job->weights[column] = ODE_OWN_SCALE ? 1 / fmax(size, (real)ODE_DEAD) : 1 / fmax(size, 1.0);
     job->scales[column] = job->idles[column] = 0;
   }

@@ -326,6 +326,9 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
   ode_pace *pace = &at->pace;
   ode_report *report = &at->report;
   for (bool is_stiff = false;;) {
+#if LARGE_IS_ON_HOST
+    if (s->shape.reverses) ode_limit_pace(pace, s->refinement.most_reach * due);
+#endif
     const double h = large_choose_step(s, stop, span), start = pace->reached;
     const ode_outcome obstacle = ode_obstacle(
         pace, pace->reached, ode_steps(report) >= common->max_steps, report->check, is_stiff);
@@ -334,7 +337,11 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
     passed.accepted_steps++;
     const bool is_final = ode_steps(&passed) == common->max_steps;
     const bool tests = !s->shape.is_stiff && large_tests_stiffness(s, &passed, is_final, span);
-    const float error = large_try(s, h, tests || due < (pace->is_last ? stop : pace->reached + h));
+    float error = large_try(s, h, tests || due < (pace->is_last ? stop : pace->reached + h));
+#if LARGE_IS_ON_HOST
+    if (s->shape.reverses && error < ODE_HUGE)
+      error = (float)fmin((double)error * s->refinement.strictness, (double)ODE_HUGE);
+#endif
     if (s->shape.has_own_scale && error < ODE_NOT_FINITE &&
         (error > 1 || report->accepted_steps % LARGE_STEPS_BETWEEN_REVIEWS == 0))
       large_review_floors(s, h, due, error <= 1);

@@ -1,9 +1,8 @@
 /* Ends a solve. With an adjoint, that goes back over the tape, and the solve may have to run again:
  * from a checkpoint, for entries that the tape has lost, or from the start with shorter steps.
  *
- * The steps suit the state, and may be too long for its gradient, as they are from an equilibrium.
- * So each derivative's estimated error must be within ODE_GRADIENT_MARGIN · rtol of the sum of the
- * sizes of its terms. To that is added a small share of what it would be if the states were
+ * The allowed error of ode/kernels/ode_refinement.h is relative to the sum of the sizes of a
+ * derivative's terms. To that is added a small share of what it would be if the states were
  * proportional to the parameter, since one that cancels or has died out has no digits to give. */
 #ifndef OFG_ODE_KERNELS_ODE_ADJOINT_H
 #define OFG_ODE_KERNELS_ODE_ADJOINT_H
@@ -14,15 +13,7 @@
 
 #include "ode/kernels/ode_sweep.h"
 
-#define ODE_GRADIENT_MARGIN 30
 #define ODE_GRADIENT_SHARE 1e-4
-#define ODE_LEAST_GRADIENT_ERROR 1e-11
-
-/* Past this relative error, the state has not seen what the gradient follows. */
-#define ODE_BLIND_ERROR 1e-2
-
-/* Rounding leaves at most this share of the records' adjoints times the largest state. */
-#define ODE_GRADIENT_NOISE 1e-12
 
 typedef struct ode_gradient_error {
   real worst; /* relative; NaN if the gradient is not finite */
@@ -36,8 +27,7 @@ OFG_INLINE ode_gradient_error ode_write_gradient(const ode_job *job, ofg_index m
   ODE_GATHER_P(system, slot);
   const ode_notes *notes = ode_notes_of(system, slot);
   const real least = ODE_GRADIENT_SHARE * sweep->tape.scale / job->rtol;
-  const real asked = fmax(ODE_GRADIENT_MARGIN * job->rtol, ODE_LEAST_GRADIENT_ERROR);
-  ode_gradient_error error = {0, fmin(asked, ODE_BLIND_ERROR), 0};
+  ode_gradient_error error = {0, ode_allowed_gradient_error(job->rtol), 0};
   real zero = 0;
   ODE_LOOP(j, ODE_REVERSED) {
     const int k = ode_reversed(j);
@@ -62,18 +52,13 @@ OFG_INLINE bool ode_is_noise(ode_gradient_error error, const ode_tape *tape) {
          8 * error.miss > last->miss && error.miss < 64 * last->miss;
 }
 
-/* Sets the limits on the next solve's steps, or says why there is to be none. A tolerance is of no
- * use where the state is blind, but only the steps' reach. */
+/* Sets the limits on the next solve's steps, or says why there is to be none. */
 OFG_INLINE ode_outcome ode_refine(const ode_job *job, ode_gradient_error error, ode_sweep *sweep) {
   ode_refinement *next = &sweep->tape.refinement;
   const bool is_blind = !(error.worst < ODE_BLIND_ERROR);
   if (error.worst != error.worst && !sweep->has_grown) return ODE_RESULT_NOT_FINITE;
   if (is_blind && sweep->may_gain) return ODE_PROVED_STIFF;
-  const real shrink = is_blind ? 4 : fmin(1.2 * sqrt(sqrt(error.worst / error.allowed)), 8.0);
-  next->most_reach = (float)(fmin((double)sweep->tape.reach, 1.0) / shrink);
-  if (!is_blind)
-    next->strictness = (float)fmin(next->strictness * shrink * shrink * shrink * shrink * shrink,
-                                   fmax(job->rtol * 1e13, 1.0));
+  ode_tighten(next, error.worst, sweep->tape.reach, job->rtol);
   next->count = sweep->tape.count;
   next->miss = error.miss;
   return ODE_DONE;

@@ -4,6 +4,7 @@
 #ifndef OFG_ODE_KERNELS_ODE_TAPE_H
 #define OFG_ODE_KERNELS_ODE_TAPE_H
 
+#include "ode/kernels/ode_refinement.h"
 #include "ode/kernels/ode_tolerance.h"
 
 #if ODE_REVERSES
@@ -34,14 +35,6 @@ typedef struct ode_entry {
   ode_segment segment;
   real kept[STEPPER_KEPT][ODE_STATES];
 } ode_entry;
-
-/* What a solve that runs again with shorter steps has from the last run. */
-typedef struct ode_refinement {
-  float most_reach;
-  float strictness; /* the factor on each step's error */
-  ofg_index count;  /* of that run's entries; 0 in the first */
-  real miss;        /* its largest error that was not allowed, times the size of the parameter */
-} ode_refinement;
 
 typedef struct ode_tape {
   ode_entry *entries;  /* with one to spare, for what lies past the limit */

@@ -1,27 +1,30 @@
 /* A large system's discrete adjoint, as a part of host.c. It transposes each step, as
  * ode/kernels/ode_step_adjoint.h does for an ensemble, after computing its stages again.
  *
- * Steps that suit the state may be too long for its gradient. So the solve carries one column of
- * sensitivities, the probe, along an irregular direction in all that is wanted. On the way back,
- * each vector's column 1 is free for its adjoint. */
+ * The solve has no columns. On the way back, each vector's column 1 has its adjoint, and column 2
+ * the adjoint that ends as an estimate of the gradient's error. */
 #ifndef OFG_ODE_LARGE_ADJOINT_H
 #define OFG_ODE_LARGE_ADJOINT_H
 
-/* The vectors whose column 1 has the adjoint of the state, and those of a function's results. */
+/* The vectors that have the adjoints of the state, and those of a function's results. */
 enum { ADJOINT = LARGE_STATE, WEIGHTS = LARGE_SCRATCH };
 
 /* The last rows of temporaries: their adjoints, those of their change along a stage's k, and room
  * for a product. */
-enum { PULLED_ROW = -LARGE_ADJOINT_ROWS, SECOND_PULLED_ROW, PRODUCT_ROW };
+enum { PULLED_ROW = -LARGE_ADJOINT_ROWS, SECOND_PULLED_ROW = -4, PRODUCT_ROW = -2 };
 
 static int row_of(const large_solver *s, int row) { return (int)large_temp_rows(&s->shape) + row; }
 
 static void combine_adjoints(large_solver *s, int to, large_point point) {
-  large_do(s, &(large_op){LARGE_COMBINE, point, to, .first_column = 1, .end_column = 2}, false);
+  large_do(s, &(large_op){LARGE_COMBINE, point, to, .first_column = 1, .end_column = 3}, false);
 }
 
 static void add_adjoint(large_solver *s, int to, int from) {
   combine_adjoints(s, to, (large_point){2, {to, from}, {1, 1}});
+}
+
+static void add_error(large_solver *s, int to, double weight) {
+  large_do(s, &(large_op){LARGE_ADD_ERROR, .to = to, .other = ADJOINT, .numbers = {weight}}, false);
 }
 
 /* Functions */
@@ -104,6 +107,9 @@ static void pull_records(large_solver *s, int64_t first, int64_t end, int state)
     else
       add_adjoint(s, ADJOINT, WEIGHTS);
   }
+  large_op op = {LARGE_MEASURE_ADJOINT, .to = ADJOINT,   .other = state,
+                 .first_column = 1,     .end_column = 2, .sums = LARGE_TO_GRADIENT};
+  if (first < end) large_do(s, &op, false);
 }
 
 /* Steps */
@@ -112,6 +118,7 @@ static void large_note_step(large_solver *s, double start) {
   const large_progress *at = &s->at;
   const tape_step step = {start, at->last_step, {at->entered[0], at->entered[1]}, at->record};
   int slot = -1;
+  s->reach = fmaxf(s->reach, (float)(at->last_step / (s->job->times[at->record] - s->job->t0)));
   if (s->status == OFG_OK) s->status = tape_add(s->tape, &step, &slot);
   if (slot >= 0)
     large_do(s, &(large_op){LARGE_SAVE, .to = LARGE_STATE + 1 - at->flip, .record = slot}, false);
@@ -161,12 +168,19 @@ static void return_to(large_solver *s, int64_t number) {
 static void pull_explicit_step(large_solver *s, double h) {
   enum { LAST = TSIT5_STAGES - 1 };
   const int flip = s->at.flip;
+  /* The last stage, at the step's end, serves only the error estimate. */
+  combine_adjoints(s, WEIGHTS, (large_point){0});
+  add_error(s, WEIGHTS, h * TSIT5_ERROR[LAST]);
+  pull_slope(s, (large_point){1, {LARGE_STATE + 1 - flip}, {1}}, s->at.pace.reached + h,
+             large_stage_vector(flip, LAST));
+  add_adjoint(s, ADJOINT, large_stage_vector(flip, LAST));
   large_point sum = {1, {ADJOINT}, {1}};
   for (int stage = LAST - 1; stage >= 0; stage--) {
     large_point weights = {1, {ADJOINT}, {h * TSIT5_COUPLING[LAST][stage]}}, point = {0};
     for (int j = stage + 1; j < LAST; j++)
       add_term(&weights, large_stage_vector(flip, j), h * TSIT5_COUPLING[j][stage]);
     combine_adjoints(s, WEIGHTS, weights);
+    add_error(s, WEIGHTS, h * TSIT5_ERROR[stage]);
     large_stage_point(&point, flip, stage, stage, h);
     pull_slope(s, point, s->at.pace.reached + TSIT5_NODES[stage] * h,
                large_stage_vector(flip, stage));
@@ -194,13 +208,14 @@ static void pull_stiff_step(large_solver *s, double h) {
   for (int j = 0; j < RODAS5P_STAGES; j++)
     combine_adjoints(s, LARGE_STAGE + j,
                      (large_point){1, {ADJOINT}, {rodas5p_coupling(RODAS5P_STAGES, j)}});
+  add_error(s, LARGE_STAGE + RODAS5P_STAGES - 1, 1);
   for (int stage = RODAS5P_STAGES - 1; stage >= 0; stage--) {
     const int own = LARGE_STAGE + stage;
     solve(s, (large_op){LARGE_RIGHT_SIDE,
                         {1, {own}, {1}},
                         own,
                         .first_column = 1,
-                        .end_column = 2,
+                        .end_column = 3,
                         .numbers = {1}});
     combine_adjoints(s, WEIGHTS, (large_point){1, {own}, {RODAS5P_GAMMA * h}});
     pull_coupling(s, own, h * RODAS5P_DRIFT[stage]);
@@ -228,9 +243,29 @@ static int pull_start(large_solver *s) {
   return LARGE_SLOPE;
 }
 
-/* After a solve that has reached its last record. */
-static void large_reverse(large_solver *s) {
-  s->shape.columns = 0;
+/* Writes the gradient, and returns its worst relative error. A derivative far below the largest of
+ * its argument, as that of a cell far from all sensors is, has no digits to give. */
+static double write_gradient(large_solver *s, int y0_adjoint) {
+  static const double SHARE_OF_LARGEST = 1e-2;
+  const ode_evaluation *e = s->evaluation;
+  double worst = 0;
+  for (int i = 0; i < e->arguments.count; i++) {
+    if (!(e->variant->wanted >> i & 1)) continue;
+    const model_argument *argument = &e->plan->model.arguments[i];
+    s->job->pull = (large_pulling){.first = (int)argument->offset, .count = (int)argument->size};
+    large_op op = {LARGE_WRITE_GRADIENT, .other = y0_adjoint, .end_column = 2, .pass = i};
+    large_want_maxima(&op);
+    large_do(s, &op, false);
+    op.numbers[0] = SHARE_OF_LARGEST * large_total(s, LARGE_FIRST_SUM);
+    op.numbers[1] = ODE_GRADIENT_NOISE;
+    large_do(s, &op, false);
+    worst = fmax(worst, large_total(s, LARGE_FIRST_SUM + 1));
+  }
+  return worst;
+}
+
+/* After a solve that has reached its last record. Returns as write_gradient does. */
+static double reverse(large_solver *s) {
   combine_adjoints(s, ADJOINT, (large_point){0});
   int64_t end = s->job->records;
   for (int64_t number = s->tape->step_count - 1; number >= 0 && s->status == OFG_OK; number--) {
@@ -240,13 +275,44 @@ static void large_reverse(large_solver *s) {
     pull_records(s, step->record, end, LARGE_STATE + 1 - s->at.flip);
     end = step->record;
     (s->shape.is_stiff ? pull_stiff_step : pull_explicit_step)(s, step->h);
+    large_do(s, &(large_op){LARGE_END_STEP}, false);
   }
   pull_records(s, 0, end, LARGE_STATE + s->at.flip);
-  large_op op = large_new(s, LARGE_WRITE_GRADIENT, LARGE_NO_VECTOR, LARGE_NO_VECTOR);
-  op.other = pull_start(s);
-  op.sums = LARGE_TO_TOTALS;
-  large_do(s, &op, false);
-  if (!large_is_finite(s, 1)) s->at.report.outcome = ODE_RESULT_NOT_FINITE;
+  const int y0_adjoint = pull_start(s);
+  large_do(s, &(large_op){LARGE_END_STEP}, false);
+  return write_gradient(s, y0_adjoint);
+}
+
+/* Why the solve is not to run again with shorter steps, or ODE_DONE. An explicit step that is
+ * unstable for the adjoint may overflow, so that gets a few more runs. */
+static ode_outcome find_obstacle(large_solver *s, double worst, int runs) {
+  enum { MOST_OVERFLOWS = 5 };
+  const bool is_finite = worst < INFINITY;
+  if (s->shape.is_stiff) return is_finite ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+  if (worst < ODE_BLIND_ERROR) return ODE_DONE;
+  large_learn_stiff_cost(s);
+  const double cost = s->job->common.stiff_cost;
+  if (cost > 0 && (!is_finite || ode_steps(&s->at.report) >
+                                     cost * ode_stiff_steps(s->job->records, s->at.events)))
+    return ODE_PROVED_STIFF;
+  return is_finite || runs < MOST_OVERFLOWS ? ODE_DONE : ODE_RESULT_NOT_FINITE;
+}
+
+static void large_solve_and_reverse(large_solver *s) {
+  const double rtol = s->job->common.rtol;
+  s->refinement = (ode_refinement){INFINITY, 1};
+  for (int runs = 1;; runs++) {
+    tape_start(s->tape, s->shape.states);
+    s->reach = 0;
+    large_advance(s);
+    const double worst = s->at.report.outcome == ODE_DONE ? reverse(s) : 0;
+    tape_free(s->tape);
+    if (worst <= ode_allowed_gradient_error(rtol) || s->status != OFG_OK) return;
+    s->at.report.outcome = s->reach > 0 ? find_obstacle(s, worst, runs) : ODE_RESULT_NOT_FINITE;
+    if (s->at.report.outcome != ODE_DONE) return;
+    ode_tighten(&s->refinement, worst, s->reach, rtol);
+    s->at = (large_progress){0};
+  }
 }
 
 #endif

@@ -1,10 +1,15 @@
 /* Chooses between a large system's sensitivities and its adjoint. */
+#include <math.h>
+
 #include "base/error.h"
 #include "ode/large/large.h"
 
 /* In columns of sensitivities, an adjoint costs so much, and so much more for each element that one
  * slope reads. A GPU solves with sensitivities in one launch, so there it waits until it must. */
 enum { ADJOINT_COLUMNS = 4, READ_COLUMNS = 2 };
+
+/* Its steps end at records, which explicit ones otherwise pass. */
+static const double TYPICAL_STEPS = 50;
 
 /* The first argument with which the sensitivities are too many, or -1. The observation model's
  * parameters have a limit of their own. */
@@ -24,9 +29,11 @@ static bool must_reverse(const ode_plan *plan, uint64_t wanted) {
 }
 
 static bool gains(const ode_plan *plan, uint64_t wanted, double reads_of_slope) {
+  const double records = (double)plan->model.records / fmax(1, (double)plan->model.members);
+  const double steps = plan->is_stiff ? 1 : 1 + records / TYPICAL_STEPS;
   return plan->base.settings.ode_gradient == GRADIENT_AUTO && !plan->base.device->traits.is_gpu &&
          (double)ode_count_columns(plan, wanted, false) >
-             ADJOINT_COLUMNS + READ_COLUMNS * reads_of_slope;
+             steps * (ADJOINT_COLUMNS + READ_COLUMNS * reads_of_slope);
 }
 
 static ofg_status find_obstacle(const ode_plan *plan, ode_variant *variant) {

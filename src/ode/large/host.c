@@ -3,6 +3,7 @@
 #include "base/counts.h"
 #include "base/error.h"
 #include "cpu/pool.h"
+#include "ode/kernels/ode_refinement.h"
 #include "ode/large/large.h"
 #include "ode/large/tape.h"
 #include "runtime/interrupt.h"
@@ -24,7 +25,9 @@ typedef struct large_solver {
   const large_host_memory *memory;
   sparse_lu sparse[2]; /* of the matrix, and of its transpose */
   bool is_transposed;  /* the last to be factored */
-  large_tape *tape;
+  large_tape *tape;    /* these three for an adjoint */
+  ode_refinement refinement;
+  float reach;
   bool has_totals;
   ofg_status status; /* after a failure, operations do nothing, and every total is a fatal check */
 } large_solver;
@@ -106,10 +109,7 @@ ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
     s.sparse[k] = (sparse_lu){k ? jacobian->transposed_lu : jacobian->lu, e->plan->base.context,
                               memory->lu_work[k]};
   if (job->resumes) s.at = *at;
-  if (s.shape.reverses) tape_start(&tape, s.shape.states);
-  large_advance(&s);
-  if (s.shape.reverses && s.at.report.outcome == ODE_DONE) large_reverse(&s);
-  if (s.shape.reverses) tape_free(&tape);
+  (s.shape.reverses ? large_solve_and_reverse : large_advance)(&s);
   for (int k = 0; k < matrices; k++) sparse_release(&s.sparse[k]);
   *at = s.at;
   job->report = s.at.report;

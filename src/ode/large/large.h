@@ -60,7 +60,7 @@ ofg_status large_prepare_adjoint(ode_plan *plan, ode_variant *variant);
 
 /* reads.c */
 
-enum { LARGE_MOST_TABLES = 1 + LARGE_FUNCTIONS * (LANG_MAX_PASSES + 1), LARGE_ADJOINT_ROWS = 3 };
+enum { LARGE_MOST_TABLES = 1 + LARGE_FUNCTIONS * (LANG_MAX_PASSES + 1), LARGE_ADJOINT_ROWS = 6 };
 
 /* The tables are by pass, from LARGE_OUTPUTS_PASS on. */
 typedef struct large_adjoint {

@@ -47,7 +47,7 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
   const ode_plan *plan = e->plan;
   const large_shape *shape = &e->variant->shape;
   int64_t n = plan->states;
-  int64_t width = 1 + shape->columns;
+  int64_t width = shape->width;
   carver memory = {base};
   job->blocks = large_count_blocks(plan, shape);
   job->most_sums = (int)(LARGE_TOTALS + (is_dense(shape) ? n + 2 : 0));
@@ -81,9 +81,8 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
                ? carve(&memory, parameters, sizeof(double))
                : NULL;
   if (shape->reverses) {
-    job->probe = carve(&memory, parameters, sizeof(double));
-    job->parameter_adjoints = carve(&memory, parameters, sizeof(double));
-    job->piece_sums = carve(&memory, e->variant->adjoint->most_pieces, sizeof(double));
+    job->parameter_sums = carve(&memory, LARGE_SUM_ROWS * parameters, sizeof(double));
+    job->piece_sums = carve(&memory, 2 * e->variant->adjoint->most_pieces, sizeof(double));
     job->checkpoints = carve(&memory, tape_room(n) * large_stride(plan), sizeof(double));
   }
   if (!shape->is_stiff) return memory.used;

@@ -82,7 +82,8 @@ static links link_all(const ode_plan *plan, const ode_variant *variant,
 }
 
 static int derivatives_of(const large_shape *shape, int role) {
-  if (role == LARGE_RHS && shape->is_stiff) return shape->columns ? 2 : 1;
+  if (role == LARGE_RHS && shape->is_stiff) return shape->columns || shape->reverses ? 2 : 1;
+  if (shape->reverses) return 1;
   if (role == LARGE_RHS && shape->has_own_scale) return 1;
   return shape->columns > 0 || (role == LARGE_OBSERVATION && shape->direct > 0);
 }
@@ -284,7 +285,7 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
                          .has_branches = plan->has_branches,
                          .is_sparse = variant->is_stiff && plan->large.jacobian.lu,
                          .reverses = variant->reverses,
-                         .width = 1 + (int)layout->sensitivities};
+                         .width = variant->reverses ? 3 : 1 + (int)layout->sensitivities};
   for (int i = 0; i < plan->rhs.passes.count; i++) {
     bool reads_temps = false;
     TRY(lang_find_reads(plan->rhs.graph, &plan->large.excesses[i], 1, plan->rhs.temps, NULL,

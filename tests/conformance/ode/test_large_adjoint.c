@@ -175,6 +175,37 @@ static void the_gradient_follows_the_tolerance_from_an_equilibrium(UNUSED_STATE)
   }
 }
 
+/* The state stays uniform, and so would take steps that are unstable for all that is not. The
+ * gradient of the first cell's last state in each cell's source is a sum over the rod's modes. */
+static void a_faint_field_beside_a_strong_source(UNUSED_STATE) {
+  const double end = 3;
+  ofg_context *context = new_context();
+  relaxation *r = new_relaxation(context, 0, end);
+  r->spec.source.text =
+      "vector rhs(real t, vector y, vector q) {\n"
+      "  int n = rows(y);\n"
+      "  vector[n] dy;\n"
+      "  for (i in 1:n)\n"
+      "    dy[i] = 9.8 + q[i] + 5 * (y[max(i - 1, 1)] - 2 * y[i] + y[min(i + 1, n)]);\n"
+      "  return dy; }";
+  ofg_ode_call call = new_relaxation_call(r);
+  ofg_input q = {ofg_vector(new_spread(STATES, -1e-9, 1e-9, 3).at, STATES),
+                 call.parameters->derivative};
+  const reals adjoints = new_spread(2 * STATES, 0, 0, 2);
+  adjoints.at[0] = 1;
+  call.parameters = &q;
+  call.y_adjoint = ofg_items(adjoints.at, STATES, 2);
+  assert_ok(ofg_ode_pullback(new_ode_plan(context, r->spec), &call));
+  for (int i = 0; i < STATES; i++) {
+    double exact = end / STATES;
+    for (int mode = 1; mode < STATES; mode++) {
+      const double angle = M_PI * mode / STATES, rate = 10 * (1 - cos(angle));
+      exact -= 2 * cos(angle / 2) * cos(angle * (i + 0.5)) * expm1(-rate * end) / (rate * STATES);
+    }
+    assert_true(fabs(((const double *)q.derivative.data)[i] - exact) < 1e-5);
+  }
+}
+
 static void memory_does_not_grow_with_the_steps(UNUSED_STATE) {
   if (!runs_many_states()) skip();
   ofg_context *few = new_context(), *many = new_context();
@@ -208,6 +239,7 @@ int main(void) {
       TEST(sums_products_and_an_initial_state),
       TEST(a_table_of_rates_in_time),
       TEST(the_gradient_follows_the_tolerance_from_an_equilibrium),
+      TEST(a_faint_field_beside_a_strong_source),
       TEST(memory_does_not_grow_with_the_steps),
       TEST(a_system_without_an_adjoint_says_why),
   };
