@@ -165,6 +165,13 @@ specimen *new_ode_large_stiff_specimen(ofg_context *context) {
   return s;
 }
 
+specimen *new_ode_large_adjoint_specimen(ofg_context *context) {
+  specimen *s = of_plate(context, SMALL_GRID, 2, PULLBACK);
+  s->ode_spec.method = OFG_ODE_STIFF;
+  s->takes_adjoint = true;
+  return s;
+}
+
 static void list_glm_result(glm_result result, reals *list) {
   const reals all[] = {result.value, result.pointwise, result.d_alpha, result.d_beta};
   memcpy(list, all, sizeof all);

@@ -11,7 +11,7 @@
 #define SPECIMEN_LIST(X) \
   X(gp_batch) X(gp_latent) X(gp_prediction) X(gp_matrix) \
   X(ode_ensemble) X(ode_dosed) X(ode_stiff) X(ode_steady) X(ode_adjoint) \
-  X(ode_large) X(ode_large_stiff) \
+  X(ode_large) X(ode_large_stiff) X(ode_large_adjoint) \
   X(glm_likelihood) X(glm_product) X(term)
 /* clang-format on */
 

@@ -20,7 +20,7 @@ mutable struct ODE
     const settings::NamedTuple
     const mass::Union{Handle,Nothing}
     const mass_size::Tuple
-    # A system with more is a large one, which has no derivative in y0.
+    # A system with more is a large one, whose derivative in y0 is not asked for.
     const most_states::Int
     const lock::ReentrantLock
     # The latest plan, and the sizes and times that it serves.

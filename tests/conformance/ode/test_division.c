@@ -3,17 +3,16 @@
 
 /* Each odd state reacts into the next. The rate is one element of a table for each unit of time up
  * to 3, times a power of theta[3] that grows along the states. */
-static const char PAIRS[] =
-    "#include offgrad_tables.stan\n"
-    "vector rhs(real t, vector y, vector p) {\n"
-    "  vector[rows(y)] dy;\n"
-    "  real rate = offgrad_hold(t, 0, 1, p[1:3]);\n"
-    "  for (k in 1:rows(y) %/% 2) {\n"
-    "    dy[2 * k] = rate * p[4] ^ (k % 3) * square(y[2 * k - 1]);\n"
-    "    dy[2 * k - 1] = -dy[2 * k];\n"
-    "  }\n"
-    "  return dy;\n"
-    "}\n" NORMAL_OBSERVATIONS;
+static const char PAIRS[] = "#include offgrad_tables.stan\n"
+                            "vector rhs(real t, vector y, vector p) {\n"
+                            "  vector[rows(y)] dy;\n"
+                            "  real rate = offgrad_hold(t, 0, 1, p[1:3]);\n"
+                            "  for (k in 1:rows(y) %/% 2) {\n"
+                            "    dy[2 * k] = rate * p[4] ^ (k % 3) * square(y[2 * k - 1]);\n"
+                            "    dy[2 * k - 1] = -dy[2 * k];\n"
+                            "  }\n"
+                            "  return dy;\n"
+                            "}\n" NORMAL_OBSERVATIONS;
 
 static double complex integrate_rate(const double complex *theta, double t) {
   return t < 1   ? theta[0] * t
@@ -33,8 +32,7 @@ static void pairs_solution(const ensemble *problem, int64_t member, double t,
   }
 }
 
-static void assert_pairs_right(int64_t states, int64_t members, int method,
-                               ode_form form) {
+static void assert_pairs_right(int64_t states, int64_t members, int method, ode_form form) {
   ofg_context *context = new_context();
   const ensemble problem =
       new_ragged_ensemble((ode_model){PAIRS, states, 4, pairs_solution}, members, 7);

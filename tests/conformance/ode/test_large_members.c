@@ -16,8 +16,8 @@ static const char SOURCE[] = "vector rhs(real t, vector y, vector rate) {\n"
 static void relax(const large_system *system, double from, double to, const double complex *rate,
                   double complex *y) {
   for (int64_t i = 0; i < system->states; i++)
-    y[i] = i % 2 ? y[i] * cexp(-rate[0] * (to - from))
-                 : 1 + (y[i] - 1) * cexp(-rate[1] * (to - from));
+    y[i] =
+        i % 2 ? y[i] * cexp(-rate[0] * (to - from)) : 1 + (y[i] - 1) * cexp(-rate[1] * (to - from));
 }
 
 static large_system new_population(void) {
