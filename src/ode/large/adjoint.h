@@ -288,6 +288,7 @@ static double reverse(large_solver *s) {
 static ode_outcome find_obstacle(large_solver *s, double worst, int runs) {
   enum { MOST_OVERFLOWS = 5 };
   const bool is_finite = worst < INFINITY;
+  if (s->reach == 0) return ODE_RESULT_NOT_FINITE; /* it took no step */
   if (s->shape.is_stiff) return is_finite ? ODE_DONE : ODE_RESULT_NOT_FINITE;
   if (worst < ODE_BLIND_ERROR) return ODE_DONE;
   large_learn_stiff_cost(s);
@@ -308,7 +309,7 @@ static void large_solve_and_reverse(large_solver *s) {
     const double worst = s->at.report.outcome == ODE_DONE ? reverse(s) : 0;
     tape_free(s->tape);
     if (worst <= ode_allowed_gradient_error(rtol) || s->status != OFG_OK) return;
-    s->at.report.outcome = s->reach > 0 ? find_obstacle(s, worst, runs) : ODE_RESULT_NOT_FINITE;
+    s->at.report.outcome = find_obstacle(s, worst, runs);
     if (s->at.report.outcome != ODE_DONE) return;
     ode_tighten(&s->refinement, worst, s->reach, rtol);
     s->at = (large_progress){0};
