@@ -322,7 +322,7 @@ def influenza_cases() -> list[int]:
 
 
 def influenza() -> Problem:
-    """Assumed: 23 million people, of whose cases 1% are reported, and two stages of 2 and 3 days."""
+    """It assumes 23 million people, that 1% of cases are reported, and stages of 2 and 3 days."""
     cases = influenza_cases()
     weeks = len(cases)
     data = {"weeks": weeks, "cases": cases, "reporting": 23e4, "onset": 7 / 2, "recovery": 7 / 3}
