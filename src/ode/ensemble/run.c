@@ -96,20 +96,26 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   return OFG_OK;
 }
 
-ofg_status ode_finish(void *evaluation, workspace *space) {
-  ode_evaluation *e = evaluation;
-  if (runs_in_turn(e)) return large_finish_all(e, space);
+static ofg_status finish_chunks(const ode_evaluation *e, workspace *space, ode_totals **all) {
   progress *run = space->state;
+  *all = &run->all;
   for (int64_t i = 0; i < run->count; i++) {
     TRY(ode_finish_chunk(e, &run->running[i % run->channels].chunk, &run->all));
     if (i + run->channels < run->count) TRY(start_next(e, space, i + run->channels));
   }
-  if (run->all.lacks_room)
+  return OFG_OK;
+}
+
+ofg_status ode_finish(void *evaluation, workspace *space) {
+  ode_evaluation *e = evaluation;
+  ode_totals *all = NULL;
+  TRY((runs_in_turn(e) ? large_finish_all : finish_chunks)(e, space, &all));
+  if (all->lacks_room)
     e->plan->picks.room = e->stretch_room *= 4;
-  else if (run->all.has_lost_adjoint && ode_may_give_up_adjoint(e))
+  else if (all->has_lost_adjoint && ode_may_give_up_adjoint(e))
     TRY(ode_give_up_adjoint(e));
   else
-    return ode_conclude(e, &run->all);
+    return ode_conclude(e, all);
   TRY(ode_start(e, space));
   return ode_finish(e, space);
 }

@@ -153,6 +153,7 @@ ofg_status ode_variant_for(ode_plan *plan, int form, uint64_t wanted, bool is_on
 }
 
 bool ode_may_give_up_adjoint(const ode_evaluation *e) {
+  if (e->plan->is_large) return !large_must_reverse(e->plan, e->variant->wanted);
   return e->plan->base.settings.ode_gradient == GRADIENT_AUTO && !ode_has_many_parameters(e->plan);
 }
 

@@ -89,7 +89,7 @@ typedef enum large_kind {
   LARGE_SHOW,    /* the point's outputs, at a record, as the form wants them */
   LARGE_SEGMENT, /* enters the segment at the cursor in `numbers`, and gives its end */
   LARGE_JUMP, /* `to` = point + numbers[0] * the shift of a switch * the state's slope in `other` */
-  LARGE_FINISH, /* writes the report and the totals */
+  LARGE_FINISH, /* writes the report and the totals; `other` is 1 if an adjoint was lost */
   LARGE_CURVES, /* the excess of a step from `t` to numbers[0], whose share is numbers[1] */
   LARGE_REVIEW, /* the stage `pass`, for a step from `other` to the point, whose slope is in `kept`
                  */

@@ -246,7 +246,9 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
     large_jump(job, op, block);
     break;
   case LARGE_FINISH:
-    if (block == 0 && OFG_LEADER) large_finish(job, &job->report);
+    if (block != 0 || !OFG_LEADER) break;
+    large_finish(job, &job->report);
+    if (op->other) ode_raise_flag(&job->common.flags->has_lost_adjoint);
     break;
   case LARGE_CURVES:
     if (LARGE_HAS_CURVES) large_measure_curves(job, op, block);

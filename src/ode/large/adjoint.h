@@ -306,6 +306,7 @@ static void large_solve_and_reverse(large_solver *s) {
     tape_start(s->tape, s->shape.states);
     s->reach = 0;
     large_advance(s);
+    s->was_solved |= s->at.report.outcome == ODE_DONE;
     const double worst = s->at.report.outcome == ODE_DONE ? reverse(s) : 0;
     tape_free(s->tape);
     if (worst <= ode_allowed_gradient_error(rtol) || s->status != OFG_OK) return;

@@ -23,7 +23,7 @@ static int find_excess(const ode_plan *plan, uint64_t wanted, int64_t *columns) 
   return -1;
 }
 
-static bool must_reverse(const ode_plan *plan, uint64_t wanted) {
+bool large_must_reverse(const ode_plan *plan, uint64_t wanted) {
   return find_excess(plan, wanted, &(int64_t){0}) >= 0 ||
          (wanted && plan->base.settings.ode_gradient == GRADIENT_ADJOINT);
 }
@@ -52,7 +52,7 @@ static ofg_status find_obstacle(const ode_plan *plan, ode_variant *variant) {
 ofg_status large_prepare_adjoint(ode_plan *plan, ode_variant *variant) {
   TRY(find_obstacle(plan, variant));
   if (!variant->obstacle) TRY(large_list_reads(plan, variant));
-  if (!variant->obstacle && !must_reverse(plan, variant->wanted) &&
+  if (!variant->obstacle && !large_must_reverse(plan, variant->wanted) &&
       !gains(plan, variant->wanted, (double)variant->adjoint->slope_entries / (double)plan->states))
     variant->obstacle = "sensitivities cost less";
   if (variant->obstacle) large_free_reads(plan->base.device, variant);
@@ -64,7 +64,7 @@ ofg_status large_variant_for(ode_plan *plan, ode_variant key, bool is_on_device,
   const char *obstacle = key.form == ODE_SOLVE ? "the call asks for sensitivities"
                          : is_on_device        ? "the call's arrays are on the device"
                                                : NULL;
-  key.reverses = !obstacle && (must_reverse(plan, key.wanted) || gains(plan, key.wanted, 1));
+  key.reverses = !obstacle && (large_must_reverse(plan, key.wanted) || gains(plan, key.wanted, 1));
   if (key.reverses) {
     TRY(ode_find_variant(plan, &key, variant));
     if (!(obstacle = (*variant)->obstacle)) return OFG_OK;

@@ -25,9 +25,10 @@ typedef struct large_solver {
   const large_host_memory *memory;
   sparse_lu sparse[2]; /* of the matrix, and of its transpose */
   bool is_transposed;  /* the last to be factored */
-  large_tape *tape;    /* these three for an adjoint */
+  large_tape *tape;    /* these four for an adjoint */
   ode_refinement refinement;
   float reach;
+  bool was_solved; /* the state, in some run */
   bool has_totals;
   ofg_status status; /* after a failure, operations do nothing, and every total is a fatal check */
 } large_solver;
@@ -113,6 +114,8 @@ ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
   for (int k = 0; k < matrices; k++) sparse_release(&s.sparse[k]);
   *at = s.at;
   job->report = s.at.report;
-  large_do(&s, &(large_op){LARGE_FINISH}, false);
+  const bool has_lost_adjoint =
+      s.was_solved && job->report.outcome != ODE_DONE && job->report.outcome != ODE_PROVED_STIFF;
+  large_do(&s, &(large_op){LARGE_FINISH, .other = has_lost_adjoint}, false);
   return s.status;
 }

@@ -51,6 +51,9 @@ ofg_status large_upload_mass(ode_plan *plan, const ofg_data *mass);
 
 /* choice.c */
 
+/* Whether the wanted arguments are too many for sensitivities, or a setting rules those out. */
+bool large_must_reverse(const ode_plan *plan, uint64_t wanted);
+
 /* As ode_variant_for, from a key with the form, the method and what is wanted. */
 ofg_status large_variant_for(ode_plan *plan, ode_variant key, bool is_on_device,
                              const ode_variant **variant);
@@ -108,7 +111,7 @@ ofg_status large_launch_members_again(const ode_evaluation *e, const chunk *c);
 /* run.c: the two phases of an evaluation, and the launch of one of its chunks. */
 
 ofg_status large_start(const ode_evaluation *e, workspace *space);
-ofg_status large_finish_all(const ode_evaluation *e, workspace *space);
+ofg_status large_finish_all(const ode_evaluation *e, workspace *space, ode_totals **all);
 ofg_status large_launch(const ode_evaluation *e, const chunk *c);
 
 /* Sets the job's times for all records of the member that its common part starts with. */

@@ -91,8 +91,7 @@ static ofg_status start_chunk(const ode_evaluation *e, workspace *space, int tur
 ofg_status large_start(const ode_evaluation *e, workspace *space) {
   TRY(workspace_reserve_state(space, sizeof(large_work) + ode_count_sums(e) * sizeof(double)));
   large_work *work = space->state;
-  work->all.failed_member = -1;
-  work->all.derivatives = work->derivatives;
+  work->all = (ode_totals){.derivatives = work->derivatives, .failed_member = -1};
   TRY(reserve(e, space));
   if (!space->is_on_stream) return start_chunk(e, space, 0, 0, 0);
   for (int64_t member = 0; member < e->plan->model.members; member++) {
@@ -133,7 +132,7 @@ static ofg_status finish_members(const ode_evaluation *e, workspace *space, int6
   return OFG_OK;
 }
 
-ofg_status large_finish_all(const ode_evaluation *e, workspace *space) {
-  TRY(finish_members(e, space, e->plan->model.members));
-  return ode_conclude(e, &((large_work *)space->state)->all);
+ofg_status large_finish_all(const ode_evaluation *e, workspace *space, ode_totals **all) {
+  *all = &((large_work *)space->state)->all;
+  return finish_members(e, space, e->plan->model.members);
 }

@@ -219,6 +219,41 @@ static void memory_does_not_grow_with_the_steps(UNUSED_STATE) {
   assert_int_equal(counter(many, "peak_bytes"), counter(few, "peak_bytes"));
 }
 
+/* Each state grows from 1e-250 to 1e184, so its adjoint passes 1e308 on the way back. One member
+ * runs by itself, and several side by side. */
+static void an_adjoint_that_overflows_gives_way_to_sensitivities(UNUSED_STATE) {
+  enum { RATES = 13 };
+  if (!runs_many_states()) skip();
+  ofg_context *context = new_context();
+  assert_ok(ofg_context_set(context, "ode_gradient", "auto"));
+  for (int members = 1; members <= 2; members++) {
+    const ofg_ode_spec spec = {
+        .struct_size = sizeof spec,
+        .source = {"vector rhs(real t, vector y, vector p) {\n"
+                   "  vector[rows(y)] dy;\n"
+                   "  for (i in 1:rows(y)) dy[i] = p[i % 13 + 1] * y[i] * (1 + 1e-300 * y[i]);\n"
+                   "  return dy; }"},
+        .rhs = {"rhs", &(ofg_argument){.dims = {RATES}}, 1},
+        .states = STATES,
+        .members = members,
+        .method = OFG_ODE_RK45,
+        .ts = put(context, ofg_vector(&(double){100}, 1))};
+    const reals gradient = new_reals(RATES);
+    const ofg_input rates = {ofg_vector(new_spread(RATES, 10, 10, 2).at, RATES),
+                             ofg_vector(gradient.at, RATES)};
+    const ofg_ode_call call = {.struct_size = sizeof call,
+                               .y0 = {ofg_vector(new_spread(STATES, 1e-250, 1e-250, 2).at, STATES)},
+                               .parameters = &rates,
+                               .parameter_count = 1,
+                               .y_adjoint =
+                                   ofg_items(new_spread(2 * STATES, 1, 1, 2).at, STATES, members)};
+    assert_ok(ofg_ode_pullback(new_ode_plan(context, spec), &call));
+    for (int k = 0; k < RATES; k++)
+      assert_close(gradient.at[k] / exp(1000 + log(1e-250)), 100.0 * members * STATES / RATES,
+                   1e-3);
+  }
+}
+
 static void a_system_without_an_adjoint_says_why(UNUSED_STATE) {
   ofg_context *context = new_context();
   relaxation *r = new_relaxation(context, 3, 0.5);
@@ -241,6 +276,7 @@ int main(void) {
       TEST(the_gradient_follows_the_tolerance_from_an_equilibrium),
       TEST(a_faint_field_beside_a_strong_source),
       TEST(memory_does_not_grow_with_the_steps),
+      TEST(an_adjoint_that_overflows_gives_way_to_sensitivities),
       TEST(a_system_without_an_adjoint_says_why),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
