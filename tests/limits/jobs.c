@@ -184,6 +184,13 @@ void with_large_states(job *made, int64_t size) { with_states(made, size); }
 void with_parameters(job *made, int64_t size) { ode(made, chain(made, 2, size)); }
 void with_large_parameters(job *made, int64_t size) { ode(made, chain(made, 2000, size)); }
 
+/* Single precision has no adjoint. */
+void with_large_sensitivities(job *made, int64_t size) {
+  ofg_ode_spec spec = chain(made, 2000, size);
+  spec.precision = OFG_FLOAT32;
+  ode(made, spec);
+}
+
 void with_members(job *made, int64_t size) {
   ofg_ode_spec spec = chain(made, 2, 2);
   spec.members = size;

@@ -28,7 +28,8 @@ job_maker with_points, with_matrix_order, with_dimensions, with_length_scales, w
 job_maker with_large_groups, with_y_columns, with_new_points, with_joint_points, with_draws;
 job_maker with_members, with_records, with_states, with_stiff_states, with_large_states;
 job_maker with_dense_stiff_states;
-job_maker with_parameters, with_large_parameters, with_outputs, with_max_steps;
+job_maker with_parameters, with_large_parameters, with_large_sensitivities, with_outputs,
+    with_max_steps;
 job_maker with_dosing_records, with_repeats, with_repeats_under_infusion;
 job_maker with_repeats_under_infusions, with_simultaneous_doses, with_knots;
 job_maker with_rows, with_columns, with_vectors;

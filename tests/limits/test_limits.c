@@ -75,7 +75,7 @@ static const excess excesses[] = {
     EXCESS(with_dense_stiff_states, 20001, LIMIT, "stiff", "20000"),
     EXCESS(with_parameters, (1 << 20) - 1, LIMIT, "parameters", "1048576"),
     EXCESS(with_parameters, INT64_MAX, SHAPE, "dimension 1", "impossible"),
-    EXCESS(with_large_parameters, 65, LIMIT, "derivatives", "64"),
+    EXCESS(with_large_sensitivities, 65, LIMIT, "derivatives", "64"),
     EXCESS(with_outputs, 129, LIMIT, "outputs", "128"),
     EXCESS(with_max_steps, PAST(31), ARGUMENT, "max_steps", "2147483647"),
     EXCESS(with_repeats, 1 << 25, LIMIT, "repeats", "33554432"),

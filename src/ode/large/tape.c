@@ -1,6 +1,8 @@
 /* The steps of a large system's solve, and the places of its checkpoints. */
 #include "ode/large/tape.h"
 
+#include <string.h>
+
 #include "base/counts.h"
 #include "base/memory.h"
 
@@ -13,14 +15,17 @@ int tape_room(int64_t states) {
 }
 
 void tape_start(large_tape *tape, int64_t states) {
-  tape->steps = NULL;
-  tape->step_count = tape->step_room = tape->count = 0;
+  tape->steps = tape->first_steps;
+  tape->step_room = TAPE_FIRST_STEPS;
+  tape->step_count = tape->count = 0;
   tape->room = tape_room(states);
   tape->spacing = 1;
   for (int i = 0; i < tape->room; i++) tape->checkpoints[i].slot = i;
 }
 
-void tape_free(large_tape *tape) { memory_free(tape->steps); }
+void tape_free(large_tape *tape) {
+  if (tape->steps != tape->first_steps) memory_free(tape->steps);
+}
 
 int tape_push(large_tape *tape, int64_t step) {
   tape->checkpoints[tape->count].step = step;
@@ -39,10 +44,12 @@ static void thin(large_tape *tape) {
 
 ofg_status tape_add(large_tape *tape, const tape_step *step, int *slot) {
   if (tape->step_count == tape->step_room) {
-    tape_step *grown = memory_resize(tape->steps, (size_t)tape->step_room * 2 + 256, sizeof *grown);
+    tape_step *grown = memory_resize(NULL, (size_t)tape->step_room * 2, sizeof *grown);
     if (!grown) return OFG_ERROR_MEMORY;
+    memcpy(grown, tape->steps, (size_t)tape->step_count * sizeof *grown);
+    tape_free(tape);
     tape->steps = grown;
-    tape->step_room = tape->step_room * 2 + 256;
+    tape->step_room *= 2;
   }
   const int64_t number = tape->step_count++;
   tape->steps[number] = *step;

@@ -11,7 +11,7 @@
 
 #include "offgrad/status.h"
 
-enum { TAPE_MOST_CHECKPOINTS = 256 };
+enum { TAPE_MOST_CHECKPOINTS = 256, TAPE_FIRST_STEPS = 256 };
 
 typedef struct tape_step {
   double t;
@@ -26,6 +26,7 @@ typedef struct tape_checkpoint {
 } tape_checkpoint;
 
 typedef struct large_tape {
+  tape_step first_steps[TAPE_FIRST_STEPS]; /* so that a short solve allocates nothing */
   tape_step *steps;
   int64_t step_count;
   int64_t step_room;
