@@ -14,8 +14,8 @@ extern "C" {
 
 /* A checked problem, bound to its data and to one back end. Any number of threads may evaluate one
  * plan at once: each borrows a workspace of its own. The first evaluation that asks for a given set
- * of outputs compiles code for it and sizes a workspace; later ones allocate nothing. A plan stays
- * usable after a reject. */
+ * of outputs compiles code for it and sizes a workspace; later ones allocate nothing, but for a
+ * large system's adjoint of over 256 steps. A plan stays usable after a reject. */
 typedef struct ofg_plan ofg_plan;
 
 /* Stan source: bare function definitions, a functions block, or a whole program. */
