@@ -58,8 +58,8 @@ static void the_specimens(UNUSED_STATE) {
   ofg_context *context = new_context();
   for (int i = 0; i < COUNT(makers); i++) {
     specimen *s = makers[i](context);
-    /* This takes only host arrays. It compiles, and then rejects the totals that it reads. */
-    if (makers[i] == new_ode_large_stiff_specimen)
+    /* These take only host arrays. They compile, and then reject the totals that they read. */
+    if (makers[i] == new_ode_large_stiff_specimen || makers[i] == new_ode_large_adjoint_specimen)
       assert_false(ofg_is_fatal(specimen_run(s, new_specimen_plan(s, context), false)));
     else if (!s->term)
       enqueue(s, context);
