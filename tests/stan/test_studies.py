@@ -345,9 +345,9 @@ def test_large_system_matches_the_closed_form(executable, form, stiff):
     assert_matches_formula(executable, data, rod_formula, 1e-7)
 
 
-def test_y0_of_a_large_system_cannot_depend_on_parameters(executable):
-    with pytest.raises(CmdStanError, match=r"offgrad: rod_ode_loglik: .*y0"):
-        stan_runs.log_prob(executable, data_for(SCALED_ROD, SUM, **rods(1, 150)), PARAMETERS)
+def test_y0_of_a_large_system_has_a_gradient(executable):
+    data = data_for(SCALED_ROD, SUM, **rods(1, 150))
+    assert_matches_formula(executable, data, rod_formula, 1e-7)
 
 
 @both_methods
