@@ -70,15 +70,20 @@ static ofg_status check_row(const glm_plan *plan, int64_t row) {
               glm_row_number(plan, row), at_row(plan->y, row));
 }
 
-ofg_status glm_read_outcomes(glm_plan *plan, const ofg_glm_spec *spec) {
-  if (spec->family < 0 || spec->family >= FAMILIES)
+ofg_status glm_find_family(int64_t number, const glm_family **family) {
+  if (number <= OFG_GLM_NONE || number >= FAMILIES)
     return fail(OFG_ERROR_ARGUMENT, "family is %lld, which is none of OFG_GLM_*",
-                (long long)spec->family);
+                (long long)number);
+  *family = &families[number];
+  return OFG_OK;
+}
+
+ofg_status glm_read_outcomes(glm_plan *plan, const ofg_glm_spec *spec) {
   if (spec->family == OFG_GLM_NONE)
     return spec->y || spec->trials
                ? fail(OFG_ERROR_ARGUMENT, "the spec has outcomes, but names no family")
                : OFG_OK;
-  plan->family = &families[spec->family];
+  TRY(glm_find_family(spec->family, &plan->family));
   if (spec->trials && !plan->family->has_trials)
     return fail(OFG_ERROR_ARGUMENT, "the spec sets trials, which %s does not have",
                 plan->family->name);

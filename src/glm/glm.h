@@ -23,6 +23,9 @@ typedef struct glm_family {
   double cost;
 } glm_family;
 
+/* The family of one of OFG_GLM_*, other than OFG_GLM_NONE. */
+ofg_status glm_find_family(int64_t number, const glm_family **family);
+
 /* How a kernel divides X. The last three are for a GPU; see glm/kernels/glm.cuh. */
 typedef struct glm_tiling {
   glm_matrix x;

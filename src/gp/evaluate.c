@@ -82,7 +82,7 @@ static ofg_status read_noise_per(const gp_plan *plan, const ofg_gp_call *call, b
       (long long)elements);
 }
 
-static ofg_status read_covariance(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
+ofg_status gp_read_covariance(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
   device *on = plan->base.device;
   operand_shape per_group = {1, plan->model.members, "group", true};
   in->kernel.count = plan->model.count;
@@ -197,7 +197,7 @@ static ofg_status check(ofg_plan *base, const void *given, int form, void *check
   TRY(check_form(plan, &call, (gp_form)form));
   gp_arguments *in = &((gp_checked *)checked)->in;
   *in = (gp_arguments){plan, (gp_form)form};
-  TRY(read_covariance(plan, &call, in));
+  TRY(gp_read_covariance(plan, &call, in));
   TRY(read_form(plan, &call, in));
   TRY(operand_int_output(&call.status, "status",
                          (operand_shape){1, plan->model.members, "group", false}, &in->status));

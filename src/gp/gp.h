@@ -158,6 +158,9 @@ typedef struct gp_arguments {
   operand x_new, new_noise, normals;
 } gp_arguments;
 
+/* Checks a call's parameters and noise, for the plan and the form that `in` has. */
+ofg_status gp_read_covariance(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in);
+
 typedef struct gp_output {
   const operand *operand;
   ofg_array staged;
