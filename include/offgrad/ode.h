@@ -128,6 +128,13 @@ ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_pl
 /* Whether the plan's system is linear between its stops, and is solved exactly. Thread-safe. */
 int ofg_ode_is_exact(const ofg_plan *plan);
 
+/* Whether it is large, so that a gradient in y0 takes an adjoint. Thread-safe. */
+int ofg_ode_is_large(const ofg_plan *plan);
+
+/* Whether a call may have device arrays, if it wants derivatives in this many elements of one
+ * member's inputs. Thread-safe. */
+int ofg_ode_takes_device_arrays(const ofg_plan *plan, int64_t derivatives);
+
 /* Each input has an item for each member, or one that they share. An output with one number per
  * member may have any shape with that many elements.
  *

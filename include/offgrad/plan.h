@@ -44,6 +44,34 @@ ofg_status ofg_context_watch_includes(ofg_context *context, ofg_include_watcher 
 
 enum { OFG_MAX_RANK = 4 };
 
+/* Stan's types, apart from array dimensions. */
+enum { OFG_TYPE_INT, OFG_TYPE_REAL, OFG_TYPE_VECTOR, OFG_TYPE_ROW_VECTOR, OFG_TYPE_MATRIX };
+
+/* An argument or the result of a Stan function. */
+typedef struct ofg_formal {
+  const char *name;
+  int64_t type;
+  int64_t rank;    /* the indices that reach one element: 3 for an array[] matrix */
+  int64_t is_data; /* it is declared so, or holds integers */
+} ofg_formal;
+
+typedef struct ofg_signature {
+  /* It has the function's name. If that ends in _lp, it is the real that is added to `target`. */
+  ofg_formal result;
+  const ofg_formal *formals;
+  int64_t formal_count;
+} ofg_signature;
+
+/* For bindings, which match their users' arrays to arguments. It reads the head of the function
+ * `name`. NULL means the last that the source defines itself, or else the last that it includes.
+ * The function must have no overloads, and at least `supplied` arguments. Messages call it by its
+ * `role`, such as "kernel". Thread-safe. */
+ofg_status ofg_source_signature(const ofg_source *source, const char *name, const char *role,
+                                int64_t supplied, ofg_signature **signature);
+
+/* Frees a signature, which may be NULL, and its names. */
+void ofg_signature_free(ofg_signature *signature);
+
 /* How many items an argument's data has: one, or one for each member, record or dosing record. */
 enum { OFG_SHARED = 0, OFG_PER_MEMBER = 1, OFG_PER_RECORD = 2, OFG_PER_DOSE = 3 };
 

@@ -37,6 +37,9 @@ typedef struct lang_type {
   const struct lang_type *parts;
 } lang_type;
 
+/* The file of a source that has no name. */
+#define LANG_UNNAMED_SOURCE "<source>"
+
 typedef struct lang_location {
   const char *file;
   int line;

@@ -29,6 +29,14 @@ class Source(Structure):
     _fields_ = [("text", c_char_p), ("file_name", c_char_p), ("include_paths", POINTER(c_char_p))]
 
 
+class Formal(Structure):
+    _fields_ = [("name", c_char_p), ("type", c_int64), ("rank", c_int64), ("is_data", c_int64)]
+
+
+class Signature(Structure):
+    _fields_ = [("result", Formal), ("formals", POINTER(Formal)), ("formal_count", c_int64)]
+
+
 class Argument(Structure):
     _fields_ = [("data", c_void_p), ("scope", c_int64), ("dims", c_int64 * MAX_RANK)]
 
@@ -128,12 +136,16 @@ def _load() -> ctypes.CDLL:
         ("data_release", None, c_void_p),
         ("source_expand", c_int32, c_void_p, c_void_p),
         ("source_free", None, c_void_p),
+        ("source_signature", c_int32, c_void_p, c_char_p, c_char_p, c_int64, c_void_p),
+        ("signature_free", None, c_void_p),
         ("plan_backend", c_char_p, c_void_p),
         ("plan_destroy", None, c_void_p),
         ("gp_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("gp_create_matrix", c_int32, c_void_p, c_int64, c_void_p),
         ("ode_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("ode_is_exact", c_int32, c_void_p),
+        ("ode_is_large", c_int32, c_void_p),
+        ("ode_takes_device_arrays", c_int32, c_void_p, c_int64),
         ("glm_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("term_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("term_result_dims", c_int32, c_void_p, c_void_p, c_void_p),

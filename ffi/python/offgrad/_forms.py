@@ -129,7 +129,7 @@ class Form:
         """The verb of a map's pullback, and the field that takes the adjoint of its result."""
         return f"{self._verb}_pullback", f"{result}_adjoint"
 
-    def _needs_host(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+    def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
         """Whether such a call cannot take arrays on a GPU."""
         return False
 
@@ -147,7 +147,7 @@ class Form:
             inputs = [*inputs, self.result._replace(name=adjoint)]
         swapped = [each.is_matrix and len(shape) > 1 for each, shape in zip(inputs, shapes)]
         address = _abi.form(self._primitive, verb)
-        needs_host = self._needs_host(shapes, wanted)
+        needs_host = self._needs_host(layout.plan, shapes, wanted)
         call = Call(address, layout, not self.result, self.runs_user_code, swapped, needs_host)
         call.fields["status"] = len(inputs)
         if not (self.result and wanted):
@@ -228,10 +228,10 @@ class ODEForm(Form):
         layout = self.ensemble._layout(self.parameters, y0, values)
         return Layout(layout.plan, layout.members, layout.y if self.result else ())
 
-    def _needs_host(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+    def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
         ranks = [formal.rank for formal in self.parameters.formals] + [1]
         derivatives = sum(math.prod(shapes[i][len(shapes[i]) - ranks[i] :]) for i in wanted)
-        return self.ensemble._ode._steps_on_host(shapes[len(ranks) - 1][-1], derivatives)
+        return not _abi.library.ofg_ode_takes_device_arrays(plan.handle, derivatives)
 
     def result_shape(self, shapes: Sequence[Any]) -> tuple[int | None, ...]:
         if not self.result:

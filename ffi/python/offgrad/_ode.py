@@ -37,9 +37,6 @@ _SOLVE = _abi.form("ode", "solve")
 _PULLBACK = _abi.form("ode", "pullback")
 _LOG_LIKELIHOOD = _abi.form("ode", "log_likelihood")
 _METHODS = {"auto": 0, "rk45": 1, "stiff": 2}
-# A system with more states is large. Its derivative for y0 is given only if that is named.
-_MOST_STATES, _MOST_STIFF_STATES = 128, 64
-_MOST_LARGE_COLUMNS = 64
 _PRECISIONS = {"float64": _abi.FLOAT64, "float32": _abi.FLOAT32}
 
 
@@ -48,13 +45,6 @@ def _positive(value: ArrayLike, name: str) -> float:
     if number.ndim or not 0 < number < math.inf:
         raise Error(f"{name} must be one positive number, but is {value!r:.60}")
     return float(number)
-
-
-def _is_singular(mass: Reals | None) -> bool:
-    """False for a matrix that the plan will refuse."""
-    if mass is None or mass.ndim > 2 or not np.isfinite(mass).all():
-        return False
-    return not mass.all() if mass.ndim < 2 else np.linalg.matrix_rank(mass) < len(mass)
 
 
 class ODE:
@@ -98,8 +88,6 @@ class ODE:
         if not 1 <= _positive(max_steps, "max_steps") < 2**31:
             raise Error(f"max_steps is {max_steps}, but must be from 1 and below 2^31")
         self.context = context = context_or_default(context)
-        self._is_stiff = method == "stiff" or (method == "auto" and _is_singular(mass))
-        self._most_states = _MOST_STIFF_STATES if self._is_stiff else _MOST_STATES
         self._settings = {
             "method": _METHODS[method],
             "precision": _PRECISIONS[precision],
@@ -142,10 +130,6 @@ class ODE:
     def _function(self, name: str | None, role: str, supplied: int) -> Signature:
         name, formals = self._source.signature(name, role, supplied)
         return Signature(name, formals[supplied:])
-
-    def _steps_on_host(self, states: int, derivatives: int) -> bool:
-        is_driven = self._is_stiff or derivatives > _MOST_LARGE_COLUMNS
-        return is_driven and states > self._most_states
 
     def bind(
         self,
@@ -330,7 +314,8 @@ class Ensemble:
             last = len(records) + len(own)
             axes = (*range(len(records)), last, *range(len(records), last))
             sensitivities.append(((*records, *own, outputs), axes))
-        inputs = parameters.names + (["y0"] if states <= self._ode._most_states else [])
+        # A large system's derivative for y0 is given only if that is named.
+        inputs = parameters.names + ([] if _abi.library.ofg_ode_is_large(plan.handle) else ["y0"])
         return _Layout(plan, members, (*records, outputs), inputs, sensitivities)
 
     def _layout(self, parameters: Parameters, y0: Reals, values: list[Reals]) -> _Layout:

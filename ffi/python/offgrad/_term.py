@@ -69,9 +69,7 @@ class Term:
         self._source = Source(source, include_paths)
         self._function = self._source.signature(function, "term", 0)
         name, formals = self._function
-        self._result = (
-            Formal(name, 0, "real") if name.endswith("_lp") else self._source.result(name)
-        )
+        self._result = self._source.result(name)
         self._data = {}
         for formal, value in split(formals, data):
             array = typed(formal, value)

@@ -279,7 +279,7 @@ static void lex_input(lexer *lex, input *in) {
 }
 
 static token *lex_blocks(lang_job *job, const ofg_source *source, bool reads_all_blocks) {
-  const char *name = source->file_name ? source->file_name : "<source>";
+  const char *name = source->file_name ? source->file_name : LANG_UNNAMED_SOURCE;
   lexer lex = {.job = job, .source = source, .reads_all_blocks = reads_all_blocks};
   input in = {.next = source->text, .location = {job_copy(job, name, strlen(name)), 1, 1}};
   lex.bytes_read = strnlen(source->text, LANG_MAX_SOURCE_BYTES + 1);

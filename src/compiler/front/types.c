@@ -58,7 +58,12 @@ bool type_base_named(const char *keyword, lang_base *base) {
 
 void lang_write_type(lang_type type, text *out) {
   for (int i = 0; i < type.array_rank; i++) text_printf(out, "%s", i == 0 ? "array[" : ",");
-  text_printf(out, "%s%s", type.array_rank > 0 ? "] " : "", base_names[type.base]);
+  text_printf(out, "%s%s", type.array_rank > 0 ? "] " : "",
+              type_is_tuple(type) ? "tuple(" : base_names[type.base]);
+  for (int i = 0; i < type.part_count; i++) {
+    lang_write_type(type.parts[i], out);
+    text_printf(out, "%s", i + 1 < type.part_count ? ", " : ")");
+  }
 }
 
 const char *type_name(lang_job *job, lang_type type) {

@@ -104,10 +104,46 @@ static void messages_use_the_callers_numbers(UNUSED_STATE) {
   assert_fails(ofg_gp_create(context, &gp, &plan), OFG_ERROR_ARGUMENT, "points_before");
 }
 
+static void free_signature(void *signature) { ofg_signature_free(signature); }
+
+static void a_signature_gives_names_types_and_ranks(UNUSED_STATE) {
+  const char *folders[] = {new_directory(), NULL};
+  write_scale(folders[0], "2");
+  const ofg_source source = {"void add_lp(real a) {}\n"
+                             "real twice(real a) { return a; } real twice(int a) { return a; }\n"
+                             "real pair(tuple(real, int) p) { return p.1; }\n"
+                             "row_vector f(array[] matrix m, data real d, int n) { return [d]; }\n"
+                             "#include scale.stan\n",
+                             NULL, folders};
+  ofg_signature *head = NULL;
+  assert_ok(ofg_source_signature(&source, NULL, "term", 3, &head));
+  hold(head, free_signature);
+  assert_string_equal(head->result.name, "f");
+  assert_int_equal(head->result.type, OFG_TYPE_ROW_VECTOR);
+  assert_int_equal(head->formal_count, 3);
+  assert_string_equal(head->formals[0].name, "m");
+  assert_int_equal(head->formals[0].type, OFG_TYPE_MATRIX);
+  assert_int_equal(head->formals[0].rank, 3);
+  assert_true(!head->formals[0].is_data && head->formals[1].is_data && head->formals[2].is_data);
+  assert_ok(ofg_source_signature(&source, "add_lp", "term", 0, &head));
+  hold(head, free_signature);
+  assert_int_equal(head->result.type, OFG_TYPE_REAL);
+  assert_fails(ofg_source_signature(&source, "f", "guard", 4, &head), OFG_ERROR_MODEL,
+               "the guard f needs at least 4");
+  assert_fails(ofg_source_signature(&source, "twice", "term", 0, &head), OFG_ERROR_MODEL,
+               "2 overloads");
+  assert_fails(ofg_source_signature(&source, "pair", "term", 0, &head), OFG_ERROR_MODEL,
+               "p is tuple(real, int)");
+  assert_fails(ofg_source_signature(&source, "g", "term", 0, &head), OFG_ERROR_MODEL,
+               "whose functions are: add_lp, twice");
+  assert_null(head);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(plans_and_expanded_sources_keep_their_includes),
       TEST(a_watcher_sees_the_plans_own_text_and_may_refuse_it),
+      TEST(a_signature_gives_names_types_and_ranks),
       TEST(charged_memory_counts_against_the_budget),
       TEST(messages_use_the_callers_numbers),
   };
