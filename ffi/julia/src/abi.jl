@@ -3,6 +3,9 @@
 const FLOAT64 = Int32(0)
 const INT32 = Int32(2)
 const FIRST_FATAL = Int32(100)
+const ERROR_MEMORY = Int32(108)
+const SHARED, PER_MEMBER, PER_RECORD, PER_DOSE = 0:3
+const TYPE_INT, TYPE_REAL, TYPE_VECTOR, TYPE_ROW_VECTOR, TYPE_MATRIX = 0:4
 
 @kwdef struct CArray
     data::Ptr{Cvoid} = C_NULL
@@ -13,13 +16,6 @@ const FIRST_FATAL = Int32(100)
     stride::Int64 = 0
     item_stride::Int64 = 0
 end
-
-"A view of `array` as items of `size` elements. The caller keeps the array alive."
-function items(array::Array{T}, size::Int = Base.size(array, 1))::CArray where {T<:Union{Float64,Int32}}
-    count = size == 0 ? prod(Base.size(array)[2:end]) : length(array) ÷ size
-    CArray(pointer(array), T === Int32 ? INT32 : FLOAT64, 0, size, count, 1, size)
-end
-items(::Nothing, size::Int = 0)::CArray = CArray()
 
 @kwdef struct CInput
     value::CArray = CArray()
@@ -32,13 +28,24 @@ end
     include_paths::Ptr{Cvoid} = C_NULL
 end
 
+struct CFormal
+    name::Ptr{UInt8}
+    type::Int64
+    rank::Int64
+    is_data::Int64
+end
+
+struct CSignature
+    result::CFormal
+    formals::Ptr{CFormal}
+    formal_count::Int64
+end
+
 @kwdef struct CArgument
     data::Ptr{Cvoid} = C_NULL
     scope::Int64 = 0
     dims::NTuple{4,Int64} = (0, 0, 0, 0)
 end
-
-vector_parameter(size::Int)::CArgument = CArgument(dims = (size, 0, 0, 0))
 
 @kwdef struct CFunction
     name::Ptr{UInt8} = C_NULL
@@ -77,10 +84,20 @@ end
     log_densities::CArray = CArray()
     request::Ptr{Cvoid} = C_NULL
     stream::Ptr{Cvoid} = C_NULL
+    noise_per::Int64 = 0
 end
 
 @kwdef struct CDoses
-    columns::NTuple{10,Ptr{Cvoid}} = ntuple(_ -> C_NULL, 10)
+    counts::Ptr{Cvoid} = C_NULL
+    time::Ptr{Cvoid} = C_NULL
+    amt::Ptr{Cvoid} = C_NULL
+    cmt::Ptr{Cvoid} = C_NULL
+    rate::Ptr{Cvoid} = C_NULL
+    evid::Ptr{Cvoid} = C_NULL
+    ii::Ptr{Cvoid} = C_NULL
+    addl::Ptr{Cvoid} = C_NULL
+    ss::Ptr{Cvoid} = C_NULL
+    before_records::Ptr{Cvoid} = C_NULL
     model::CFunction = CFunction()
 end
 
@@ -125,6 +142,49 @@ end
     rejected_steps::CArray = CArray()
     evaluations::CArray = CArray()
     failure_time::CArray = CArray()
+    request::Ptr{Cvoid} = C_NULL
+    stream::Ptr{Cvoid} = C_NULL
+end
+
+@kwdef struct CGLMSpec
+    struct_size::Int64 = sizeof(CGLMSpec)
+    family::Int64 = 0
+    x::Ptr{Cvoid} = C_NULL
+    y::Ptr{Cvoid} = C_NULL
+    trials::Ptr{Cvoid} = C_NULL
+end
+
+@kwdef struct CGLMCall
+    struct_size::Int64 = sizeof(CGLMCall)
+    alpha::CInput = CInput()
+    beta::CInput = CInput()
+    auxiliary::CInput = CInput()
+    value::CArray = CArray()
+    pointwise::CArray = CArray()
+    right::CArray = CArray()
+    product::CArray = CArray()
+    status::CArray = CArray()
+    request::Ptr{Cvoid} = C_NULL
+    stream::Ptr{Cvoid} = C_NULL
+end
+
+@kwdef struct CTermSpec
+    struct_size::Int64 = sizeof(CTermSpec)
+    source::CSource = CSource()
+    var"function"::CFunction = CFunction()
+    drops_constants::Int64 = 0
+    only_if_faster::Int64 = 0
+    is_for_values::Int64 = 0
+    division::Int64 = 0
+end
+
+@kwdef struct CTermCall
+    struct_size::Int64 = sizeof(CTermCall)
+    parameters::Ptr{CInput} = C_NULL
+    parameter_count::Int64 = 0
+    value::CArray = CArray()
+    adjoint::CArray = CArray()
+    status::CArray = CArray()
     request::Ptr{Cvoid} = C_NULL
     stream::Ptr{Cvoid} = C_NULL
 end

@@ -1,119 +1,163 @@
-const METHODS = Dict(nothing => 0, "auto" => 0, "rk45" => 1, "stiff" => 2)
+# Systems of differential equations, and what binds them to times and data.
 
-"False for a matrix that the plan will refuse."
-is_singular(mass::AbstractMatrix)::Bool = all(isfinite, mass) && LinearAlgebra.rank(mass) < size(mass, 1)
-is_singular(mass::AbstractVector)::Bool = any(iszero, mass)
-is_singular(::Nothing)::Bool = false
-
-"""
-    ODE(source; method = "auto", rtol = 1e-6, atol = nothing, max_step = Inf, max_steps = 100_000,
-        mass = nothing, backend = nothing)
-
-An ensemble whose right-hand side is the last function of the Stan `source`:
-`vector f(real t, vector y, vector theta)`. `method` is "rk45", "stiff" or "auto", which takes the
-second for members that prove stiff. Without `atol`, the absolute tolerance follows each state's own
-scale. `mass` is a matrix or its diagonal.
-"""
-mutable struct ODE
-    const context::Handle
-    const source::String
-    const settings::NamedTuple
-    const mass::Union{Handle,Nothing}
-    const mass_size::Tuple
-    # A system with more is a large one, whose derivative in y0 is not asked for.
-    const most_states::Int
-    const lock::ReentrantLock
-    # The latest plan, and the sizes and times that it serves.
-    plan::Union{Handle,Nothing}
-    problem::Tuple
+"Data for the observation model, with a value for each record."
+struct PerRecord
+    values::Any
 end
 
-function ODE(source::AbstractString; method::Union{AbstractString,Nothing} = "auto",
-    rtol::Real = 1e-6, atol::Union{Real,Nothing} = nothing, max_step::Real = Inf, max_steps::Integer = 100_000,
-    mass::Union{AbstractVecOrMat,Nothing} = nothing, backend::Union{AbstractString,Nothing} = nothing)
-    haskey(METHODS, method) || wrong_argument("method is \"$method\", not \"auto\", \"rk45\" or \"stiff\"")
-    # The C library would read a zero as its default.
-    for (name, value) in pairs((; rtol, atol, max_step, max_steps))
-        value === nothing || value > 0 || wrong_argument("$name is $value, but must be positive")
+"Data for the dose model, with a value for each dosing record."
+struct PerDose
+    values::Any
+end
+
+"""
+    Doses(time, amt; cmt, rate, dur, evid, ii, addl, ss, before_records, counts)
+
+Dosing records, or a whole event table, as NONMEM's columns. One number stands for a column. `counts`
+says how many rows each member has; without it, all members share them.
+"""
+struct Doses
+    columns::Dict{Symbol,Array}
+end
+
+function Doses(time, amt; counts = nothing, cmt = nothing, rate = nothing, dur = nothing, evid = nothing,
+    ii = nothing, addl = nothing, ss = nothing, before_records = nothing)
+    rows, columns = length(time), Dict{Symbol,Array}()
+    for (name, value) in pairs((; time, amt, cmt, rate, dur, evid, ii, addl, ss, before_records))
+        value === nothing && continue
+        column = zeros(rows) .= one_or_each(value, name, rows)
+        columns[name] = name in (:cmt, :evid, :addl, :ss, :before_records) ? integers(column, name) : column
     end
-    context = new_context(backend)
-    settings = (; method = METHODS[method], rtol, atol = something(atol, 0), max_step, max_steps)
-    most_states = method == "stiff" || (method != "rk45" && is_singular(mass)) ? 64 : 128
-    held, mass_size = mass === nothing ? (nothing, ()) : (put(context, doubles(mass), length(mass)), size(mass))
-    ODE(context, expanded(source), settings, held, mass_size, most_states, ReentrantLock(), nothing, ())
+    counts === nothing || (columns[:counts] = integer_list(counts, "the doses' counts"))
+    Doses(columns)
 end
 
-function plan_for(ode::ODE, states::Int, parameters::Int, members::Int, t0::Array{Float64},
-    ts::Array{Float64})::Handle
-    @lock ode.lock begin
-        if !isequal(ode.problem, (states, parameters, members, t0, ts))
-            start, times = put(ode.context, t0, 1), put(ode.context, ts, size(ts, 1))
-            arguments = [vector_parameter(parameters)]
-            spec = CODESpec(; ode.settings..., states, members, mass = address(ode.mass),
-                source = CSource(text = pointer(ode.source)), t0 = address(start), ts = address(times),
-                rhs = CFunction(arguments = pointer(arguments), argument_count = 1))
-            ode.plan = GC.@preserve ode start times arguments new_plan(:ofg_ode_create, ode.context, spec)
-            ode.problem = (states, parameters, members, copy(t0), copy(ts))
-        end
-        ode.plan
+"""
+    ODE(source; method = "auto", rtol = 1e-6, atol = nothing, mass = nothing, rhs = nothing,
+        observation_model = nothing, dose_model = nothing, initial_state = nothing, guard = nothing,
+        event = nothing, outputs = nothing, accumulators = nothing, max_step = Inf, max_steps = 100_000,
+        precision = "float64", include_paths = [], backend = nothing, context = nothing)
+
+The system mass * y' = f(t, y, ...), where f is the last function of the Stan `source`, or `rhs`.
+`method` is "rk45", "stiff" or "auto", which takes the second for members that prove stiff. `atol` is
+one number or one for each state; by default it follows each state's own scale. `mass` is a matrix or
+its diagonal. `observation_model`, `dose_model`, `initial_state`, `guard` and `event` name further
+functions of the source. `outputs` lists the states that a record shows, and `accumulators` those that
+restart from 0 after each record.
+"""
+struct ODE
+    context::Context
+    source::String
+    settings::Dict{Symbol,Real}
+    data::Dict{Symbol,Union{Handle,Nothing}}
+    functions::NamedTuple{(:rhs, :dose_model, :initial_state, :guard, :event),NTuple{5,Union{Signature,Nothing}}}
+    observation_model::Union{Signature,Nothing}
+    mass_size::Dims
+    outputs::Union{Int,Nothing}
+    ensembles::Recent{Any}  # by their times
+end
+
+function ODE(source::AbstractString; method = "auto", rtol::Real = 1e-6, atol = nothing, mass = nothing,
+    rhs::Name = nothing, observation_model::Name = nothing, dose_model::Name = nothing,
+    initial_state::Name = nothing, guard::Name = nothing, event::Name = nothing, outputs = nothing,
+    accumulators = nothing, max_step::Real = Inf, max_steps::Integer = 100_000, precision = "float64",
+    include_paths = String[], place...)
+    context, source = chosen_context(; place...), expanded(source, include_paths)
+    settings = Dict{Symbol,Real}(pairs((; rtol, max_step, max_steps)))
+    atol isa Real && (settings[:atol] = atol)
+    for (name, value) in settings  # the C library would read a zero as its default
+        value > 0 || wrong_argument("$name is $value, but must be positive")
     end
+    settings[:method] = choice(something(method, "auto"), "method", ("auto", "rk45", "stiff"), 0)
+    settings[:precision] = choice(precision, "precision", ("float64", "float32"), 0)
+
+    (guard === nothing) == (event === nothing) || wrong_argument("events need both guard and event")
+    named(name, role, supplied) = name === nothing ? nothing : signature(source, name, role, supplied)
+    functions = (rhs = signature(source, rhs, "right-hand side", 2), dose_model = named(dose_model, "dose model", 2),
+        initial_state = named(initial_state, "initial state", 1), guard = named(guard, "guard", 2),
+        event = named(event, "event function", 3))
+    Symbol(functions.rhs.name) in Symbol.(filter(!isnothing, (observation_model, dose_model, initial_state, guard, event))) &&
+        wrong_argument("$(functions.rhs.name) cannot be the right-hand side too; name that with rhs")
+
+    outputs, accumulators = integer_list(outputs, :outputs), integer_list(accumulators, :accumulators)
+    arrays = (; outputs, accumulators = accumulators == [] ? nothing : accumulators,
+        mass = mass === nothing ? nothing : doubles(mass, :mass),
+        state_atol = atol isa Union{Real,Nothing} ? nothing : doubles(atol, :atol))
+    ODE(context, source, settings, Dict(name => put(context, array) for (name, array) in pairs(arrays)), functions,
+        named(observation_model, "observation model", 2), mass === nothing ? () : size(mass),
+        outputs === nothing ? nothing : length(outputs), Recent{Any}())
 end
 
-const Start = Union{Real,AbstractVector}
-
-"The plan for a call's arguments, its inputs as doubles, and the shape of its trajectories."
-function prepare(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
-    theta::AbstractVecOrMat)::Tuple
-    counts = (y0 = size(y0, 2), t0 = length(t0), ts = size(ts, 2), theta = size(theta, 2))
-    members = 0 in counts ? 0 : maximum(counts)
-    all(in((1, members)), counts) || wrong_shape("the numbers of members disagree: $counts")
-    all(==(size(y0, 1)), ode.mass_size) ||
-        wrong_shape("mass has the size $(ode.mass_size), but there are $(size(y0, 1)) states")
-    plan = plan_for(ode, size(y0, 1), size(theta, 1), members, doubles(t0), doubles(ts))
-    plan, doubles(y0), doubles(theta), (size(y0, 1), size(ts, 1), members)
-end
-
-"""
-    solve(ode, y0, t0, ts, theta; sensitivities = false)
-
-Trajectories, as `(; y, dy_dtheta, dy_dy0, ok)`, indexed `y[state, time, member]` and
-`dy_dtheta[state, parameter, time, member]`. A member that fails clears its `ok`, and is NaN from
-then on. Each input has a last axis for members, unless they share it. For a large system, `dy_dy0`
-is `nothing`.
-"""
-function solve(ode::ODE, y0::AbstractVecOrMat, t0::Start, ts::AbstractVecOrMat,
-    theta::AbstractVecOrMat; sensitivities::Bool = false)::NamedTuple
-    plan, y0, theta, (states, times, members) = prepare(ode, y0, t0, ts, theta)
-    jacobian(input) = sensitivities ? fill(NaN, states, size(input, 1), times, members) : nothing
-    y, dy_dtheta = fill(NaN, states, times, members), jacobian(theta)
-    dy_dy0 = states <= ode.most_states ? jacobian(y0) : nothing
-    status = zeros(Int32, members)
-    parameters = [CInput(items(theta), items(dy_dtheta, states * size(theta, 1)))]
-    code = GC.@preserve y0 theta y dy_dtheta dy_dy0 status parameters evaluate(:ofg_ode_solve, plan,
-        CODECall(y0 = CInput(items(y0), items(dy_dy0, states^2)), y = items(y), status = items(status),
-            parameters = pointer(parameters), parameter_count = 1))
-    # A reject that no member owns is the whole call's.
-    (code >= FIRST_FATAL || all(iszero, status)) && check(code)
-    (; y, dy_dtheta, dy_dy0, ok = iszero.(status))
+"A plan, and what follows from the sizes of a call's inputs."
+struct Layout
+    plan::Handle
+    members::Int
+    y::Dims
+    is_large::Bool
 end
 
 """
-    pullback(ode, y_adjoint, y0, t0, ts, theta)
+    Ensemble(ode, t0, ts; counts = nothing, observations = nothing, doses = nothing, data = (;))
 
-The gradient of `sum(y_adjoint .* y)`, as `(; d_theta, d_y0)` in the shapes of the inputs. It stores
-no trajectory. For a large system, `d_y0` is `nothing`. Throws `Rejected` if a member fails.
+An ODE with its times and data, which are copied once for any number of calls. `ts` is `ts[time]` or
+`ts[time, member]` or, with `counts`, each member's times in turn. `data` gives values to the functions'
+arguments by name, and the rest are each call's `theta`.
 """
-function pullback(ode::ODE, y_adjoint::AbstractArray, y0::AbstractVecOrMat, t0::Start,
-    ts::AbstractVecOrMat, theta::AbstractVecOrMat)::NamedTuple
-    plan, y0, theta, shape = prepare(ode, y0, t0, ts, theta)
-    if ndims(y_adjoint) > 3 || ntuple(axis -> size(y_adjoint, axis), 3) != shape
-        wrong_shape("y_adjoint has the size $(size(y_adjoint)), but y has $shape")
+struct Ensemble
+    ode::ODE
+    times::Dict{Symbol,Union{Handle,Nothing}}
+    doses::Dict{Symbol,Handle}
+    observations::Union{Bound,Nothing}
+    data::Dict{Symbol,Bound}
+    record_axis::Int  # the length of the first axis of ts
+    lengths::Vector{Pair{Symbol,Int}}  # of the axes for members
+    solving::Parameters
+    fitting::Parameters
+    layouts::Recent{Layout}
+end
+
+"Data with an axis for records, or with two for times and members."
+function bound_by_record(context::Context, value, formal::Formal, records::Int, is_ragged::Bool)::Bound
+    array, rank = typed(value, formal), formal.rank
+    rank < ndims(array) <= rank + 2 - is_ragged && size(array, rank + 1) == records ||
+        wrong_shape(formal.name, size(array), "($("*, "^rank)$records $(is_ragged ? "records" : "times, members"))")
+    bound(context, array, formal, PER_RECORD, size(array, rank + 2))
+end
+
+function bound_by_dose(context::Context, value, formal::Formal, doses::Union{Doses,Nothing})::Bound
+    array, rows = typed(value, formal), doses === nothing ? 0 : length(doses.columns[:time])
+    size(array)[formal.rank+1:end] == (rows,) || wrong_shape(formal.name, size(array), "($("*, "^formal.rank)$rows doses)")
+    bound(context, array, formal, PER_DOSE, 1)
+end
+
+function Ensemble(ode::ODE, t0, ts; counts = nothing, observations = nothing, doses::Union{Doses,Nothing} = nothing,
+    data::DataByName = (;))
+    context, t0, ts, counts = ode.context, doubles(t0, :t0), doubles(ts, :ts), integer_list(counts, :counts)
+    is_ragged, records = counts !== nothing, size(ts, 1)
+    ndims(t0) <= 1 || wrong_shape(:t0, size(t0), "to be a number, or a vector with one for each member")
+    1 <= ndims(ts) <= 2 - is_ragged || wrong_shape(:ts, size(ts), "(times,), (times, members), or with counts one axis")
+    doses === nothing && ode.functions.dose_model !== nothing && wrong_argument("the ODE has a dose model, so it needs doses")
+    columns = doses === nothing ? Dict{Symbol,Array}() : doses.columns
+    lengths = [:t0 => length(t0), :ts => size(ts, 2)]
+    is_ragged && push!(lengths, :counts => length(counts))
+    haskey(columns, :counts) && push!(lengths, :doses => length(columns[:counts]))
+
+    solving = formals = Formal[formal for each in ode.functions if each !== nothing for formal in each.formals]
+    if observations !== nothing
+        ode.observation_model === nothing && wrong_argument("there are observations, so give the ODE an observation_model")
+        first = ode.observation_model.supplied[1]
+        observations = bound_by_record(context, observations, Formal(:observations, first.type, first.rank, true), records, is_ragged)
+        push!(lengths, :observations => observations.members)
+        formals = [solving; ode.observation_model.formals]
     end
-    adjoint, d_theta = doubles(y_adjoint), similar(theta)
-    d_y0 = size(y0, 1) <= ode.most_states ? similar(y0) : nothing
-    parameters = [CInput(items(theta), items(d_theta))]
-    GC.@preserve y0 theta adjoint d_y0 d_theta parameters check(evaluate(:ofg_ode_pullback, plan,
-        CODECall(y0 = CInput(items(y0), items(d_y0)), y_adjoint = items(adjoint),
-            parameters = pointer(parameters), parameter_count = 1)))
-    (; d_theta, d_y0)
+    data = bind_all(formals, data) do value, formal
+        value isa PerRecord && return bound_by_record(context, value.values, formal, records, is_ragged)
+        value isa PerDose && return bound_by_dose(context, value.values, formal, doses)
+        bound_by_axes(context, value, formal, "member")
+    end
+    agree([lengths; [name => each.members for (name, each) in data]], "member")
+    fitting = Parameters(formals, data, "member")
+    Ensemble(ode, Dict(:t0 => put(context, t0), :ts => put(context, ts, 1), :counts => put(context, counts)),
+        Dict(name => put(context, column) for (name, column) in columns), observations, data, records, lengths,
+        Parameters(solving, data, "member", fitting.names), fitting, Recent{Layout}())
 end

@@ -7,6 +7,10 @@ const DECAY = "vector f(real t, vector y, vector theta) { return [theta[2] - the
 squared_distances(a, b) = [sum(abs2, p - q) for p in eachcol(a), q in eachcol(b)]
 covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]^2)
 
+"The gradient of `f` at an array or a number, by central differences."
+differences(f, x::AbstractArray) = [differences(v -> f(setindex!(float.(x), v, i)), x[i]) for i in CartesianIndices(x)]
+differences(f, x::Real) = (f(x + 1e-5) - f(x - 1e-5)) / 2e-5
+
 @testset "Offgrad" begin
     x = [0.0 0.4 1.1 1.5 2.6; 1.0 0.2 0.7 1.9 0.3]
     y, theta, noise = [0.3, -0.1, 0.8, 1.2, -0.5], [1.3, 0.9], 0.2
@@ -85,6 +89,9 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         r = pullback(ode, ones(n), ones(n), 0, [1], [0.5])
         @test r.d_theta ≈ [-n * exp(-0.5)] rtol = 1e-5
         @test s.dy_dy0 === r.d_y0 === nothing
+        named = pullback(ode, 1:n, ones(n), 0, [1], [0.5]; gradient = (:y0, :theta))
+        @test named.d_y0 ≈ (1:n) * exp(-0.5) rtol = 1e-5
+        @test named.d_theta ≈ [-sum(1:n) * exp(-0.5)] rtol = 1e-5
         @test pullback(ode, ones(n - 1), ones(n - 1), 0, [1], [0.5]).d_y0[1] ≈ exp(-0.5) rtol = 1e-5
     end
 
@@ -160,4 +167,6 @@ covariance(a, b, theta) = theta[1]^2 * exp.(-squared_distances(a, b) / 2theta[2]
         @test_throws "rtol" ODE(DECAY; rtol = 0)
         @test_throws "method" ODE(DECAY; method = "euler")
     end
+
+    foreach(include, ["term.jl", "gp_forms.jl", "glm.jl", "ensemble.jl", "differentiable.jl", "memory.jl"])
 end
