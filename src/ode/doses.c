@@ -12,12 +12,21 @@ enum { MOST_DOSES = 1 << 25 };
 /* A `member` that stands for all of them. */
 enum { ALL_MEMBERS = -1 };
 
+/* NONMEM keeps an emptied compartment off until a row of evid 2 turns it on, and starts with one
+ * off if a sample empties it. For a compartment that only collects, as for urine, it comes to the
+ * same to empty it again at that row. */
+typedef struct compartment {
+  bool is_inlet;
+  bool is_dosed; /* these two in the occasion in hand */
+  bool is_off;
+} compartment;
+
 typedef struct schedule {
   ode_plan *plan;
   const ofg_ode_spec *spec;
   int64_t *rows; /* each member's first dosing record; NULL if members share them */
   observation_row *observations;
-  bool is_inlet[ODE_MOST_STATES];
+  compartment *compartments;
   /* The first pass only checks and counts, and has none of these arrays. Without restarts there
    * are no occasions, and the offsets are of doses. */
   ode_dose *doses;
@@ -88,7 +97,7 @@ static ofg_status add_dose(schedule *s, const stretch *part, const dosing_record
   dose.rate = takes_dur ? 0 : r->rate;
   dose.duration = takes_dur ? r->dur : 0;
   dose.cmt = (int)r->cmt;
-  s->is_inlet[dose.cmt - 1] |= dose.rate != 0 || dose.duration != 0;
+  s->compartments[dose.cmt - 1].is_inlet |= dose.rate != 0 || dose.duration != 0;
   dose.ii = r->addl > 0 || r->ss != 0 ? r->ii : 0;
   if (r->ss != 0) TRY(add_steady_state(s, &part->table, r, dose));
   if (record_infuses_constantly(r)) return OFG_OK;
@@ -109,43 +118,45 @@ static double find_next_reset(const table_occasion *table, int64_t row, int64_t 
   return INFINITY;
 }
 
-/* NONMEM keeps an emptied compartment off until a row of evid 2 turns it on, and starts with one
- * off if a sample empties it. For a compartment that only collects, as for urine, it comes to the
- * same to empty it again at that row. */
-typedef struct collections {
-  bool is_dosed[ODE_MOST_STATES];
-  bool is_off[ODE_MOST_STATES];
-} collections;
+/* The one that a row names, or NULL. */
+static compartment *compartment_of(const schedule *s, const dosing_record *r) {
+  const double cmt = fabs(r->cmt);
+  return cmt >= 1 && cmt <= (double)s->plan->states ? &s->compartments[(int)cmt - 1] : NULL;
+}
 
-static ofg_status check_rows(const schedule *s, const stretch *part, collections *found) {
+static ofg_status check_rows(const schedule *s, const stretch *part) {
   for (int64_t row = part->table.first; row < part->table.end; row++) {
     const dosing_record r = table_record(s->spec, row);
     if (!s->doses) TRY(blame(s, table_check_record(s->plan, &r), part, row));
-    if (record_gives(&r)) found->is_dosed[(int)r.cmt - 1] = true;
-    if (record_empties(&r) && r.evid == EVID_OBSERVATION) found->is_off[(int)-r.cmt - 1] = true;
+    compartment *named = compartment_of(s, &r);
+    if (named) named->is_dosed = named->is_off = false;
+  }
+  for (int64_t row = part->table.first; row < part->table.end; row++) {
+    const dosing_record r = table_record(s->spec, row);
+    compartment *named = compartment_of(s, &r);
+    if (!named) continue;
+    named->is_dosed |= record_gives(&r);
+    named->is_off |= record_empties(&r) && r.evid == EVID_OBSERVATION;
   }
   return OFG_OK;
 }
 
 /* The compartment that a row empties, or 0. */
-static int emptied_by(const dosing_record *r, int64_t states, collections *known) {
-  if (record_gives(r) || record_resets(r) || !(fabs(r->cmt) >= 1 && r->cmt <= (double)states))
-    return 0;
-  const int cmt = (int)fabs(r->cmt);
-  const bool turns_on =
-      r->evid == EVID_OTHER && known->is_off[cmt - 1] && !known->is_dosed[cmt - 1];
-  known->is_off[cmt - 1] = r->cmt < 0;
-  return r->cmt < 0 || turns_on ? cmt : 0;
+static int emptied_by(const schedule *s, const dosing_record *r) {
+  compartment *named = compartment_of(s, r);
+  if (record_gives(r) || record_resets(r) || !named) return 0;
+  const bool turns_on = r->evid == EVID_OTHER && named->is_off && !named->is_dosed;
+  named->is_off = r->cmt < 0;
+  return r->cmt < 0 || turns_on ? (int)fabs(r->cmt) : 0;
 }
 
 static ofg_status add_rows(schedule *s, stretch *part) {
   table_occasion *table = &part->table;
-  collections known = {{false}};
-  TRY(check_rows(s, part, &known));
+  TRY(check_rows(s, part));
   dosing_record last = {.time = NAN};
   for (int64_t row = table->first, reset_row = 0; row < table->end; row++) {
     const dosing_record r = table_record(s->spec, row);
-    const int emptied = emptied_by(&r, s->plan->states, &known);
+    const int emptied = emptied_by(s, &r);
     if (!emptied && !record_gives(&r) && !record_resets(&r)) continue;
     TRY(blame(s, table_check_order(&r, isnan(last.time) ? NULL : &last, table->t0), part, row));
     last = r;
@@ -155,6 +166,7 @@ static ofg_status add_rows(schedule *s, stretch *part) {
                              .row = (int)row,
                              .number = (int)(row - part->first_row + 1),
                              .records_after = table_place(table, &r, row)};
+    s->plan->dosing.has_resets |= record_resets(&r);
     if (emptied || record_resets(&r)) TRY(blame(s, append(s, change), part, row));
     if (!record_gives(&r)) continue;
     const double next_reset = r.addl ? find_next_reset(table, row, &reset_row) : INFINITY;
@@ -274,8 +286,13 @@ static ofg_status upload(schedule *s) {
   ode_plan *plan = s->plan;
   ode_dosing_plan *dosing = &plan->dosing;
   dosing->has_doses = s->count > 0;
-  for (int i = 0; i < plan->states; i++)
-    if (s->is_inlet[i]) dosing->inlets[dosing->inlet_count++] = i + 1;
+  for (int i = 0; i < plan->states; i++) {
+    if (!s->compartments[i].is_inlet) continue;
+    if (dosing->inlet_count == ODE_MOST_STATES)
+      return fail(OFG_ERROR_LIMIT, "infusions enter more compartments than the limit of %d",
+                  ODE_MOST_STATES);
+    dosing->inlets[dosing->inlet_count++] = i + 1;
+  }
   if (dosing->has_doses)
     TRY(buffer_upload(plan->base.device, &dosing->doses, s->doses,
                       s->count * (int64_t)sizeof *s->doses));
@@ -305,7 +322,8 @@ static ofg_status write_schedule(schedule *s) {
   for (int64_t member = 0; s->rows && member < bound->members; member++)
     most_rows = larger(most_rows, s->rows[member + 1] - s->rows[member]);
   s->observations = memory_new(given->evid ? (size_t)most_rows : 0, sizeof *s->observations);
-  if (!s->observations) return OFG_ERROR_MEMORY;
+  s->compartments = memory_new((size_t)s->plan->states, sizeof *s->compartments);
+  if (!s->observations || !s->compartments) return OFG_ERROR_MEMORY;
   TRY(add_members(s));
   const bool has_occasions = s->plan->dosing.has_occasions;
   s->doses = memory_new((size_t)s->count, sizeof *s->doses);
@@ -323,6 +341,7 @@ ofg_status ode_schedule_doses(ode_plan *plan, const ofg_ode_spec *spec) {
   ofg_status status = write_schedule(&s);
   memory_free(s.rows);
   memory_free(s.observations);
+  memory_free(s.compartments);
   memory_free(s.doses);
   memory_free(s.occasions);
   memory_free(s.offsets);

@@ -116,7 +116,7 @@ static ofg_status check_dose(const ode_plan *plan, const dosing_record *r) {
   if (r->addl > 0 && !(r->ii > 0 && isfinite(r->ii)))
     return fail(OFG_ERROR_ARGUMENT, "ii is %g, but must be positive and finite where addl is %g",
                 r->ii, r->addl);
-  for (int64_t i = 0; i < plan->states; i++)
+  for (int64_t i = 0; plan->mass.algebraic_count && i < plan->states; i++)
     if (mass_is_algebraic(&plan->mass, plan->states, i) &&
         mass_share(&plan->mass, plan->states, i, (int64_t)r->cmt - 1) != 0)
       return fail(OFG_ERROR_ARGUMENT, "cmt is %g, but a dose cannot enter an algebraic equation",

@@ -14,17 +14,21 @@ int ode_declare(const ode_plan *plan, lang_graph *graph, const char *name, int64
   return lang_declare(graph, &(lang_array){name, .size = size, .is_single = plan->is_single});
 }
 
+static bool has_passes(const ode_plan *plan, const ode_function *applied) {
+  return plan->is_large && applied != &plan->dose;
+}
+
 /* A large system's states are read through a function; see ode/kernels/large_access.h. */
-static int declare_state(const ode_plan *plan, lang_graph *graph, lang_array state) {
-  if (plan->is_large) state.expression = "large_state(at, ";
-  state.is_call = state.is_varying = plan->is_large;
-  return lang_declare(graph, &state);
+static int declare_state(const ode_plan *plan, const ode_function *applied, lang_array state) {
+  state.is_call = state.is_varying = has_passes(plan, applied);
+  if (state.is_call) state.expression = "large_state(at, ";
+  return lang_declare(applied->graph, &state);
 }
 
 static ofg_status translate(const ode_plan *plan, const lang_function *function,
                             const lang_actual *actuals, ode_function *applied) {
   lang_graph *graph = applied->graph;
-  if (!plan->is_large)
+  if (!has_passes(plan, applied))
     return lang_call(graph, plan->model.program, function, actuals, &applied->result);
   applied->position =
       lang_declare(graph, &(lang_array){"position", .size = 1, .is_int = true, .is_varying = true});
@@ -53,7 +57,7 @@ static ofg_status apply(ode_plan *plan, const lang_function *function, const lan
   TRY(lang_graph_create(&applied->graph));
   applied->first = first;
   applied->end = plan->model.count;
-  applied->state = declare_state(plan, applied->graph, *second);
+  applied->state = declare_state(plan, applied, *second);
   lang_actual actuals[OFG_MAX_ARGUMENTS + 2] = {{0}, {applied->state, {second->size}}};
   if (leading) actuals[0].array = applied->first_array = lang_declare(applied->graph, leading);
   int position = leading ? 2 : 0;
@@ -128,8 +132,10 @@ static ofg_status bind_guard(ode_plan *plan, const ofg_function *wanted) {
     return model_refuse(function, role, "vector g(real t, vector y, ...)");
   ode_function *guard = &plan->guard;
   guard->graph = plan->rhs.graph;
-  lang_actual actuals[OFG_MAX_ARGUMENTS + 2] = {{plan->rhs.first_array},
-                                                {plan->rhs.state, {plan->states}}};
+  guard->first_array = plan->rhs.first_array;
+  guard->state = plan->rhs.state;
+  lang_actual actuals[OFG_MAX_ARGUMENTS + 2] = {{guard->first_array},
+                                                {guard->state, {plan->states}}};
   TRY(call_with_own(plan, function, wanted, actuals, 2, guard));
   plan->guards.event_location = function->location;
   return check_limit(guard->result.size, ODE_MOST_EVENTS, "elements in the guard");
@@ -151,11 +157,12 @@ static ofg_status bind_events(ode_plan *plan, const ofg_ode_spec *spec) {
   ode_function *event = &plan->event;
   TRY(lang_graph_create(&event->graph));
   event->first_array = lang_declare(event->graph, &(lang_array){"t", .size = 1});
-  event->state = ode_declare(plan, event->graph, "z", plan->states);
+  event->state = declare_state(
+      plan, event, (lang_array){"z", .size = plan->states, .is_single = plan->is_single});
+  const lang_array number = {plan->is_large ? "large_event_number(at, " : "number", .size = 1,
+                             .is_int = true, .is_call = plan->is_large};
   lang_actual actuals[OFG_MAX_ARGUMENTS + 3] = {
-      {lang_declare(event->graph, &(lang_array){"number", .size = 1, .is_int = true})},
-      {event->first_array},
-      {event->state, {plan->states}}};
+      {lang_declare(event->graph, &number)}, {event->first_array}, {event->state, {plan->states}}};
   TRY(call_with_own(plan, function, &spec->event, actuals, 3, event));
   return check_states(plan, function, event);
 }
@@ -170,7 +177,7 @@ static ofg_status bind_initial_state(ode_plan *plan, const ofg_function *wanted)
   TRY(lang_graph_create(&initial->graph));
   lang_actual actuals[OFG_MAX_ARGUMENTS + 1] = {model_declare(&plan->model, initial->graph, 0)};
   if (plan->is_large)
-    actuals[0].array = declare_state(plan, initial->graph, (lang_array){.size = plan->states});
+    actuals[0].array = declare_state(plan, initial, (lang_array){.size = plan->states});
   initial->state = actuals[0].array;
   TRY(call_with_own(plan, function, wanted, actuals, 1, initial));
   return check_states(plan, function, initial);

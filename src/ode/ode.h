@@ -67,6 +67,7 @@ typedef struct ode_dosing_plan {
   bool has_doses;     /* or resets, or emptyings */
   bool has_occasions; /* some member's clock restarts */
   bool has_repeats;
+  bool has_resets;
   bool has_steady_states;
   bool is_left_out[ODE_MOST_STATES]; /* of a steady state, since it feeds nothing back */
   int inlets[ODE_MOST_STATES];       /* the cmt of each, in order */
@@ -134,13 +135,14 @@ typedef struct large_jacobian {
 } large_jacobian;
 
 typedef struct ode_large_plan {
-  lang_node excesses[LANG_MAX_PASSES +
-                     1]; /* of the right-hand side's passes; see compiler/passes/motion.h */
+  /* Of the right-hand side's passes, and then of the guard's; see compiler/passes/motion.h. */
+  lang_node excesses[2 * (LANG_MAX_PASSES + 1)];
   bool has_mass;
   bool has_algebraic;
   atomic_bool has_jacobian; /* it has been looked for */
   large_jacobian jacobian;
-  buffer mass[3];      /* the fields of a large_mass */
+  buffer mass[3]; /* the fields of a large_mass */
+  buffer accumulators;
   void *outputs;       /* on the device */
   const double *times; /* on the host */
 } ode_large_plan;
@@ -177,7 +179,7 @@ typedef struct ode_plan {
   bool has_branches; /* the algebraic equations may have several solutions */
   bool is_depot[ODE_MOST_STATES];
   bool washes_out[ODE_MOST_STATES];
-  int accumulators[ODE_MOST_STATES]; /* states, from 0 */
+  int *accumulators; /* states, from 0 and in order */
   int accumulator_count;
   ode_jacobian jacobian; /* if the plan is not stiff, only while a stiff variant is compiled */
   ode_linear_plan linear;
@@ -207,6 +209,10 @@ static inline int64_t ode_record_count(const ode_plan *plan, int64_t member) {
 /* How many of the model's arguments a form uses. */
 static inline int ode_argument_count(const ode_plan *plan, int form) {
   return form == ODE_LOG_LIKELIHOOD ? plan->model.count : plan->solve_arguments;
+}
+
+static inline bool ode_has_dose_model(const ode_plan *plan) {
+  return plan->dosing.has_doses && plan->dose.graph;
 }
 
 static inline bool ode_has_many_parameters(const ode_plan *plan) {

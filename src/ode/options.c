@@ -101,11 +101,13 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
   return OFG_OK;
 }
 
+/* The list first has a flag for each state. */
 static ofg_status read_accumulators(ode_plan *plan, ofg_data *given) {
   TRY(plan_hold(&plan->base, given, "accumulators"));
   if (data_elements(given) && !array_is_int(&given->values))
     return fail(OFG_ERROR_ARGUMENT, "accumulators must be integers, but its data is real");
-  bool is_listed[ODE_MOST_STATES] = {false};
+  int *list = plan->accumulators = memory_new((size_t)plan->states, sizeof *list);
+  if (!list) return OFG_ERROR_MEMORY;
   for (int64_t i = 0; i < data_elements(given); i++) {
     double state = array_get(&given->values, 0, i);
     if (state < 1 || state > (double)plan->states)
@@ -115,10 +117,10 @@ static ofg_status read_accumulators(ode_plan *plan, ofg_data *given) {
     if (mass_is_algebraic(&plan->mass, plan->states, (int)state - 1))
       return fail(OFG_ERROR_ARGUMENT, "accumulators[%lld] is %g, but that state is algebraic",
                   (long long)i + 1, state);
-    is_listed[(int)state - 1] = true;
+    list[(int)state - 1] = true;
   }
-  for (int i = 0; i < ODE_MOST_STATES; i++)
-    if (is_listed[i]) plan->accumulators[plan->accumulator_count++] = i;
+  for (int i = 0; i < plan->states; i++)
+    if (list[i]) list[plan->accumulator_count++] = i;
   return OFG_OK;
 }
 

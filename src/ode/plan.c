@@ -201,6 +201,8 @@ static void clear(ofg_plan *base) {
   mass_clear(&plan->mass);
   memory_free(plan->guards.surface_of);
   memory_free(plan->needs_column);
+  memory_free(plan->accumulators);
+  buffer_free(base->device, &plan->large.accumulators);
   lang_graph_free(plan->rhs.graph);
   lang_graph_free(plan->dose.graph);
   lang_graph_free(plan->event.graph);

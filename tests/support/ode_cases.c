@@ -23,17 +23,24 @@ static ofg_data *put_reals(ofg_context *context, reals values) {
   return put(context, ofg_items(values.at, 1, values.count));
 }
 
+static bool guard_has_theta(const ode_case *known) {
+  return known->guard && strstr(known->guard, "p[");
+}
+
 static const char *write_source(const ode_case *known) {
   char *source = new_guarded(SOURCE_BYTES);
   bool is_body = strstr(known->rhs, "return");
-  snprintf(source, SOURCE_BYTES,
-           "vector rhs(real t, vector y, vector p) { %s%s%s }\n"
-           "vector guard(real t, vector y) { return [%s]'; }\n"
-           "vector event(int i, real t, vector y, vector p) { return [%s]'; }\n"
-           "real weighed_lpdf(vector weights, vector y) { return dot_product(weights, y); }\n"
-           "#include offgrad_tables.stan\n",
-           is_body ? "" : "return [", known->rhs, is_body ? "" : "]';",
-           known->guard ? known->guard : "0", known->event ? known->event : "0");
+  snprintf(
+      source, SOURCE_BYTES,
+      "vector rhs(real t, vector y, vector p) { %s%s%s }\n"
+      "vector guard(real t, vector y%s) { return [%s]'; }\n"
+      "vector event(int i, real t, vector y, vector p) { return before([%s]', y); }\n"
+      "real weighed_lpdf(vector weights, vector y) { return dot_product(weights, y); }\n"
+      "vector before(vector a, vector y) { return append_row(a, tail(y, rows(y) - rows(a))); }\n"
+      "#include offgrad_tables.stan\n",
+      is_body ? "" : "return before([", known->rhs, is_body ? "" : "]', rep_vector(0, rows(y)));",
+      guard_has_theta(known) ? ", vector p" : "", known->guard ? known->guard : "0",
+      known->event ? known->event : "0");
   return source;
 }
 
@@ -76,13 +83,14 @@ static ofg_plan *new_case_plan(const trial *run, int64_t method) {
                        .ts = put(context, ofg_vector(run->times.at, run->times.count)),
                        .method = method,
                        .max_step = known->max_step,
+                       .rtol = known->rtol,
                        .atol = known->atol,
                        .precision = known->is_single ? OFG_FLOAT32 : OFG_FLOAT64};
   if (known->idle_states) spec.outputs = put(context, ofg_int_items(shown, 1, run->shown));
   if (known->mass) spec.mass = put_reals(context, read_list(known->mass, known->idle_states));
   if (known->accumulator)
     spec.accumulators = put(context, ofg_int_items(&known->accumulator, 1, 1));
-  if (known->guard) spec.guard = (ofg_function){"guard"};
+  if (known->guard) spec.guard = (ofg_function){"guard", &theta, guard_has_theta(known)};
   if (known->event) spec.event = (ofg_function){"event", &theta, 1};
   if (known->dose) {
     reals dose = read_list(known->dose, 0);
@@ -103,16 +111,17 @@ static void try_form(const trial *run, ofg_plan *plan, int64_t method, ode_form 
   const int64_t records = run->times.count * run->members, size = run->theta.count;
   const int64_t rows = form == SOLVE ? run->shown : 1;
   const int64_t items = form == SOLVE ? records : run->members;
-  reals y, value, d_y0 = new_reals(0), d_theta[2];
-  ofg_input inputs[2];
-  for (int i = 0; i < 2; i++)
+  reals y, value, d_y0 = new_reals(0), d_theta[3];
+  ofg_input inputs[3];
+  for (int i = 0; i < 3; i++)
     inputs[i] =
         (ofg_input){ofg_vector(run->theta.at, size), new_output(&d_theta[i], rows * size, items)};
   ofg_ode_call call = {.struct_size = sizeof call,
                        .y0 = {ofg_vector(run->y0.at, run->y0.count)},
                        .parameters = inputs,
-                       .parameter_count = known->event ? 2 : 1};
-  if (!known->idle_states) call.y0.derivative = new_output(&d_y0, rows * run->shown, items);
+                       .parameter_count = 1 + guard_has_theta(known) + (known->event != NULL)};
+  const bool has_d_y0 = !known->idle_states || (known->takes_adjoint && form != SOLVE);
+  if (has_d_y0) call.y0.derivative = new_output(&d_y0, rows * run->y0.count, items);
   if (form == SOLVE) call.y = new_output(&y, run->shown, records);
   if (form == PULLBACK) call.y_adjoint = ofg_items(run->weights.at, run->shown, records);
   if (form == LOG_LIKELIHOOD) call.value = new_output(&value, 1, run->members);
@@ -131,11 +140,14 @@ static void try_form(const trial *run, ofg_plan *plan, int64_t method, ode_form 
     const int64_t row = form == SOLVE ? wanted->state - 1 : 0;
     if (wanted->kind == STATE && form != PULLBACK)
       judge(run, wanted, form == SOLVE ? y.at[last * rows + row] : value.at[m], method, form);
-    if (wanted->kind == BY_Y0)
-      judge(run, wanted, d_y0.at[(item * run->shown + wanted->by - 1) * rows + row], method, form);
+    if (wanted->kind == BY_Y0 && has_d_y0)
+      judge(run, wanted, d_y0.at[(item * run->y0.count + wanted->by - 1) * rows + row], method,
+            form);
     if (wanted->kind != BY_THETA) continue;
     const int64_t at = (item * size + wanted->by - 1) * rows + row;
-    judge(run, wanted, d_theta[0].at[at] + (known->event ? d_theta[1].at[at] : 0), method, form);
+    double sum = 0;
+    for (int i = 0; i < call.parameter_count; i++) sum += d_theta[i].at[at];
+    judge(run, wanted, sum, method, form);
   }
 }
 
@@ -152,7 +164,9 @@ static void try_case(void **state) {
     const int64_t method = is_stiff ? OFG_ODE_STIFF : needs_stiff ? OFG_ODE_AUTO : OFG_ODE_RK45;
     ofg_plan *plan = new_case_plan(&run, method);
     /* A pullback has no value, so it cannot stand alone. */
-    const int own = is_brief ? 2 * (turn / 2 % 2) : (turn + is_stiff) % FORM_COUNT;
+    const int own = is_brief               ? 2 * (turn / 2 % 2)
+                    : known->takes_adjoint ? 2 * ((turn + is_stiff) % 2)
+                                           : (turn + is_stiff) % FORM_COUNT;
     for (int form = 0; form < FORM_COUNT; form++)
       if (form == own || (wanted_coverage == EVERY_FORM && !is_brief))
         try_form(&run, plan, method, form);

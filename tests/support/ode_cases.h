@@ -25,15 +25,19 @@ typedef struct ode_case {
   const char *theta;
   const char *times;
   answer answers[CASE_SIZE];
-  /* The elements of the results of guard(t, y) and of event(i, t, y, p). */
+  /* The elements of the results of guard(t, y, p) and of event(i, t, y, p). */
   const char *guard;
   const char *event;
   const char *mass;
   const char *dose; /* the time and amount of a bolus into the first state */
-  /* Further states that are 1 and stay so. The body must then set them itself. */
+  /* Further states that are 1 and stay so. A body must then set them itself. */
   int idle_states;
+  /* With those, one method takes sensitivities, and the other an adjoint with the gradient in y0.
+   */
+  bool takes_adjoint;
   int accumulator;
   double max_step;
+  double rtol;
   double atol;
   bool is_single;
   bool is_too_stiff; /* for the explicit method */

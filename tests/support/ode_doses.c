@@ -128,7 +128,7 @@ static void dosed_solution(const ensemble *problem, int64_t member, double t,
 static const ode_model DOSED = {
     "vector rhs(real t, vector y, vector rates) {\n"
     "  real absorbed = rates[1] * y[1];\n"
-    "  return [-absorbed, absorbed - rates[2] * y[2]]';\n"
+    "  return append_row([-absorbed, absorbed - rates[2] * y[2]]', rep_vector(0, rows(y) - 2));\n"
     "}\n"
     "vector dose(int cmt, real amt, vector q, data real delay) {\n"
     "  return [(cmt == 1 ? q[1] : 1) * q[2] * amt, delay * q[3], q[4]]';\n"

@@ -31,8 +31,9 @@ static int64_t output_room(const ode_evaluation *e, const chunk *c) {
 
 static int64_t queue_bytes(const ode_evaluation *e, const chunk *c) {
   const int64_t room = e->plan->job.queue_room;
-  return room > ODE_OWN_QUEUE ? c->members * e->variant->parts * room * (int64_t)sizeof(ode_pending)
-                              : 0;
+  return room > ODE_OWN_QUEUE && !e->plan->is_large
+             ? c->members * e->variant->parts * room * (int64_t)sizeof(ode_pending)
+             : 0;
 }
 
 static int64_t stretch_bytes(const ode_evaluation *e, const chunk *c) {
@@ -76,8 +77,8 @@ ofg_status ode_start_chunk(const ode_evaluation *e, chunk *c) {
   bool is_large = e->plan->is_large && c->members > 0;
   if (!is_large) channel_hold(on);
   channel_route(on, is_large ? ROUTE_MIRRORED : input_room(e, c));
-  /* Only a solve's first chunk reads y0. */
-  for (int i = c->resumes; i < e->arguments.count; i++)
+  /* Only a solve's first chunk, or a reset, reads y0. */
+  for (int i = c->resumes && !e->plan->dosing.has_resets; i < e->arguments.count; i++)
     job->views[i] = model_pack_one(&e->plan->model, &e->arguments, i, on, c->first, c->members);
   if (e->form == ODE_PULLBACK) job->y = operand_pack(on, &e->y, c->first_record, c->records);
   TRY(channel_send(on, 0, on->used));

@@ -60,6 +60,7 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
   ode_define(out, "ODE_STATES", plan->states);
   ode_define(out, "ODE_OUTPUTS", plan->output_count);
   ode_define(out, "ODE_COLUMNS", layout->columns);
+  ode_define(out, "ODE_DOSE_COLUMNS", layout->columns + layout->pulls_doses);
   ode_define(out, "ODE_PICKS", layout->picks);
   ode_define(out, "ODE_DIRECTIONS", layout->parameters);
   ode_define(out, "ODE_DIRECT", layout->direct);
@@ -67,6 +68,8 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
   ode_define(out, "ODE_HELD_REALS", plan->segments.reals.count);
   ode_define(out, "ODE_HELD_INTS", plan->segments.ints.count);
   ode_define(out, "ODE_HAS_DOSES", plan->dosing.has_doses);
+  ode_define(out, "ODE_HAS_DOSE_MODEL", ode_has_dose_model(plan));
+  ode_define(out, "ODE_MODELS_DURATION", plan->dose.result.size >= ODE_TERMS_WITH_DURATION);
   ode_define(out, "ODE_HAS_OCCASIONS", plan->dosing.has_occasions);
   ode_define(out, "ODE_HAS_STEADY_STATES", plan->dosing.has_steady_states);
   ode_define(out, "ODE_IS_EXACT", plan->is_exact);
@@ -77,20 +80,18 @@ void ode_write_sizes(const ode_plan *plan, int form, const ode_layout *layout, t
   ode_define(out, "ODE_EVENTS", plan->guards.event_count);
   ode_define(out, "ODE_SURFACES", plan->guards.surface_count);
   ode_define(out, "ODE_ACCUMULATORS", plan->accumulator_count);
+  ode_write_list("ode_inlet", plan->dosing.inlets, plan->dosing.inlet_count, out);
 }
 
 ofg_status ode_write_preamble(const ode_writer *w) {
   const ode_plan *plan = w->plan;
   const ode_layout *layout = w->layout;
-  bool has_dose_model = plan->dosing.has_doses && plan->dose.graph;
   ode_write_sizes(plan, w->variant->form, layout, w->out);
   ode_define(w->out, "ODE_PARTS", w->variant->parts);
   ode_define(w->out, "ODE_WIDTH", w->variant->width);
   ode_define(w->out, "ODE_UNROLLS_STAGES", layout->unrolls_stages);
-  ode_define(w->out, "ODE_HAS_DOSE_MODEL", has_dose_model);
   ode_define(w->out, "ODE_HAS_LONG_QUEUE", plan->job.queue_room > ODE_OWN_QUEUE);
   ode_define(w->out, "ODE_SKIPS_REPEATS", ode_skips_repeats(plan));
-  ode_define(w->out, "ODE_MODELS_DURATION", plan->dose.result.size >= ODE_TERMS_WITH_DURATION);
   ode_define(w->out, "ODE_HAS_INITIAL_STATE", plan->initial.graph != NULL);
   ode_define(w->out, "ODE_PART_BYTES", w->variant->part_bytes);
   ode_define(w->out, "ODE_MEMBER_BYTES", w->variant->member_bytes);
@@ -102,7 +103,7 @@ ofg_status ode_write_preamble(const ode_writer *w) {
   ode_define(w->out, "ODE_HAS_MAX_STEP", plan->job.max_step < INFINITY);
   ode_define(w->out, "ODE_HAS_CURVES", !lang_is_zero(plan->rhs.graph, plan->excess));
   ode_define(w->out, "ODE_HAS_BRANCHES", plan->has_branches);
-  ode_define(w->out, "ODE_EVENTS_MOVE", plan->segments.can_move || has_dose_model);
+  ode_define(w->out, "ODE_EVENTS_MOVE", plan->segments.can_move || ode_has_dose_model(plan));
   ode_define(w->out, "ODE_ALGEBRAIC", plan->mass.algebraic_count);
   ode_define(w->out, "ODE_MASS_IS_COUPLED", plan->mass.is_coupled);
   ode_define(w->out, "ODE_DENSE", plan->jacobian.is_dense);
@@ -119,7 +120,6 @@ ofg_status ode_write_preamble(const ode_writer *w) {
   int outputs[ODE_MOST_STATES];
   for (int64_t i = 0; i < plan->output_count; i++) outputs[i] = (int)ode_output_state(plan, i);
   ode_write_list("ode_output", outputs, plan->output_count, w->out);
-  ode_write_list("ode_inlet", plan->dosing.inlets, plan->dosing.inlet_count, w->out);
   ode_write_list("ode_column", layout->varied, layout->sensitivities, w->out);
   ode_write_list("ode_direct", layout->varied + layout->sensitivities, layout->direct, w->out);
   ode_write_list("ode_accumulator", plan->accumulators, plan->accumulator_count, w->out);

@@ -295,7 +295,7 @@ static ofg_status write_all(ode_writer *w) {
   if (ode_guard_count(plan)) TRY(ode_write_guards(w));
   if (plan->guards.event_count) TRY(write_event_function(w));
   if (plan->segments.has_switches) TRY(write_switches(w));
-  if (plan->dosing.has_doses && plan->dose.graph) TRY(write_dose_model(w));
+  if (ode_has_dose_model(plan)) TRY(write_dose_model(w));
   if (plan->initial.graph) TRY(write_initial_state(w));
   if (w->variant->form == ODE_LOG_LIKELIHOOD) TRY(write_observation_model(w));
   if (w->variant->reverses) TRY(ode_write_pullbacks(w));

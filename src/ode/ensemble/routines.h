@@ -19,6 +19,7 @@ typedef struct ode_layout {
   int64_t sensitivities;           /* how many of those are columns */
   int64_t direct;                  /* and how many the observation model's own */
   int64_t columns;                 /* of one solve */
+  bool pulls_doses;                /* see ode/kernels/large_doses.h */
   bool unrolls_stages;
   bool has_long_p;      /* see ode/kernels/ode_system.h */
   int64_t tape_entries; /* a power of 2 */

@@ -47,6 +47,14 @@ OFG_INLINE ode_real *large_scale_row(const large_job *job, int row) {
   return large_vector(job, LARGE_IS_STIFF ? LARGE_STIFF_VECTORS : LARGE_EXPLICIT_VECTORS, row);
 }
 
+OFG_INLINE double *large_guard_row(const large_job *job, int row) {
+  return job->guards + row * ODE_EVENTS;
+}
+
+OFG_INLINE double *large_shifts(const large_job *job, int row) {
+  return job->shifts + row * LARGE_WIDTH;
+}
+
 OFG_INLINE real *large_temps(const large_job *job, int row) {
   return job->temps + row * (ofg_index)LARGE_TEMPS;
 }
@@ -72,13 +80,25 @@ OFG_INLINE ode_real large_read(const large_at *at, int column, ofg_index i) {
 }
 
 OFG_INLINE bool large_is(const large_at *at, large_mode mode) {
-  return (LARGE_IS_STIFF || (ODE_OWN_SCALE && mode == LARGE_ALONG)) && at->op->mode == mode;
+  return (LARGE_IS_STIFF || ((ODE_OWN_SCALE || ODE_EVENTS) && mode == LARGE_ALONG)) &&
+         at->op->mode == mode;
 }
 
 OFG_INLINE ode_real large_state(const large_at *at, ofg_index i) { return large_read(at, 0, i); }
 
 OFG_INLINE real large_temp(const large_at *at, ofg_index i) {
   return large_temps(at->job, at->op->value_row)[i];
+}
+
+OFG_INLINE int large_event_number(const large_at *at, ofg_index i) { return at->op->event; }
+
+/* What the infusions add to a column of the right-hand side. */
+OFG_INLINE real large_infusion(const large_at *at, ofg_index i) {
+  const real *rates = ((const ode_segment *)at->job->segment)->rates + at->column * ODE_INLETS;
+  real rate = 0;
+  for (int inlet = 0; inlet < ODE_INLETS && at->op->mode == LARGE_VALUES; inlet++)
+    rate = i == ode_inlet(inlet) - 1 ? rates[inlet] : rate;
+  return rate;
 }
 
 /* The direction of a second derivative */
@@ -111,6 +131,12 @@ OFG_INLINE real large_time_tangent(const large_at *at, ofg_index i) {
   if (LARGE_REVERSES && at->is_of_source) return 0;
   if (large_is(at, LARGE_UNITS)) return at->column < LARGE_FIRST_UNIT;
   return large_is(at, LARGE_ALONG) ? at->op->numbers[0] : 0;
+}
+
+/* With numbers[0], an event function's time moves with the sensitivities. */
+OFG_INLINE real large_event_time_tangent(const large_at *at, ofg_index i) {
+  if (LARGE_REVERSES || large_is(at, LARGE_ALONG)) return large_time_tangent(at, i);
+  return at->op->numbers[0] != 0 ? large_shifts(at->job, LARGE_LAST_CHANGE)[at->column] : 0;
 }
 
 OFG_INLINE ode_real large_seed(const large_at *at, ofg_index k) {

@@ -6,8 +6,6 @@
 
 #ifdef __CUDACC__
 
-/* Left alone, the compiler unrolls every loop, and takes many times as long. */
-#define LARGE_ROLLED _Pragma("unroll 1")
 #define LARGE_WITH_KNOWN_TERMS(point)
 /* The blocks of one solve, and this one's place among them. */
 #define LARGE_GRID (LARGE_IS_TOGETHER ? 1 : gridDim.x)
@@ -56,7 +54,6 @@ OFG_OUTLINE void large_wait(const large_job *job) {
 
 #else
 
-#define LARGE_ROLLED
 /* Compiles what follows for each number of terms, since only then will it be vectorised. */
 #define LARGE_WITH_KNOWN_TERMS(point)                                                              \
   OFG_UNROLL for (int known_ = 0; known_ <= LARGE_MOST_TERMS; known_++) if ((point).terms == known_)

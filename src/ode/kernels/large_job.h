@@ -18,6 +18,13 @@
 /* Each thread has a copy of a p of up to so many elements. */
 #define LARGE_MOST_OWN_PARAMETERS 64
 
+/* Left alone, a GPU's compiler unrolls every loop, and takes many times as long. */
+#ifdef __CUDACC__
+#define LARGE_ROLLED _Pragma("unroll 1")
+#else
+#define LARGE_ROLLED
+#endif
+
 /* The vectors. The first four take turns: `flip` or its opposite is added to the name. */
 enum { LARGE_STATE = 0, LARGE_SLOPE = 2, LARGE_SCRATCH = 4, LARGE_STAGE = 5, LARGE_NO_VECTOR = -1 };
 enum {
@@ -43,7 +50,7 @@ typedef enum large_review_stage {
 } large_review_stage;
 
 /* The model's functions. Each is a run of passes, with the meanings of src/compiler/lang.h. */
-enum { LARGE_RHS, LARGE_INITIAL, LARGE_OBSERVATION, LARGE_FUNCTIONS };
+enum { LARGE_RHS, LARGE_GUARD, LARGE_EVENT, LARGE_INITIAL, LARGE_OBSERVATION, LARGE_FUNCTIONS };
 enum { LARGE_PASS_STORE, LARGE_PASS_SUM, LARGE_PASS_PRODUCT, LARGE_PASS_CHECK, LARGE_PASS_RESULT };
 
 typedef struct large_pass {
@@ -57,7 +64,7 @@ typedef struct large_pass {
   int from;
 } large_pass;
 
-/* What is fixed when the code is compiled. */
+/* What is fixed when the code is compiled. All of it is integers. */
 typedef struct large_shape {
   int states;
   int columns; /* of sensitivities */
@@ -66,6 +73,9 @@ typedef struct large_shape {
   int is_stiff;
   int has_algebraic;
   int has_switches;
+  int has_doses;
+  int events; /* these two are counts */
+  int accumulators;
   int has_curves;
   int curves_read_temps;
   int looks_ahead; /* a review does, for what the curves will bring */
@@ -74,25 +84,36 @@ typedef struct large_shape {
   /* The right-hand side combines the stages as it reads them, and needs no vector for that. */
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];
-  int is_sparse;   /* the stiff method's matrix is, which only the CPU offers */
-  int reverses;    /* see src/ode/large/adjoint.h */
-  int width;       /* of a vector in memory, which has two adjoints if it reverses */
-  int is_together; /* the members run side by side; see src/ode/large/members.c */
+  int is_sparse;      /* the stiff method's matrix is, which only the CPU offers */
+  int reverses;       /* see src/ode/large/adjoint.h */
+  int pulls_switches; /* then, whether a wanted parameter moves one, */
+  int pulls_doses;    /* and whether the dose model has one */
+  int width;          /* of a vector in memory, which has two adjoints if it reverses */
+  int is_together;    /* the members run side by side; see src/ode/large/members.c */
 } large_shape;
 
 typedef enum large_kind {
   LARGE_KEEP_PARAMETERS, /* where all threads can read them */
   LARGE_LOAD,            /* `to` = y0; with sums, it also starts the solve */
   LARGE_COMBINE,         /* `to` = point */
-  LARGE_NORM,    /* the largest element of the point, over the tolerance at `other` and `to` */
-  LARGE_PASS,    /* one pass of a function of the point; a result goes to `to` */
-  LARGE_SHOW,    /* the point's outputs, at a record, as the form wants them */
-  LARGE_SEGMENT, /* enters the segment at the cursor in `numbers`, and gives its end */
-  LARGE_JUMP, /* `to` = point + numbers[0] * the shift of a switch * the state's slope in `other` */
+  LARGE_NORM, /* the largest element of the point, over the tolerance at `other` and `to` */
+  LARGE_PASS, /* one pass of a function of the point; a result goes to `to` */
+  LARGE_SHOW, /* the point's outputs, at a record, as the form wants them */
+  LARGE_JUMP, /* `to` = point + numbers[0] * the last change's shift * the state's slope in `other`
+               */
+  LARGE_EMPTY_ACCUMULATORS, /* of `to` */
   LARGE_FINISH, /* writes the report and the totals; `other` is 1 if an adjoint was lost */
   LARGE_CURVES, /* the excess of a step from `t` to numbers[0], whose share is numbers[1] */
   LARGE_REVIEW, /* the stage `pass`, for a step from `other` to the point, whose slope is in `kept`
                  */
+  /* One thread runs these, and writes the totals itself. */
+  LARGE_SEGMENT,       /* enters the segment at the cursor in `numbers`, and gives its end */
+  LARGE_TIME_CHANGE,   /* sets the last change's shifts to those of the action `pass` */
+  LARGE_ADVANCE_DOSES, /* these three are in ode/kernels/large_doses.h */
+  LARGE_REPEAT_DOSE,
+  LARGE_WEIGH_RATES,
+  LARGE_CHECK_GUARDS, /* and these two in ode/kernels/large_guards.h */
+  LARGE_SCAN_GUARDS,
   /* For the stiff method */
   LARGE_ADD_MASS,   /* to a dense matrix */
   LARGE_RIGHT_SIDE, /* of a linear system; see large_right_side */
@@ -111,9 +132,16 @@ typedef enum large_kind {
   LARGE_WEIGH_OUTPUTS,
   LARGE_MEASURE_ADJOINT,
   LARGE_ADD_ERROR,
+  LARGE_WEIGH_TIME,
+  LARGE_PULL_SWITCH,
+  LARGE_PULL_DOSE,
   LARGE_END_STEP,
   LARGE_WRITE_GRADIENT
 } large_kind;
+
+OFG_INLINE bool large_is_solo(large_kind kind) {
+  return kind >= LARGE_SEGMENT && kind <= LARGE_SCAN_GUARDS;
+}
 
 /* What the columns from 1 on are derivatives along. */
 typedef enum large_mode {
@@ -135,6 +163,58 @@ typedef enum large_sums {
 enum { LARGE_CODE, LARGE_CULPRIT, LARGE_FIRST_SUM };
 enum { LARGE_TOTALS = LARGE_FIRST_SUM + 1 + 2 * LARGE_MOST_COLUMNS + 2 };
 
+/* The totals of the doses' operation, which end with the fields of the next dose. */
+enum { LARGE_OUTCOME = LARGE_FIRST_SUM, LARGE_FAILED_DOSE, LARGE_NEW_RATE, LARGE_NEXT_DOSE };
+enum {
+  LARGE_DOSE_TIME,
+  LARGE_DOSE_RECORDS_AFTER,
+  LARGE_DOSE_MOVES,
+  LARGE_DOSE_AMOUNT,
+  LARGE_DOSE_CMT,
+  LARGE_DOSE_INFUSION,
+  LARGE_DOSE_EDGE,
+  LARGE_DOSE_REPEAT,
+  LARGE_DOSE_PIECE,
+  LARGE_DOSE_FIELDS
+};
+
+/* A dosing event, with the meanings of an ode_dosing and an ode_pending. */
+typedef struct large_dose {
+  double amount;
+  int cmt;
+  int infusion;
+  int edge;
+  int repeat;
+  int piece;
+} large_dose;
+
+/* Those of the guards' operations. Events are numbered from 1, and 0 is none. The part of a step is
+ * 1 if it stands, 0 if events are due at its start, and else the fraction to try in its place. */
+enum { LARGE_FIRST_EVENT = LARGE_FIRST_SUM, LARGE_PART, LARGE_REPEATER };
+
+/* The guards have a row for each sample in a step, two for their values and rates, and then one for
+ * each column. */
+enum { LARGE_SAMPLES = 7, LARGE_GUARD_RATES = 7, LARGE_GUARD_TANGENTS = 9 };
+
+/* The samples are at Chebyshev's extreme points. */
+OFG_INLINE double large_sample_place(int j) {
+  const double near = 0.0669872981077807;
+  return j == 1 ? near : j == 5 ? 1 - near : j == 0 ? 0 : j == 6 ? 1 : 0.25 * (j - 1);
+}
+
+/* A step ends only near a crossing, so what the guard was there counts as its 0 until it has left.
+ */
+typedef struct large_watch {
+  double level;
+  double rise;   /* the fraction of the step in hand at which it crosses */
+  bool is_armed; /* it has been below its level */
+  bool fires;
+  bool has_crossed; /* since the last step */
+} large_watch;
+
+/* The rows of the shifts. */
+enum { LARGE_NEXT_SWITCH, LARGE_LAST_CHANGE, LARGE_SHIFT_ROWS };
+
 /* A weighted sum of vectors. */
 typedef struct large_point {
   int terms;
@@ -151,7 +231,8 @@ typedef struct large_op {
   int end_column;
   large_sums sums;
   int is_maximum; /* they are maxima, of numbers that are not negative */
-  int parity;     /* of the buffers that take turns: the blocks' sums, or a switch's shifts */
+  int parity;     /* of the blocks' sums, whose buffers take turns */
+  int event;
   double t;
   ofg_index record;
   double numbers[4];
@@ -187,13 +268,21 @@ typedef struct large_progress {
   double entered[2]; /* the cursor of the present segment */
   double first;      /* the times that the model may see */
   double last;
-  int events;
+  large_dose dose; /* these four for the next one */
+  double dose_time;
+  int records_after_dose;
+  int dose_moves;
+  int next_event;
+  int has_crossed; /* its guard has, and no change set it off */
+  int stutters;    /* events since the last step */
+  int fired;
+  int events; /* changes of any kind */
   int reviews;
   int stiff_evidence;
   int flip;
   int sums_parity;
-  int shift_parity;
-  int switch_moves;
+  int switch_moves; /* the next */
+  int change_moves; /* the last */
 } large_progress;
 
 /* A sparse matrix, by rows. */
@@ -228,6 +317,7 @@ typedef struct large_pulling {
   int first;
   int count;
   large_reads reads;
+  large_dose dose;
 } large_pulling;
 
 typedef struct large_job {
@@ -243,8 +333,13 @@ typedef struct large_job {
   double *weights;
   double *scales;
   double *idles;
-  double *shifts; /* [parity][column] */
+  double *shifts; /* [row][column] */
   void *segment;
+  void *dosing;
+  ode_pending *queue;
+  double *guards; /* [row][guard] */
+  large_watch *watches;
+  const int *accumulators;
   const int *outputs;
   int blocks;
   int most_sums;
@@ -254,9 +349,10 @@ typedef struct large_job {
   struct large_job *own;
 
   double *p; /* if it is long */
-  /* These four for an adjoint. The first has the rows of LARGE_SUM_ROWS, each like p. */
+  /* These five for an adjoint. The first has the rows of LARGE_SUM_ROWS, each like p. */
   double *parameter_sums;
   double *piece_sums;
+  double *rate_adjoints; /* [inlet][2] */
   double *checkpoints;
   large_pulling pull;
 

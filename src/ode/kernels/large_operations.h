@@ -2,6 +2,8 @@
 #ifndef OFG_ODE_KERNELS_LARGE_OPERATIONS_H
 #define OFG_ODE_KERNELS_LARGE_OPERATIONS_H
 
+#include "ode/kernels/large_doses.h"
+#include "ode/kernels/large_guards.h"
 #include "ode/kernels/large_pull.h"
 #include "ode/kernels/ode_report.h"
 #if LARGE_IS_SPARSE
@@ -89,28 +91,68 @@ OFG_INLINE void large_enter_segment(const large_job *job, const large_op *op) {
 #if ODE_SWITCHES
   const model_data data = model_data_at(job->common.views, job->common.first, 0);
   LARGE_DECLARE_P(job);
-  ode_segment segment = {{op->numbers[0], op->numbers[1]}};
+  ode_segment *segment = (ode_segment *)job->segment;
+  segment->cursor[0] = op->numbers[0];
+  segment->cursor[1] = op->numbers[1];
   real end[2];
   bool moves = false;
   LARGE_ROLLED for (int column = 0; column < LARGE_WIDTH; column++) {
     const large_at at = {job, op, column};
     real shift = 0;
-    large_switches(&at, p, &data, &segment, end, &shift);
-    job->shifts[op->parity * LARGE_WIDTH + column] = column ? shift : 0;
+    large_switches(&at, p, &data, segment, end, &shift);
+    large_shifts(job, LARGE_NEXT_SWITCH)[column] = shift;
     moves |= column && shift != 0;
   }
-  segment.cursor[0] = ode_inside(op->numbers[0], end[0], op->t).middle;
-  *(ode_segment *)job->segment = segment;
+  segment->cursor[0] = ode_inside(op->numbers[0], end[0], op->t).middle;
   job->totals[LARGE_FIRST_SUM] = end[0];
   job->totals[LARGE_FIRST_SUM + 1] = end[1];
   job->totals[LARGE_FIRST_SUM + 2] = moves;
 #endif
 }
 
+OFG_INLINE void large_set_shifts(const large_job *job, const large_op *op) {
+  double *shifts = large_shifts(job, LARGE_LAST_CHANGE);
+  LARGE_ROLLED for (int column = 1; column < LARGE_WIDTH; column++) {
+    if (op->pass == ODE_PASS_SWITCH) shifts[column] = large_shifts(job, LARGE_NEXT_SWITCH)[column];
+#if ODE_HAS_DOSES
+    if (op->pass == ODE_GIVE_DOSE)
+      shifts[column] = ((ode_dosing *)job->dosing)->next.shift[column - 1];
+#endif
+  }
+#if ODE_EVENTS
+  if (op->pass == ODE_PASS_CROSSING)
+    job->totals[LARGE_FIRST_SUM] = large_time_crossing(job, op, shifts);
+#endif
+}
+
+OFG_OUTLINE void large_operate_alone(const large_job *job, const large_op *op) {
+  if (op->kind == LARGE_SEGMENT) large_enter_segment(job, op);
+  if (op->kind == LARGE_TIME_CHANGE) large_set_shifts(job, op);
+#if ODE_HAS_DOSES
+  if (op->kind == LARGE_ADVANCE_DOSES) large_advance_doses(job, op);
+#endif
+#if ODE_HAS_DOSES && LARGE_REVERSES
+  if (op->kind == LARGE_REPEAT_DOSE) large_repeat_dose(job, op);
+  if (op->kind == LARGE_WEIGH_RATES) large_weigh_rates(job, op);
+#endif
+#if ODE_EVENTS
+  if (op->kind == LARGE_CHECK_GUARDS) large_check_guards(job, op);
+  if (op->kind == LARGE_SCAN_GUARDS) large_scan_guards(job, op);
+#endif
+}
+
+OFG_INLINE void large_empty_accumulators(const large_job *job, const large_op *op,
+                                         ofg_index block) {
+  LARGE_EACH_COLUMN(column, op) {
+    LARGE_EACH(k, (ofg_index)ODE_ACCUMULATORS, job, block)
+    large_vector(job, op->to, column)[job->accumulators[k]] = 0;
+  }
+}
+
 OFG_INLINE void large_jump(const large_job *job, const large_op *op, ofg_index block) {
   const ode_real *slope = large_vector(job, op->other, 0);
   LARGE_EACH_COLUMN(column, op) {
-    real shift = op->numbers[0] * job->shifts[op->parity * LARGE_WIDTH + column];
+    real shift = op->numbers[0] * large_shifts(job, LARGE_LAST_CHANGE)[column];
     ode_real *to = large_vector(job, op->to, column);
     LARGE_EACH(i, ODE_STATES, job, block)
     to[i] = large_combine(job, &op->point, column, i) + (ode_real)(shift * slope[i]);
@@ -123,7 +165,7 @@ OFG_INLINE void large_measure_curves(const large_job *job, const large_op *op, o
   const large_at at = {job, op};
   real worst = 0;
   OFG_UNROLL
-  for (int which = 0; which <= LARGE_RHS_RESULT; which++)
+  for (int which = 0; which <= LARGE_GUARD_RESULT; which++)
     LARGE_EACH(step, large_curve_count(which), job, block) {
       const int i = (int)step;
       real excess = 0;
@@ -234,13 +276,15 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
 #endif
     OFG_UNROLL
     for (int which = 0; which < LARGE_PASSES; which++)
-      if (which == op->pass) large_run_pass(job, op, which, false, block);
+      if (which == op->pass)
+        large_run_pass(job, op, which, which > LARGE_RHS_RESULT && which <= LARGE_GUARD_RESULT,
+                       block);
     break;
   case LARGE_SHOW:
     large_show(job, op, block);
     break;
-  case LARGE_SEGMENT:
-    if (block == 0 && OFG_LEADER) large_enter_segment(job, op);
+  case LARGE_EMPTY_ACCUMULATORS:
+    large_empty_accumulators(job, op, block);
     break;
   case LARGE_JUMP:
     large_jump(job, op, block);
@@ -273,7 +317,14 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
     large_keep(job, op, block);
     break;
 #endif
+#if ODE_HAS_DOSES && LARGE_REVERSES
+  case LARGE_PULL_DOSE:
+    large_pull_dose(job, op, block);
+    break;
+#endif
   default:
+    if (ODE_HAS_EVENTS && large_is_solo(op->kind) && block == 0 && OFG_LEADER)
+      large_operate_alone(job, given);
 #if LARGE_REVERSES
     large_operate_in_reverse(job, op, block);
 #endif

@@ -20,12 +20,15 @@ OFG_INLINE double large_matrix_entry(const large_job *job, const large_op *op, o
 }
 
 /* Stores what belongs to a position, and returns its term of the column's sum. */
-OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_index i, real value) {
+OFG_INLINE double large_store(const large_at *at, int which, ofg_index i, real value) {
+  const large_pass pass = large_pass_at(which);
   const large_job *job = at->job;
   const large_op *op = at->op;
-  if (pass->kind == LARGE_PASS_STORE)
-    large_temps(job, op->out_row + at->column)[pass->to + i] = value;
-  if (pass->kind != LARGE_PASS_RESULT || op->to == LARGE_NO_VECTOR) return value;
+  if (pass.kind == LARGE_PASS_STORE)
+    large_temps(job, op->out_row + at->column)[pass.to + i] = value;
+  if (ODE_EVENTS && which == LARGE_GUARD_RESULT)
+    large_guard_row(job, op->kept + at->column)[i] = value;
+  if (pass.kind != LARGE_PASS_RESULT || op->to == LARGE_NO_VECTOR) return value;
   if (!large_is(at, LARGE_UNITS))
     large_vector(job, op->to, at->column)[i] = (ode_real)value;
   else if (at->column < LARGE_FIRST_UNIT)
@@ -39,8 +42,8 @@ OFG_INLINE double large_store(const large_at *at, const large_pass *pass, ofg_in
   return 0 * value;
 }
 
-/* Callers give two constants: `which` is op->pass, and `combines` says that this is a stage whose
- * argument is not stored. */
+/* Callers give two constants: `which` is op->pass, and `combines` says that the point is not
+ * stored, as in some stages, and for a guard. */
 OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int which, bool combines,
                                ofg_index block) {
   const large_pass pass = large_pass_at(which);
@@ -87,6 +90,7 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
                                                     : 1,
                       &at, &i, &t, p, &data, (const ode_segment *)job->segment, &values[g], &code,
                       &culprit);
+        if (ODE_INLETS && which == LARGE_RHS_RESULT) values[g] += large_infusion(&at, i);
         if (code && i < failure.position) {
           const large_failure found = {(double)i, code, culprit};
           failure = found;
@@ -107,7 +111,7 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
       for (int g = 0; g < LARGE_GROUP; g++) {
         const large_at at = {job, op, first + g, combines};
         if (at.column >= op->end_column) continue;
-        double term = large_store(&at, &pass, i, values[g]);
+        double term = large_store(&at, which, i, values[g]);
         if (!measures) sums[g] += term;
         if (!ends) continue;
         large_vector(job, op->kept, at.column)[i] = states[g];

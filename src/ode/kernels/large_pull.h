@@ -30,9 +30,11 @@ OFG_INLINE bool large_is_pulled(const large_op *op, int source) {
          (source >= LARGE_FIRST_TEMP && source < LARGE_FIRST_PARAMETER);
 }
 
-/* A result's are in the vector `kept`, or else are 1 and 0. */
+/* A result's are in the vector `kept`, or else are 1 and 0. Those of an event's guard are the first
+ * numbers. */
 OFG_INLINE real large_weight(const large_job *job, const large_op *op, int which, int w, int i) {
   const large_pass pass = large_pass_at(which);
+  if (ODE_EVENTS && which == LARGE_GUARD_RESULT) return i + 1 == op->event ? op->numbers[w] : 0;
   if (which == LARGE_OUTPUTS_PASS || pass.kind == LARGE_PASS_RESULT)
     return op->kept == LARGE_NO_VECTOR ? 1 - w : large_vector(job, op->kept, 1 + w)[i];
   return large_temps(job, job->pull.from_row + w)[pass.to + (pass.kind == LARGE_PASS_SUM ? 0 : i)];
@@ -114,11 +116,44 @@ OFG_INLINE void large_move_temps(const large_job *job, const large_op *op, ofg_i
   }
 }
 
+/* A checkpoint has the state, and then the rates of infusion. */
 OFG_INLINE void large_copy_checkpoint(const large_job *job, const large_op *op, ofg_index block) {
-  real *kept = job->checkpoints + op->record * LARGE_STRIDE, *state = large_vector(job, op->to, 0);
-  real *to = op->kind == LARGE_SAVE ? kept : state;
-  const real *from = op->kind == LARGE_SAVE ? state : kept;
-  LARGE_EACH(i, ODE_STATES, job, block) to[i] = from[i];
+  real *kept = job->checkpoints + op->record * (LARGE_STRIDE + ODE_INLETS);
+  LARGE_BOTH(is_rates) {
+    real *live = is_rates ? ((ode_segment *)job->segment)->rates : large_vector(job, op->to, 0);
+    real *to = op->kind == LARGE_SAVE ? kept : live;
+    const real *from = op->kind == LARGE_SAVE ? live : kept;
+    LARGE_EACH(i, (ofg_index)(is_rates ? ODE_INLETS : ODE_STATES), job, block) to[i] = from[i];
+    kept += LARGE_STRIDE;
+  }
+}
+
+/* The sums are those of each adjoint in `to` times the column `pass` of `other`. */
+OFG_INLINE void large_weigh_time(const large_job *job, const large_op *op, ofg_index block) {
+  LARGE_BOTH(w) {
+    double sum = 0;
+    LARGE_EACH(i, ODE_STATES, job, block) {
+      const real adjoint = large_vector(job, op->to, 1 + w)[i];
+      sum += adjoint != 0 ? adjoint * large_vector(job, op->other, op->pass)[i] : 0;
+    }
+    large_share(job, op, block, w, sum);
+  }
+}
+
+/* Takes a time's adjoints, in the first two numbers, back to p. The other two are the cursor of the
+ * segment that ends then. */
+OFG_INLINE void large_pull_switch(const large_job *job, const large_op *op, ofg_index block) {
+#if ODE_SWITCHES
+  const model_data data = model_data_at(job->common.views, job->common.first, 0);
+  LARGE_DECLARE_P(job);
+  LARGE_EACH(k, (ofg_index)job->pull.count, job, block) {
+    const large_at at = {job, op, 1, false, 0, true, LARGE_FIRST_PARAMETER + (int)k};
+    ode_segment segment = {{op->numbers[2], op->numbers[3]}};
+    real end[2], shift = 0;
+    large_switches(&at, p, &data, &segment, end, &shift);
+    LARGE_BOTH(w) large_sum_row(job, LARGE_TERM + w)[k] += shift != 0 ? shift * op->numbers[w] : 0;
+  }
+#endif
 }
 
 OFG_INLINE void large_weigh_outputs(const large_job *job, const large_op *op, ofg_index block) {
@@ -192,6 +227,8 @@ OFG_INLINE void large_operate_in_reverse(const large_job *job, const large_op *o
   if (op->kind == LARGE_WEIGH_OUTPUTS) large_weigh_outputs(job, op, block);
   if (op->kind == LARGE_MEASURE_ADJOINT) large_measure_adjoint(job, op, block);
   if (op->kind == LARGE_ADD_ERROR) large_add_error(job, op, block);
+  if (ODE_HAS_EVENTS && op->kind == LARGE_WEIGH_TIME) large_weigh_time(job, op, block);
+  if (op->kind == LARGE_PULL_SWITCH) large_pull_switch(job, op, block);
   if (op->kind == LARGE_END_STEP) large_end_step(job, block);
   if (op->kind == LARGE_WRITE_GRADIENT) large_write_gradient(job, op, block);
 }

@@ -29,7 +29,7 @@ OFG_INLINE real large_slope_at(const large_sweep *sweep, int column, int phase, 
   real value = 0, culprit = 0;
   large_element(phase < 0 ? LARGE_RHS_RESULT : LARGE_PASSES + phase, order, &at, position,
                 &sweep->op->t, sweep->p, sweep->data, segment, &value, &code, &culprit);
-  return value;
+  return ODE_INLETS ? value + large_infusion(&at, i) : value;
 }
 
 /* Each row is a rule of its own, so it takes one derivative for each of its entries. No colouring

@@ -18,6 +18,9 @@
 #if LARGE_IS_ON_HOST
 static void large_learn_stiff_cost(large_solver *s);
 static void large_note_step(large_solver *s, double start);
+static void large_note_change(large_solver *s, ode_action action);
+static void large_note_rate(large_solver *s);
+static void large_stiff_interpolate(large_solver *s, double place, large_point *point);
 static float large_stiff_try(large_solver *s, double h);
 static ode_outcome large_stiff_settle(large_solver *s);
 static void large_stiff_jump(large_solver *s, large_op *jump);
@@ -215,6 +218,64 @@ OFG_INLINE ode_stiffness large_stiffness(large_solver *s, int flip) {
   return found;
 }
 
+/* A place within a step of h that started at `flip`. The point already has that start. */
+OFG_INLINE void large_explicit_interpolate(int flip, double place, double h, large_point *point) {
+  double weights[TSIT5_STAGES];
+  tsit5_dense_weights(place, h, weights);
+  OFG_UNROLL
+  for (int j = 0; j < TSIT5_STAGES; j++)
+    large_set_term(point, 1 + j, large_stage_vector(flip, j), weights[j]);
+}
+
+/* Guards; see ode/kernels/large_guards.h. */
+
+/* The guards' pass at the present state, which writes from one of their rows on. */
+OFG_INLINE large_op large_new_guards(const large_solver *s, double elapsed, int row) {
+  large_op op = large_new(s, LARGE_PASS, LARGE_STATE + s->at.flip, LARGE_NO_VECTOR);
+  op.t = large_model_time(s, elapsed);
+  op.kept = row;
+  return op;
+}
+
+/* Returns the part of the step just tried, or NaN if a guard fails in it. A crossing is met to a
+ * hundredth of the tolerance. A step that was aimed at one may also have fallen short of it. */
+OFG_INLINE double large_scan_step(large_solver *s, double h, double stop, int tries) {
+  large_progress *at = &s->at;
+  LARGE_ROLLED for (int j = 1; j < LARGE_SAMPLES; j++) {
+    const double place = large_sample_place(j);
+    large_op op = large_new_guards(s, at->pace.reached + place * h, j);
+    op.end_column = 1;
+    if (place == 1) {
+      op.point.vectors[0] = LARGE_STATE + 1 - at->flip;
+      op.sums = LARGE_TO_TOTALS;
+    } else if (!s->shape.is_stiff) {
+      large_explicit_interpolate(at->flip, place, h, &op.point);
+    }
+#if LARGE_IS_ON_HOST
+    if (s->shape.is_stiff && place < 1) large_stiff_interpolate(s, place, &op.point);
+#endif
+    large_run(s, LARGE_GUARD, &op, false);
+  }
+  if (large_note_check(s)) return OFG_NAN;
+  large_op op = large_new(s, LARGE_SCAN_GUARDS, LARGE_NO_VECTOR, LARGE_NO_VECTOR);
+  const double window =
+      fmax(1e-2 * s->job->common.rtol, 1e-11) * fmin(at->pace.h, stop - at->pace.reached);
+  op.pass = tries;
+  op.numbers[0] = fmax(window, 10 * ode_slack(s->job->t0, at->pace.reached + h)) / h;
+  op.numbers[1] = tries ? fmax(fmin(1.005, (stop - at->pace.reached) / h), 1.0) : 1;
+  large_do(s, &op, false);
+  at->next_event = (int)large_total(s, LARGE_FIRST_EVENT);
+  at->has_crossed = at->next_event != 0;
+  return large_total(s, LARGE_PART);
+}
+
+/* For events that are due before any step. */
+OFG_INLINE ode_outcome large_stay(large_solver *s) {
+  const double repeater = large_total(s, LARGE_REPEATER);
+  s->at.report.culprit = repeater - 1;
+  return repeater > 0 ? ODE_CROSSINGS_PILE_UP : ODE_DONE;
+}
+
 /* Floors; see ode/kernels/large_scales.h. */
 
 #define LARGE_STEPS_BETWEEN_REVIEWS 4
@@ -319,12 +380,14 @@ OFG_INLINE bool large_tests_stiffness(large_solver *s, const ode_report *passed,
   return is_final || large_is_worth_testing(s, passed, span);
 }
 
-/* Tries steps toward `stop` until one passes. The next record is at `due`. */
-OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, double span) {
+/* Tries steps toward `goal` until one passes, or an event is due. The next record is at `due`. */
+OFG_INLINE ode_outcome large_step(large_solver *s, double goal, double due, double span) {
   const ode_job *common = &s->job->common;
   large_progress *at = &s->at;
   ode_pace *pace = &at->pace;
   ode_report *report = &at->report;
+  double stop = goal;
+  int scans = 0;
   for (bool is_stiff = false;;) {
 #if LARGE_IS_ON_HOST
     if (s->shape.reverses) ode_limit_pace(pace, s->refinement.most_reach * due);
@@ -337,11 +400,21 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
     passed.accepted_steps++;
     const bool is_final = ode_steps(&passed) == common->max_steps;
     const bool tests = !s->shape.is_stiff && large_tests_stiffness(s, &passed, is_final, span);
-    float error = large_try(s, h, tests || due < (pace->is_last ? stop : pace->reached + h));
+    float error = large_try(
+        s, h, tests || s->shape.events || due < (pace->is_last ? stop : pace->reached + h));
 #if LARGE_IS_ON_HOST
     if (s->shape.reverses && error < ODE_HUGE)
       error = (float)fmin((double)error * s->refinement.strictness, (double)ODE_HUGE);
 #endif
+    const double part = s->shape.events && error <= 1 ? large_scan_step(s, h, goal, scans++) : 1;
+    if (part != part) {
+      error = ODE_NOT_FINITE;
+    } else if (part != 1) {
+      report->rejected_steps++;
+      if (part <= 0) return large_stay(s);
+      stop = fmin(pace->reached + part * h, goal);
+      continue;
+    }
     if (s->shape.has_own_scale && error < ODE_NOT_FINITE &&
         (error > 1 || report->accepted_steps % LARGE_STEPS_BETWEEN_REVIEWS == 0))
       large_review_floors(s, h, due, error <= 1);
@@ -355,6 +428,7 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double stop, double due, doub
     }
     if (!pace->accepted) continue;
     at->last_step = h;
+    at->stutters = 0;
     at->flip = 1 - at->flip;
 #if LARGE_IS_ON_HOST
     if (s->shape.reverses) large_note_step(s, start);

@@ -17,7 +17,7 @@ OFG_INLINE void large_complete(const large_job *job, const large_op *op) {
 }
 
 OFG_OUTLINE void large_do_any(const large_job *job, const large_op *op) {
-  if (op->kind == LARGE_SEGMENT) large_wait(job); /* for any block that still reads the totals */
+  if (large_is_solo(op->kind)) large_wait(job); /* for any block that still reads the totals */
   large_operate(job, op, LARGE_BLOCK);
   large_complete(job, op);
 }
@@ -65,11 +65,14 @@ OFG_OUTLINE void large_take_member(const large_job &all, ofg_index member, large
   *job = all;
   double **const arrays[] = {&job->temps,    &job->shares,  &job->failures, &job->totals,
                              &job->gradient, &job->weights, &job->scales,   &job->idles,
-                             &job->shifts,   &job->p};
+                             &job->shifts,   &job->p,       &job->guards};
   for (double **array : arrays) *array = large_in_slot(all, *array);
   job->progress = large_in_slot(all, all.progress);
   job->vectors = large_in_slot(all, all.vectors);
   job->segment = large_in_slot(all, all.segment);
+  job->dosing = large_in_slot(all, all.dosing);
+  job->queue = large_in_slot(all, all.queue);
+  job->watches = large_in_slot(all, all.watches);
   ode_job *common = &job->common;
   large_narrow_to_member(common, member, OFG_ARGUMENTS, ODE_FORM);
   const ofg_index *offsets = common->offsets, own = common->first;

@@ -28,6 +28,10 @@ typedef enum ode_action {
   ODE_FIRE_EVENT
 } ode_action;
 
+/* A guard that crosses this often without getting clear of its surface has crossings that pile up.
+ */
+#define ODE_MOST_STUTTERS 12
+
 /* The next of each kind. Times that differ by no more than `slack` count as one. */
 typedef struct ode_agenda {
   double reached;

@@ -2,13 +2,10 @@
 #ifndef OFG_ODE_KERNELS_ODE_MODES_H
 #define OFG_ODE_KERNELS_ODE_MODES_H
 
+#include "ode/kernels/ode_agenda.h"
 #include "ode/kernels/ode_sliding.h"
 
 #if ODE_GUARDS
-
-/* A guard that crosses this often without getting clear of its surface has crossings that pile up.
- */
-#define ODE_MOST_STUTTERS 12
 
 OFG_INLINE ode_outcome ode_blame_guard(ode_system *system, int slot, int k, ode_outcome outcome) {
   system->culprit[slot] = k;

@@ -30,13 +30,8 @@ OFG_INLINE void ode_start_clock(ode_progress *at, ode_system *system, ode_steppe
   at->cursor[1] = OFG_INFINITY;
 #endif
 #if ODE_HAS_DOSES
-  ode_cancel_doses(&at->dosing, &system->segment[slot]);
-#endif
-#if ODE_SPLITS_BOLUSES
-  ofg_index later = 0;
-  while (at->record + later + 1 < at->end && at->time[later] == t0) later++;
-  at->dosing.first_interval = at->time[later] - t0;
-  at->dosing.piece = 0;
+  ode_start_doses(&at->dosing, &system->segment[slot],
+                  ODE_SPLITS_BOLUSES ? ode_first_interval(at->time, at->end - at->record, t0) : 0);
 #endif
 }
 
@@ -61,8 +56,7 @@ OFG_INLINE void ode_find_doses(const ode_job *job, ofg_index member, ode_progres
   at->occasion = job->occasions + (job->dose_offsets ? job->dose_offsets[member] : 0);
   ode_enter_occasion(at, system, slot);
 #elif ODE_HAS_DOSES
-  at->dosing.unread = job->dose_offsets ? job->dose_offsets[member] : 0;
-  at->dosing.end = job->dose_offsets ? job->dose_offsets[member + 1] : job->doses_each;
+  ode_list_doses(job, member, &at->dosing);
 #endif
 }
 

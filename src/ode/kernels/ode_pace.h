@@ -186,6 +186,13 @@ OFG_INLINE double ode_slack(double t0, double elapsed) {
   return ODE_TIME_ROUNDING * fmax(fabs(t0 + elapsed), elapsed);
 }
 
+/* From t0 to the first record after it, or 0 if there is none. */
+OFG_INLINE double ode_first_interval(const double *times, ofg_index records, double t0) {
+  ofg_index later = 0;
+  while (later + 1 < records && times[later] == t0) later++;
+  return times[later] - t0;
+}
+
 /* The first time that the model sees from a start on. It is never 0, where log(t) has no
  * derivative. */
 OFG_INLINE double ode_just_after(double start, double end) { return start + 1e-30 * (end - start); }

@@ -22,7 +22,7 @@
 
 /* An inlet is a compartment that receives infusions. Their rates come first, then the derivatives
  * for each column. */
-#define ODE_RATES (ODE_INLETS * (1 + ODE_COLUMNS))
+#define ODE_RATES (ODE_INLETS * (1 + ODE_DOSE_COLUMNS))
 
 typedef struct ode_segment {
   real cursor[2]; /* a time and a rank, which tell each switch whether it has passed */

@@ -80,12 +80,18 @@ static void pull_function(large_solver *s, int role, large_op op, int weights, i
   pull_passes(s, role, op);
 }
 
+static void weigh_rates(large_solver *s, int weights) {
+  if (s->shape.pulls_doses && s->evaluation->plan->dosing.inlet_count)
+    large_do(s, &(large_op){LARGE_WEIGH_RATES, .kept = weights}, false);
+}
+
 static void pull_slope(large_solver *s, large_point point, double elapsed, int to) {
   large_do(s, &(large_op){LARGE_COMBINE, point, LARGE_SCRATCH, .end_column = 1}, false);
   combine_adjoints(s, to, (large_point){0});
   large_op op = large_new(s, LARGE_PASS, LARGE_SCRATCH, LARGE_NO_VECTOR);
   op.t = large_model_time(s, elapsed);
   pull_function(s, LARGE_RHS, op, WEIGHTS, to);
+  weigh_rates(s, WEIGHTS);
 }
 
 /* For the records from `first` up to `end`, at which the state is that of a vector. */
@@ -112,53 +118,86 @@ static void pull_records(large_solver *s, int64_t first, int64_t end, int state)
   if (first < end) large_do(s, &op, false);
 }
 
+/* Returns the vector that has the adjoint of y0. */
+static int pull_start(large_solver *s) {
+  if (!s->evaluation->plan->initial.graph || s->job->records == 0) return ADJOINT;
+  large_do(s, &(large_op){LARGE_LOAD, .to = LARGE_SCRATCH}, false);
+  combine_adjoints(s, LARGE_SLOPE, (large_point){0});
+  pull_function(s, LARGE_INITIAL, large_new(s, LARGE_PASS, LARGE_SCRATCH, LARGE_NO_VECTOR), ADJOINT,
+                LARGE_SLOPE);
+  return LARGE_SLOPE;
+}
+
+/* The tape */
+
+/* Adds an entry, before which the state was that of a vector. */
+static void note(large_solver *s, tape_entry entry, int before) {
+  entry.cursor[0] = s->at.entered[0];
+  entry.cursor[1] = s->at.entered[1];
+  entry.record = s->at.record;
+  int slot = -1;
+  if (s->status == OFG_OK) s->status = tape_add(s->tape, &entry, &slot);
+  if (slot >= 0) large_do(s, &(large_op){LARGE_SAVE, .to = before, .record = slot}, false);
+}
+
+static void repeat_slope(large_solver *s) {
+  large_op op = large_new(s, LARGE_PASS, large_present(s), LARGE_SLOPE + s->at.flip);
+  op.t = large_model_time(s, s->at.pace.reached);
+  large_run(s, LARGE_RHS, &op, false);
+}
+
+#include "ode/large/changes.h"
+
 /* Steps */
 
 static void large_note_step(large_solver *s, double start) {
   const large_progress *at = &s->at;
-  const tape_step step = {start, at->last_step, {at->entered[0], at->entered[1]}, at->record};
-  int slot = -1;
   s->reach = fmaxf(s->reach, (float)(at->last_step / (s->job->times[at->record] - s->job->t0)));
-  if (s->status == OFG_OK) s->status = tape_add(s->tape, &step, &slot);
-  if (slot >= 0)
-    large_do(s, &(large_op){LARGE_SAVE, .to = LARGE_STATE + 1 - at->flip, .record = slot}, false);
+  note(s, (tape_entry){ODE_TAKE_STEP, .t = start, .h = at->last_step}, LARGE_STATE + 1 - at->flip);
 }
 
 /* Computes a step's stages and its end from the state at its start. */
-static void repeat_step(large_solver *s, const tape_step *step) {
+static void repeat_step(large_solver *s, const tape_entry *step) {
   enum { LAST = TSIT5_STAGES - 1 };
-  large_progress *at = &s->at;
-  if (s->shape.has_switches &&
-      (at->entered[0] != step->cursor[0] || at->entered[1] != step->cursor[1])) {
-    at->cursor[0] = step->cursor[0];
-    at->cursor[1] = step->cursor[1];
-    large_seek_switch(s);
-  }
-  at->pace.reached = step->t;
-  large_op op = large_new(s, LARGE_PASS, LARGE_STATE + at->flip, LARGE_SLOPE + at->flip);
-  op.t = large_model_time(s, step->t);
-  large_run(s, LARGE_RHS, &op, false);
+  const large_progress *at = &s->at;
+  repeat_slope(s);
   if (s->shape.is_stiff) {
     factor(s, RODAS5P_GAMMA * step->h, false);
     run_stages(s, step->h);
     return;
   }
   for (int stage = 1; stage < LAST; stage++) large_explicit_stage(s, stage, step->h, true);
-  op = large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, LARGE_STATE + 1 - at->flip);
+  large_op op = large_new(s, LARGE_COMBINE, LARGE_NO_VECTOR, LARGE_STATE + 1 - at->flip);
   large_stage_point(&op.point, at->flip, LAST, LAST, step->h);
   large_do(s, &op, false);
 }
 
-/* Sets the state to that at the start of a step. */
+/* Computes the state after an entry, and with `is_pulled` all that its adjoint needs. */
+static void repeat(large_solver *s, const tape_entry *entry, bool is_pulled) {
+  large_progress *at = &s->at;
+  if (s->shape.has_switches &&
+      (at->entered[0] != entry->cursor[0] || at->entered[1] != entry->cursor[1])) {
+    at->cursor[0] = entry->cursor[0];
+    at->cursor[1] = entry->cursor[1];
+    large_seek_switch(s);
+  }
+  at->pace.reached = entry->t;
+  if (entry->action == ODE_TAKE_STEP)
+    repeat_step(s, entry);
+  else
+    repeat_change(s, entry, is_pulled && has_time_adjoint(s, entry->action));
+}
+
+/* Sets the state to that before an entry. */
 static void return_to(large_solver *s, int64_t number) {
   const tape_checkpoint from = tape_last_before(s->tape, number);
-  const int64_t stride = tape_stride(s->tape, number - from.step);
+  const int64_t stride = tape_stride(s->tape, number - from.entry);
   large_do(s, &(large_op){LARGE_RESTORE, .to = LARGE_STATE + s->at.flip, .record = from.slot},
            false);
-  for (int64_t next = from.step + 1; next <= number && s->status == OFG_OK; next++) {
-    repeat_step(s, &s->tape->steps[next - 1]);
+  for (int64_t next = from.entry + 1; next <= number && s->status == OFG_OK; next++) {
+    repeat(s, &s->tape->entries[next - 1], false);
     s->at.flip = 1 - s->at.flip;
-    if (next == number || (next - from.step) % stride != 0) continue;
+    if (next == number || (next - from.entry) % stride != 0) continue;
     const int slot = tape_push(s->tape, next);
     large_do(s, &(large_op){LARGE_SAVE, .to = LARGE_STATE + s->at.flip, .record = slot}, false);
   }
@@ -233,16 +272,6 @@ static void pull_stiff_step(large_solver *s, double h) {
   }
 }
 
-/* Returns the vector that has the adjoint of y0. */
-static int pull_start(large_solver *s) {
-  if (!s->evaluation->plan->initial.graph || s->job->records == 0) return ADJOINT;
-  large_do(s, &(large_op){LARGE_LOAD, .to = LARGE_SCRATCH}, false);
-  combine_adjoints(s, LARGE_SLOPE, (large_point){0});
-  pull_function(s, LARGE_INITIAL, large_new(s, LARGE_PASS, LARGE_SCRATCH, LARGE_NO_VECTOR), ADJOINT,
-                LARGE_SLOPE);
-  return LARGE_SLOPE;
-}
-
 /* Writes the gradient, and returns its worst relative error. A derivative far below the largest of
  * its argument, as that of a cell far from all sensors is, has no digits to give. */
 static double write_gradient(large_solver *s, int y0_adjoint) {
@@ -267,14 +296,21 @@ static double write_gradient(large_solver *s, int y0_adjoint) {
 /* After a solve that has reached its last record. Returns as write_gradient does. */
 static double reverse(large_solver *s) {
   combine_adjoints(s, ADJOINT, (large_point){0});
+  weigh_rates(s, LARGE_NO_VECTOR);
+  s->time_adjoints[0] = s->time_adjoints[1] = 0;
   int64_t end = s->job->records;
-  for (int64_t number = s->tape->step_count - 1; number >= 0 && s->status == OFG_OK; number--) {
-    const tape_step *step = &s->tape->steps[number];
+  for (int64_t number = s->tape->entry_count - 1; number >= 0 && s->status == OFG_OK; number--) {
+    const tape_entry *entry = &s->tape->entries[number];
     return_to(s, number);
-    repeat_step(s, step);
-    pull_records(s, step->record, end, LARGE_STATE + 1 - s->at.flip);
-    end = step->record;
-    (s->shape.is_stiff ? pull_stiff_step : pull_explicit_step)(s, step->h);
+    repeat(s, entry, true);
+    pull_records(s, entry->record, end, LARGE_STATE + 1 - s->at.flip);
+    end = entry->record;
+    if (entry->action == ODE_TAKE_STEP)
+      (s->shape.is_stiff ? pull_stiff_step : pull_explicit_step)(s, entry->h);
+    else
+      pull_change(s, entry);
+    if (entry->action != ODE_FIRE_EVENT || entry->has_crossed)
+      s->time_adjoints[0] = s->time_adjoints[1] = 0;
     large_do(s, &(large_op){LARGE_END_STEP}, false);
   }
   pull_records(s, 0, end, LARGE_STATE + s->at.flip);

@@ -36,21 +36,16 @@ static bool gains(const ode_plan *plan, uint64_t wanted, double reads_of_slope) 
              steps * (ADJOINT_COLUMNS + READ_COLUMNS * reads_of_slope);
 }
 
-static ofg_status find_obstacle(const ode_plan *plan, ode_variant *variant) {
-  if (plan->is_single) variant->obstacle = "it is in single precision";
-  if (plan->large.has_mass) variant->obstacle = "it has a mass matrix";
-  for (int i = plan->rhs.first; i < plan->rhs.end && plan->segments.can_move; i++) {
-    bool moves = false;
-    if (variant->wanted >> i & 1)
-      TRY(lang_find_reads(plan->rhs.graph, plan->segments.end, 1, plan->rhs.arrays[i], NULL,
-                          &moves));
-    if (moves) variant->obstacle = "a parameter moves the time of a switch";
-  }
-  return OFG_OK;
+static const char *find_obstacle(const ode_plan *plan, const ode_variant *variant) {
+  return plan->is_single        ? "it is in single precision"
+         : plan->large.has_mass ? "it has a mass matrix"
+         : plan->dosing.has_resets && variant->wanted & 1
+             ? "a reset returns it to y0, whose gradient is wanted"
+             : NULL;
 }
 
 ofg_status large_prepare_adjoint(ode_plan *plan, ode_variant *variant) {
-  TRY(find_obstacle(plan, variant));
+  variant->obstacle = find_obstacle(plan, variant);
   if (!variant->obstacle) TRY(large_list_reads(plan, variant));
   if (!variant->obstacle && !large_must_reverse(plan, variant->wanted) &&
       !gains(plan, variant->wanted, (double)variant->adjoint->slope_entries / (double)plan->states))

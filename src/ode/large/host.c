@@ -25,7 +25,8 @@ typedef struct large_solver {
   const large_host_memory *memory;
   sparse_lu sparse[2]; /* of the matrix, and of its transpose */
   bool is_transposed;  /* the last to be factored */
-  large_tape *tape;    /* these four for an adjoint */
+  large_tape *tape;    /* these five for an adjoint */
+  double time_adjoints[2];
   ode_refinement refinement;
   float reach;
   bool was_solved; /* the state, in some run */
@@ -45,6 +46,7 @@ static int64_t count_elements(const large_solver *s, const large_op *op) {
   if (op->kind == LARGE_MULTIPLY_TRANSPOSED ||
       (op->kind == LARGE_PASS && large_pass_kind(s, op->pass) == LARGE_PASS_PRODUCT))
     return INT64_MAX;
+  if (large_is_solo(op->kind)) return 1;
   if (op->kind == LARGE_PULL) return PIECE_ELEMENTS * (int64_t)s->job->pull.reads.piece_count;
   return (int64_t)s->shape.states * larger(op->end_column - op->first_column, 1);
 }
@@ -61,7 +63,7 @@ static void large_do(large_solver *s, large_op *op, bool is_stage) {
   large_job *job = s->job;
   if (op->sums != LARGE_NO_SUMS) op->parity = s->at.sums_parity = 1 - s->at.sums_parity;
   job->op = *op;
-  s->has_totals &= op->sums < LARGE_TO_TOTALS && op->kind != LARGE_SEGMENT;
+  s->has_totals &= op->sums < LARGE_TO_TOTALS && !large_is_solo(op->kind);
   launch_shape shape = s->launch;
   shape.is_light = count_elements(s, op) < LEAST_SHARED_ELEMENTS;
   for (job->is_adding_up = 0;

@@ -17,20 +17,38 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec);
 /* The function of one of the kernel's roles, such as LARGE_RHS. */
 const ode_function *large_function(const ode_plan *plan, int role);
 
+/* The right-hand side and the guard share a graph, and the solver follows both through time. */
+static inline int large_count_timed_passes(const ode_plan *plan) {
+  return plan->rhs.passes.count + plan->guard.passes.count;
+}
+
+static inline const ode_function *large_timed_function(const ode_plan *plan, int number) {
+  return number < plan->rhs.passes.count ? &plan->rhs : &plan->guard;
+}
+
+static inline lang_pass *large_timed_pass(const ode_plan *plan, int number) {
+  const int own = plan->rhs.passes.count;
+  return number < own ? &plan->rhs.passes.passes[number] : &plan->guard.passes.passes[number - own];
+}
+
 /* The entries of the matrices that one evaluation of the right-hand side multiplies by. */
 double large_product_entries(const ode_plan *plan);
 
 /* The shape of a launch of so many blocks. */
 launch_shape large_launch_shape(const ode_plan *plan, const ode_variant *variant, int blocks);
 
-/* Adds to *reads those of the state in the right-hand side's passes before the last. */
-ofg_status large_count_early_reads(const ode_plan *plan, int64_t *reads);
+/* Adds to *reads those of the state in a function's passes before the last. */
+ofg_status large_count_early_reads(const ode_function *function, int64_t *reads);
 
 /* What a stiff step would cost in explicit ones, or 0 if the stiff method is not to take over. On
  * the CPU that needs the Jacobian's pattern, so a solve starts with the first, which is a bound,
  * and asks for the second once that is no longer enough to rule the method out. */
 float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape);
 ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost);
+
+/* timing.c */
+
+ofg_status large_find_timing(ode_plan *plan);
 
 /* jacobian.c */
 
@@ -95,7 +113,7 @@ int64_t large_stride(const ode_plan *plan);
 int64_t large_temp_count(const ode_plan *plan);
 
 /* Sets the variant's shape, and compiles its kernel. */
-ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout);
+ofg_status large_compile(ode_plan *plan, ode_variant *variant, ode_layout *layout);
 
 /* members.c */
 
@@ -125,6 +143,9 @@ typedef struct large_host_memory {
   double *transposed;
   double *totals; /* room for the host's copy, which the caller finds */
 } large_host_memory;
+
+/* A bound on the size of an ode_dosing. */
+int64_t large_dosing_bytes(const ode_plan *plan, const large_shape *shape);
 
 int large_count_blocks(const ode_plan *plan, const large_shape *shape);
 

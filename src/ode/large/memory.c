@@ -42,6 +42,25 @@ static void *carve(carver *memory, int64_t count, size_t size) {
   return piece;
 }
 
+int64_t large_dosing_bytes(const ode_plan *plan, const large_shape *shape) {
+  return (32 + (plan->dosing.inlet_count + 2) * (shape->width + 1)) * (int64_t)sizeof(double);
+}
+
+static void lay_out_changes(const ode_plan *plan, const large_shape *shape, carver *memory,
+                            large_job *job) {
+  const int64_t inlets = plan->dosing.inlet_count, events = shape->events;
+  job->segment = carve(memory,
+                       plan->segments.reals.count + plan->segments.ints.count +
+                           inlets * shape->width + events + 8,
+                       sizeof(double));
+  job->dosing = carve(memory, shape->has_doses * large_dosing_bytes(plan, shape), 1);
+  job->queue = carve(memory, plan->job.queue_room, sizeof *job->queue);
+  job->rate_adjoints = carve(memory, 2 * inlets, sizeof(double));
+  job->guards = carve(memory, (LARGE_GUARD_TANGENTS + shape->width) * events, sizeof(double));
+  job->watches = carve(memory, events, sizeof *job->watches);
+  job->accumulators = plan->large.accumulators.address;
+}
+
 int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, large_job *job,
                       large_host_memory *host) {
   const ode_plan *plan = e->plan;
@@ -65,9 +84,8 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
   job->weights = carve(&memory, width, sizeof(double));
   job->scales = carve(&memory, width, sizeof(double));
   job->idles = carve(&memory, width, sizeof(double));
-  job->shifts = carve(&memory, 2 * width, sizeof(double));
-  job->segment =
-      carve(&memory, plan->segments.reals.count + plan->segments.ints.count + 8, sizeof(double));
+  job->shifts = carve(&memory, LARGE_SHIFT_ROWS * width, sizeof(double));
+  lay_out_changes(plan, shape, &memory, job);
   job->failures = carve(&memory, 2 * (int64_t)job->blocks, sizeof(double));
   job->shares = carve(&memory, 2 * (int64_t)job->most_sums * job->blocks, sizeof(double));
   job->temps = carve(&memory, large_temp_rows(shape) * large_temp_count(plan), sizeof(double));
@@ -83,7 +101,8 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
   if (shape->reverses) {
     job->parameter_sums = carve(&memory, LARGE_SUM_ROWS * parameters, sizeof(double));
     job->piece_sums = carve(&memory, 2 * e->variant->adjoint->most_pieces, sizeof(double));
-    job->checkpoints = carve(&memory, tape_room(n) * large_stride(plan), sizeof(double));
+    job->checkpoints = carve(
+        &memory, tape_room(n) * (large_stride(plan) + plan->dosing.inlet_count), sizeof(double));
   }
   if (!shape->is_stiff) return memory.used;
   const sparse_pattern *pattern = &plan->large.jacobian.pattern;

@@ -1,6 +1,5 @@
 /* What making the plan of a large system adds to an ensemble's. */
 #include "base/error.h"
-#include "base/memory.h"
 #include "ode/large/large.h"
 
 #include <math.h>
@@ -29,14 +28,11 @@ static const double GPU_STIFF_FACTOR = 8;
 ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
   long long states = plan->states;
   snprintf(plan->base.title, TITLE_BYTES, "a system of %lld states", states);
-  if (spec->doses.time || spec->doses.amt || spec->doses.model.name)
+  if (spec->mass && (spec->doses.time || spec->guard.name || spec->accumulators))
     return fail(OFG_ERROR_LIMIT,
-                "with %lld states the system is large, and takes no doses; write them as switches "
-                "in the right-hand side",
+                "with %lld states the system is large, so with a mass matrix it takes no doses, "
+                "events or accumulators",
                 states);
-  if (spec->guard.name || spec->event.name || spec->accumulators)
-    return fail(OFG_ERROR_LIMIT, "with %lld states the system is large, and takes no %s", states,
-                spec->accumulators ? "accumulators" : "guard or event function");
   if (spec->mass && spec->method == OFG_ODE_RK45)
     return fail(OFG_ERROR_ARGUMENT,
                 "with %lld states the system is large, so its mass matrix needs the stiff method, "
@@ -47,9 +43,9 @@ ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
 }
 
 const ode_function *large_function(const ode_plan *plan, int role) {
-  return role == LARGE_RHS       ? &plan->rhs
-         : role == LARGE_INITIAL ? &plan->initial
-                                 : &plan->observation;
+  const ode_function *all[] = {&plan->rhs, &plan->guard, &plan->event, &plan->initial,
+                               &plan->observation};
+  return all[role];
 }
 
 double large_product_entries(const ode_plan *plan) {
@@ -59,10 +55,10 @@ double large_product_entries(const ode_plan *plan) {
   return entries;
 }
 
-ofg_status large_count_early_reads(const ode_plan *plan, int64_t *reads) {
-  const ode_function *rhs = &plan->rhs;
-  for (int i = 0; i + 1 < rhs->passes.count; i++)
-    TRY(lang_count_reads(rhs->graph, rhs->passes.passes[i].value, rhs->state, reads));
+ofg_status large_count_early_reads(const ode_function *function, int64_t *reads) {
+  for (int i = 0; i + 1 < function->passes.count; i++)
+    TRY(lang_count_reads(function->graph, function->passes.passes[i].value, function->state,
+                         reads));
   return OFG_OK;
 }
 
@@ -112,92 +108,6 @@ launch_shape large_launch_shape(const ode_plan *plan, const ode_variant *variant
   return shape;
 }
 
-/* There could be as many such times as states, and passing over them would give wrong numbers. */
-static ofg_status refuse_varying_switches(ode_plan *plan) {
-  const ode_function *rhs = &plan->rhs;
-  const lang_pass *passes = rhs->passes.passes;
-  int64_t reads = 0;
-  TRY(large_count_early_reads(plan, &reads));
-  for (int i = 0; i < rhs->passes.count; i++) {
-    bool has = false;
-    TRY(lang_has_varying_switch(rhs->graph, &(lang_segment_names){rhs->first_array, rhs->state},
-                                &(lang_result){&passes[i].value, 1},
-                                reads ? rhs->temps : rhs->state, &has));
-    if (has)
-      return fail(OFG_ERROR_UNSUPPORTED,
-                  "the right-hand side switches at a time that varies from element to element, or "
-                  "that comes from a long sum, "
-                  "and a large system cannot stop there; compare t with scalars, outside the loop, "
-                  "and choose among the results inside it");
-  }
-  return OFG_OK;
-}
-
-/* The passes' nodes are frozen together, as if they were one result. */
-static ofg_status freeze(ode_plan *plan) {
-  ode_function *rhs = &plan->rhs;
-  lang_pass *passes = rhs->passes.passes;
-  lang_node *nodes = memory_new(3 * (size_t)rhs->passes.count, sizeof *nodes);
-  if (!nodes) return OFG_ERROR_MEMORY;
-  lang_result all = {nodes};
-  for (int i = 0; i < rhs->passes.count; i++) {
-    nodes[all.size++] = passes[i].value;
-    nodes[all.size++] = passes[i].code;
-    nodes[all.size++] = passes[i].culprit;
-  }
-  ofg_status status = ode_freeze(plan, &all);
-  const lang_node *frozen = all.nodes;
-  for (int i = 0; i < rhs->passes.count; i++) {
-    passes[i].value = *frozen++;
-    passes[i].code = *frozen++;
-    passes[i].culprit = *frozen++;
-  }
-  memory_free(nodes);
-  return status;
-}
-
-/* A condition that is not located leaves out the movement of its time, which is right only where
- * the right-hand side does not jump. A pass's temporaries move if it reads anything that does. */
-static ofg_status refuse_jumps(ode_plan *plan) {
-  const ode_function *rhs = &plan->rhs;
-  lang_moving moving[2 + LANG_MAX_PASSES + 1] = {{rhs->first_array, 0, 1},
-                                                 {rhs->state, 0, plan->states}};
-  lang_motion motion = {moving, 2};
-  for (const lang_pass *pass = rhs->passes.passes; pass < rhs->passes.passes + rhs->passes.count;
-       pass++) {
-    bool moves = false;
-    for (int i = 0; i < motion.count && !moves; i++) {
-      if (pass->kind == LANG_PASS_PRODUCT)
-        moves =
-            i >= 2 && moving[i].first < pass->from + pass->columns && pass->from < moving[i].end;
-      else
-        TRY(lang_find_reads(rhs->graph, &pass->value, 1, moving[i].array, NULL, &moves));
-    }
-    if (!moves || pass->kind == LANG_PASS_CHECK) continue;
-    lang_jump jump = {0};
-    if (pass->kind != LANG_PASS_PRODUCT)
-      TRY(lang_find_jump(rhs->graph, motion, pass->value, &jump));
-    if (jump.exists)
-      return fail(OFG_ERROR_UNSUPPORTED,
-                  "%s:%d:%d: the right-hand side may jump at this condition on the state or on a "
-                  "curve in time, and with %lld states the system is large, and cannot locate it; "
-                  "write a kink with fmin, fmax or abs, and smooth a jump, as inv_logit does",
-                  jump.where.file, jump.where.line, jump.where.column, (long long)plan->states);
-    if (jump.has_linear_table) TRY(ode_check_tables(plan, true));
-    moving[motion.count++] = (lang_moving){
-        rhs->temps, pass->to, pass->to + (pass->kind == LANG_PASS_SUM ? 1 : pass->count)};
-  }
-  return OFG_OK;
-}
-
-static ofg_status bound_curves(ode_plan *plan) {
-  const lang_passes *passes = &plan->rhs.passes;
-  for (int i = 0; i < passes->count; i++)
-    if (passes->passes[i].kind != LANG_PASS_PRODUCT)
-      TRY(ode_bound_curves(plan, &passes->passes[i].value, 1, &plan->large.excesses[i]));
-  return OFG_OK;
-}
-
 /* Only a switch could throw an algebraic state off its branch, and only if the system is not
  * linear.
  */
@@ -243,6 +153,22 @@ static ofg_status check_matrix(const ode_plan *plan) {
               states, ofg_last_error());
 }
 
+static ofg_status prepare_changes(ode_plan *plan, const ofg_ode_spec *spec) {
+  plan->guards.event_count = (int)plan->guard.result.size;
+  TRY(ode_schedule_doses(plan, spec));
+  if (plan->dosing.has_steady_states)
+    TRY(check_limit(plan->states, ODE_MOST_STEADY_STATES,
+                    "states in a system with steady-state records"));
+  if (plan->dosing.has_occasions)
+    return fail(OFG_ERROR_LIMIT,
+                "with %lld states the system is large, and its clock cannot restart at a reset; "
+                "make each occasion a member",
+                (long long)plan->states);
+  if (plan->accumulator_count == 0) return OFG_OK;
+  return buffer_upload(plan->base.device, &plan->large.accumulators, plan->accumulators,
+                       plan->accumulator_count * (int64_t)sizeof *plan->accumulators);
+}
+
 ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->mass) {
     TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
@@ -252,10 +178,8 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
   if (plan->is_stiff && (backend == BACKEND_AUTO || backend == BACKEND_CPU))
     TRY(large_find_jacobian(plan, spec->mass));
   TRY(plan_choose_device(&plan->base, gain_on_gpu(plan), WEAK_GPU_FACTOR));
-  TRY(refuse_varying_switches(plan));
-  TRY(freeze(plan));
-  TRY(refuse_jumps(plan));
-  TRY(bound_curves(plan));
+  TRY(prepare_changes(plan, spec));
+  TRY(large_find_timing(plan));
   device *host = NULL;
   TRY(device_cpu(plan->base.context, &host));
   TRY(data_address(spec->ts, host, false, (void **)&plan->large.times));

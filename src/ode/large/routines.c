@@ -5,9 +5,11 @@
  *   large_element                a pass's value at a position, or its first or second derivative
  *   large_curves                 a step's excess at one of a pass's large_curve_count positions
  *   large_switches               a segment's constants, its end, and that end's derivative
+ *   large_dose_model             a dose's terms, whose derivatives large_dose_tangents gives
  *
  * One routine serves every column. ode/kernels/large_access.h tells it the column's direction. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/counts.h"
 #include "base/error.h"
@@ -53,6 +55,17 @@ static lang_seed link_array(lang_graph *graph, int array, const char *call, int6
   return (lang_seed){array, lang_declare(graph, &tangents)};
 }
 
+static void link_arguments(const ode_plan *plan, const ode_variant *variant,
+                           const ode_function *function, bool is_single, links *made) {
+  for (int i = function->first; i < function->end; i++) {
+    const model_argument *argument = &plan->model.arguments[i];
+    if (variant->wanted >> i & 1)
+      made->first[made->first_count++] =
+          link_array(function->graph, function->arrays[i], "large_seed(at, ", argument->offset,
+                     argument->size, is_single);
+  }
+}
+
 static links link_all(const ode_plan *plan, const ode_variant *variant,
                       const ode_function *function) {
   lang_graph *graph = function->graph;
@@ -63,15 +76,14 @@ static links link_all(const ode_plan *plan, const ode_variant *variant,
       {link_array(graph, function->state, "large_state_tangent(at, ", 0, states, is_single),
        link_array(graph, function->temps, "large_temp_tangent(at, ", 0, temps, false)},
       2};
-  for (int i = function->first; i < function->end; i++) {
-    const model_argument *argument = &plan->model.arguments[i];
-    if (variant->wanted >> i & 1)
-      made.first[made.first_count++] = link_array(graph, function->arrays[i], "large_seed(at, ",
-                                                  argument->offset, argument->size, is_single);
-  }
-  if (function != &plan->rhs || !variant->is_stiff) return made;
-  made.first[made.first_count++] =
-      link_array(graph, function->first_array, "large_time_tangent(at, ", 0, 1, false);
+  link_arguments(plan, variant, function, is_single, &made);
+  const bool is_stiff = function == &plan->rhs && variant->is_stiff;
+  if (is_stiff || function == &plan->guard || function == &plan->event)
+    made.first[made.first_count++] = link_array(
+        graph, function->first_array,
+        function == &plan->event ? "large_event_time_tangent(at, " : "large_time_tangent(at, ", 0,
+        1, false);
+  if (!is_stiff) return made;
   made.second[0] =
       link_array(graph, function->state, "large_state_along(at, ", 0, states, is_single);
   made.second[1] = link_array(graph, function->first_array, "large_time_along(at, ", 0, 1, false);
@@ -106,10 +118,19 @@ static ofg_status write_pass(const ode_function *function, const links *seeds,
   return OFG_OK;
 }
 
-static ofg_status write_switches(const ode_plan *plan, const links *seeds, text *out) {
+/* The derivative of a segment's end. */
+static ofg_status find_shift(const ode_plan *plan, const ode_variant *variant, lang_node *shift) {
+  links seeds = {0};
+  link_arguments(plan, variant, &plan->rhs, plan->is_single, &seeds);
+  link_arguments(plan, variant, &plan->guard, plan->is_single, &seeds);
+  return lang_forward(plan->rhs.graph, plan->segments.end, 1, seeds.first, seeds.first_count,
+                      shift);
+}
+
+static ofg_status write_switches(const ode_plan *plan, const ode_variant *variant, text *out) {
   const lang_segments *segments = &plan->segments;
   lang_node shift = 0;
-  TRY(lang_forward(plan->rhs.graph, segments->end, 1, seeds->first, seeds->first_count, &shift));
+  TRY(find_shift(plan, variant, &shift));
   const lang_output outputs[] = {
       {"end", segments->end, 2}, {"shift", &shift, 1}, segments->reals, segments->ints};
   const lang_routine routine = {"large_switches",
@@ -119,25 +140,49 @@ static ofg_status write_switches(const ode_plan *plan, const links *seeds, text 
   return lang_emit(plan->rhs.graph, &routine, out);
 }
 
+static ofg_status write_dose_model(const ode_plan *plan, const ode_variant *variant, text *out) {
+  static const char *const names[] = {"amount", "lag", "duration", "rate"};
+  const ode_function *dose = &plan->dose;
+  links seeds = {0};
+  link_arguments(plan, variant, dose, false, &seeds);
+  lang_node tangents[ODE_DOSE_TERMS];
+  TRY(lang_forward(dose->graph, dose->result.nodes, dose->result.size, seeds.first,
+                   seeds.first_count, tangents));
+  for (int order = 0; order < 2; order++) {
+    lang_output outputs[ODE_DOSE_TERMS];
+    for (int term = 0; term < dose->result.size; term++)
+      outputs[term] = (lang_output){names[term], (order ? tangents : dose->result.nodes) + term, 1};
+    const lang_routine routine = {
+        order ? "large_dose_tangents" : "large_dose_model",
+        "const large_at *at, const int *cmt, const real *amt, const real *p, const model_data "
+        "*data, real *amount, real *lag, real *duration, real *rate, real *culprit",
+        outputs, (int)dose->result.size, order};
+    TRY(lang_emit(dose->graph, &routine, out));
+  }
+  return OFG_OK;
+}
+
 /* A pass whose curves are the same at all positions needs only one. */
 static ofg_status write_curves(const ode_plan *plan, text *out) {
   const ode_function *rhs = &plan->rhs;
-  int counts[LANG_MAX_PASSES + 1] = {0};
-  for (int i = 0; i < rhs->passes.count; i++) {
+  const int timed = large_count_timed_passes(plan);
+  int counts[2 * (LANG_MAX_PASSES + 1)] = {0};
+  for (int i = 0; i < timed; i++) {
     const lang_node *excess = &plan->large.excesses[i];
     if (lang_is_zero(rhs->graph, *excess)) continue;
     bool varies = false;
-    TRY(lang_find_reads(rhs->graph, excess, 1, rhs->position, NULL, &varies));
-    counts[i] = varies ? rhs->passes.passes[i].count : 1;
+    TRY(lang_find_reads(rhs->graph, excess, 1, large_timed_function(plan, i)->position, NULL,
+                        &varies));
+    counts[i] = varies ? large_timed_pass(plan, i)->count : 1;
     char name[32];
     snprintf(name, sizeof name, "large_curves_%d", i);
     const lang_routine routine = {name, CURVE_PARAMETERS, &(lang_output){"excess", excess, 1}, 1,
                                   true};
     TRY(lang_emit(rhs->graph, &routine, out));
   }
-  ode_write_list("large_curve_count", counts, rhs->passes.count, out);
+  ode_write_list("large_curve_count", counts, timed, out);
   text_printf(out, "OFG_INLINE void large_curves(int which, " CURVE_PARAMETERS ") {\n");
-  for (int i = 0; i < rhs->passes.count; i++)
+  for (int i = 0; i < timed; i++)
     if (counts[i])
       text_printf(out,
                   "  if (which == %d) large_curves_%d(at, position, t, p, data, segment, last, "
@@ -213,8 +258,9 @@ static ofg_status write_functions(ode_plan *plan, const ode_variant *variant, ta
                 all);
     }
     if (role == LARGE_RHS && shape->is_sparse) TRY(write_stencils(plan, shape, &seeds, all, out));
-    if (role == LARGE_RHS && shape->has_switches) TRY(write_switches(plan, &seeds, out));
   }
+  if (shape->has_switches) TRY(write_switches(plan, variant, out));
+  if (ode_has_dose_model(plan)) TRY(write_dose_model(plan, variant, out));
   TRY(write_curves(plan, out));
   TRY(text_status(&all->passes));
   TRY(text_status(&all->matrices));
@@ -240,6 +286,14 @@ static void write_parameter(const model *bound, int count, text *out) {
   text_printf(out, "  return 0;\n}\n\n");
 }
 
+static void write_shape(const large_shape *shape, text *out) {
+  int fields[sizeof *shape / sizeof(int)];
+  memcpy(fields, shape, sizeof fields);
+  text_printf(out, "#define LARGE_SHAPE {");
+  for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) text_printf(out, "%d, ", fields[i]);
+  text_printf(out, "}\n");
+}
+
 static void write_preamble(const ode_plan *plan, const ode_variant *variant,
                            const ode_layout *layout, text *out) {
   const large_shape *shape = &variant->shape;
@@ -249,6 +303,8 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_TEMPS", large_temp_count(plan));
   ode_define(out, "LARGE_PASSES", first[LARGE_FUNCTIONS]);
   ode_define(out, "LARGE_RHS_RESULT", first[LARGE_RHS + 1] - 1);
+  ode_define(out, "LARGE_GUARD_RESULT", first[LARGE_GUARD + 1] - 1);
+  ode_define(out, "LARGE_DOSING_BYTES", large_dosing_bytes(plan, shape));
   ode_define(out, "LARGE_IS_STIFF", shape->is_stiff);
   ode_define(out, "LARGE_IS_SPARSE", shape->is_sparse);
   ode_define(out, "LARGE_SOLVES_IN_PLACE", large_solves_in_place(plan, shape));
@@ -259,14 +315,7 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_IS_RESIDENT", large_is_resident(plan, variant));
   ode_define(out, "LARGE_COMBINES_IN_PLACE", shape->combines_in_place);
   ode_define(out, "LARGE_CHOOSES_OUTPUTS", plan->outputs != NULL);
-  text_printf(out,
-              "#define LARGE_SHAPE {%d, %d, %d, %d, %d, %d, %d, %d, %d, %d, %d, %d, %d, {%d, %d, "
-              "%d, %d}}\n",
-              shape->states, shape->columns, shape->direct, shape->form, shape->is_stiff,
-              shape->has_algebraic, shape->has_switches, shape->has_curves,
-              shape->curves_read_temps, shape->looks_ahead, shape->has_own_scale,
-              shape->has_branches, shape->combines_in_place, first[0], first[1], first[2],
-              first[3]);
+  write_shape(shape, out);
   ode_write_list("ode_column", layout->varied, layout->sensitivities + layout->direct, out);
   write_parameter(&plan->model, ode_argument_count(plan, shape->form), out);
   text_printf(out, "#include \"ode/kernels/large_access.h\"\n\n");
@@ -281,12 +330,20 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
                          variant->is_stiff,
                          plan->large.has_algebraic,
                          plan->segments.has_switches,
+                         plan->dosing.has_doses,
+                         plan->guards.event_count,
+                         plan->accumulator_count,
                          .has_own_scale = plan->has_own_scale,
                          .has_branches = plan->has_branches,
                          .is_sparse = variant->is_stiff && plan->large.jacobian.lu,
                          .reverses = variant->reverses,
                          .width = variant->reverses ? 3 : 1 + (int)layout->sensitivities};
-  for (int i = 0; i < plan->rhs.passes.count; i++) {
+  lang_node shift = lang_real(plan->rhs.graph, 0);
+  if (shape->reverses && plan->segments.can_move) TRY(find_shift(plan, variant, &shift));
+  shape->pulls_switches = !lang_is_zero(plan->rhs.graph, shift);
+  for (int i = plan->dose.first; i < plan->dose.end && shape->reverses && shape->has_doses; i++)
+    shape->pulls_doses |= (int)(variant->wanted >> i & 1);
+  for (int i = 0; i < large_count_timed_passes(plan); i++) {
     bool reads_temps = false;
     TRY(lang_find_reads(plan->rhs.graph, &plan->large.excesses[i], 1, plan->rhs.temps, NULL,
                         &reads_temps));
@@ -307,8 +364,9 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
   return OFG_OK;
 }
 
-ofg_status large_compile(ode_plan *plan, ode_variant *variant, const ode_layout *layout) {
+ofg_status large_compile(ode_plan *plan, ode_variant *variant, ode_layout *layout) {
   TRY(find_shape(plan, variant, layout));
+  layout->pulls_doses = variant->shape.pulls_doses;
   variant->shape.is_together = large_may_run_together(plan, variant);
   if (variant->shape.is_sparse) TRY(sparse_plan_complete(plan->large.jacobian.lu));
   if (variant->reverses) TRY(large_prepare_adjoint(plan, variant));

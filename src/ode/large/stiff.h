@@ -23,7 +23,7 @@ static int unit_columns(const large_shape *shape) {
 int64_t large_temp_rows(const large_shape *shape) {
   return LARGE_ADJOINT_ROWS * shape->reverses +
          (shape->is_stiff ? first_row(shape, UNIT_ROWS) + unit_columns(shape)
-                          : first_row(shape, START_ROWS) + shape->has_own_scale);
+                          : first_row(shape, START_ROWS) + (shape->has_own_scale || shape->events));
 }
 
 static void add_term(large_point *point, int vector, double weight) {
@@ -202,6 +202,19 @@ static float large_stiff_try(large_solver *s, double h) {
       2, {LARGE_STAGE + RODAS5P_STAGES - 1, slope}, {1, 0}}; /* NaN if the end has no slope */
   float size = large_size(s, &error, 1 + s->shape.columns, before, after);
   return large_note_check(s) ? ODE_NOT_FINITE : size;
+}
+
+/* As stepper_polynomial in ode/kernels/ode_stiff.h. The point already has the step's start. */
+static void large_stiff_interpolate(large_solver *s, double place, large_point *point) {
+  large_op op = {LARGE_COMBINE, .to = LARGE_SCRATCH, .end_column = 1};
+  for (int j = 0; j < RODAS5P_STAGES; j++) {
+    const double bend =
+        RODAS5P_DENSE[0][j] + place * (RODAS5P_DENSE[1][j] + place * RODAS5P_DENSE[2][j]);
+    add_term(&op.point, LARGE_STAGE + j,
+             place * (rodas5p_coupling(RODAS5P_STAGES, j) + (1 - place) * bend));
+  }
+  large_do(s, &op, false);
+  add_term(point, LARGE_SCRATCH, 1);
 }
 
 /* Turns the response in a review into what it would do to the state over the last step. */

@@ -1,4 +1,4 @@
-/* The steps of a large system's solve, and the places of its checkpoints. */
+/* The entries of a large system's solve, and the places of its checkpoints. */
 #include "ode/large/tape.h"
 
 #include <string.h>
@@ -15,20 +15,20 @@ int tape_room(int64_t states) {
 }
 
 void tape_start(large_tape *tape, int64_t states) {
-  tape->steps = tape->first_steps;
-  tape->step_room = TAPE_FIRST_STEPS;
-  tape->step_count = tape->count = 0;
+  tape->entries = tape->first_entries;
+  tape->entry_room = TAPE_FIRST_ENTRIES;
+  tape->entry_count = tape->count = 0;
   tape->room = tape_room(states);
   tape->spacing = 1;
   for (int i = 0; i < tape->room; i++) tape->checkpoints[i].slot = i;
 }
 
 void tape_free(large_tape *tape) {
-  if (tape->steps != tape->first_steps) memory_free(tape->steps);
+  if (tape->entries != tape->first_entries) memory_free(tape->entries);
 }
 
-int tape_push(large_tape *tape, int64_t step) {
-  tape->checkpoints[tape->count].step = step;
+int tape_push(large_tape *tape, int64_t entry) {
+  tape->checkpoints[tape->count].entry = entry;
   return tape->checkpoints[tape->count++].slot;
 }
 
@@ -42,24 +42,24 @@ static void thin(large_tape *tape) {
   }
 }
 
-ofg_status tape_add(large_tape *tape, const tape_step *step, int *slot) {
-  if (tape->step_count == tape->step_room) {
-    tape_step *grown = memory_resize(NULL, (size_t)tape->step_room * 2, sizeof *grown);
+ofg_status tape_add(large_tape *tape, const tape_entry *entry, int *slot) {
+  if (tape->entry_count == tape->entry_room) {
+    tape_entry *grown = memory_resize(NULL, (size_t)tape->entry_room * 2, sizeof *grown);
     if (!grown) return OFG_ERROR_MEMORY;
-    memcpy(grown, tape->steps, (size_t)tape->step_count * sizeof *grown);
+    memcpy(grown, tape->entries, (size_t)tape->entry_count * sizeof *grown);
     tape_free(tape);
-    tape->steps = grown;
-    tape->step_room *= 2;
+    tape->entries = grown;
+    tape->entry_room *= 2;
   }
-  const int64_t number = tape->step_count++;
-  tape->steps[number] = *step;
+  const int64_t number = tape->entry_count++;
+  tape->entries[number] = *entry;
   if (number % tape->spacing == 0 && tape->count >= tape->room * 3 / 4) thin(tape);
   *slot = number % tape->spacing == 0 ? tape_push(tape, number) : -1;
   return OFG_OK;
 }
 
-tape_checkpoint tape_last_before(large_tape *tape, int64_t step) {
-  while (tape->checkpoints[tape->count - 1].step > step) tape->count--;
+tape_checkpoint tape_last_before(large_tape *tape, int64_t entry) {
+  while (tape->checkpoints[tape->count - 1].entry > entry) tape->count--;
   return tape->checkpoints[tape->count - 1];
 }
 

@@ -3,10 +3,31 @@
 #include <math.h>
 
 #include "../../support/ode_doses.h"
+#include "../../support/ode_large.h"
 
 static const double TIMES[] = {0, 0.5, 1, 1, 2, 2.75, 4, 6};
 
 static ensemble new_study(regimen doses) { return new_dosed_ensemble(doses, TIMES, COUNT(TIMES)); }
+
+/* The same study among idle states, which make the system large. A log likelihood takes the
+ * adjoint. */
+static void assert_large_study_right(const ensemble *problem, int64_t method, ode_form form) {
+  enum { STATES = 130 };
+  ofg_context *context = new_context();
+  assert_ok(ofg_context_set(context, "ode_gradient", "adjoint"));
+  const large_system system = {*problem, STATES, new_spread(STATES * problem->members, 1, 2, 2),
+                               .initial_theta_size = problem->model.dose_theta_size};
+  for (int64_t i = 0; i < 2 * problem->members; i++)
+    system.y0.at[i / 2 * STATES + i % 2] = problem->y0.at[i];
+  ofg_ode_spec spec = dosed_spec(context, problem);
+  spec.states = STATES;
+  spec.outputs = put(context, ofg_int_items((int32_t[]){1, 2}, 2, 1));
+  spec.method = method;
+  spec.rtol = spec.atol = LARGE_TOLERANCE;
+  ode_result exact = ode_exact(problem, form);
+  exact.d_y0.count = 0;
+  assert_ode_close(large_evaluate(new_ode_plan(context, spec), &system, form), exact, LARGE_ERROR);
+}
 
 /* Code depends on the compartments that are infused, so only one test compiles every form. */
 static void assert_study_right(const ensemble *problem) {
@@ -17,6 +38,9 @@ static void assert_study_right(const ensemble *problem) {
   assert_ode_right(new_ode_plan(context, spec), problem, LOG_LIKELIHOOD);
   spec.method = OFG_ODE_AUTO;
   assert_ode_right(new_ode_plan(context, spec), problem, SOLVE);
+  if (!runs_many_states()) return;
+  assert_large_study_right(problem, OFG_ODE_RK45, SOLVE);
+  assert_large_study_right(problem, OFG_ODE_STIFF, LOG_LIKELIHOOD);
 }
 
 static void assert_regimen_right(regimen doses) {
@@ -266,6 +290,13 @@ static void a_population_in_every_form_by_each_method(UNUSED_STATE) {
   assert_both_methods_right(context, dosed_spec(context, &problem), &problem);
 }
 
+static void a_population_of_large_systems(UNUSED_STATE) {
+  ensemble problem = new_population(runs_many_states() ? 40 : 2);
+  assert_large_study_right(&problem, OFG_ODE_RK45, SOLVE);
+  assert_large_study_right(&problem, OFG_ODE_RK45, LOG_LIKELIHOOD);
+  if (runs_many_states()) assert_large_study_right(&problem, OFG_ODE_STIFF, SOLVE);
+}
+
 static void a_population_that_goes_to_a_gpu_in_chunks(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_population(40000);
@@ -379,6 +410,7 @@ int main(void) {
       TEST(before_records_overtakes_a_repeat_or_a_lagged_dose),
       TEST(doses_count_once_at_inexact_times),
       TEST(a_population_in_every_form_by_each_method),
+      TEST(a_population_of_large_systems),
       TEST(a_population_that_goes_to_a_gpu_in_chunks),
       TEST(a_late_start_loses_no_accuracy),
       TEST(a_dose_model_may_return_less),

@@ -48,12 +48,17 @@ static void more_may_have_only_values(UNUSED_STATE) {
   assert_all_close(e->result.y, large_exact(&system, SOLVE).y, LARGE_ERROR);
 }
 
-static void doses_are_refused(UNUSED_STATE) {
+static void steady_states_and_doses_under_a_mass_matrix_are_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system system = new_decays(STATES, 2);
   ofg_ode_spec spec = large_spec(context, &system);
   spec.doses.time = spec.doses.amt = put(context, ofg_vector(&(double){1}, 1));
-  assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "doses");
+  spec.doses.ii = spec.doses.ss = spec.doses.time;
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "steady-state");
+  spec.doses.ii = spec.doses.ss = NULL;
+  spec.method = OFG_ODE_STIFF;
+  spec.mass = put(context, ofg_vector(system.y0.at, STATES));
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "mass matrix", "doses");
 }
 
 static void too_large_a_dense_stiff_system_is_refused(UNUSED_STATE) {
@@ -299,7 +304,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(sixty_four_parameters_have_derivatives),
       TEST(more_may_have_only_values),
-      TEST(doses_are_refused),
+      TEST(steady_states_and_doses_under_a_mass_matrix_are_refused),
       TEST(too_large_a_dense_stiff_system_is_refused),
       TEST(a_mass_matrix_needs_the_stiff_method),
       TEST(an_algebraic_equation_must_be_a_row_of_zeros),
