@@ -55,6 +55,7 @@ extern const bench_family gp_batch_family;
 extern const bench_family gp_plain_family;
 extern const bench_family gp_composite_family;
 extern const bench_family gp_builtins_family;
+extern const bench_family gp_laplace_family;
 extern const bench_family glm_logit_family;
 extern const bench_family glm_normal_family;
 extern const bench_family glm_negbin_family;

@@ -3,7 +3,7 @@
 set -eu
 grep -rn '^#include "[a-z]*/' src gpu mpi | awk -F '[:"]' '
   BEGIN {
-    count = split("base|runtime|cpu gpu|compiler|dense|gp ode glm|term|stan|cli", layers, "|")
+    count = split("base|runtime|cpu gpu|compiler|dense|gp ode glm|laplace|term|stan|cli", layers, "|")
     for (i = 1; i <= count; i++) for (k = split(layers[i], names, " "); k > 0; k--) layer[names[k]] = i
     layer["mpi"] = layer["runtime"]
   }

@@ -61,7 +61,7 @@ static void the_specimens(UNUSED_STATE) {
     /* These take only host arrays. They compile, and then reject the totals that they read. */
     if (makers[i] == new_ode_large_stiff_specimen || makers[i] == new_ode_large_adjoint_specimen)
       assert_false(ofg_is_fatal(specimen_run(s, new_specimen_plan(s, context), false)));
-    else if (!s->term)
+    else if (!s->term && !s->laplace)
       enqueue(s, context);
   }
 }
@@ -73,6 +73,23 @@ static void the_term(UNUSED_STATE) {
   specimen *s = new_term_specimen(context);
   const ofg_status status = specimen_run(s, new_specimen_plan(s, context), false);
   assert_true(status == OFG_ERROR_MEMORY || !ofg_is_fatal(status));
+}
+
+static ofg_status refuse(void *user, const double *f, double *value, double *first, double *second,
+                         double *third) {
+  (void)user, (void)f, (void)value, (void)first, (void)second, (void)third;
+  return OFG_REJECT_DOMAIN;
+}
+
+/* Its kernels have one source, which it compiles before it asks for the likelihood. */
+static void the_laplace_approximation(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  const laplace_problem problem = new_laplace_problem(OFG_GLM_POISSON_LOG, 10, -1);
+  ofg_laplace_spec spec = laplace_spec(context, &problem);
+  spec.family = 0;
+  const ofg_input theta = {ofg_vector(problem.gp.theta.at, 2)};
+  const ofg_laplace_call call = {sizeof call, &theta, 1, .callback = refuse};
+  assert_int_equal(ofg_laplace_marginal(new_laplace_plan(context, spec), &call), OFG_REJECT_DOMAIN);
 }
 
 static void algebraic_equations_and_a_table_in_single_precision(UNUSED_STATE) {
@@ -107,6 +124,7 @@ int main(int count, char **arguments) {
   const struct CMUnitTest tests[] = {
       TEST(the_specimens),
       TEST(the_term),
+      TEST(the_laplace_approximation),
       TEST(algebraic_equations_and_a_table_in_single_precision),
       TEST(the_other_shapes_of_tiles),
   };

@@ -65,6 +65,25 @@ specimen *new_gp_matrix_specimen(ofg_context *context) {
   return of_gp(context, problem, GP_CHOLESKY_PULLBACK);
 }
 
+specimen *new_laplace_specimen(ofg_context *context) {
+  const laplace_problem problem = new_laplace_problem(OFG_GLM_BERNOULLI_LOGIT, 10, -1);
+  specimen *s = new_specimen(1e-9);
+  s->gp_spec = gp_spec(context, &problem.gp);
+  LIST_DATA(s, &s->gp_spec.x);
+  s->laplace = new_laplace_evaluation(&problem);
+  s->outputs[0] = s->laplace->mode;
+  s->expected[0] = laplace_reference_mode(&problem);
+  return s;
+}
+
+static ofg_status create_laplace(const specimen *s, ofg_context *context, ofg_plan **plan) {
+  ofg_laplace_spec spec = {sizeof spec, .family = OFG_GLM_BERNOULLI_LOGIT};
+  ofg_status status = ofg_gp_create(context, &s->gp_spec, &spec.gp);
+  if (status == OFG_OK) status = ofg_laplace_create(context, &spec, plan);
+  ofg_plan_destroy(spec.gp);
+  return status;
+}
+
 static void list_ode_result(ode_result result, reals *list) {
   const reals all[] = {result.y, result.value, result.d_y0, result.d_theta, result.d_sigma};
   memcpy(list, all, sizeof all);
@@ -246,6 +265,7 @@ ofg_status specimen_create(const specimen *s, ofg_context *context, ofg_plan **p
     there.context = context;
     return term_create(&there, plan);
   }
+  if (s->laplace) return create_laplace(s, context, plan);
   if (s->ode) return ofg_ode_create(context, &s->ode_spec, plan);
   if (!s->gp) return ofg_glm_create(context, &s->glm_spec, plan);
   return s->gp_spec.x ? ofg_gp_create(context, &s->gp_spec, plan)
@@ -260,14 +280,16 @@ ofg_plan *new_specimen_plan(const specimen *s, ofg_context *context) {
 
 ofg_status specimen_run(specimen *s, ofg_plan *plan, bool as_request) {
   ofg_request *request = NULL;
-  ofg_request ***field = s->gp     ? &s->gp->call.request
-                         : s->ode  ? &s->ode->call.request
-                         : s->term ? &s->term->call.request
-                                   : &s->glm.request;
+  ofg_request ***field = s->gp        ? &s->gp->call.request
+                         : s->ode     ? &s->ode->call.request
+                         : s->term    ? &s->term->call.request
+                         : s->laplace ? &s->laplace->call.request
+                                      : &s->glm.request;
   *field = as_request ? &request : NULL;
   ofg_status status = s->gp               ? gp_run(plan, s->gp)
                       : s->ode            ? ode_run(plan, s->ode)
                       : s->term           ? ofg_term_log_density(plan, &s->term->call)
+                      : s->laplace        ? ofg_laplace_marginal(plan, &s->laplace->call)
                       : s->glm.right.data ? ofg_glm_multiply_transposed(plan, &s->glm)
                                           : ofg_glm_log_likelihood(plan, &s->glm);
   *field = NULL;

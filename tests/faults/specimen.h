@@ -4,6 +4,7 @@
 
 #include "../support/glm.h"
 #include "../support/gp.h"
+#include "../support/laplace.h"
 #include "../support/ode.h"
 #include "../support/term.h"
 
@@ -12,13 +13,14 @@
   X(gp_batch) X(gp_latent) X(gp_prediction) X(gp_matrix) \
   X(ode_ensemble) X(ode_dosed) X(ode_stiff) X(ode_steady) X(ode_adjoint) \
   X(ode_large) X(ode_large_stiff) X(ode_large_adjoint) \
-  X(glm_likelihood) X(glm_product) X(term)
+  X(glm_likelihood) X(glm_product) X(term) X(laplace)
 /* clang-format on */
 
 enum { MOST_SPECIMEN_DATA = 24 };
 
 typedef struct specimen {
-  /* Of these four groups, one is set. A GP of a matrix has no spec but its order. */
+  /* Of these groups, one is set, and a Laplace approximation has a GP's spec too. A GP of a matrix
+   * has no spec but its order. */
   ofg_gp_spec gp_spec;
   int64_t order;
   gp_evaluation *gp;
@@ -29,6 +31,7 @@ typedef struct specimen {
   ofg_glm_call glm;
   term_case term_case;
   term_evaluation *term;
+  laplace_evaluation *laplace;
 
   /* The fields of the spec that hold data. */
   ofg_data **data[MOST_SPECIMEN_DATA];

@@ -88,6 +88,33 @@ def cholesky_of_a_matrix():
     )
 
 
+@case
+def laplace_of_overdispersed_counts():
+    gp, y = offgrad.GP(X, "exp_quad"), np.arange(12.0) % 5
+
+    def plain(theta, phi, mean):
+        def fit(f):
+            return stats.nbinom.logpmf(y, phi, phi / (phi + jnp.exp(mean + f))).sum()
+
+        def newton(f, _):
+            curvature = precision - jax.hessian(fit)(f)
+            step = jnp.linalg.solve(curvature, jax.grad(fit)(f) - precision @ f)
+            return f + step, jnp.linalg.slogdet(prior @ curvature)[1]
+
+        prior = covariance(theta, 0.05)
+        precision = jnp.linalg.inv(prior)
+        f, determinants = jax.lax.scan(newton, jnp.zeros(12), length=10)
+        return fit(f) - 0.5 * (f @ precision @ f + determinants[-1])
+
+    return Case(
+        lambda host, theta, phi, mean: host.gp_laplace(
+            gp, y, theta, 0.05, family="neg_binomial_2_log", mean=mean, auxiliary=phi
+        ),
+        plain,
+        [np.array([0.8, 0.7]), np.array(3.0), np.linspace(0.3, 0.9, 12)],
+    )
+
+
 def decayed(y0, k):
     return y0 * jnp.exp(-k[:, None, None] * TIMES[:, None])
 

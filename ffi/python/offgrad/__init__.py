@@ -9,6 +9,7 @@ from ._glm import GLM
 from ._gp import GP, MatrixGP
 from ._handles import Context, Plan, default_context
 from ._kernel import Kernel
+from ._laplace import Laplace, Likelihood
 from ._ode import ODE, Ensemble
 from ._results import (
     GLMLikelihood,
@@ -33,5 +34,5 @@ __all__ = [
     "GPPullback", "Kernel", "Latent", "LeaveOneOut", "Marginal", "MatrixGP", "ODELikelihood",
     "ODEPullback", "PerDose", "PerRecord", "Plan", "Prediction", "Rejected", "Solution",
     "Statistics", "Study", "Term", "TermDensity", "TermPullback", "default_context", "read_study",
-    "stan",
+    "stan", "Laplace", "Likelihood",
 ]  # fmt: skip

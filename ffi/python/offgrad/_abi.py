@@ -99,6 +99,20 @@ class GLMSpec(Structure):
     ]
 
 
+class LaplaceSpec(Structure):
+    _fields_ = [
+        ("struct_size", c_int64),
+        ("gp", c_void_p),
+        ("family", c_int64),
+        ("trials", c_void_p),
+        ("source", Source),
+        ("likelihood", Function),
+        ("index", c_void_p),
+        ("tolerance", c_double),
+        ("max_steps", c_int64),
+    ]
+
+
 class TermSpec(Structure):
     _fields_ = [
         ("struct_size", c_int64),
@@ -147,6 +161,7 @@ def _load() -> ctypes.CDLL:
         ("ode_is_large", c_int32, c_void_p),
         ("ode_takes_device_arrays", c_int32, c_void_p, c_int64),
         ("glm_create", c_int32, c_void_p, c_void_p, c_void_p),
+        ("laplace_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("term_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("term_result_dims", c_int32, c_void_p, c_void_p, c_void_p),
     ):
@@ -168,7 +183,7 @@ _native.link_to(address("last_error"), address("context_interrupt"))
 
 def form(primitive: str, name: str) -> tuple[int, int]:
     """How `_native.evaluate` names the function ofg_PRIMITIVE_NAME."""
-    return ("gp", "ode", "glm", "term").index(primitive), address(f"{primitive}_{name}")
+    return ("gp", "ode", "glm", "term", "laplace").index(primitive), address(f"{primitive}_{name}")
 
 
 def last_error() -> str:

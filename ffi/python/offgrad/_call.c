@@ -34,10 +34,20 @@ static const field glm_fields[] = {
 static const field term_fields[] = {
     ARRAY(ofg_term_call, value), ARRAY(ofg_term_call, adjoint), ARRAY(ofg_term_call, status),
     {NULL}};
+static const field laplace_fields[] = {
+    INPUT(ofg_laplace_call, noise_variance), ARRAY(ofg_laplace_call, y),
+    INPUT(ofg_laplace_call, mean), ARRAY(ofg_laplace_call, start), ARRAY(ofg_laplace_call, mode),
+    ARRAY(ofg_laplace_call, variance), ARRAY(ofg_laplace_call, value),
+    ARRAY(ofg_laplace_call, x_new), ARRAY(ofg_laplace_call, new_noise_variance),
+    ARRAY(ofg_laplace_call, new_mean), ARRAY(ofg_laplace_call, new_variance),
+    ARRAY(ofg_laplace_call, new_covariance), ARRAY(ofg_laplace_call, normals),
+    ARRAY(ofg_laplace_call, draws), ARRAY(ofg_laplace_call, status), ARRAY(ofg_laplace_call, steps),
+    {NULL}};
 /* clang-format on */
 
-enum { GP, ODE, GLM, TERM, PRIMITIVES };
-static const field *const fields_of[PRIMITIVES] = {gp_fields, ode_fields, glm_fields, term_fields};
+enum { GP, ODE, GLM, TERM, LAPLACE, PRIMITIVES };
+static const field *const fields_of[PRIMITIVES] = {gp_fields, ode_fields, glm_fields, term_fields,
+                                                   laplace_fields};
 
 struct library_functions library;
 
@@ -126,6 +136,11 @@ ofg_status call_run(any_call *call, void *stream) {
     call->fields.term.parameter_count = call->parameter_count;
     call->fields.term.stream = stream;
     return call->form.term(call->plan, &call->fields.term);
+  case LAPLACE:
+    call->fields.laplace.struct_size = sizeof call->fields.laplace;
+    call->fields.laplace.parameters = call->parameters;
+    call->fields.laplace.parameter_count = call->parameter_count;
+    return call->form.laplace(call->plan, &call->fields.laplace);
   default:
     call->fields.glm.struct_size = sizeof call->fields.glm;
     call->fields.glm.stream = stream;

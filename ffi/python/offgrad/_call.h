@@ -24,6 +24,7 @@ typedef struct any_call {
     ofg_status (*ode)(ofg_plan *, const ofg_ode_call *);
     ofg_status (*glm)(ofg_plan *, const ofg_glm_call *);
     ofg_status (*term)(ofg_plan *, const ofg_term_call *);
+    ofg_status (*laplace)(ofg_plan *, const ofg_laplace_call *);
   } form;
   ofg_plan *plan;
   ofg_context *context;
@@ -32,6 +33,7 @@ typedef struct any_call {
     ofg_ode_call ode;
     ofg_glm_call glm;
     ofg_term_call term;
+    ofg_laplace_call laplace;
   } fields;
   int64_t parameter_count;
   ofg_input parameters[MOST_PARAMETERS];

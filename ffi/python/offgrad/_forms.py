@@ -19,6 +19,7 @@ from ._errors import FIRST_FATAL, Error
 from ._glm import GLM
 from ._gp import GP, MatrixGP
 from ._handles import Plan, Recent
+from ._laplace import Family
 from ._native import evaluate
 from ._ode import Ensemble
 from ._term import Term
@@ -30,6 +31,7 @@ class Input(NamedTuple):
     name: str
     is_parameter: bool = False
     is_matrix: bool = False  # so that the library has its last two axes swapped
+    is_data: bool = False  # it has no derivative
 
 
 class Layout(NamedTuple):
@@ -154,6 +156,8 @@ class Form:
             result = self.result or Input("value")
             call.fields[result.name] = call.add_output(layout.result, result.is_matrix)
         for i, each in enumerate(inputs):
+            if each.is_data and i in wanted:
+                raise Error(f"{self.name} has no derivative for {each.name}")
             derivative = call.add_output(shapes[i], each.is_matrix) if i in wanted else None
             if each.is_parameter:
                 call.parameters.append(i)
@@ -206,6 +210,30 @@ class GPForm(Form):
         if not self.result:
             return ()
         return (self.gp.n, *(shapes[-1][1:] if self.result.name == "f" else [self.gp.n]))
+
+
+class LaplaceForm(Form):
+    """Its inputs are the GP's parameters, the likelihood's, the noise variance, y and the mean."""
+
+    def __init__(self, gp: GP | MatrixGP, family: Family) -> None:
+        _check_kind(gp, "gp_laplace", "an offgrad.GP or MatrixGP", GP, MatrixGP)
+        self.gp, self.likelihood = gp, gp._likelihood(family)
+        inputs = _parameter_inputs(gp._parameters) + _parameter_inputs(self.likelihood._parameters)
+        inputs += [Input("noise_variance"), Input("y", is_data=True), Input("mean")]
+        super().__init__("laplace", "marginal", inputs)
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        *values, noise_variance, y, mean = blanks
+        self.gp._laplace_fields(self.likelihood, y, mean, noise_variance)
+        prior = _in_library_order(self.gp._parameters, values)
+        own = _in_library_order(self.likelihood._parameters, values[len(prior) :])
+        return Layout(self.gp._laplace_plan(self.likelihood, prior, own), 1)
+
+    def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+        return True
+
+    def result_shape(self, shapes: Sequence[Any]) -> Shape:
+        return ()
 
 
 class ODEForm(Form):

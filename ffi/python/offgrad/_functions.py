@@ -9,9 +9,10 @@ import numpy as np
 
 from ._arrays import Reals, reals
 from ._errors import Error
-from ._forms import Form, GLMDensity, GLMProduct, GPForm, ODEForm, TermForm
+from ._forms import Form, GLMDensity, GLMProduct, GPForm, LaplaceForm, ODEForm, TermForm
 from ._glm import GLM
 from ._gp import GP, MatrixGP
+from ._laplace import Family
 from ._ode import Ensemble
 from ._term import Term
 
@@ -66,6 +67,22 @@ class Functions:
         """L, with zeros above the diagonal."""
         form = GPForm(gp, "cholesky")
         return self._call(form, *form.parameters.listed(theta), noise_variance)
+
+    def gp_laplace(
+        self,
+        gp: GP | MatrixGP,
+        y: Any,
+        theta: Any,
+        noise_variance: Any = 0.0,
+        *,
+        family: Family,
+        mean: Any = 0.0,
+        auxiliary: Any = None,
+    ) -> Any:
+        """The Laplace approximation to log p(y), with f ~ N(0, C) integrated out."""
+        form = LaplaceForm(gp, family)
+        parameters = gp._parameters.listed(theta) + form.likelihood._listed(auxiliary)
+        return self._call(form, *parameters, noise_variance, y, mean)
 
     def ode_solve(self, ensemble: Ensemble, y0: Any, theta: Any = None) -> Any:
         """y[member, time, state], or with counts y[record, state]."""

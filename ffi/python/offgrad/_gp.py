@@ -24,6 +24,7 @@ from ._arrays import Integers, Reals, columns, one_or_each, reals, vector_of_int
 from ._errors import Error
 from ._handles import Context, Data, Plan, Recent, context_or_default, handle_of
 from ._kernel import EXPRESSION, Kernel
+from ._laplace import LatentGP
 from ._native import evaluate
 from ._source import Formal, Signature, Source, Text
 
@@ -37,7 +38,7 @@ _LEAVE_ONE_OUT = _abi.form("gp", "leave_one_out")
 _NOISE_PER: dict[str | None, int] = {"point": 1, "group": 2}
 
 
-class _Covariance:
+class _Covariance(LatentGP):
     """The forms that need only the covariance of the n points."""
 
     _noise_per: int | None = None

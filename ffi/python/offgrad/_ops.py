@@ -61,10 +61,15 @@ class Evaluate(Op):  # type: ignore[misc]
         adjoint = pt.cast(cotangents[0], "float64")
         if isinstance(self.form, GLMProduct):
             return [Evaluate(self.form.transposed())(adjoint)]
-        op = Evaluate(self.form, tuple(range(len(inputs))))
+        wanted = tuple(i for i, each in enumerate(self.form.inputs) if not each.is_data)
+        op = Evaluate(self.form, wanted)
         if self.form.result:
             return list(op(*inputs, adjoint, return_list=True))
-        return [adjoint * each for each in op(*inputs)[1:]]
+        gradient = dict(zip(wanted, op(*inputs)[1:]))
+        return [
+            adjoint * gradient[i] if i in gradient else grad_undefined(self, i, each)
+            for i, each in enumerate(inputs)
+        ]
 
     if not hasattr(Op, "pullback"):  # its name before PyTensor 3
         L_op = pullback

@@ -41,6 +41,7 @@ term_evaluate = _functions.term_evaluate
 gp_marginal = _functions.gp_marginal
 gp_latent = _functions.gp_latent
 gp_cholesky = _functions.gp_cholesky
+gp_laplace = _functions.gp_laplace
 ode_solve = _functions.ode_solve
 ode_log_likelihood = _functions.ode_log_likelihood
 glm_log_likelihood = _functions.glm_log_likelihood
