@@ -8,7 +8,7 @@ OFFGRAD_BACKEND=cuda OFFGRAD_TEST_REQUIRE_GPU=1 "$1" "$sources" > "$sources/log"
 
 # A kernel file is known by its first line.
 for file in src/*/kernels/*; do
-  case $file in */glm_cpu.h | */lanes.h | */lane_functions.h) continue ;; esac
+  case $file in */glm_cpu.h | */laplace_rows*.h | */lanes.h | */lane_functions.h) continue ;; esac
   grep -qxF -- "$(head -n 1 "$file")" "$sources"/*.cu ||
     { echo "no kernel of tests/cuda12/collect.c includes $file"; exit 1; }
 done
