@@ -121,6 +121,7 @@ typedef struct lang_array {
   bool is_time;
   bool is_call;      /* `expression` is the start of a call, whose last argument is the index */
   bool is_in_range;  /* its elements are indices, which need no clamp where they are used */
+  int cell_stride;   /* if it stands for a stencil's index, which is `offset` in the first cell */
   bool is_row_major; /* it is an argument's matrices, and unlike others they lie row after row */
 } lang_array;
 
@@ -264,6 +265,9 @@ typedef struct lang_stencils {
 /* The values may be differentiated and emitted, and nothing else. */
 ofg_status lang_find_stencils(lang_graph *graph, const lang_pass *pass, int position,
                               lang_stencils *found);
+
+/* Whether an index in such a value is offset + stride * cell. */
+bool lang_is_stencil_index(const lang_graph *graph, lang_node index, int *offset, int *stride);
 
 /* Lists up to `most` values, outside loops, that read the array and that the nodes divide by. */
 ofg_status lang_find_divisors(lang_graph *graph, const lang_node *nodes, int64_t count, int array,

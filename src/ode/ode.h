@@ -129,7 +129,6 @@ typedef struct large_jacobian {
   sparse_pattern transposed;
   sparse_plan *transposed_lu;
   const int *transposed_from;
-  int *runs;         /* of the right-hand side's stencils, from the first stiff variant on */
   double slope_time; /* estimates, as in a sparse_cost */
   double entries_time;
 } large_jacobian;
@@ -141,6 +140,7 @@ typedef struct ode_large_plan {
   bool has_algebraic;
   atomic_bool has_jacobian; /* it has been looked for */
   large_jacobian jacobian;
+  int *runs;      /* of the right-hand side's stencils, from the first variant on */
   buffer mass[3]; /* the fields of a large_mass */
   buffer accumulators;
   void *outputs;       /* on the device */

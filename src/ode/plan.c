@@ -198,6 +198,7 @@ static void clear(ofg_plan *base) {
   memory_free(plan->jacobian.columns);
   for (int i = 0; i < 3; i++) buffer_free(base->device, &plan->large.mass[i]);
   large_clear_jacobian(&plan->large.jacobian);
+  memory_free(plan->large.runs);
   mass_clear(&plan->mass);
   memory_free(plan->guards.surface_of);
   memory_free(plan->needs_column);

@@ -148,9 +148,14 @@ static lang_node as_assumed(void *context, lang_node id, const lang_node *operan
   if (each->slope == 0) return lang_int(s->graph, (int32_t)each->offset);
   const char *expression = job_printf(s->job, "%lld * %s[1] + (", (long long)each->slope,
                                       s->graph->arrays[s->position].expression);
-  const lang_array place = {expression,         each->offset,       1,
-                            .is_int = true,     .is_varying = true, .is_call = true,
-                            .is_in_range = true};
+  const lang_array place = {expression,
+                            each->offset,
+                            1,
+                            .is_int = true,
+                            .is_varying = true,
+                            .is_call = true,
+                            .is_in_range = true,
+                            .cell_stride = (int)each->slope};
   return graph_load(s->graph, lang_declare(s->graph, &place), NODE_FALSE);
 }
 
@@ -211,4 +216,12 @@ ofg_status lang_find_stencils(lang_graph *graph, const lang_pass *pass, int posi
   *found = (lang_stencils){0};
   if (pass->count < LANG_MOST_PHASES * LEAST_CELLS_IN_RUN) return OFG_OK;
   return job_run(find_stencils, &(searcher){graph, pass, position, found}, NULL);
+}
+
+bool lang_is_stencil_index(const lang_graph *graph, lang_node index, int *offset, int *stride) {
+  const graph_node *node = &graph->nodes[index];
+  const lang_array *place = node->op == OP_LOAD ? &graph->arrays[node->array] : NULL;
+  *stride = place ? place->cell_stride : 0;
+  *offset = (int)(place ? (double)place->offset : node->number);
+  return *stride != 0 || graph_is_constant(graph, index);
 }

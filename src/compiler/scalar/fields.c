@@ -8,6 +8,10 @@
 
 enum { MOST_ENTRIES = (1 << 27) / LANG_WORK_DIVISOR / LANG_WORK_DIVISOR };
 
+/* So many entries for each element are taken without a loop, if that is at most thrice the work.
+ * The value may then be vectorised. */
+enum { MOST_UNROLLED_ENTRIES = 4, MOST_IDLE_FACTOR = 3 };
+
 void field_add_write(scalariser *run, int buffer, lang_location where, lang_node index,
                      lang_node value, bool adds) {
   scalar_buffer *field = &run->buffers[buffer];
@@ -245,6 +249,16 @@ static contribution by_table(scalariser *run, field_write *write, lang_node inde
   if (write->longest <= 1)
     return at_entry(run, write, size, first,
                     write->entries == size ? NODE_TRUE : graph_truth(graph, count));
+  if (write->longest <= MOST_UNROLLED_ENTRIES &&
+      size * write->longest <= MOST_IDLE_FACTOR * write->entries) {
+    lang_node sum = NODE_ZERO;
+    for (int k = 0; k < write->longest; k++) {
+      const contribution each = at_entry(run, write, size, graph_with_int(graph, OP_ADD, first, k),
+                                         graph_binary(graph, OP_LESS, lang_int(graph, k), count));
+      sum = lang_add(graph, sum, graph_select(graph, each.hits, each.value, NODE_ZERO));
+    }
+    return (contribution){NODE_TRUE, sum};
+  }
   const counted_loop loop = open_counted(run, count);
   const contribution each =
       at_entry(run, write, size, graph_binary(graph, OP_ADD, first, loop.counter), NODE_TRUE);

@@ -141,7 +141,7 @@ OFG_INLINE real large_event_time_tangent(const large_at *at, ofg_index i) {
 
 OFG_INLINE ode_real large_seed(const large_at *at, ofg_index k) {
   if (LARGE_REVERSES && at->is_of_source) return LARGE_FIRST_PARAMETER + k == at->source;
-  if (LARGE_IS_SPARSE && at->seeds) return at->seeds[k];
+  if (LARGE_HAS_SWEEPS && at->seeds) return at->seeds[k];
   return !large_is(at, LARGE_UNITS) && !large_is(at, LARGE_ALONG) &&
          ode_column(at->column - 1) == k;
 }

@@ -88,8 +88,10 @@ typedef struct large_shape {
   int reverses;       /* see src/ode/large/adjoint.h */
   int pulls_switches; /* then, whether a wanted parameter moves one, */
   int pulls_doses;    /* and whether the dose model has one */
-  int width;          /* of a vector in memory, which has two adjoints if it reverses */
-  int is_together;    /* the members run side by side; see src/ode/large/members.c */
+  int has_sweeps;     /* the CPU does; see ode/kernels/large_stencils.h */
+  int pulls_stencils;
+  int width;       /* of a vector in memory, which has two adjoints if it reverses */
+  int is_together; /* the members run side by side; see src/ode/large/members.c */
 } large_shape;
 
 typedef enum large_kind {
@@ -122,6 +124,7 @@ typedef enum large_kind {
   LARGE_TURNS, /* whether an algebraic state's sign in the point differs from that in `other` */
   /* For an adjoint; see ode/kernels/large_pull.h */
   LARGE_PULL,
+  LARGE_PULL_STENCILS,
   LARGE_ADD_PIECES,
   LARGE_MULTIPLY_TRANSPOSED,
   LARGE_CLEAR_TEMPS,
@@ -302,6 +305,18 @@ typedef struct large_reads {
   const int *spans;   /* the first piece and the end, for each source that has several */
   const int *positions;
 } large_reads;
+
+/* In each cell, one of a stencil's phases reads `source`, plus `stride` times the cell. */
+typedef struct large_stencil_read {
+  int stencil;
+  int period;
+  int phase;
+  int source;
+  int stride;
+  int first_source; /* these two of the array that is read */
+  int sources;
+  int orders; /* of the derivatives that are not 0 */
+} large_stencil_read;
 
 /* This stands for the choice of outputs, as if that were a pass. */
 #define LARGE_OUTPUTS_PASS (-1)

@@ -6,8 +6,11 @@
 #include "ode/kernels/large_guards.h"
 #include "ode/kernels/large_pull.h"
 #include "ode/kernels/ode_report.h"
-#if LARGE_IS_SPARSE
+#if LARGE_HAS_SWEEPS
 #include "ode/kernels/large_stencils.h"
+#endif
+#if LARGE_STENCIL_READS
+#include "ode/kernels/large_stencil_pull.h"
 #endif
 
 #define LARGE_EACH_COLUMN(column, op)                                                              \
@@ -51,14 +54,15 @@ OFG_INLINE void large_store_point(const large_job *job, const large_op *op, ofg_
 }
 
 OFG_INLINE void large_norm(const large_job *job, const large_op *op, ofg_index block) {
+  const large_point point = op->point;
   LARGE_EACH_COLUMN(column, op) {
     const ode_real *a = large_vector(job, op->other, column);
     const ode_real *b = large_vector(job, op->to, column);
     const ode_real *state = large_vector(job, op->to, 0);
     const large_column own = large_column_at(job, column);
     ode_worst worst = {0};
-    LARGE_EACH(i, ODE_STATES, job, block) {
-      const ode_real value = large_combine(job, &op->point, column, i);
+    LARGE_WITH_KNOWN_TERMS(point) LARGE_EACH(i, ODE_STATES, job, block) {
+      const ode_real value = large_combine(job, &point, column, i);
       /* With numbers[0], what would grow many times over in so long is left out. */
       const bool is_rising = ODE_OWN_SCALE && op->numbers[0] * ODE_ABS(value) > ODE_ABS(state[i]);
       large_take_error(&worst, job, own, i, is_rising ? 0 : value, a[i], b[i], state[i]);
@@ -255,7 +259,7 @@ OFG_INLINE void large_find_turns(const large_job *job, const large_op *op, ofg_i
 #endif
 
 OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_index block) {
-  const large_op copy = *given; /* which no store can change */
+  large_op copy = *given; /* which no store can change */
   const large_op *op = &copy;
   switch (op->kind) {
   case LARGE_KEEP_PARAMETERS:
@@ -271,8 +275,9 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
     large_norm(job, op, block);
     break;
   case LARGE_PASS:
-#if LARGE_IS_SPARSE
-    if (large_sweep_stage(job, op, block)) break;
+#if LARGE_HAS_SWEEPS
+    copy.end_column = large_sweep_stage(job, given, block);
+    if (op->end_column == op->first_column) break;
 #endif
     OFG_UNROLL
     for (int which = 0; which < LARGE_PASSES; which++)
@@ -315,6 +320,11 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
     break;
   case LARGE_KEEP:
     large_keep(job, op, block);
+    break;
+#endif
+#if LARGE_STENCIL_READS
+  case LARGE_PULL_STENCILS:
+    large_pull_stencils(job, given, block);
     break;
 #endif
 #if ODE_HAS_DOSES && LARGE_REVERSES

@@ -59,8 +59,8 @@ OFG_INLINE void large_run_pass(const large_job *job, const large_op *op, int whi
   }
   LARGE_DECLARE_P(job);
   const real t = op->t;
-  const bool is_slope =
-      !LARGE_IS_STIFF && combines == LARGE_COMBINES_IN_PLACE && which == LARGE_RHS_RESULT;
+  const bool is_slope = !LARGE_IS_STIFF && !LARGE_HAS_SWEEPS &&
+                        combines == LARGE_COMBINES_IN_PLACE && which == LARGE_RHS_RESULT;
   const bool ends = is_slope && combines && op->end.terms > 0;
   const bool measures = is_slope && !ends && op->error.terms > 0;
   large_failure failure = {OFG_INFINITY};

@@ -1,4 +1,4 @@
-/* The right-hand side of a system whose matrix is sparse, run by run; see lang_find_stencils. Only
+/* The right-hand side, run by run; see lang_find_stencils. Only
  * the CPU compiles this. */
 #ifndef OFG_ODE_KERNELS_LARGE_STENCILS_H
 #define OFG_ODE_KERNELS_LARGE_STENCILS_H
@@ -51,7 +51,7 @@ OFG_INLINE void large_fill_row(const large_sweep *sweep, int phase, int i, int c
 
 OFG_INLINE void large_sweep_cells(const large_sweep *sweep, int first_phase, int period, int first,
                                   int end) {
-  const bool fills = sweep->op->mode == LARGE_UNITS;
+  const bool fills = LARGE_IS_SPARSE && sweep->op->mode == LARGE_UNITS;
   OFG_INDEPENDENT for (int cell = first; cell < end; cell++) {
     real values[LARGE_TOGETHER][LARGE_MOST_PHASES];
     OFG_UNROLL
@@ -88,8 +88,8 @@ OFG_INLINE void large_sweep_runs(const large_job *given, const large_op *asked, 
   /* As comparisons, they would be branches in the loops. */
   ode_real seeds[LARGE_MOST_OWN_PARAMETERS];
   const large_at at = {&job, &op, column};
-  const bool has_seeds =
-      !LARGE_HAS_LONG_P && ODE_COLUMNS > LARGE_TOGETHER && column > 0 && mode != LARGE_UNITS;
+  const bool has_seeds = !LARGE_HAS_LONG_P && ODE_COLUMNS > LARGE_TOGETHER && column > 0 &&
+                         mode != LARGE_UNITS && mode != LARGE_ALONG;
   for (int k = 0; k < OFG_PARAMETERS && has_seeds; k++) seeds[k] = large_seed(&at, k);
   const large_sweep sweep = {&job, &op, p, &data, column, columns, has_seeds ? seeds : 0};
   const int low = (int)(ODE_STATES * block / job.blocks);
@@ -108,27 +108,28 @@ OFG_INLINE void large_sweep_runs(const large_job *given, const large_op *asked, 
   }
 }
 
-/* Runs the right-hand side's last pass for a stage, and says whether the operation is that. It is
- * then for the state, for the matrix, or for all sensitivities. */
-OFG_OUTLINE bool large_sweep_stage(const large_job *job, const large_op *op, ofg_index block) {
-  const bool is_state = op->first_column == 0;
+/* Runs what it can of a pass, and returns the end of the columns that are left. It takes the
+ * right-hand side's last pass if that has no sums, but for a state that has checks. The
+ * sensitivities come all together, or not at all. */
+OFG_OUTLINE int large_sweep_stage(const large_job *job, const large_op *op, ofg_index block) {
   if (op->pass != LARGE_RHS_RESULT || op->sums != LARGE_NO_SUMS || op->to == LARGE_NO_VECTOR ||
-      op->mode == LARGE_ALONG ||
-      (is_state && (op->end_column > 1 || large_pass_at(op->pass).has_checks)))
-    return false;
-  if (is_state) {
-    large_sweep_runs(job, op, LARGE_VALUES, 0, 1, block);
-  } else if (op->mode == LARGE_UNITS) {
+      (op->mode == LARGE_UNITS && !LARGE_IS_SPARSE))
+    return op->end_column;
+  if (LARGE_IS_SPARSE && op->mode == LARGE_UNITS) {
     large_sweep_runs(job, op, LARGE_UNITS, 1, 1, block);
+  } else if (ODE_OWN_SCALE && op->mode == LARGE_ALONG) {
+    large_sweep_runs(job, op, LARGE_ALONG, 1, 1, block);
   } else {
-    for (int column = 1; column < LARGE_WIDTH; column += LARGE_TOGETHER) {
-      if (op->mode == LARGE_SECOND)
+    for (int column = 1; column < LARGE_WIDTH && op->end_column > 1; column += LARGE_TOGETHER) {
+      if (LARGE_IS_STIFF && op->mode == LARGE_SECOND)
         large_sweep_runs(job, op, LARGE_SECOND, column, LARGE_TOGETHER, block);
       else
         large_sweep_runs(job, op, LARGE_VALUES, column, LARGE_TOGETHER, block);
     }
   }
-  return true;
+  if (op->first_column > 0 || large_pass_at(LARGE_RHS_RESULT).has_checks) return 1;
+  large_sweep_runs(job, op, LARGE_VALUES, 0, 1, block);
+  return 0;
 }
 
 #endif

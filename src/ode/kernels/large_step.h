@@ -184,9 +184,13 @@ OFG_INLINE void large_explicit_stage(large_solver *s, int stage, double h, bool 
     large_set_term(&op.point, 0, end, 1);
     if (in_place) large_set_term(&op.error, 0, LARGE_SCRATCH, 1);
     op.other = LARGE_STATE + flip;
-    large_want_maxima(&op);
+    if (!s->shape.has_sweeps) large_want_maxima(&op);
   }
   large_run(s, LARGE_RHS, &op, in_place);
+  if (stage < LAST || !s->shape.has_sweeps) return;
+  large_set_term(&op.error, LAST, op.to, op.numbers[1]);
+  op = large_new_norm(s, &op.error, op.end_column, op.other, end);
+  large_do(s, &op, false);
 }
 
 /* Returns the step's error. */

@@ -23,6 +23,23 @@ OFG_INLINE float ode_worst_size(const ode_worst *worst) {
                                                               : ODE_NOT_FINITE;
 }
 
+#elif defined(LARGE_HAS_SWEEPS) && LARGE_HAS_SWEEPS
+
+/* So does a loop over a large system's states, since the order of integers lets it be vectorised. */
+typedef union ode_worst {
+  long long bits;
+  double size;
+} ode_worst;
+
+OFG_INLINE void ode_take_worst(ode_worst *worst, ode_real x) {
+  const ode_worst own = {.size = fabs(x)};
+  worst->bits = own.bits > worst->bits ? own.bits : worst->bits;
+}
+
+OFG_INLINE float ode_worst_size(const ode_worst *worst) {
+  return worst->size < OFG_INFINITY ? (float)fmin(worst->size, ODE_HUGE) : ODE_NOT_FINITE;
+}
+
 #else
 
 typedef struct ode_worst {

@@ -39,6 +39,9 @@ static void move_temps(large_solver *s, large_kind kind, int to, int from, int f
 static void gather(large_solver *s, large_op op, int from, int to) {
   const large_reads *reads = &s->evaluation->variant->adjoint->reads[op.pass - LARGE_OUTPUTS_PASS];
   s->job->pull = (large_pulling){row_of(s, from), row_of(s, to), .reads = *reads};
+  op.kind = LARGE_PULL_STENCILS;
+  if (s->shape.pulls_stencils && op.pass == s->shape.first_pass[LARGE_RHS + 1] - 1)
+    large_do(s, &op, false);
   op.kind = LARGE_PULL;
   if (reads->piece_count > 0) large_do(s, &op, false);
   op.kind = LARGE_ADD_PIECES;

@@ -47,6 +47,7 @@ static int64_t count_elements(const large_solver *s, const large_op *op) {
       (op->kind == LARGE_PASS && large_pass_kind(s, op->pass) == LARGE_PASS_PRODUCT))
     return INT64_MAX;
   if (large_is_solo(op->kind)) return 1;
+  if (op->kind == LARGE_PULL_STENCILS) return PIECE_ELEMENTS * (int64_t)s->shape.states;
   if (op->kind == LARGE_PULL) return PIECE_ELEMENTS * (int64_t)s->job->pull.reads.piece_count;
   return (int64_t)s->shape.states * larger(op->end_column - op->first_column, 1);
 }

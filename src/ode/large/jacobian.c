@@ -144,7 +144,6 @@ ofg_status large_transpose_jacobian(ode_plan *plan) {
 void large_clear_jacobian(large_jacobian *jacobian) {
   sparse_plan_free(jacobian->lu);
   clear_transpose(jacobian);
-  memory_free(jacobian->runs);
   memory_free(jacobian->pattern.starts);
   memory_free(jacobian->pattern.columns);
   *jacobian = (large_jacobian){0};

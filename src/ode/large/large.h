@@ -91,6 +91,18 @@ typedef struct large_adjoint {
   int64_t slope_entries; /* in the right-hand side's passes */
 } large_adjoint;
 
+/* An array that a function reads, and that has an adjoint; see large_reads. */
+typedef struct large_source_array {
+  int array;
+  int64_t first_source;
+  int64_t size;
+} large_source_array;
+
+enum { LARGE_MOST_SOURCE_ARRAYS = OFG_MAX_ARGUMENTS + 2 };
+
+int large_list_sources(const ode_plan *plan, const ode_variant *variant,
+                       const ode_function *function, large_source_array *arrays);
+
 /* Sets the variant's adjoint, and perhaps its obstacle. */
 ofg_status large_list_reads(const ode_plan *plan, ode_variant *variant);
 void large_free_reads(device *on, ode_variant *variant);

@@ -70,6 +70,7 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
   carver memory = {base};
   job->blocks = large_count_blocks(plan, shape);
   job->most_sums = (int)(LARGE_TOTALS + (is_dense(shape) ? n + 2 : 0));
+  job->runs = plan->large.runs;
   job->outputs = plan->large.outputs;
   job->mass = (large_mass){plan->large.mass[0].address, plan->large.mass[1].address,
                            plan->large.mass[2].address};
@@ -109,7 +110,6 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
   if (shape->is_sparse) {
     job->row_starts = pattern->starts;
     job->entry_columns = pattern->columns;
-    job->runs = plan->large.jacobian.runs;
   }
   job->matrix = carve(&memory, shape->is_sparse ? pattern->starts[n] : n * n, sizeof(double));
   if (!large_solves_in_place(plan, shape))

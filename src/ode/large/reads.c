@@ -24,12 +24,17 @@ typedef struct entry_list {
   int source_count;
   int first_source; /* these two of the array in hand */
   int position;
+  const int *runs; /* NULL, or those of the stencils, whose positions are left out */
+  const int *run;  /* the position's */
   ofg_status status;
 } entry_list;
 
 static bool add_position(void *context, const int *elements, int count) {
   entry_list *list = context;
   const int position = list->position++;
+  if (position == 0) list->run = list->runs;
+  if (list->run && position == list->run[2]) list->run += 2;
+  if (list->run && list->run[1] >= 0) return true;
   if (list->count + count > list->room) {
     list->room = 2 * (list->count + count);
     list->status = check_limit(list->count + count, MOST_ENTRIES, "reads in a large system's pass");
@@ -49,14 +54,8 @@ static bool add_position(void *context, const int *elements, int count) {
   return list->status == OFG_OK;
 }
 
-typedef struct source_array {
-  int array;
-  int64_t first_source;
-  int64_t size;
-} source_array;
-
-static ofg_status list_array(const ode_function *function, const lang_pass *pass, source_array read,
-                             entry_list *list, const char **obstacle) {
+static ofg_status list_array(const ode_function *function, const lang_pass *pass,
+                             large_source_array read, entry_list *list, const char **obstacle) {
   bool is_read = false, is_found = false;
   TRY(lang_find_reads(function->graph, &pass->value, 1, read.array, NULL, &is_read));
   if (!is_read) return OFG_OK;
@@ -134,19 +133,19 @@ static ofg_status keep_table(const ode_plan *plan, entry_list *list, large_adjoi
   return OFG_OK;
 }
 
-static int list_sources(const ode_plan *plan, const ode_variant *variant,
-                        const ode_function *function, source_array *arrays) {
+int large_list_sources(const ode_plan *plan, const ode_variant *variant,
+                       const ode_function *function, large_source_array *arrays) {
   const int64_t first_temp = large_stride(plan), first_in_p = first_temp + large_temp_count(plan);
   int count = 0;
   if (function != &plan->initial || variant->wanted & 1)
-    arrays[count++] = (source_array){
+    arrays[count++] = (large_source_array){
         function->state, 0, function == &plan->observation ? plan->output_count : plan->states};
-  arrays[count++] = (source_array){function->temps, first_temp, function->passes.temp_count};
+  arrays[count++] = (large_source_array){function->temps, first_temp, function->passes.temp_count};
   for (int i = function->first; i < function->end; i++) {
     const model_argument *argument = &plan->model.arguments[i];
     if (variant->wanted >> i & 1)
       arrays[count++] =
-          (source_array){function->arrays[i], first_in_p + argument->offset, argument->size};
+          (large_source_array){function->arrays[i], first_in_p + argument->offset, argument->size};
   }
   return count;
 }
@@ -155,11 +154,13 @@ static ofg_status list_function(const ode_plan *plan, ode_variant *variant, int 
                                 entry_list *list) {
   const ode_function *function = large_function(plan, role);
   const int *first_pass = variant->shape.first_pass;
-  source_array arrays[OFG_MAX_ARGUMENTS + 2];
-  const int array_count = list_sources(plan, variant, function, arrays);
+  large_source_array arrays[LARGE_MOST_SOURCE_ARRAYS];
+  const int array_count = large_list_sources(plan, variant, function, arrays);
   for (int number = first_pass[role]; number < first_pass[role + 1]; number++) {
     const lang_pass *pass = &function->passes.passes[number - first_pass[role]];
     if (pass->kind == LANG_PASS_PRODUCT || pass->kind == LANG_PASS_CHECK) continue;
+    const bool is_slope = role == LARGE_RHS && pass->kind == LANG_PASS_RESULT;
+    list->runs = is_slope && variant->shape.pulls_stencils ? plan->large.runs : NULL;
     for (int k = 0; k < array_count && !variant->obstacle; k++)
       TRY(list_array(function, pass, arrays[k], list, &variant->obstacle));
     if (variant->obstacle) return OFG_OK;
@@ -173,6 +174,7 @@ static ofg_status list_all(const ode_plan *plan, ode_variant *variant, entry_lis
   for (int role = 0; role < LARGE_FUNCTIONS; role++) TRY(list_function(plan, variant, role, list));
   if (variant->obstacle || !plan->outputs) return OFG_OK;
   list->first_source = list->position = 0;
+  list->runs = NULL;
   for (int64_t k = 0; k < plan->output_count; k++)
     if (!add_position(list, &(int){(int)ode_output_state(plan, k)}, 1)) return list->status;
   return keep_table(plan, list, variant->adjoint, LARGE_OUTPUTS_PASS);

@@ -14,7 +14,7 @@
 #include "base/counts.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "ode/large/large.h"
+#include "ode/large/writer.h"
 #include "runtime/code.h"
 
 _Static_assert((int)LARGE_PASS_STORE == LANG_PASS_STORE && (int)LARGE_PASS_SUM == LANG_PASS_SUM &&
@@ -25,11 +25,8 @@ _Static_assert((int)LARGE_PASS_STORE == LANG_PASS_STORE && (int)LARGE_PASS_SUM =
 /* A right-hand side that reads more states than this for one is faster on a stored stage. */
 enum { MOST_READS_IN_PLACE = 8 };
 
-#define POINT_PARAMETERS                                                                           \
-  "const large_at *at, const int *position, const real *t, const real *p, "                        \
-  "const model_data *data, const ode_segment *segment, "
-#define PARAMETERS POINT_PARAMETERS "real *out, int *code, real *culprit"
-#define CURVE_PARAMETERS POINT_PARAMETERS "const real *last, const real *share, real *excess"
+#define PARAMETERS LARGE_POINT_PARAMETERS "real *out, int *code, real *culprit"
+#define CURVE_PARAMETERS LARGE_POINT_PARAMETERS "const real *last, const real *share, real *excess"
 
 int64_t large_stride(const ode_plan *plan) {
   return round_up(larger(plan->states, plan->output_count), 32);
@@ -46,7 +43,7 @@ int64_t large_temp_count(const ode_plan *plan) {
 typedef struct links {
   lang_seed first[OFG_MAX_ARGUMENTS + 3];
   int first_count;
-  lang_seed second[4];
+  lang_seed second[LARGE_DIRECTION_LINKS + 1];
 } links;
 
 static lang_seed link_array(lang_graph *graph, int array, const char *call, int64_t offset,
@@ -107,7 +104,9 @@ static ofg_status write_pass(const ode_function *function, const links *seeds,
     lang_node lower = value;
     if (order == 1)
       TRY(lang_forward(function->graph, &lower, 1, seeds->first, seeds->first_count, &value));
-    if (order == 2) TRY(lang_forward(function->graph, &lower, 1, seeds->second, 4, &value));
+    if (order == 2)
+      TRY(lang_forward(function->graph, &lower, 1, seeds->second, LARGE_DIRECTION_LINKS + 1,
+                       &value));
     char name[32];
     snprintf(name, sizeof name, "large_pass_%d_%d", number, order);
     const lang_output outputs[] = {
@@ -217,18 +216,14 @@ static void list_pass(const ode_function *function, const lang_pass *pass, int n
                 number, order, number, order);
 }
 
-/* The phases of the right-hand side's stencils are numbered as passes after the last. Every variant
- * finds the same runs. */
-static ofg_status write_stencils(ode_plan *plan, const large_shape *shape, const links *seeds,
-                                 tables *all, text *out) {
-  const ode_function *rhs = &plan->rhs;
+/* The phases of the right-hand side's stencils are numbered as passes after the last. */
+static ofg_status write_stencils(const large_writer *w, const links *seeds, tables *all,
+                                 text *out) {
+  const ode_function *rhs = &w->plan->rhs;
+  const large_shape *shape = &w->variant->shape;
+  const lang_stencils found = w->stencils.found;
   lang_pass pass = rhs->passes.passes[rhs->passes.count - 1];
-  lang_stencils found;
-  TRY(lang_find_stencils(rhs->graph, &pass, rhs->position, &found));
-  if (plan->large.jacobian.runs)
-    memory_free(found.runs);
-  else if (found.runs)
-    plan->large.jacobian.runs = found.runs;
+  if (shape->pulls_stencils) TRY(large_write_stencil_reads(w, seeds->second, out));
   ode_define(out, "LARGE_MOST_PHASES", LANG_MOST_PHASES);
   ode_define(out, "LARGE_STENCILS", found.count);
   ode_write_list("large_period", found.periods, found.count, out);
@@ -243,8 +238,9 @@ static ofg_status write_stencils(ode_plan *plan, const large_shape *shape, const
   return OFG_OK;
 }
 
-static ofg_status write_functions(ode_plan *plan, const ode_variant *variant, tables *all,
-                                  text *out) {
+static ofg_status write_functions(const large_writer *w, tables *all, text *out) {
+  const ode_plan *plan = w->plan;
+  const ode_variant *variant = w->variant;
   const large_shape *shape = &variant->shape;
   for (int role = 0; role < LARGE_FUNCTIONS; role++) {
     const ode_function *function = large_function(plan, role);
@@ -257,7 +253,7 @@ static ofg_status write_functions(ode_plan *plan, const ode_variant *variant, ta
       list_pass(function, &function->passes.passes[i], shape->first_pass[role] + i, derivatives,
                 all);
     }
-    if (role == LARGE_RHS && shape->is_sparse) TRY(write_stencils(plan, shape, &seeds, all, out));
+    if (role == LARGE_RHS && shape->has_sweeps) TRY(write_stencils(w, &seeds, all, out));
   }
   if (shape->has_switches) TRY(write_switches(plan, variant, out));
   if (ode_has_dose_model(plan)) TRY(write_dose_model(plan, variant, out));
@@ -306,6 +302,7 @@ static void write_preamble(const ode_plan *plan, const ode_variant *variant,
   ode_define(out, "LARGE_GUARD_RESULT", first[LARGE_GUARD + 1] - 1);
   ode_define(out, "LARGE_DOSING_BYTES", large_dosing_bytes(plan, shape));
   ode_define(out, "LARGE_IS_STIFF", shape->is_stiff);
+  ode_define(out, "LARGE_HAS_SWEEPS", shape->has_sweeps);
   ode_define(out, "LARGE_IS_SPARSE", shape->is_sparse);
   ode_define(out, "LARGE_SOLVES_IN_PLACE", large_solves_in_place(plan, shape));
   ode_define(out, "LARGE_REVERSES", shape->reverses);
@@ -337,6 +334,7 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
                          .has_branches = plan->has_branches,
                          .is_sparse = variant->is_stiff && plan->large.jacobian.lu,
                          .reverses = variant->reverses,
+                         .has_sweeps = !plan->base.device->traits.is_gpu,
                          .width = variant->reverses ? 3 : 1 + (int)layout->sensitivities};
   lang_node shift = lang_real(plan->rhs.graph, 0);
   if (shape->reverses && plan->segments.can_move) TRY(find_shift(plan, variant, &shift));
@@ -369,12 +367,15 @@ ofg_status large_compile(ode_plan *plan, ode_variant *variant, ode_layout *layou
   layout->pulls_doses = variant->shape.pulls_doses;
   variant->shape.is_together = large_may_run_together(plan, variant);
   if (variant->shape.is_sparse) TRY(sparse_plan_complete(plan->large.jacobian.lu));
+  large_writer w = {plan, variant};
+  if (variant->shape.has_sweeps) TRY(large_find_stencils(&w));
   if (variant->reverses) TRY(large_prepare_adjoint(plan, variant));
   if (variant->obstacle) return OFG_OK;
   text code = {0};
   tables all = {0};
   write_preamble(plan, variant, layout, &code);
-  ofg_status status = write_functions(plan, variant, &all, &code);
+  ode_define(&code, "LARGE_STENCIL_READS", larger(w.stencils.read_count, 0));
+  ofg_status status = write_functions(&w, &all, &code);
   if (status == OFG_OK)
     status = code_kernel(plan->base.device, &plan->base.settings, "ode/kernels/large_system.h",
                          text_string(&code), "large_system", &variant->kernel);
