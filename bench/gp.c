@@ -1,5 +1,5 @@
-/* The Gaussian process workloads on scattered points in a plane: a marginal likelihood, a latent
- * GP, and a batch of small GPs. */
+/* The Gaussian process workloads on scattered points in a plane, which are a marginal likelihood, a
+ * latent GP and a batch of small GPs; and a long series. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -56,23 +56,47 @@ static void set_parameters(gp_problem *problem, int64_t group, double scale) {
   problem->noise_variance[group] = problem->noise_sd[group] * problem->noise_sd[group];
 }
 
-static ofg_status make_plan(ofg_context *context, gp_problem *problem, ofg_data *counts,
-                            ofg_plan **plan) {
-  int64_t n = problem->points;
-  double *x = new_doubles(2 * n);
-  for (int64_t i = 0; i < n; i++) {
-    x[2 * i] = 10 * weyl(i + 1, 2);
-    x[2 * i + 1] = 10 * weyl(i + 1, 3);
-    problem->y[i] = sin(x[2 * i]) * cos(x[2 * i + 1]) + weyl(i + 1, 5) - 0.5;
-    problem->z[i] = 2 * weyl(i + 1, 7) - 1;
-  }
-  ofg_gp_spec spec = {.struct_size = sizeof spec, .kernel = {.name = "exp_quad"}, .counts = counts};
-  ofg_status status = put(context, ofg_items(x, 2, n), &spec.x);
-  if (status == OFG_OK) status = put(context, ofg_vector(problem->y, n), &problem->cached_y);
+/* Frees x. */
+static ofg_status plan_on(ofg_context *context, gp_problem *problem, ofg_gp_spec spec, double *x,
+                          int64_t dimensions, ofg_plan **plan) {
+  spec.struct_size = sizeof spec;
+  ofg_status status = put(context, ofg_items(x, dimensions, problem->points), &spec.x);
+  if (status == OFG_OK)
+    status = put(context, ofg_vector(problem->y, problem->points), &problem->cached_y);
   if (status == OFG_OK) status = ofg_gp_create(context, &spec, plan);
   ofg_data_release(spec.x);
   free(x);
   return status;
+}
+
+static double *scatter(gp_problem *problem, double side) {
+  double *x = new_doubles(2 * problem->points);
+  for (int64_t i = 0; i < problem->points; i++) {
+    x[2 * i] = side * weyl(i + 1, 2);
+    x[2 * i + 1] = side * weyl(i + 1, 3);
+    problem->y[i] = sin(x[2 * i]) * cos(x[2 * i + 1]) + weyl(i + 1, 5) - 0.5;
+    problem->z[i] = 2 * weyl(i + 1, 7) - 1;
+  }
+  return x;
+}
+
+static ofg_status make_plan(ofg_context *context, gp_problem *problem, ofg_data *counts,
+                            ofg_plan **plan) {
+  const ofg_gp_spec spec = {.kernel = {"exp_quad"}, .counts = counts};
+  return plan_on(context, problem, spec, scatter(problem, 10), 2, plan);
+}
+
+static void *create_series(ofg_context *context, bench_size size, ofg_plan **plan,
+                           ofg_status *status) {
+  gp_problem *problem = new_problem(1, size.count);
+  set_parameters(problem, 0, 1);
+  double *t = new_doubles(size.count);
+  for (int64_t i = 0; i < size.count; i++) {
+    t[i] = (i ? t[i - 1] : 0) + (0.05 + 0.1 * weyl(i + 1, 2));
+    problem->y[i] = sin(t[i]) + weyl(i + 1, 5) - 0.5;
+  }
+  *status = plan_on(context, problem, (ofg_gp_spec){.kernel = {"matern32"}}, t, 1, plan);
+  return problem;
 }
 
 static void *create(ofg_context *context, bench_size size, ofg_plan **plan, ofg_status *status) {
@@ -188,6 +212,14 @@ const bench_family gp_latent_family = {.name = "gp-latent",
                                        .cpu_sizes = {{2048}},
                                        .create = create,
                                        .evaluate = evaluate_latent,
+                                       .summarise = summarise_gradient,
+                                       .destroy = destroy};
+
+const bench_family gp_series_family = {.name = "gp-series",
+                                       .gpu_sizes = {{1000000}},
+                                       .cpu_sizes = {{1000000}},
+                                       .create = create_series,
+                                       .evaluate = evaluate_gradient,
                                        .summarise = summarise_gradient,
                                        .destroy = destroy};
 

@@ -11,7 +11,7 @@ static const double LEAST_WORK = 4e6;
 static const double ENTRY_WORK = 200;
 static const double GROUP_WORK = 5e4;
 
-_Static_assert(offsetof(ofg_gp_spec, points_before) + sizeof(int64_t) == sizeof(ofg_gp_spec),
+_Static_assert(offsetof(ofg_gp_spec, method) + sizeof(int64_t) == sizeof(ofg_gp_spec),
                "walk_spec must visit each pointer of the spec; add the new field there");
 
 typedef struct batch_spec {
@@ -34,7 +34,8 @@ static void list_built_ins(ofg_mpi_plan *plan, const char *at) {
   static const char separators[] = " +*()";
   while (at && *(at += strspn(at, separators)) && plan->parameter_count < MAX_ARGUMENTS) {
     size_t length = strcspn(at, separators);
-    bool has_three = !strncmp(at, "rational_quadratic", length) || !strncmp(at, "periodic", length);
+    bool has_three = !strncmp(at, "rational_quadratic", length) ||
+                     !strncmp(at, "periodic", length) || !strncmp(at, "oscillator", length);
     bool has_one = !strncmp(at, "dot_prod", length);
     plan->parameter_sizes[plan->parameter_count++] = has_three ? 3 : has_one ? 1 : 2;
     at += length;

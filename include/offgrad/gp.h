@@ -11,6 +11,13 @@
 extern "C" {
 #endif
 
+/* Values of ofg_gp_spec's method. */
+enum {
+  OFG_GP_AUTO = 0,       /* the cheaper of the next two, which are both exact */
+  OFG_GP_DENSE = 1,      /* any kernel, at a cost of n cubed */
+  OFG_GP_STATE_SPACE = 2 /* some kernels in one dimension, at a cost of n; see docs/gp.md */
+};
+
 typedef struct ofg_gp_spec {
   int64_t struct_size;
   /* With NULL text, kernel.name is a built-in kernel, or built-ins joined by + and * with
@@ -18,7 +25,8 @@ typedef struct ofg_gp_spec {
    *
    *   exp_quad, exponential, matern32, matern52   magnitude, length scales
    *   rational_quadratic                          magnitude, length scales, shape
-   *   periodic                                    magnitude, length scale, period
+   *   periodic, oscillator                        magnitude, length scale, period
+   *   cosine                                      magnitude, period
    *   dot_prod                                    sigma
    *
    * where there is one length scale, or one for each dimension. If kernel.arguments is left out,
@@ -27,7 +35,8 @@ typedef struct ofg_gp_spec {
   /* real k(vector a, vector b, ...), symmetric in the points a and b, or else an evaluation fails
    * with OFG_ERROR_MODEL. They may also be row vectors, arrays of reals or, in one dimension,
    * reals. A NULL name means the source's last function. Data with the scope OFG_PER_MEMBER has an
-   * item for each group. */
+   * item for each group. A kernel may also return a vector of terms, and is then their sum. The
+   * terms of built-ins are what + joins outside parentheses. */
   ofg_function kernel;
   /* The n points: n items, each with one element per dimension. All must be finite. */
   ofg_data *x;
@@ -38,6 +47,7 @@ typedef struct ofg_gp_spec {
    * count on from these. */
   int64_t groups_before;
   int64_t points_before;
+  int64_t method;
 } ofg_gp_spec;
 
 /* Makes a plan for K[i, j] = kernel(x[i], x[j]). It keeps what it needs of the spec, and holds the
@@ -47,6 +57,9 @@ ofg_status ofg_gp_create(ofg_context *context, const ofg_gp_spec *spec, ofg_plan
 /* Makes a plan whose one parameter is the symmetric n by n matrix K itself. The gradient for K is
  * symmetric too. It serves every function but ofg_gp_predict. */
 ofg_status ofg_gp_create_matrix(ofg_context *context, int64_t n, ofg_plan **plan);
+
+/* The method of a GP's plan, which is never OFG_GP_AUTO. */
+ofg_status ofg_gp_method(const ofg_plan *plan, int64_t *method);
 
 /* Values of ofg_gp_call's noise_per. */
 enum { OFG_GP_PER_POINT = 1, OFG_GP_PER_GROUP = 2 };
@@ -108,6 +121,9 @@ typedef struct ofg_gp_call {
   /* What noise_variance has an element for. Left at 0, its length tells, and it is an error if that
    * fits both: when there are as many groups as points, and some are empty. */
   int64_t noise_per;
+  /* For predict: bit t, from 0, asks for the kernel's term t. The prediction is of the sum of those
+   * terms' processes. 0 asks for all. */
+  uint64_t terms;
 } ofg_gp_call;
 
 /* The log density of y under N(0, C), constants included, and its gradient. A call that asks for no

@@ -20,6 +20,8 @@ static const struct builtin {
     {"matern52", 2, true, "the magnitude and the length scale"},
     {"rational_quadratic", 3, true, "the magnitude, the length scale and the shape"},
     {"periodic", 3, false, "the magnitude, the length scale and the period"},
+    {"oscillator", 3, false, "the magnitude, the length scale and the period"},
+    {"cosine", 2, false, "the magnitude and the period"},
     {"dot_prod", 1, false, "sigma"},
 };
 enum { BUILTINS = sizeof builtins / sizeof *builtins };
@@ -47,7 +49,8 @@ static ofg_status refuse_name(const char *word) {
   return OFG_ERROR_ARGUMENT;
 }
 
-/* Appends the expression with each name turned into a call, and counts those. */
+/* Appends the expression as a list of terms, with each name turned into a call, and counts those.
+ */
 static ofg_status write_calls(const char *expression, bool is_numbered, text *source,
                               int64_t *terms) {
   bool wants_term = true;
@@ -67,7 +70,7 @@ static ofg_status write_calls(const char *expression, bool is_numbered, text *so
     if (!fits) break;
     depth += (*at == '(') - (*at == ')');
     wants_term = wants_term || *at == '+' || *at == '*';
-    text_append(source, at, 1);
+    text_append(source, *at == '+' && depth == 0 ? "," : at, 1);
   }
   if (!*at && !wants_term && depth == 0) return OFG_OK;
   return fail(
@@ -109,11 +112,11 @@ ofg_status gp_builtin_source(ofg_function *kernel, ofg_argument *defaults, text 
                   "the kernel \"%.200s\" takes %lld arguments, a vector for each built-in, but the "
                   "plan lists %lld",
                   kernel->name, (long long)terms, (long long)kernel->argument_count);
-  text_printf(source, "%s\nreal kernel(vector a, vector b",
+  text_printf(source, "%s\nvector kernel(vector a, vector b",
               embedded_find("compiler/library/gp_kernels.stan"));
   for (int64_t term = 1; term <= terms; term++)
     text_printf(source, ", vector theta%.0lld", (long long)term * is_numbered);
-  text_printf(source, ") { return %s; }\n", text_string(&calls));
+  text_printf(source, ") { return [%s]'; }\n", text_string(&calls));
   if (status == OFG_OK) status = text_status(&calls);
   text_free(&calls);
   return status == OFG_OK ? text_status(source) : status;

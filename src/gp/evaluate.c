@@ -47,6 +47,10 @@ static ofg_status check_form(const gp_plan *plan, const ofg_gp_call *call, gp_fo
         ((const ofg_array *)((const char *)call + fields[i].offset))->data)
       return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which %s does not use", fields[i].name,
                   form_names[form]);
+  if (call->terms && form != GP_PREDICT)
+    return fail(OFG_ERROR_ARGUMENT, "the call sets terms, which %s does not use", form_names[form]);
+  if (plan->terms < GP_MOST_TERMS && call->terms >> plan->terms)
+    return fail(OFG_ERROR_ARGUMENT, "the call asks for a term beyond the kernel's %d", plan->terms);
   if (plan->offsets && IN(form) & (IN(GP_CHOLESKY) | IN(GP_CHOLESKY_PULLBACK) | IN(GP_PREDICT)))
     return fail(OFG_ERROR_ARGUMENT, "%s needs a plan of one group, made without counts",
                 form_names[form]);
@@ -196,12 +200,13 @@ static ofg_status check(ofg_plan *base, const void *given, int form, void *check
   *how = (dispatch){form_names[form], call.request, call.stream};
   TRY(check_form(plan, &call, (gp_form)form));
   gp_arguments *in = &((gp_checked *)checked)->in;
-  *in = (gp_arguments){plan, (gp_form)form};
+  *in = (gp_arguments){plan, (gp_form)form, .terms = call.terms};
   TRY(gp_read_covariance(plan, &call, in));
   TRY(read_form(plan, &call, in));
   TRY(operand_int_output(&call.status, "status",
                          (operand_shape){1, plan->model.members, "group", false}, &in->status));
   TRY(locate(in, how));
+  TRY(gp_choose_call_method(in));
   if (!how->on_device) how->wanted = in->factor_name = gp_name_factor(in);
   how->has_host_steps = gp_has_matrices(in);
   return OFG_OK;

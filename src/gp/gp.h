@@ -2,6 +2,7 @@
 #ifndef OFG_GP_GP_H
 #define OFG_GP_GP_H
 
+#include "compiler/gp/modes.h"
 #include "compiler/model.h"
 #include "gp/kernels/gp_verdict_job.h"
 #include "gp/tile_program.h"
@@ -27,12 +28,27 @@ typedef enum gp_kernel_id {
   GP_KERNEL_SCAN,
   GP_KERNEL_TRANSPOSE,
   GP_KERNEL_HALVE,
+  GP_KERNEL_NEW_COVARIANCE,
   GP_KERNEL_CROSS,
   GP_KERNEL_CLAMP_VARIANCES,
   GP_KERNEL_MOMENTS,
   GP_KERNEL_DIAGNOSE_NEW_POINT,
   GP_KERNEL_LEAVE_ONE_OUT,
   GP_KERNEL_VERDICT,
+  GP_KERNEL_SERIES_PREPARE,
+  GP_KERNEL_SERIES_ELEMENTS,
+  GP_KERNEL_SERIES_FILTER,
+  GP_KERNEL_SERIES_SMOOTH,
+  GP_KERNEL_SERIES_LATENT_ELEMENTS,
+  GP_KERNEL_SERIES_LATENT,
+  GP_KERNEL_SERIES_LATENT_PULLBACK,
+  GP_KERNEL_SERIES_JOIN,
+  GP_KERNEL_SERIES_SPLIT,
+  GP_KERNEL_SERIES_ADD_SLOPES,
+  GP_KERNEL_SERIES_SUMMARISE,
+  GP_KERNEL_SERIES_CONDITION,
+  GP_KERNEL_SERIES_LINK,
+  GP_KERNEL_SERIES_DOWNDATE,
   GP_KERNEL_TILES,
   GP_KERNEL_SMALL, /* and one more for each larger class */
   GP_KERNELS = GP_KERNEL_SMALL + GP_SMALL_CLASSES
@@ -47,12 +63,38 @@ typedef struct gp_tiling {
   int64_t above;      /* it suits more points than this */
 } gp_tiling;
 
+enum { GP_MOST_HYPERPARAMETERS = 256, GP_MOST_TERMS = 64, SERIES_MOST_LEVELS = 12 };
+
+/* For a method of linear cost: the groups and their parts, and the method's own tables, on the
+ * device. */
+typedef struct gp_tables {
+  buffer buffers[12];
+  int buffer_count;
+  const gp_group *groups;
+  gp_linear_job linear;
+  series_job series;
+  vecchia_job vecchia;
+} gp_tables;
+
+typedef struct gp_series {
+  text code; /* generated: the shape of the modes, and then the routines for their coefficients */
+  size_t shape_length;
+  int states; /* 0 if the kernel has no state-space form */
+  int modes;
+  bool is_sorted;                         /* each group's points are */
+  int64_t level_ends[SERIES_MOST_LEVELS]; /* in items; level 0 has the chunks */
+  int top;                                /* the level that has one item for each group */
+} gp_series;
+
 typedef struct gp_plan {
   ofg_plan base;
+  const struct gp_method *method;
+  bool is_method_asked;
   model model; /* its members are the groups */
   lang_graph *graph;
   text code; /* generated */
   bool is_matrix;
+  int terms; /* of the kernel */
   int64_t n;
   int64_t dimensions;
   int64_t *offsets;        /* each group's first point, and then n; NULL without counts */
@@ -61,6 +103,8 @@ typedef struct gp_plan {
   const double *x;                      /* on the device */
   gp_tiling tiling;
   int64_t small_limit; /* the most points of a group that runs in one block, or -1 */
+  gp_tables tables;
+  gp_series series;
   backend_kernel *_Atomic kernels[GP_KERNELS];
 } gp_plan;
 
@@ -76,6 +120,15 @@ static inline int64_t gp_first_point(const gp_plan *plan, int64_t group) {
 static inline int64_t gp_group_size(const gp_plan *plan, int64_t group) {
   return gp_first_point(plan, group + 1) - gp_first_point(plan, group);
 }
+
+/* Binds the spec's kernel, or none for NULL, and writes the plan's code. */
+ofg_status gp_write_code(gp_plan *plan, const ofg_gp_spec *spec);
+
+/* Appends `name(inputs, const real *adjoint, real *gradient)`, with the gradient in p of the nodes.
+ * With `checks`, it also takes `real *culprit`. */
+ofg_status gp_write_pullback(gp_plan *plan, const char *name, const char *inputs,
+                             const lang_node *nodes, int count, const lang_actual *arguments,
+                             bool checks, text *code);
 
 /* Writes the Stan source of built-in kernels joined by + and *, whose last function is the kernel.
  * If the kernel lists no arguments, it gets `defaults`, which has room for OFG_MAX_ARGUMENTS. */
@@ -97,9 +150,11 @@ typedef struct gp_shape {
   int64_t columns;    /* of y or z */
   int64_t new_points; /* in one chunk of a prediction */
   int64_t draws;
-  bool is_joint;   /* the new points' covariance is needed */
-  bool uses_small; /* groups that fit in one block are left out of the layout */
-  bool has_probes; /* for the rounding error of a log density without noise */
+  bool is_joint;       /* the new points' covariance is needed */
+  bool uses_small;     /* groups that fit in one block are left out of the layout */
+  bool has_probes;     /* for the rounding error of a log density without noise */
+  bool is_linear;      /* the method is not the dense one, so the layout has no groups */
+  int64_t method_room; /* the doubles that such a method takes, before the layout's */
 } gp_shape;
 
 enum { GP_MAX_PROGRAMS = 16 };
@@ -143,6 +198,8 @@ typedef enum gp_form {
 typedef struct gp_arguments {
   gp_plan *plan;
   gp_form form;
+  const struct gp_method *method;
+  uint64_t terms;
   digest factor_name; /* zero if the call neither keeps nor reuses a factor */
   model_operands kernel;
   operand matrix, d_matrix; /* K, for a plan without a kernel */
@@ -191,6 +248,60 @@ typedef struct gp_checked {
   gp_evaluation run; /* set up by gp_start */
 } gp_checked;
 
+/* Methods */
+
+typedef struct gp_method {
+  int64_t number; /* of the ABI */
+  /* The plan's work over the least that pays on a GPU. */
+  double (*size)(const gp_plan *plan);
+  /* Readies a plan that has its device. `x` is on the host. */
+  ofg_status (*prepare)(gp_plan *plan, const ofg_array *x);
+  /* The doubles of scratch memory that a call needs. NULL for the dense method, which has layouts.
+   */
+  int64_t (*room)(const gp_arguments *in, const gp_shape *shape);
+  /* Enqueues all up to the groups' reports, for a job that has been staged. */
+  ofg_status (*enqueue)(gp_evaluation *e);
+  /* Enqueues the means and the explained variances of a chunk of new points, and for a joint
+   * distribution turns their prior covariance into the posterior one. */
+  ofg_status (*condition)(gp_evaluation *e);
+} gp_method;
+
+extern const gp_method gp_dense_method, gp_series_method;
+
+/* Sets the plan's method and its device, and readies it. */
+ofg_status gp_choose_method(gp_plan *plan, int64_t asked, const ofg_array *x);
+
+/* Sets the method of a call that has been read. */
+ofg_status gp_choose_call_method(gp_arguments *in);
+
+/* Refuses a plan whose dense matrices do not fit. */
+ofg_status gp_check_dense_room(const gp_plan *plan);
+
+/* Passes a status on. To a lack of memory for dense matrices, it adds which method needs less. */
+ofg_status gp_advise(const gp_plan *plan, ofg_status status);
+
+/* Puts one of the plan's tables on the device, and sets the pointer at `address` to it. */
+ofg_status gp_keep_table(gp_plan *plan, const void *table, int64_t bytes, void *address);
+
+/* Keeps the groups, and each one's first part and then the number of parts. */
+ofg_status gp_keep_parts(gp_plan *plan, const int *first_parts);
+
+static inline int64_t gp_pack_size(const gp_plan *plan) {
+  return plan->base.device->traits.is_gpu ? GP_GPU_PACK : GP_CPU_PACK;
+}
+
+/* The blocks for `count` problems in packs, each of which needs `own` doubles of scratch memory,
+ * and the doubles that those blocks need in all. */
+int64_t gp_pack_blocks(const gp_plan *plan, int64_t count, int64_t own, int64_t *room);
+
+/* Hands out scratch memory. With a NULL `base`, it only counts. */
+typedef struct gp_scratch {
+  double *base;
+  int64_t used;
+} gp_scratch;
+
+double *gp_take(gp_scratch *from, int64_t doubles);
+
 ofg_status gp_start(void *checked, workspace *space);
 ofg_status gp_finish(void *checked, workspace *space);
 
@@ -200,7 +311,7 @@ digest gp_name_factor(const gp_arguments *in);
 /* Whether the call takes or gives a large matrix, or new points. Such a call has one group. */
 bool gp_has_matrices(const gp_arguments *in);
 
-/* Steps that the forms share, which only enqueue. */
+/* Steps that the dense method and predictions share, which only enqueue. */
 
 /* Takes zeroed counters for the tile programs that follow. They travel with the inputs. */
 int64_t gp_counters_room(const gp_schedule *schedule);

@@ -8,29 +8,65 @@
 /* Below this many operations, waking the CPU's other threads costs more than it saves. */
 static const double LIGHT_WORK = 1e6;
 
+/* What precedes a kernel's file. */
+enum {
+  MODEL = 1,
+  CHOICE = 2,      /* of terms, for a prediction */
+  MODE_SHAPES = 4, /* alone, they let plans share code whatever their hyperparameters are */
+  MODE_ROUTINES = 8,
+  IN_PACKS = 16 /* see gp/kernels/gp_pack.h */
+};
+
+#define WALK(is_latent, summarises, goes_back)                                                     \
+  {                                                                                                \
+    "gp/kernels/series_walk.h", "series_walk", MODE_SHAPES | IN_PACKS,                             \
+        "#define IS_LATENT " #is_latent "\n#define SUMMARISES " #summarises                        \
+        "\n#define GOES_BACK " #goes_back "\n"                                                     \
+  }
+
 static const struct {
   const char *file;
   const char *name;
-  bool has_model;
+  unsigned needs;
+  const char *definitions;
 } sources[GP_KERNEL_SMALL + 1] = {
-    [GP_KERNEL_COVARIANCE] = {"gp/kernels/gp_core.h", "gp_covariance", true},
-    [GP_KERNEL_LOAD_ROWS] = {"gp/kernels/gp_core.h", "gp_load_rows", true},
-    [GP_KERNEL_STORE_WEIGHTS] = {"gp/kernels/gp_core.h", "gp_store_weights", true},
-    [GP_KERNEL_CONTRACT] = {"gp/kernels/gp_core.h", "gp_contract", true},
-    [GP_KERNEL_SUMMARISE] = {"gp/kernels/gp_core.h", "gp_summarise", true},
-    [GP_KERNEL_TRANSPOSED_PRODUCT] = {"gp/kernels/gp_pullback.h", "gp_transposed_product", false},
-    [GP_KERNEL_SCAN_TOTALS] = {"gp/kernels/gp_pullback.h", "gp_scan_totals", false},
-    [GP_KERNEL_SCAN] = {"gp/kernels/gp_pullback.h", "gp_scan", false},
-    [GP_KERNEL_TRANSPOSE] = {"gp/kernels/gp_pullback.h", "gp_transpose", false},
-    [GP_KERNEL_HALVE] = {"gp/kernels/gp_pullback.h", "gp_halve", false},
-    [GP_KERNEL_CROSS] = {"gp/kernels/gp_predict.h", "gp_cross", true},
-    [GP_KERNEL_CLAMP_VARIANCES] = {"gp/kernels/gp_predict.h", "gp_clamp_variances", true},
-    [GP_KERNEL_MOMENTS] = {"gp/kernels/gp_predict.h", "gp_moments", true},
-    [GP_KERNEL_DIAGNOSE_NEW_POINT] = {"gp/kernels/gp_predict.h", "gp_diagnose_new_point", true},
-    [GP_KERNEL_LEAVE_ONE_OUT] = {"gp/kernels/gp_predict.h", "gp_leave_one_out", true},
-    [GP_KERNEL_VERDICT] = {"gp/kernels/gp_verdict.h", "gp_verdict", true},
-    [GP_KERNEL_TILES] = {"dense/kernels/tiles.cuh", "tile_tasks", false},
-    [GP_KERNEL_SMALL] = {"gp/kernels/gp_small.cuh", "gp_small", true},
+    [GP_KERNEL_COVARIANCE] = {"gp/kernels/gp_core.h", "gp_covariance", MODEL},
+    [GP_KERNEL_LOAD_ROWS] = {"gp/kernels/gp_core.h", "gp_load_rows", MODEL},
+    [GP_KERNEL_STORE_WEIGHTS] = {"gp/kernels/gp_core.h", "gp_store_weights", MODEL},
+    [GP_KERNEL_CONTRACT] = {"gp/kernels/gp_core.h", "gp_contract", MODEL},
+    [GP_KERNEL_SUMMARISE] = {"gp/kernels/gp_core.h", "gp_summarise", MODEL},
+    [GP_KERNEL_TRANSPOSED_PRODUCT] = {"gp/kernels/gp_pullback.h", "gp_transposed_product"},
+    [GP_KERNEL_SCAN_TOTALS] = {"gp/kernels/gp_pullback.h", "gp_scan_totals"},
+    [GP_KERNEL_SCAN] = {"gp/kernels/gp_pullback.h", "gp_scan"},
+    [GP_KERNEL_TRANSPOSE] = {"gp/kernels/gp_pullback.h", "gp_transpose"},
+    [GP_KERNEL_HALVE] = {"gp/kernels/gp_pullback.h", "gp_halve"},
+    [GP_KERNEL_NEW_COVARIANCE] = {"gp/kernels/gp_core.h", "gp_covariance", MODEL | CHOICE},
+    [GP_KERNEL_CROSS] = {"gp/kernels/gp_predict.h", "gp_cross", MODEL | CHOICE},
+    [GP_KERNEL_CLAMP_VARIANCES] = {"gp/kernels/gp_predict.h", "gp_clamp_variances", MODEL | CHOICE},
+    [GP_KERNEL_MOMENTS] = {"gp/kernels/gp_predict.h", "gp_moments", MODEL | CHOICE},
+    [GP_KERNEL_DIAGNOSE_NEW_POINT] = {"gp/kernels/gp_predict.h", "gp_diagnose_new_point",
+                                      MODEL | CHOICE},
+    [GP_KERNEL_LEAVE_ONE_OUT] = {"gp/kernels/gp_predict.h", "gp_leave_one_out", MODEL | CHOICE},
+    [GP_KERNEL_VERDICT] = {"gp/kernels/gp_verdict.h", "gp_verdict", MODEL},
+    [GP_KERNEL_SERIES_PREPARE] = {"gp/kernels/series_ends.h", "series_prepare",
+                                  MODEL | MODE_ROUTINES},
+    [GP_KERNEL_SERIES_ELEMENTS] = WALK(0, 1, 0),
+    [GP_KERNEL_SERIES_FILTER] = WALK(0, 0, 0),
+    [GP_KERNEL_SERIES_SMOOTH] = WALK(0, 1, 1),
+    [GP_KERNEL_SERIES_LATENT_ELEMENTS] = WALK(1, 1, 0),
+    [GP_KERNEL_SERIES_LATENT] = WALK(1, 0, 0),
+    [GP_KERNEL_SERIES_LATENT_PULLBACK] = WALK(1, 1, 1),
+    [GP_KERNEL_SERIES_JOIN] = {"gp/kernels/series_scan.h", "series_join", MODE_SHAPES},
+    [GP_KERNEL_SERIES_SPLIT] = {"gp/kernels/series_scan.h", "series_split", MODE_SHAPES},
+    [GP_KERNEL_SERIES_ADD_SLOPES] = {"gp/kernels/series_ends.h", "series_add_slopes",
+                                     MODEL | MODE_ROUTINES},
+    [GP_KERNEL_SERIES_SUMMARISE] = {"gp/kernels/series_ends.h", "series_summarise",
+                                    MODEL | MODE_ROUTINES},
+    [GP_KERNEL_SERIES_CONDITION] = {"gp/kernels/series_predict.h", "series_condition", MODE_SHAPES},
+    [GP_KERNEL_SERIES_LINK] = {"gp/kernels/series_predict.h", "series_link", MODE_SHAPES},
+    [GP_KERNEL_SERIES_DOWNDATE] = {"gp/kernels/series_predict.h", "series_downdate", MODE_SHAPES},
+    [GP_KERNEL_TILES] = {"dense/kernels/tiles.cuh", "tile_tasks"},
+    [GP_KERNEL_SMALL] = {"gp/kernels/gp_small.cuh", "gp_small", MODEL},
 };
 
 /* The shapes of dense/kernels/tiles.cuh. A plan takes the first that suits its size and fits. */
@@ -86,9 +122,15 @@ static ofg_status compile(gp_plan *plan, gp_kernel_id kernel, backend_kernel **f
         &before, "#define TILE %d\n#define SLAB %d\n#define STAGES %d\n#define BLOCKS_AT_ONCE %d\n",
         plan->tiling.tile, plan->tiling.slab, plan->tiling.stages, plan->tiling.blocks_at_once);
   if (kernel >= GP_KERNEL_SMALL) text_printf(&before, "#define TILE %d\n", small_tile(kernel));
+  const unsigned needs = sources[source].needs;
+  if (needs & CHOICE && plan->terms > 1) text_printf(&before, "#define GP_SELECTS_TERMS\n");
+  if (sources[source].definitions) text_printf(&before, "%s", sources[source].definitions);
   /* Kernels without a model serve every plan, and read no views. */
   text_printf(&before, "%s",
-              sources[source].has_model ? text_string(&plan->code) : "#define OFG_ARGUMENTS 1\n");
+              needs & MODEL ? text_string(&plan->code) : "#define OFG_ARGUMENTS 1\n");
+  if (needs & (MODE_SHAPES | MODE_ROUTINES))
+    text_append(&before, plan->series.code.bytes,
+                needs & MODE_ROUTINES ? plan->series.code.length : plan->series.shape_length);
   ofg_status status = text_status(&before);
   if (status == OFG_OK)
     status = code_kernel(on, &plan->base.settings, sources[source].file, text_string(&before),
@@ -115,6 +157,8 @@ ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void
   } else if (kernel >= GP_KERNEL_SMALL) {
     shape.threads = 2 * small_tile(kernel);
     shape.shared_bytes = small_bytes(small_tile(kernel));
+  } else if (sources[kernel].needs & IN_PACKS) {
+    shape.threads = GP_GPU_PACK;
   }
   return channel_launch(on, found, job, shape);
 }

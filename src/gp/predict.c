@@ -1,8 +1,7 @@
-/* Predictions at new points, from a factor that is in the workspace.
+/* Predictions at new points, from what the method has left in the workspace.
  *
- * With R = K(new, known) U, the mean is R L⁻¹ y and the covariance is K(new, new) - R Rᵀ. The new
- * points have a layout of their own, so that covariance is built, factored and applied to normals
- * by the same steps as that of a latent GP. */
+ * The new points have a layout of their own, so that their covariance is built, factored and
+ * applied to normals by the same steps as that of a dense latent GP. */
 #include "base/array.h"
 #include "base/counts.h"
 #include "base/error.h"
@@ -52,12 +51,14 @@ static ofg_status stage(gp_evaluation *e, int64_t first, int64_t count) {
   double *scratch = e->space->scratch.address;
   channel *on = e->channel;
   gp_job *job = &e->job;
+  const bool is_linear = e->schedule->shape.is_linear;
   gp_layout_describe(&target->layout, scratch, job);
   job->known = (gp_known){e->plan->x,
-                          e->plan->n,
+                          is_linear ? 0 : e->plan->n,
                           known->points,
                           scratch + target->cross,
                           scratch + target->means,
+                          is_linear ? scratch + target->cross : NULL,
                           known->rows_ld,
                           in->columns,
                           count,
@@ -79,14 +80,9 @@ static ofg_status stage(gp_evaluation *e, int64_t first, int64_t count) {
 
 static ofg_status enqueue(gp_evaluation *e) {
   const gp_arguments *in = e->in;
-  const gp_layout *known = &e->schedule->layout;
   const gp_layout *fresh = &e->schedule->target.layout;
-  bool is_joint = e->schedule->shape.is_joint;
-  int64_t blocks = fresh->block_counts[GP_POINTS] * divide_up(known->points, fresh->block_columns);
-  TRY(gp_launch(e->plan, e->channel, GP_KERNEL_CROSS, &e->job, blocks,
-                30.0 * (double)known->points * (double)fresh->points));
-  if (is_joint) TRY(gp_over(e, GP_KERNEL_COVARIANCE, fresh, GP_PAIRS));
-  TRY(gp_tiles(e, known, GP_CONDITION | (is_joint ? GP_DOWNDATE : 0)));
+  if (e->schedule->shape.is_joint) TRY(gp_over(e, GP_KERNEL_NEW_COVARIANCE, fresh, GP_PAIRS));
+  TRY(in->method->condition(e));
   if (in->square.is_present) {
     TRY(gp_over(e, GP_KERNEL_CLAMP_VARIANCES, fresh, GP_POINTS));
     TRY(gp_fetch_matrix(e, &in->square, e->job.factor, fresh->groups->ld, true));

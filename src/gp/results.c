@@ -75,6 +75,11 @@ ofg_status gp_explain(const gp_evaluation *e, int64_t group, const gp_report *re
                 "%s is not positive definite: its leading minor %d is singular or negative; a "
                 "larger noise variance may help",
                 subject, report->row + 1);
+  case GP_NO_VARIANCE_LEFT:
+    return fail(OFG_REJECT_NOT_POSITIVE_DEFINITE,
+                "%s is not positive definite: the points near point %d leave it no variance; a "
+                "larger noise variance may help",
+                subject, report->row + 1);
   case GP_NOT_SYMMETRIC:
     return fail(OFG_ERROR_MODEL,
                 "the kernel is not symmetric: entry [%d, %d] of %s is %.10g, but differs when its "

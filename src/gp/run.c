@@ -1,4 +1,4 @@
-/* Runs each form of a GP's evaluation as a sequence of kernels and tile programs. */
+/* Runs a GP's evaluation: stages it, has its method enqueue the work, and delivers. */
 #include <string.h>
 
 #include "base/array.h"
@@ -10,6 +10,8 @@
 /* Predictions that need no joint covariance take the new points this many at a time. */
 enum { LEAST_CHUNK = 1024, MOST_CHUNK = 4096 };
 
+enum { FEW_BYTES = 4096 };
+
 static digest hash_operand(digest before, const operand *input) {
   uint64_t header[] = {input->is_present, input->cached ? input->cached->serial : 0};
   digest hash = hash_bytes(before, header, sizeof header);
@@ -18,7 +20,8 @@ static digest hash_operand(digest before, const operand *input) {
 
 digest gp_name_factor(const gp_arguments *in) {
   digest name = {0};
-  if (in->form == GP_MARGINAL || in->form == GP_LEAVE_ONE_OUT) return name;
+  if (in->method != &gp_dense_method || in->form == GP_MARGINAL || in->form == GP_LEAVE_ONE_OUT)
+    return name;
   for (int i = 0; i < in->kernel.count; i++) name = hash_operand(name, &in->kernel.inputs[i]);
   name = hash_operand(hash_operand(name, &in->matrix), &in->noise);
   name.low |= 1;
@@ -36,8 +39,8 @@ static bool may_lack_noise(const operand *noise) {
 }
 
 static gp_shape shape_of(const gp_plan *plan, const gp_arguments *in) {
-  gp_shape shape = {.columns = in->columns,
-                    .uses_small = in->form == GP_MARGINAL && in->columns == 1};
+  gp_shape shape = {.columns = in->columns, .is_linear = in->method != &gp_dense_method};
+  shape.uses_small = !shape.is_linear && in->form == GP_MARGINAL && in->columns == 1;
   shape.has_probes =
       (in->form == GP_MARGINAL || in->form == GP_LEAVE_ONE_OUT) && may_lack_noise(&in->noise);
   if (in->form != GP_PREDICT) return shape;
@@ -102,11 +105,13 @@ static ofg_status reserve(gp_evaluation *e, int64_t panel_bytes) {
   bool awaits_pullback = in->form == GP_LATENT || in->form == GP_CHOLESKY;
   int64_t doubles =
       in->has_gradient || awaits_pullback ? schedule->layout.end : schedule->prediction_end;
-  return workspace_reserve(e->space, 1, room, larger(doubles, 1) * (int64_t)sizeof(double));
+  ofg_status status =
+      workspace_reserve(e->space, 1, room, larger(doubles, 1) * (int64_t)sizeof(double));
+  return schedule->shape.is_linear ? status : gp_advise(e->plan, status);
 }
 
-/* Sends the inputs, and takes staging memory for the outputs. `adjoint` is the view of f's. */
-static ofg_status stage(gp_evaluation *e, view *adjoint) {
+/* Sends the inputs, and takes staging memory for the outputs. */
+static ofg_status stage(gp_evaluation *e) {
   const gp_arguments *in = e->in;
   gp_job *job = &e->job;
   int64_t groups = e->plan->model.members;
@@ -124,20 +129,24 @@ static ofg_status stage(gp_evaluation *e, view *adjoint) {
 
   /* Past the single-block kernels, many blocks read each parameter, and counters travel along. */
   bool has_tiles = e->schedule->layout.group_count > 0;
-  if (!has_tiles) channel_route(on, input_room(e));
+  if (!has_tiles && !e->schedule->shape.is_linear) channel_route(on, input_room(e));
   int64_t inputs_start = on->used;
   gp_layout_describe(&e->schedule->layout, e->space->scratch.address, job);
   job->x = e->plan->x;
   job->noise_per_point = in->noise_per_point;
   job->has_gradient = in->has_gradient;
+  job->leaves_one_out = in->form == GP_LEAVE_ONE_OUT;
+  job->terms = in->terms;
   model_pack(&e->plan->model, &in->kernel, on, 0, groups, job->views);
   job->noise = operand_pack(on, &in->noise, 0, noise_items(e));
   job->in = operand_pack(on, &in->rows, 0, in->columns);
-  if (in->form == GP_LATENT_PULLBACK) *adjoint = operand_pack(on, &in->adjoint, 0, in->columns);
+  if (in->form == GP_LATENT_PULLBACK) job->adjoint = operand_pack(on, &in->adjoint, 0, in->columns);
   if (has_tiles) TRY(gp_take_counters(e));
   TRY(channel_send(on, inputs_start, on->used));
 
-  channel_route(on, output_room(e));
+  /* A method of linear cost writes its outputs far apart, and so not to the host. */
+  channel_route(on, e->schedule->shape.is_linear && output_room(e) > FEW_BYTES ? ROUTE_MIRRORED
+                                                                               : output_room(e));
   e->outputs_start = on->used;
   e->reports = channel_take(on, groups * (int64_t)sizeof(gp_report), (void **)&job->reports);
   job->value = gp_expect(e, &in->value, groups, GP_ITEM_PER_GROUP);
@@ -151,104 +160,6 @@ static ofg_status stage(gp_evaluation *e, view *adjoint) {
   job->mean = gp_expect(e, &in->mean, in->columns, GP_ELEMENT_PER_POINT);
   job->variance = gp_expect(e, &in->variance, 1, GP_ELEMENT_PER_POINT);
   return OFG_OK;
-}
-
-static bool may_reuse_factor(gp_form form) {
-  return form == GP_LATENT_PULLBACK || form == GP_CHOLESKY_PULLBACK || form == GP_PREDICT;
-}
-
-/* Runs a program of `parts`, together with the factor unless the workspace has kept it. */
-static ofg_status factor_and(gp_evaluation *e, unsigned parts) {
-  const gp_layout *layout = &e->schedule->layout;
-  if (!e->has_factor) {
-    e->plan->base.context->counters.factorisations++;
-    if (e->plan->is_matrix)
-      TRY(gp_send_matrix(e, &e->in->matrix, e->job.factor, layout->groups->ld, true));
-    TRY(gp_over(e, GP_KERNEL_COVARIANCE, layout, GP_PAIRS));
-  }
-  if (e->in->rows.is_present) TRY(gp_over(e, GP_KERNEL_LOAD_ROWS, layout, GP_POINTS));
-  /* A later call may go the other way, and must allocate nothing. */
-  const gp_program *other = NULL;
-  if (may_reuse_factor(e->in->form) && (parts || e->has_factor))
-    TRY(gp_schedule_program(e->schedule, e->space->device, layout,
-                            parts | (e->has_factor ? GP_FACTOR : 0), &other));
-  return gp_tiles(e, layout, parts | (e->has_factor ? 0 : GP_FACTOR));
-}
-
-static ofg_status store_weights(gp_evaluation *e, double scale) {
-  e->job.out_scale = scale;
-  if (!e->in->out.is_present) return OFG_OK;
-  return gp_over(e, GP_KERNEL_STORE_WEIGHTS, &e->schedule->layout, GP_POINTS);
-}
-
-/* The adjoint of C is (w wᵀ - C⁻¹) / 2 for each column, where w = C⁻¹ y. */
-static ofg_status marginal(gp_evaluation *e) {
-  const gp_arguments *in = e->in;
-  for (int i = 0; i < GP_SMALL_CLASSES; i++) {
-    const gp_layout *small = &e->schedule->small[i];
-    e->job.groups = small->device_groups;
-    TRY(gp_launch(e->plan, e->channel, GP_KERNEL_SMALL + i, &e->job, small->group_count, 0));
-  }
-  e->job.groups = e->schedule->layout.device_groups;
-  e->job.gram_scale = -(double)in->columns;
-  e->job.outer_columns = in->columns;
-  unsigned parts = GP_WHITEN | (in->has_gradient ? GP_GRAM_UU : 0);
-  if (in->has_gradient || in->out.is_present) parts |= GP_INVERT | GP_WEIGH;
-  TRY(factor_and(e, parts));
-  return store_weights(e, -1);
-}
-
-/* See gp/kernels/gp_pullback.h. */
-static ofg_status latent_pullback(gp_evaluation *e, view adjoint) {
-  const gp_layout *layout = &e->schedule->layout;
-  TRY(factor_and(e, e->in->has_gradient ? GP_INVERT : 0));
-  e->job.in = adjoint;
-  TRY(gp_over(e, GP_KERNEL_TRANSPOSED_PRODUCT, layout, GP_COLUMNS));
-  TRY(store_weights(e, 1));
-  if (!e->in->has_gradient) return OFG_OK;
-  for (e->job.column = 0; e->job.column < e->in->columns; e->job.column++) {
-    TRY(gp_over(e, GP_KERNEL_SCAN_TOTALS, layout, GP_SCANS));
-    TRY(gp_over(e, GP_KERNEL_SCAN, layout, GP_SCANS));
-  }
-  return gp_tiles(e, layout, GP_GRAM_UV);
-}
-
-/* With H the lower triangle of Lᵀ times L's adjoint, its diagonal halved, the adjoint of C is
- * U (H + Hᵀ) Uᵀ / 2 (Murray, "Differentiation of the Cholesky decomposition", 2016). With V = U Hᵀ,
- * which is upper triangular, that is (U Vᵀ + V Uᵀ) / 2. */
-static ofg_status cholesky_pullback(gp_evaluation *e) {
-  const gp_layout *layout = &e->schedule->layout;
-  TRY(factor_and(e, 0));
-  if (!e->in->has_gradient) return OFG_OK;
-  TRY(gp_send_matrix(e, &e->in->adjoint, e->job.gram, layout->groups->ld, false));
-  TRY(gp_over(e, GP_KERNEL_TRANSPOSE, layout, GP_PAIRS));
-  TRY(gp_tiles(e, layout, GP_GRAM_UV));
-  TRY(gp_over(e, GP_KERNEL_HALVE, layout, GP_PAIRS));
-  TRY(gp_tiles(e, layout, GP_INVERT | GP_HALF_PRODUCT));
-  TRY(gp_tiles(e, layout, GP_GRAM_UV));
-  return gp_tiles(e, layout, GP_ADD_GRAM_VU);
-}
-
-static ofg_status enqueue(gp_evaluation *e, view adjoint) {
-  e->job.gram_scale = 1;
-  switch (e->in->form) {
-  case GP_MARGINAL:
-    return marginal(e);
-  case GP_LATENT:
-    TRY(factor_and(e, GP_COLOUR));
-    return store_weights(e, 1);
-  case GP_LATENT_PULLBACK:
-    return latent_pullback(e, adjoint);
-  case GP_CHOLESKY:
-    return factor_and(e, 0);
-  case GP_CHOLESKY_PULLBACK:
-    return cholesky_pullback(e);
-  case GP_PREDICT:
-    return factor_and(e, GP_WHITEN);
-  default:
-    TRY(factor_and(e, GP_WHITEN | GP_INVERT | GP_WEIGH));
-    return gp_over(e, GP_KERNEL_LEAVE_ONE_OUT, &e->schedule->layout, GP_POINTS);
-  }
 }
 
 /* What follows a factor that has passed. */
@@ -265,16 +176,13 @@ static ofg_status fetch_matrices(gp_evaluation *e) {
 
 static ofg_status start(gp_evaluation *e) {
   const gp_arguments *in = e->in;
-  TRY(gp_schedule_for(e->plan, e->space, shape_of(e->plan, in), &e->schedule));
-  const gp_layout *layout = &e->schedule->layout;
-  view adjoint = {0};
-  TRY(stage(e, &adjoint));
-  e->has_factor = may_reuse_factor(in->form) && !e->space->is_on_stream &&
-                  digest_equal(e->space->kept, in->factor_name);
+  gp_shape shape = shape_of(e->plan, in);
+  if (shape.is_linear) shape.method_room = in->method->room(in, &shape);
+  TRY(gp_schedule_for(e->plan, e->space, shape, &e->schedule));
+  TRY(stage(e));
+  e->has_factor = in->factor_name.low && digest_equal(e->space->kept, in->factor_name);
   e->space->kept = (digest){0};
-  TRY(enqueue(e, adjoint));
-  if (in->has_gradient) TRY(gp_over(e, GP_KERNEL_CONTRACT, layout, GP_PAIRS));
-  TRY(gp_summarise(e, layout));
+  TRY(in->method->enqueue(e));
   if (!e->space->is_on_stream) {
     TRY(channel_fetch(e->channel, e->outputs_start, e->channel->used));
     return channel_submit(e->channel);

@@ -68,7 +68,8 @@ static ofg_status place_target(const gp_plan *plan, gp_schedule *schedule) {
   const gp_group *group = target->layout.groups;
   target->means = schedule->shape.is_joint ? target->layout.gram : known->gram;
   target->cross = target->means + group->padded * known->rows_ld;
-  schedule->prediction_end = target->cross + group->ld * known->points;
+  schedule->prediction_end =
+      target->cross + group->ld * (schedule->shape.is_linear ? 1 : known->points);
   TRY(device_check_room(plan->base.device,
                         (double)(schedule->prediction_end - known->gram) * sizeof(double)));
   return gp_layout_upload(&target->layout, plan->base.device);
@@ -77,7 +78,9 @@ static ofg_status place_target(const gp_plan *plan, gp_schedule *schedule) {
 static ofg_status build(const gp_plan *plan, gp_schedule *schedule) {
   device *on = plan->base.device;
   int64_t columns = schedule->shape.columns;
-  int64_t above = -1;
+  int64_t above = schedule->shape.is_linear ? INT64_MAX : -1;
+  if (!schedule->shape.is_linear && plan->method != &gp_dense_method)
+    TRY(gp_check_dense_room(plan));
   for (int i = 0; schedule->shape.uses_small && GP_SMALLEST_CLASS << i <= plan->small_limit; i++) {
     TRY(select_groups(plan, columns, above, GP_SMALLEST_CLASS << i, &schedule->small[i]));
     TRY(gp_layout_upload(&schedule->small[i], on));
@@ -85,7 +88,7 @@ static ofg_status build(const gp_plan *plan, gp_schedule *schedule) {
   }
   TRY(select_groups(plan, columns, above, INT64_MAX, &schedule->layout));
   schedule->layout.has_probes = schedule->shape.has_probes;
-  gp_layout_place(&schedule->layout, 0);
+  gp_layout_place(&schedule->layout, schedule->shape.method_room);
   TRY(gp_layout_upload(&schedule->layout, on));
   schedule->prediction_end = schedule->layout.gram;
   return schedule->shape.new_points ? place_target(plan, schedule) : OFG_OK;
@@ -93,7 +96,8 @@ static ofg_status build(const gp_plan *plan, gp_schedule *schedule) {
 
 static bool is_same(gp_shape a, gp_shape b) {
   return a.columns == b.columns && a.new_points == b.new_points && a.draws == b.draws &&
-         a.is_joint == b.is_joint && a.uses_small == b.uses_small && a.has_probes == b.has_probes;
+         a.is_joint == b.is_joint && a.uses_small == b.uses_small && a.has_probes == b.has_probes &&
+         a.is_linear == b.is_linear && a.method_room == b.method_room;
 }
 
 ofg_status gp_schedule_for(gp_plan *plan, workspace *space, gp_shape shape,

@@ -50,6 +50,11 @@ ofg_status gp_deliver_on_stream(gp_evaluation *e) {
   }
   for (int i = 0; i < GP_SMALL_CLASSES; i++) TRY(judge(e, &e->schedule->small[i], &job));
   TRY(judge(e, &e->schedule->layout, &job));
+  if (e->schedule->shape.is_linear) {
+    const gp_layout all = {.device_groups = e->plan->tables.groups,
+                           .group_count = e->plan->model.members};
+    TRY(judge(e, &all, &job));
+  }
   transfers list;
   gp_open_transfers(e, &list);
   for (const gp_output *output = e->outputs; output < e->outputs + e->output_count; output++)

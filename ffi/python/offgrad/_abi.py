@@ -52,6 +52,7 @@ class GPSpec(Structure):
         ("kernel", Function),
         ("x", c_void_p),
         ("counts", c_void_p),
+        *((name, c_int64) for name in ("groups_before", "points_before", "method")),
     ]
 
 
@@ -156,6 +157,7 @@ def _load() -> ctypes.CDLL:
         ("plan_destroy", None, c_void_p),
         ("gp_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("gp_create_matrix", c_int32, c_void_p, c_int64, c_void_p),
+        ("gp_method", c_int32, c_void_p, c_void_p),
         ("ode_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("ode_is_exact", c_int32, c_void_p),
         ("ode_is_large", c_int32, c_void_p),

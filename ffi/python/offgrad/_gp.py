@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -36,6 +37,7 @@ _CHOLESKY_PULLBACK = _abi.form("gp", "cholesky_pullback")
 _PREDICT = _abi.form("gp", "predict")
 _LEAVE_ONE_OUT = _abi.form("gp", "leave_one_out")
 _NOISE_PER: dict[str | None, int] = {"point": 1, "group": 2}
+_METHODS = ("auto", "dense", "state_space")
 
 
 class _Covariance(LatentGP):
@@ -177,6 +179,12 @@ def _points(x: ArrayLike, name: str) -> Reals:
     return x[:, None] if x.ndim == 1 else x
 
 
+def _number_of(name: str, what: str, names: tuple[str, ...]) -> int:
+    if not isinstance(name, str) or name not in names:
+        raise Error(f"{what} is {name!r:.60}, but must be one of {', '.join(map(repr, names))}")
+    return names.index(name)
+
+
 class GP(_Covariance):
     """A GP on the points `x`, which is (n,) or (n, dimensions).
 
@@ -184,6 +192,8 @@ class GP(_Covariance):
     `real k(vector a, vector b, ...)`. `data` gives values to its arguments by name, and the rest
     are each call's `theta`. `counts` splits the points into consecutive, independent groups.
     `noise_per`, "point" or "group", says what a vector of noise variances is for.
+
+    `method` is "dense", "state_space", or "auto" for the cheaper of those, which are both exact.
     """
 
     def __init__(
@@ -191,6 +201,7 @@ class GP(_Covariance):
         x: ArrayLike,
         kernel: Kernel | Text = "matern52",
         *,
+        method: str = "auto",
         counts: ArrayLike | None = None,
         noise_per: str | None = None,
         data: Mapping[str, ArrayLike] | None = None,
@@ -202,6 +213,7 @@ class GP(_Covariance):
         if noise_per not in (None, *_NOISE_PER):
             raise Error(f"noise_per is {noise_per!r:.60}, but must be 'point' or 'group'")
         self._noise_per = _NOISE_PER.get(noise_per)
+        self._options = {"method": _number_of(method, "method", _METHODS)}
         self._x = Data(context, _points(x, "x"), 1)
         self._counts = None
         if counts is not None:
@@ -235,8 +247,15 @@ class GP(_Covariance):
             kernel=function_struct(self._kernel, self._data, dims),
             x=self._x.handle,
             counts=handle_of(self._counts),
+            **self._options,
         )
         return Plan(self.context, _abi.library.ofg_gp_create, spec)
+
+    def method(self, theta: Theta) -> str:
+        """The method that serves parameters of these shapes."""
+        number = ctypes.c_int64()
+        _abi.check(_abi.library.ofg_gp_method(self.plan(theta).handle, ctypes.byref(number)))
+        return _METHODS[number.value]
 
     def predict(
         self,

@@ -72,6 +72,21 @@ real periodic_kernel(vector a, vector b, vector theta) {
   return square(theta[1]) * exp(-2 * inv_square(theta[2]) * square(sin(d * (pi() / theta[3]))));
 }
 
+// A damped harmonic oscillator that noise drives. Its amplitude decays over the length scale.
+real oscillator_kernel(vector a, vector b, vector theta) {
+  real r = offgrad_scaled_distance(a, b, theta, 1);
+  real turn = 2 * pi() * theta[2] / theta[3];
+  if (!(theta[3] > 0)) reject("the kernel's period must be positive, but is ", theta[3]);
+  return square(theta[1]) * exp(-r) * (cos(turn * r) + sin(turn * r) * inv(turn));
+}
+
+real cosine_kernel(vector a, vector b, vector theta) {
+  real d = size(a) == 1 && size(b) == 1 ? a[1] - b[1] : sqrt(offgrad_sum_of_squares(a, b));
+  offgrad_check_kernel(theta, 0);
+  if (!(theta[2] > 0)) reject("the kernel's period must be positive, but is ", theta[2]);
+  return square(theta[1]) * cos(d * (2 * pi() / theta[2]));
+}
+
 real dot_prod_kernel(vector a, vector b, vector theta) {
   if (!(theta[1] >= 0)) reject("the kernel's sigma must not be negative, but is ", theta[1]);
   return square(theta[1]) + offgrad_sum_of_products(a, b);

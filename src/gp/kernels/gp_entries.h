@@ -1,7 +1,8 @@
 /* The entries of K, and the check that a kernel is symmetric.
  *
  * The generated code before this file defines GP_DIMENSIONS, GP_IS_MATRIX, GP_IS_PROVED_SYMMETRIC,
- * gp_kernel, gp_kernel_pullback and, if symmetry is not proved, gp_kernel_rounding. */
+ * gp_kernel, gp_kernel_pullback and, if symmetry is not proved, gp_kernel_rounding. With
+ * GP_SELECTS_TERMS, the entries are those of gp_chosen_kernel, which sums some of GP_TERMS. */
 #ifndef OFG_GP_KERNELS_GP_ENTRIES_H
 #define OFG_GP_KERNELS_GP_ENTRIES_H
 
@@ -13,12 +14,18 @@ typedef struct gp_model {
   real p[OFG_PARAMETERS + 1];
   model_data data;
   const real *x; /* the group's points */
+#ifdef GP_SELECTS_TERMS
+  real chosen[GP_TERMS];
+#endif
 } gp_model;
 
 OFG_INLINE void gp_load_model(const gp_job *job, const gp_group *group, gp_model *model) {
   model_parameters_at(job->views, group->index, model->p);
   model->data = model_data_at(job->views, group->index, 0);
   model->x = job->x + group->first * GP_DIMENSIONS;
+#ifdef GP_SELECTS_TERMS
+  for (int term = 0; term < GP_TERMS; term++) model->chosen[term] = gp_has_term(job, term);
+#endif
 }
 
 OFG_INLINE const real *gp_point(const gp_model *model, ofg_index i) {
@@ -30,7 +37,11 @@ OFG_INLINE const real *gp_point(const gp_model *model, ofg_index i) {
 OFG_INLINE real gp_entry(const gp_model *model, const real *a, const real *b) {
   real k;
   real culprit = 0;
+#ifdef GP_SELECTS_TERMS
+  return gp_chosen_kernel(a, b, model->p, &model->data, model->chosen, &k, &culprit) ? OFG_NAN : k;
+#else
   return gp_kernel(a, b, model->p, &model->data, &k, &culprit) ? OFG_NAN : k;
+#endif
 }
 
 #if GP_IS_PROVED_SYMMETRIC

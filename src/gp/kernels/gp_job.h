@@ -11,7 +11,13 @@
 #ifndef OFG_GP_KERNELS_GP_JOB_H
 #define OFG_GP_KERNELS_GP_JOB_H
 
-#include "base/kernels/view.h"
+#include "gp/kernels/gp_linear_job.h"
+
+#define GP_LOG_TWO_PI 1.8378770664093454836
+
+/* A pivot this far below its diagonal entry is nothing but rounding error. Calling it a failure
+ * makes repeated points without noise fail whichever way that error falls. */
+#define GP_LEAST_PIVOT 1e-15
 
 /* A running sum along a row is split into at most GP_SCAN_SPANS spans, which run at once. */
 enum { GP_SCAN_SPANS = 16, GP_PRODUCT_COLUMNS = 2 };
@@ -52,6 +58,7 @@ typedef enum gp_outcome {
   GP_ENTRY_NOT_FINITE,
   GP_NOT_SYMMETRIC,
   GP_NOT_POSITIVE_DEFINITE,
+  GP_NO_VARIANCE_LEFT, /* the same, where points are not taken in their own order */
   GP_LOST_TO_ROUNDING,
   GP_RESULT_NOT_FINITE
 } gp_outcome;
@@ -69,8 +76,9 @@ typedef struct gp_known {
   const double *x;
   ofg_index n;
   ofg_index padded;
-  double *cross;       /* K(new, known), and then that times U; it has the new points' ld */
-  const double *means; /* rows */
+  double *cross;     /* K(new, known), and then that times U; it has the new points' ld */
+  double *means;     /* rows */
+  double *explained; /* of each variance, from a method that has no `cross`; or NULL */
   ofg_index rows_ld;
   ofg_index columns;
   ofg_index new_points; /* fewer than the group has in a last, short chunk */
@@ -98,20 +106,30 @@ typedef struct gp_job {
   int noise_per_point;
   int has_gradient;
   int has_probes;
+  int leaves_one_out;
+  unsigned long long terms; /* that a prediction is of; see gp_has_term */
   /* The adjoint of C is (gram_scale G + the outer products of `outer_columns` weights) / 2. */
   ofg_index outer_columns;
   double gram_scale;
   double out_scale;
   view noise;
   view d_noise;
-  view in;  /* an item for each column */
-  view out; /* likewise */
+  view in;      /* an item for each column */
+  view adjoint; /* likewise */
+  view out;     /* likewise */
   view value;
   view mean;
   view variance;
   gp_report *reports;
   gp_known known;
+  gp_linear_job linear;
+  union {
+    series_job series;
+    vecchia_job vecchia;
+  };
   view views[2 * OFG_ARGUMENTS];
 } gp_job;
+
+#define gp_has_term(job, term) (!(job)->terms || (job)->terms >> (term)&1)
 
 #endif

@@ -5,12 +5,6 @@
 #include "gp/kernels/gp_entries.h"
 #include "gp/kernels/gp_rounding.h"
 
-#define GP_LOG_TWO_PI 1.8378770664093454836
-
-/* A pivot this far below its diagonal entry is nothing but rounding error. Calling it a failure
- * makes repeated points without noise fail whichever way that error falls. */
-#define GP_LEAST_PIVOT 1e-15
-
 OFG_INLINE double gp_noise(const gp_job *job, const gp_group *group, ofg_index i) {
   if (!job->noise.data) return 0;
   return OFG_AT(job->noise, job->noise_per_point ? group->first + i : group->index, 0);

@@ -61,6 +61,9 @@ OFG_KERNEL(gp_moments, gp_job) {
   int lanes = ofg_lanes(known->new_points - at.row);
   if (!OFG_ACTIVE(lanes)) return;
   double explained[OFG_SLOTS] = {0};
+  if (known->explained) OFG_ACTIVE_LANES(lane, lanes) {
+      explained[OFG_SLOT(lane)] = known->explained[at.row + lane];
+    }
   for (ofg_index j = 0; job->variance.data && j < known->n; j++) OFG_ACTIVE_LANES(lane, lanes) {
       double entry = known->cross[j * group.ld + at.row + lane];
       explained[OFG_SLOT(lane)] += entry * entry;

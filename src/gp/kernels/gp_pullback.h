@@ -10,7 +10,7 @@
 #include "base/kernels/launch.h"
 #include "gp/kernels/gp_job.h"
 
-/* Sets the weights to Lᵀ times `in`. A block takes GP_PRODUCT_COLUMNS columns of L. */
+/* Sets the weights to Lᵀ times the adjoint. A block takes GP_PRODUCT_COLUMNS columns of L. */
 OFG_KERNEL(gp_transposed_product, gp_job) {
   const gp_block at = job->blocks[block];
   const gp_group group = job->groups[at.group];
@@ -21,7 +21,7 @@ OFG_KERNEL(gp_transposed_product, gp_job) {
       for (ofg_index base = j; base < group.n; base += OFG_LANES)
         OFG_EACH_LANE(lane, 0, ofg_lanes(group.n - base)) {
           sum[OFG_SLOT(lane)] +=
-              column[base + lane] * OFG_AT(job->in, c, group.first + base + lane);
+              column[base + lane] * OFG_AT(job->adjoint, c, group.first + base + lane);
         }
       double total = ofg_lane_sum(sum);
       if (OFG_LEADER) job->weights[(group.point + j) * job->rows_ld + c] = total;

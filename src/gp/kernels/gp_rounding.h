@@ -12,6 +12,7 @@
 #include "gp/kernels/gp_job.h"
 
 #define GP_MOST_RELATIVE_ERROR 1e-4
+#define GP_UNIT_ROUNDOFF 1.1e-16
 
 /* Element i of a probe: uniform, and the same in every call. */
 OFG_INLINE double gp_probe(ofg_index i, int probe, double variance) {
@@ -47,7 +48,7 @@ OFG_OUTLINE double gp_relative_error(gp_whitened y, ofg_index columns, gp_whiten
       error += along * along;
     }
   }
-  return 1.1e-16 * error / (GP_PROBES * size);
+  return GP_UNIT_ROUNDOFF * error / (GP_PROBES * size);
 }
 
 #endif

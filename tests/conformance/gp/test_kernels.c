@@ -244,7 +244,7 @@ static void a_wrong_kernel_is_refused_when_the_plan_is_made(UNUSED_STATE) {
   spec.source.text = "real k(vector a, vector b, vector theta) {\n  return magnitude;\n}";
   assert_fails(ofg_gp_create(context, &spec, &plan), OFG_ERROR_MODEL, "kernel.stan:2:10",
                "magnitude");
-  spec.source.text = "vector difference(vector a, vector b, vector theta) { return a - b; }";
+  spec.source.text = "matrix difference(vector a, vector b, vector theta) { return a * b'; }";
   assert_fails(ofg_gp_create(context, &spec, &plan), OFG_ERROR_MODEL, "difference", "real");
   spec.source.text = "real product(real a, real b, vector theta) { return a * b; }";
   assert_fails(ofg_gp_create(context, &spec, &plan), OFG_ERROR_SHAPE, "2");

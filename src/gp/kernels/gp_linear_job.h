@@ -1,0 +1,88 @@
+/* The parts of a gp_job for the methods whose cost is linear in the number of points. */
+#ifndef OFG_GP_KERNELS_GP_LINEAR_JOB_H
+#define OFG_GP_KERNELS_GP_LINEAR_JOB_H
+
+#include "base/kernels/view.h"
+
+/* The most problems that a block takes at once; see gp/kernels/gp_pack.h. */
+enum { GP_CPU_PACK = 8, GP_GPU_PACK = 64 };
+
+/* A method cuts each group into parts, and leaves these totals for each part. */
+enum {
+  GP_TOTAL_FAILURE, /* the first place whose pivot has failed, -1 for a bad noise, or infinity */
+  GP_TOTAL_LEAST_NOISE,
+  GP_TOTAL_VALUE, /* from here on they are sums */
+  GP_TOTAL_SIZE,  /* this and the error are as in gp/kernels/gp_rounding.h */
+  GP_TOTAL_NOISE_SLOPE,
+  GP_TOTAL_ERROR,
+  GP_TOTAL_GRADIENT /* and more, as many as the method has */
+};
+
+typedef struct gp_linear_job {
+  const int *first_parts; /* of each group, and then their number */
+  ofg_index parts;
+  ofg_index layers; /* each has all the parts again */
+  double *totals;   /* total k of a part is at (k * layers + layer) * parts + part */
+  ofg_index points;
+  double *own; /* the blocks' scratch memory */
+  ofg_index blocks;
+} gp_linear_job;
+
+/* Consecutive places of one group, whose points are sorted. */
+typedef struct series_chunk {
+  int group;
+  int first;
+  int count;
+} series_chunk;
+
+/* The chunks are the leaves of a tree for each group, and nodes are numbered on from them. */
+typedef struct series_node {
+  int first_child;
+  int children;
+} series_node;
+
+typedef struct series_job {
+  const int *points;  /* at each place */
+  const double *gaps; /* from the place before, or 0 */
+  const series_chunk *chunks;
+  const series_node *nodes;
+  ofg_index items;      /* chunks and nodes, for each column */
+  ofg_index first_item; /* of the level that a scan is at, and the next two */
+  ofg_index item_count;
+  ofg_index is_top;
+  ofg_index is_last; /* walk */
+  ofg_index longest; /* chunk */
+  ofg_index groups;
+  /* Column 2 counts negatively, and without its determinant. */
+  ofg_index is_contrast;
+  /* The means and variances are those of the latent function, with no point left out. */
+  ofg_index is_smoothing;
+  double *coefficients; /* for each group */
+  double *elements;     /* for each item */
+  double *edges;        /* likewise: where a scan writes */
+  /* The edges from which a walk takes S, f, r and N. NULL stands for zeros. */
+  const double *covariances, *means, *gradients, *curvatures;
+  double *slopes;     /* for the noise, by column and point; or NULL */
+  double *states;     /* by column and place, for predictions; or NULL */
+  double *new_states; /* by rank, for their covariance; or NULL */
+} series_job;
+
+typedef struct vecchia_job {
+  /* A row has `size` members, which are points: -1 for padding, the neighbours, and its own. */
+  const int *members;
+  const int *groups; /* of each GP_CPU_PACK rows */
+  ofg_index size;
+  const int *rows; /* of each point */
+  /* For each point, where it is among the members of others: uses[first_uses[point]] and on. */
+  const ofg_index *first_uses, *uses;
+  /* The points, in levels that each depend only on earlier ones; and each group's first level. */
+  const int *by_level, *first_in_level, *first_levels;
+  double *weights;     /* like `members`: the rows of L⁻¹ */
+  double *slopes;      /* likewise, for the noise; or NULL */
+  double *multipliers; /* by column and point */
+  double *latent;      /* likewise */
+  view values;         /* y or f, at the members */
+  ofg_index is_backward;
+} vecchia_job;
+
+#endif
