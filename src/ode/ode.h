@@ -14,7 +14,8 @@
 /* On a GPU one warp to a block spreads a small ensemble over the most multiprocessors. */
 enum { ODE_WARP = 32 };
 
-/* A system with more states than its method's limit here is large. */
+/* A system with more states is large. So is a stiff one past the second, if it has a mass matrix,
+ * or if its code would be dense or long. */
 enum { ODE_MOST_STATES = 128, ODE_MOST_STIFF_STATES = 64 };
 
 /* Each solve keeps dense matrices for these. An exact one's also has a column for each input. */
@@ -140,8 +141,11 @@ typedef struct ode_large_plan {
   bool has_algebraic;
   atomic_bool has_jacobian; /* it has been looked for */
   large_jacobian jacobian;
-  int *runs;      /* of the right-hand side's stencils, from the first variant on */
-  buffer mass[3]; /* the fields of a large_mass */
+  const int *rows[2]; /* its pattern's starts and columns, on the device */
+  buffer row_copies[2];
+  bool has_early_reads; /* of the state, which make the matrix dense */
+  int *runs;            /* of the right-hand side's stencils, from the first variant on */
+  buffer mass[3];       /* the fields of a large_mass */
   buffer accumulators;
   void *outputs;       /* on the device */
   const double *times; /* on the host */
@@ -161,6 +165,7 @@ typedef struct ode_plan {
   bool may_be_exact; /* the method is auto */
   bool is_exact;
   bool has_own_scale;  /* the absolute tolerance follows each state */
+  bool is_too_long;    /* as an ensemble, so the plan is being made again */
   bool is_large;       /* see large.h */
   int solve_arguments; /* those before the observations */
   ode_function rhs;

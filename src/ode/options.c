@@ -92,7 +92,9 @@ static ofg_status choose_method(ode_plan *plan, const ofg_ode_spec *spec) {
                                     "method, and not the explicit one");
   plan->may_be_exact = spec->method == OFG_ODE_AUTO && !plan->is_single;
   plan->is_stiff = spec->method == OFG_ODE_STIFF || plan->mass.algebraic_count;
-  plan->is_large = plan->states > (plan->is_stiff ? ODE_MOST_STIFF_STATES : ODE_MOST_STATES);
+  plan->is_large =
+      plan->states > (plan->is_stiff && (spec->mass || plan->is_too_long) ? ODE_MOST_STIFF_STATES
+                                                                          : ODE_MOST_STATES);
   plan->model.large_count = plan->is_large;
   plan->model.most_elements = plan->is_large ? LARGE_MOST_STATES : ODE_MOST_PARAMETERS;
   if (plan->is_large) TRY(large_check(plan, spec));

@@ -8,7 +8,7 @@
 #include "ode/large/large.h"
 #include "ode/rollback.h"
 
-enum { MAX_MEMBERS = 1 << 30 };
+enum { MAX_MEMBERS = 1 << 30, MOST_STIFF_OPERATIONS = 2500 };
 /* In all members together. */
 static const int64_t MAX_RECORDS = INT64_C(1) << 40;
 
@@ -159,6 +159,15 @@ static ofg_status upload(ode_plan *plan, const ofg_ode_spec *spec) {
   return OFG_OK;
 }
 
+/* A large system's code does not grow with its states, and its dense matrix goes to LAPACK. */
+static ofg_status check_length(const ode_plan *plan) {
+  if (!plan->is_stiff || plan->states <= ODE_MOST_STIFF_STATES ||
+      !(plan->jacobian.is_dense || plan->census.has_loops ||
+        plan->census.operations > MOST_STIFF_OPERATIONS))
+    return OFG_OK;
+  return fail(OFG_ERROR_LIMIT, "the stiff method's code is too long for an ensemble");
+}
+
 static ofg_status build(ofg_plan *base, const void *given) {
   ode_plan *plan = (ode_plan *)base;
   const ofg_ode_spec *spec = given;
@@ -176,9 +185,15 @@ static ofg_status build(ofg_plan *base, const void *given) {
     TRY(plan_choose_device(base, (double)spec->members / GPU_MEMBERS, WEAK_GPU_FACTOR));
     TRY(ode_schedule_doses(plan, spec));
     TRY(ode_derive_equations(plan));
+    TRY(check_length(plan));
   }
   TRY(ode_set_mark(plan, &(ode_mark){0})); /* arithmetic on nodes reports no failure itself */
   return upload(plan, spec);
+}
+
+static ofg_status build_as_large(ofg_plan *base, const void *given) {
+  ((ode_plan *)base)->is_too_long = true;
+  return build(base, given);
 }
 
 static void clear(ofg_plan *base) {
@@ -197,6 +212,7 @@ static void clear(ofg_plan *base) {
   buffer_free(base->device, &plan->dosing.offsets);
   memory_free(plan->jacobian.columns);
   for (int i = 0; i < 3; i++) buffer_free(base->device, &plan->large.mass[i]);
+  for (int i = 0; i < 2; i++) buffer_free(base->device, &plan->large.row_copies[i]);
   large_clear_jacobian(&plan->large.jacobian);
   memory_free(plan->large.runs);
   mass_clear(&plan->mass);
@@ -218,7 +234,12 @@ ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_pl
   TRY(plan_check_call(__func__, context, plan));
   ofg_ode_spec known;
   TRY(PLAN_READ_STRUCT(ofg_ode_spec, outputs, &known, spec));
-  return plan_create(context, &ode_kind, build, &known, &known.source, plan);
+  ofg_ode_spec again = known;
+  const ofg_status status = plan_create(context, &ode_kind, build, &known, &known.source, plan);
+  const bool may_be_large = again.method == OFG_ODE_STIFF && !again.mass &&
+                            again.states > ODE_MOST_STIFF_STATES && again.states <= ODE_MOST_STATES;
+  if (status != OFG_ERROR_LIMIT || !may_be_large) return status;
+  return plan_create(context, &ode_kind, build_as_large, &again, &again.source, plan);
 }
 
 int ofg_ode_is_exact(const ofg_plan *plan) {

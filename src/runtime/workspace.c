@@ -89,6 +89,7 @@ void workspace_clear(workspace *space) {
   buffer_free(space->device, &space->staging);
   buffer_free(space->device, &space->mirror);
   buffer_free(space->device, &space->scratch);
+  buffer_free(space->device, &space->host_scratch);
   memory_free(space->state);
 }
 

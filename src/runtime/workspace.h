@@ -33,6 +33,7 @@ typedef struct workspace {
   buffer staging;
   buffer mirror;
   buffer scratch;
+  buffer host_scratch; /* staging memory, for what the host computes in the midst of a GPU's work */
   /* Names the result that a primitive left in the scratch memory. Zero if there is none. */
   digest kept;
   /* The primitive's own. Its plan_kind frees what that points to. */

@@ -12,6 +12,8 @@ enum {
    * that has many iterations for each element. */
   MOST_CHOICES = 16,
   MOST_VISITS = 16,
+  /* Reverse mode needs to know which of a parameter's elements are read. */
+  MOST_PARAMETER_READS = 512,
   MOST_SERIAL_ITERATIONS = 4096 /* of a loop that each element of a large system runs for itself */
 };
 
@@ -157,6 +159,11 @@ static bool changes(const dependence *found, lang_node node) {
   return node != NO_NODE && ir_facts_of(found->run->ir, node)->visit == found->stamp;
 }
 
+static bool is_parameter(const scalariser *run, int buffer) {
+  return run->ir->buffers[buffer]->argument >= 0 &&
+         run->graph->arrays[run->buffers[buffer].array].is_parameter;
+}
+
 static void follow(void *context, ir_statement *each) {
   dependence *found = context;
   ir_form *ir = found->run->ir;
@@ -169,6 +176,9 @@ static void follow(void *context, ir_statement *each) {
   if (varies && each->result != NO_NODE) ir_facts_of(ir, each->result)->visit = found->stamp;
   if (varies && ir_is_write(each)) ir->buffers[each->buffer]->visit = found->stamp;
   if (varies && each->kind == IR_ALLOCATE) found->most_iterations = INFINITY;
+  if (varies && let.op == OP_READ && is_parameter(found->run, let.array) && !found->run->large)
+    found->most_iterations =
+        fmax(found->most_iterations, MOST_PARAMETER_READS / found->run->copies);
   if ((each->kind != IR_LOAD && !ir_is_write(each)) || !changes(found, each->index)) return;
   const ir_buffer *buffer = ir->buffers[each->buffer];
   const double size =

@@ -84,7 +84,7 @@ typedef struct large_shape {
   /* The right-hand side combines the stages as it reads them, and needs no vector for that. */
   int combines_in_place;
   int first_pass[LARGE_FUNCTIONS + 1];
-  int is_sparse;      /* the stiff method's matrix is, which only the CPU offers */
+  int is_sparse;      /* the stiff method's matrix is, and the host factors it */
   int reverses;       /* see src/ode/large/adjoint.h */
   int pulls_switches; /* then, whether a wanted parameter moves one, */
   int pulls_doses;    /* and whether the dose model has one */

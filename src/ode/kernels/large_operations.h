@@ -5,6 +5,7 @@
 #include "ode/kernels/large_doses.h"
 #include "ode/kernels/large_guards.h"
 #include "ode/kernels/large_pull.h"
+#include "ode/kernels/large_rows.h"
 #include "ode/kernels/ode_report.h"
 #if LARGE_HAS_SWEEPS
 #include "ode/kernels/large_stencils.h"
@@ -278,6 +279,8 @@ OFG_INLINE void large_operate(const large_job *job, const large_op *given, ofg_i
 #if LARGE_HAS_SWEEPS
     copy.end_column = large_sweep_stage(job, given, block);
     if (op->end_column == op->first_column) break;
+#elif LARGE_IS_SPARSE
+    if (op->pass == LARGE_RHS_RESULT && op->mode == LARGE_UNITS) large_fill_rows(job, op, block);
 #endif
     OFG_UNROLL
     for (int which = 0; which < LARGE_PASSES; which++)

@@ -6,7 +6,7 @@
 
 /* In columns of sensitivities, an adjoint costs so much, and so much more for each element that one
  * slope reads. A GPU solves with sensitivities in one launch, so there it waits until it must. */
-enum { ADJOINT_COLUMNS = 4, READ_COLUMNS = 2 };
+enum { ADJOINT_COLUMNS = 6, READ_COLUMNS = 2 };
 
 /* Its steps end at records, which explicit ones otherwise pass. */
 static const double TYPICAL_STEPS = 50;

@@ -1,5 +1,6 @@
 /* Runs a large system's control on the host, with a launch for each operation. The CPU always does,
- * and a GPU does for the stiff method, whose LU is a library's, and for an adjoint. */
+ * and a GPU does for the stiff method, whose LU is a library's or the host's, and for an adjoint.
+ */
 #include "base/counts.h"
 #include "base/error.h"
 #include "cpu/pool.h"
@@ -98,7 +99,8 @@ static void large_learn_stiff_cost(large_solver *s) {
 }
 
 ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
-                       const large_host_memory *memory, large_progress *at) {
+                       large_host_memory *memory, large_progress *at) {
+  if (on) TRY(large_reserve_factors(e, on->space, memory));
   const large_jacobian *jacobian = &e->plan->large.jacobian;
   large_tape tape;
   large_solver s = {job,

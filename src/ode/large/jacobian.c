@@ -66,9 +66,7 @@ static ofg_status find_pattern(const ode_plan *plan, const ofg_data *mass, spars
                                bool *is_found) {
   const ode_function *rhs = &plan->rhs;
   const lang_pass *result = &rhs->passes.passes[rhs->passes.count - 1];
-  int64_t reads = 0;
-  TRY(large_count_early_reads(rhs, &reads));
-  if (reads > 0) return OFG_OK;
+  if (plan->large.has_early_reads) return OFG_OK;
   pattern->n = (int)plan->states;
   if (!(pattern->starts = memory_new((size_t)pattern->n + 1, sizeof(int)))) return OFG_ERROR_MEMORY;
   gatherer g = {mass && data_elements(mass) != plan->states ? mass : NULL, pattern};

@@ -31,6 +31,10 @@ static inline lang_pass *large_timed_pass(const ode_plan *plan, int number) {
   return number < own ? &plan->rhs.passes.passes[number] : &plan->guard.passes.passes[number - own];
 }
 
+/* Readies the matrix of a stiff variant. Where that is to take over, it may be past the limits for
+ * that. */
+ofg_status large_prepare_matrix(ode_plan *plan);
+
 /* The entries of the matrices that one evaluation of the right-hand side multiplies by. */
 double large_product_entries(const ode_plan *plan);
 
@@ -42,7 +46,8 @@ ofg_status large_count_early_reads(const ode_function *function, int64_t *reads)
 
 /* What a stiff step would cost in explicit ones, or 0 if the stiff method is not to take over. On
  * the CPU that needs the Jacobian's pattern, so a solve starts with the first, which is a bound,
- * and asks for the second once that is no longer enough to rule the method out. */
+ * and asks for the second once that is no longer enough to rule the method out. A GPU cannot ask,
+ * so its first is an estimate. */
 float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape);
 ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost);
 
@@ -116,7 +121,7 @@ static inline bool large_is_resident(const ode_plan *plan, const ode_variant *va
 
 /* Whether a linear system is solved in the vector that is to hold the result. */
 static inline bool large_solves_in_place(const ode_plan *plan, const large_shape *shape) {
-  return shape->is_sparse && !plan->is_single;
+  return shape->is_sparse && !plan->is_single && !plan->base.device->traits.is_gpu;
 }
 
 /* The elements from one column of a vector to the next, and from one row of temporaries to the
@@ -153,6 +158,8 @@ void large_set_member(const ode_evaluation *e, large_job *job);
 typedef struct large_host_memory {
   void *lu_work[2]; /* the second for the transpose of a sparse matrix */
   double *transposed;
+  double *matrix; /* these two are the job's, or the host's copies of a GPU's */
+  double *solutions;
   double *totals; /* room for the host's copy, which the caller finds */
 } large_host_memory;
 
@@ -161,19 +168,23 @@ int64_t large_dosing_bytes(const ode_plan *plan, const large_shape *shape);
 
 int large_count_blocks(const ode_plan *plan, const large_shape *shape);
 
-/* The workspace must have a channel. */
+/* Of a dense matrix. The workspace must have a channel. */
 ofg_status large_count_lu_bytes(const ode_evaluation *e, const workspace *space, int64_t *bytes);
 
 /* Points into the scratch memory at `base`, which may be NULL, and returns the bytes taken. */
 int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, large_job *job,
                       large_host_memory *host);
 
+/* Where the host factors a GPU's sparse matrix, this reserves its memory. Else it does nothing. */
+ofg_status large_reserve_factors(const ode_evaluation *e, workspace *space,
+                                 large_host_memory *host);
+
 /* host.c */
 
 /* Runs a job by launching each operation. `at` carries the solve from one job to the next. Without
  * a channel, the calling thread runs the CPU's kernel itself. */
 ofg_status large_drive(const ode_evaluation *e, channel *on, large_job *job,
-                       const large_host_memory *memory, large_progress *at);
+                       large_host_memory *memory, large_progress *at);
 
 /* The staging bytes that it takes. */
 enum { LARGE_DRIVE_BYTES = LARGE_TOTALS * sizeof(double) };

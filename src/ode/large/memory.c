@@ -61,6 +61,24 @@ static void lay_out_changes(const ode_plan *plan, const large_shape *shape, carv
   job->accumulators = plan->large.accumulators.address;
 }
 
+static int64_t count_entries(const ode_plan *plan, const large_shape *shape) {
+  const int64_t n = plan->states;
+  return shape->is_sparse ? plan->large.jacobian.pattern.starts[n] : n * n;
+}
+
+static int64_t count_solutions(const large_shape *shape) {
+  return shape->states * larger(shape->width, LARGE_RESPONSE + 1);
+}
+
+static void lay_out_factors(const ode_plan *plan, const large_shape *shape, carver *memory,
+                            large_host_memory *host) {
+  const large_jacobian *jacobian = &plan->large.jacobian;
+  host->lu_work[0] = carve(memory, sparse_work_bytes(jacobian->lu), 1);
+  if (!shape->reverses) return;
+  host->transposed = carve(memory, count_entries(plan, shape), sizeof(double));
+  host->lu_work[1] = carve(memory, sparse_work_bytes(jacobian->transposed_lu), 1);
+}
+
 int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, large_job *job,
                       large_host_memory *host) {
   const ode_plan *plan = e->plan;
@@ -106,24 +124,35 @@ int64_t large_lay_out(const ode_evaluation *e, char *base, int64_t lu_bytes, lar
         &memory, tape_room(n) * (large_stride(plan) + plan->dosing.inlet_count), sizeof(double));
   }
   if (!shape->is_stiff) return memory.used;
-  const sparse_pattern *pattern = &plan->large.jacobian.pattern;
-  if (shape->is_sparse) {
-    job->row_starts = pattern->starts;
-    job->entry_columns = pattern->columns;
-  }
-  job->matrix = carve(&memory, shape->is_sparse ? pattern->starts[n] : n * n, sizeof(double));
+  job->row_starts = plan->large.rows[0];
+  job->entry_columns = plan->large.rows[1];
+  host->matrix = job->matrix = carve(&memory, count_entries(plan, shape), sizeof(double));
   if (!large_solves_in_place(plan, shape))
-    job->solutions = carve(&memory, n * larger(width, LARGE_RESPONSE + 1), sizeof(double));
-  host->lu_work[0] = carve(&memory, lu_bytes, 1);
-  if (!shape->is_sparse || !shape->reverses) return memory.used;
-  host->transposed = carve(&memory, pattern->starts[n], sizeof(double));
-  host->lu_work[1] = carve(&memory, sparse_work_bytes(plan->large.jacobian.transposed_lu), 1);
+    host->solutions = job->solutions = carve(&memory, count_solutions(shape), sizeof(double));
+  if (is_dense(shape))
+    host->lu_work[0] = carve(&memory, lu_bytes, 1);
+  else if (!plan->base.device->traits.is_gpu)
+    lay_out_factors(plan, shape, &memory, host);
   return memory.used;
+}
+
+ofg_status large_reserve_factors(const ode_evaluation *e, workspace *space,
+                                 large_host_memory *host) {
+  const large_shape *shape = &e->variant->shape;
+  if (!shape->is_sparse || !space->device->traits.is_gpu) return OFG_OK;
+  for (int has_room = 0; has_room < 2; has_room++) {
+    carver memory = {has_room ? space->host_scratch.address : NULL};
+    host->matrix = carve(&memory, count_entries(e->plan, shape), sizeof(double));
+    host->solutions = carve(&memory, count_solutions(shape), sizeof(double));
+    lay_out_factors(e->plan, shape, &memory, host);
+    TRY(buffer_reserve(space->device, &space->host_scratch, MEMORY_STAGING, memory.used));
+  }
+  return OFG_OK;
 }
 
 ofg_status large_count_lu_bytes(const ode_evaluation *e, const workspace *space, int64_t *bytes) {
   const large_shape *shape = &e->variant->shape;
-  *bytes = shape->is_sparse ? sparse_work_bytes(e->plan->large.jacobian.lu) : 0;
+  *bytes = 0;
   if (!is_dense(shape)) return OFG_OK;
   return space->device->table->lu_bytes(space->channels[0].queue, shape->states, bytes);
 }

@@ -25,6 +25,12 @@ static const double LU_SPEED = 450;
 static const double GPU_STIFF_OVERHEAD = 300;
 static const double GPU_STIFF_FACTOR = 8;
 
+/* Microseconds of a GPU's explicit step, and of each element in it; and those that the host adds to
+ * a stiff one for each state, between a band's and a mesh's. */
+static const double GPU_STEP = 20;
+static const double GPU_ELEMENT = 1e-4;
+static const double HOST_SPARSE_STATE = 0.5;
+
 ofg_status large_check(ode_plan *plan, const ofg_ode_spec *spec) {
   long long states = plan->states;
   snprintf(plan->base.title, TITLE_BYTES, "a system of %lld states", states);
@@ -72,21 +78,29 @@ static float dense_stiff_cost(const ode_plan *plan, const large_shape *shape) {
                                                   : cost);
 }
 
-static float sparse_stiff_cost(const ode_plan *plan, const large_shape *shape) {
-  const large_jacobian *jacobian = &plan->large.jacobian;
+static bool may_take_over(const ode_plan *plan) {
+  const sparse_plan *lu = plan->large.jacobian.lu;
   const double most =
       fmax(MOST_TAKE_OVER_BYTES, SMALL_FACTOR_BYTES_PER_STATE * (double)plan->states);
-  if (sparse_plan_cost(jacobian->lu).bytes > most) return 0;
-  return (float)(LEAST_STIFF_COST + large_sparse_cost(jacobian, shape->columns));
+  return lu ? sparse_plan_cost(lu).bytes <= most : plan->states <= MOST_TAKE_OVER_STATES;
+}
+
+static float sparse_stiff_cost(const ode_plan *plan, const large_shape *shape) {
+  if (!may_take_over(plan)) return 0;
+  return (float)(LEAST_STIFF_COST + large_sparse_cost(&plan->large.jacobian, shape->columns));
 }
 
 float large_least_stiff_cost(const ode_plan *plan, const large_shape *shape) {
   if (plan->job.stiff_cost == 0) return 0;
-  return plan->base.device->traits.is_gpu ? dense_stiff_cost(plan, shape) : LEAST_STIFF_COST;
+  if (!plan->base.device->traits.is_gpu) return LEAST_STIFF_COST;
+  if (plan->large.has_early_reads) return dense_stiff_cost(plan, shape);
+  const double n = (double)plan->states;
+  return (float)(GPU_STIFF_OVERHEAD +
+                 HOST_SPARSE_STATE * n / (GPU_STEP + GPU_ELEMENT * n * shape->width));
 }
 
 ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cost) {
-  if (plan->base.device->traits.is_gpu) return OFG_OK; /* whose bound is the cost */
+  if (plan->base.device->traits.is_gpu) return OFG_OK; /* whose estimate stands */
   if (!plan->large.has_jacobian) {
     pthread_mutex_lock(&plan->base.compile_lock);
     const ofg_status status = large_find_jacobian(plan, NULL);
@@ -95,6 +109,25 @@ ofg_status large_stiff_cost(ode_plan *plan, const large_shape *shape, float *cos
   }
   *cost = plan->large.jacobian.lu ? sparse_stiff_cost(plan, shape) : dense_stiff_cost(plan, shape);
   return OFG_OK;
+}
+
+ofg_status large_prepare_matrix(ode_plan *plan) {
+  ode_large_plan *large = &plan->large;
+  TRY(large_find_jacobian(plan, NULL));
+  if (!plan->is_stiff && !may_take_over(plan))
+    return fail(OFG_ERROR_LIMIT, "the stiff method's matrix is too large for it to take over");
+  if (!large->jacobian.lu) return OFG_OK;
+  const sparse_pattern *pattern = &large->jacobian.pattern;
+  const int *parts[] = {pattern->starts, pattern->columns};
+  const int64_t counts[] = {pattern->n + 1, pattern->starts[pattern->n]};
+  for (int k = 0; k < 2; k++) {
+    if (large->rows[k]) continue;
+    if (plan->base.device->traits.is_gpu)
+      TRY(buffer_upload(plan->base.device, &large->row_copies[k], parts[k],
+                        counts[k] * (int64_t)sizeof(int)));
+    large->rows[k] = plan->base.device->traits.is_gpu ? large->row_copies[k].address : parts[k];
+  }
+  return sparse_plan_complete(large->jacobian.lu);
 }
 
 launch_shape large_launch_shape(const ode_plan *plan, const ode_variant *variant, int blocks) {
@@ -133,7 +166,7 @@ static double gain_on_gpu(const ode_plan *plan) {
   return states * (CPU_SOLVE + CPU_RECORD * records) / (GPU_SOLVE + GPU_RECORD * records);
 }
 
-static ofg_status check_matrix(const ode_plan *plan) {
+static ofg_status check_matrix(const ode_plan *plan, device *host) {
   const sparse_plan *lu = plan->large.jacobian.lu;
   const long long states = plan->states;
   const double bytes = lu ? sparse_plan_cost(lu).bytes : 8 * (double)states * (double)states;
@@ -141,13 +174,11 @@ static ofg_status check_matrix(const ode_plan *plan) {
     return fail(
         OFG_ERROR_LIMIT,
         "states is %lld, but the limit for the stiff method with a dense matrix is %d: this "
-        "one would take %.1f GB; it is dense because %s",
-        states, LARGE_MOST_DENSE_STATES, 1e-9 * bytes,
-        plan->large.has_jacobian
-            ? "the right-hand side has a long sum or product of the states, or reads them "
-              "at an index that shared integers do not decide"
-            : "only the CPU back end has sparse ones");
-  const ofg_status status = device_check_room(plan->base.device, bytes);
+        "one would take %.1f GB; it is dense because the right-hand side has a long sum or product "
+        "of the states, or reads them "
+        "at an index that shared integers do not decide",
+        states, LARGE_MOST_DENSE_STATES, 1e-9 * bytes);
+  const ofg_status status = device_check_room(lu ? host : plan->base.device, bytes);
   if (status == OFG_OK) return status;
   return fail(status, "the stiff method's %s matrix of order %lld: %s", lu ? "sparse" : "dense",
               states, ofg_last_error());
@@ -174,9 +205,10 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
     TRY(plan_hold_finite(&plan->base, spec->mass, "mass"));
     TRY(mass_check_shape(spec->mass, plan->states));
   }
-  const int backend = plan->base.settings.backend;
-  if (plan->is_stiff && (backend == BACKEND_AUTO || backend == BACKEND_CPU))
-    TRY(large_find_jacobian(plan, spec->mass));
+  int64_t early_reads = 0;
+  TRY(large_count_early_reads(&plan->rhs, &early_reads));
+  plan->large.has_early_reads = early_reads > 0;
+  if (plan->is_stiff) TRY(large_find_jacobian(plan, spec->mass));
   TRY(plan_choose_device(&plan->base, gain_on_gpu(plan), WEAK_GPU_FACTOR));
   TRY(prepare_changes(plan, spec));
   TRY(large_find_timing(plan));
@@ -186,7 +218,7 @@ ofg_status large_prepare(ode_plan *plan, const ofg_ode_spec *spec) {
   if (spec->outputs)
     TRY(data_address(spec->outputs, plan->base.device, true, &plan->large.outputs));
   if (!plan->is_stiff) return OFG_OK;
-  TRY(check_matrix(plan));
+  TRY(check_matrix(plan, host));
   if (spec->mass) TRY(large_upload_mass(plan, spec->mass));
   return find_branches(plan);
 }

@@ -363,10 +363,10 @@ static ofg_status find_shape(const ode_plan *plan, ode_variant *variant, const o
 }
 
 ofg_status large_compile(ode_plan *plan, ode_variant *variant, ode_layout *layout) {
+  if (variant->is_stiff) TRY(large_prepare_matrix(plan));
   TRY(find_shape(plan, variant, layout));
   layout->pulls_doses = variant->shape.pulls_doses;
   variant->shape.is_together = large_may_run_together(plan, variant);
-  if (variant->shape.is_sparse) TRY(sparse_plan_complete(plan->large.jacobian.lu));
   large_writer w = {plan, variant};
   if (variant->shape.has_sweeps) TRY(large_find_stencils(&w));
   if (variant->reverses) TRY(large_prepare_adjoint(plan, variant));

@@ -47,8 +47,15 @@ static bool has_temps(const large_solver *s) {
 static const double *transpose(large_solver *s) {
   const large_jacobian *jacobian = &s->evaluation->plan->large.jacobian;
   for (int k = 0; k < jacobian->pattern.starts[s->shape.states]; k++)
-    s->memory->transposed[k] = s->job->matrix[jacobian->transposed_from[k]];
+    s->memory->transposed[k] = s->memory->matrix[jacobian->transposed_from[k]];
   return s->memory->transposed;
+}
+
+/* Fetches numbers that the host is to work on, unless the two places are one. */
+static void fetch(large_solver *s, double *host, const double *own, int64_t count) {
+  if (host == own || s->status != OFG_OK) return;
+  s->status = channel_fetch_from(s->channel, host, own, count * (int64_t)sizeof *own);
+  if (s->status == OFG_OK) s->status = channel_finish(s->channel);
 }
 
 static void factor(large_solver *s, double scale, bool transposes) {
@@ -60,11 +67,15 @@ static void factor(large_solver *s, double scale, bool transposes) {
   op.numbers[0] = scale;
   op.numbers[1] = s->is_transposed = transposes;
   large_run(s, LARGE_RHS, &op, false);
-  if (!s->shape.is_sparse) large_do(s, &(large_op){LARGE_ADD_MASS}, false);
+  if (s->shape.is_sparse)
+    fetch(s, s->memory->matrix, s->job->matrix,
+          s->evaluation->plan->large.jacobian.pattern.starts[s->shape.states]);
+  else
+    large_do(s, &(large_op){LARGE_ADD_MASS}, false);
   if (s->status != OFG_OK) return;
   s->status =
       s->shape.is_sparse
-          ? sparse_factor(&s->sparse[transposes], transposes ? transpose(s) : s->job->matrix)
+          ? sparse_factor(&s->sparse[transposes], transposes ? transpose(s) : s->memory->matrix)
           : s->channel->device->table->lu_factor(s->channel->queue, s->shape.states, s->job->matrix,
                                                  s->memory->lu_work[0]);
 }
@@ -73,19 +84,26 @@ static void factor(large_solver *s, double scale, bool transposes) {
  * vector `lead`, and the others are for `rest`. */
 static void substitute(large_solver *s, int first, int end, int lead, int rest) {
   const ode_plan *plan = s->evaluation->plan;
-  if (s->status != OFG_OK) return;
-  double *columns[1 + LARGE_MOST_COLUMNS];
-  for (int c = first; c < end; c++)
-    columns[c] = large_solves_in_place(plan, &s->shape)
-                     ? (double *)s->job->vectors +
-                           ((c ? rest : lead) * s->shape.width + c) * large_stride(plan)
-                     : s->job->solutions + c * plan->states;
-  if (s->shape.is_sparse)
-    sparse_solve(&s->sparse[s->is_transposed], columns + first, end - first);
-  else if (first < end)
+  const bool is_in_place = large_solves_in_place(plan, &s->shape);
+  const int64_t count = (end - first) * plan->states;
+  double *own = is_in_place ? NULL : s->job->solutions + first * plan->states;
+  double *host = is_in_place ? NULL : s->memory->solutions + first * plan->states;
+  fetch(s, host, own, count);
+  if (s->status != OFG_OK || count == 0) return;
+  if (!s->shape.is_sparse) {
     s->status =
         s->channel->device->table->lu_solve(s->channel->queue, s->shape.states, s->job->matrix,
-                                            s->memory->lu_work[0], columns[first], end - first);
+                                            s->memory->lu_work[0], own, end - first);
+    return;
+  }
+  double *columns[1 + LARGE_MOST_COLUMNS];
+  for (int c = first; c < end; c++)
+    columns[c - first] = is_in_place
+                             ? (double *)s->job->vectors +
+                                   ((c ? rest : lead) * s->shape.width + c) * large_stride(plan)
+                             : host + (c - first) * plan->states;
+  sparse_solve(&s->sparse[s->is_transposed], columns, end - first);
+  if (host != own) s->status = channel_send_to(s->channel, own, host, count * (int64_t)sizeof *own);
 }
 
 static void keep(large_solver *s, int to, int first, int end) {

@@ -262,10 +262,9 @@ static void a_system_without_an_adjoint_says_why(UNUSED_STATE) {
   assert_fails(ofg_ode_pullback(new_ode_plan(context, r->spec), &call), OFG_ERROR_LIMIT, "y0", "64",
                "mass matrix");
   r->spec.mass = NULL;
-  r->spec.source.text =
-      "vector rhs(real t, vector y, vector level) { return t < level[1] ? level - y : -y; }";
-  assert_fails(ofg_ode_pullback(new_ode_plan(context, r->spec), &call), OFG_ERROR_LIMIT,
-               "moves the time of a switch");
+  r->spec.doses.time = r->spec.doses.amt = put(context, ofg_vector(&(double){0}, 1));
+  r->spec.doses.evid = put(context, ofg_int_items(&(int32_t){4}, 1, 1));
+  assert_fails(ofg_ode_pullback(new_ode_plan(context, r->spec), &call), OFG_ERROR_LIMIT, "reset");
 }
 
 int main(void) {

@@ -1,5 +1,4 @@
-/* Large stiff systems whose Jacobians are sparse. A GPU solves the smaller ones with a dense
- * matrix.
+/* Large stiff systems whose Jacobians are sparse.
  *
  * A Rosenbrock method whose matrix lacks an entry falls to order 1, so each test also bounds the
  * steps. */
@@ -14,14 +13,14 @@ static ofg_ode_spec stiff_spec(ofg_context *context, const large_system *system)
   return spec;
 }
 
-/* On the CPU, the memory must also be well below a dense matrix's. */
+/* The memory must also be well below a dense matrix's. */
 static ode_result assert_right_in_few_steps(ofg_context *context, ofg_ode_spec spec,
                                             const large_system *system, ode_form form, int steps) {
   ode_evaluation *e = new_large_evaluation(system, form);
   assert_ok(large_status(context, spec, e));
   assert_ode_close(e->result, large_exact(system, form), 1e-5);
   assert_in_range(e->accepted_steps[0] + e->rejected_steps[0], 3, steps);
-  if (!on_gpu()) assert_true(bytes_in_use(context) < 4 * system->states * system->states);
+  if (runs_many_states()) assert_true(bytes_in_use(context) < 4 * system->states * system->states);
   return e->result;
 }
 
@@ -60,7 +59,7 @@ static void ring_slope(const large_system *system, const double complex *y, cons
 
 static void a_ring_with_the_wind_either_way(UNUSED_STATE) {
   enum { SHARES = 100 };
-  const int64_t n = on_gpu() ? 40 : 500;
+  const int64_t n = runs_many_states() ? 500 : 65;
   large_system system = new_large_system(RING, 2 * n, RING_THETA, 2, (double[]){1}, 1);
   system.flow = flow_by_small_steps;
   system.slope = ring_slope;
@@ -91,7 +90,7 @@ static void network_slope(const large_system *system, const double complex *y,
 }
 
 static void a_network_from_integer_data(UNUSED_STATE) {
-  const int64_t n = on_gpu() ? 70 : 1000;
+  const int64_t n = runs_many_states() ? 1000 : 130;
   large_system system = new_large_system(NETWORK, n, 2, 1, (double[]){0.25, 1}, 2);
   int32_t *to = new_ints(n);
   for (int64_t i = 0; i < n; i++) to[i] = (int32_t)(1 + (i * i + 3) % n);
@@ -175,7 +174,7 @@ static void a_plane_has_the_same_bits_on_any_threads(UNUSED_STATE) {
 
 /* The explicit method would need ten million steps. */
 static void the_default_method_takes_over_a_long_rod(UNUSED_STATE) {
-  if (on_gpu()) skip();
+  if (!runs_many_states()) skip();
   const large_system system = new_plane(&(int64_t){15000}, 1);
   ofg_context *context = new_context();
   ofg_ode_spec spec = plane_spec(context, &system);
@@ -188,7 +187,6 @@ static void the_default_back_end_is_the_cpu(UNUSED_STATE) {
   const large_system system = new_plane(&(int64_t){15000}, 1);
   ofg_context *context = new_context();
   const ofg_ode_spec spec = plane_spec(context, &system);
-  if (on_gpu()) assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "20000", "CPU");
   assert_ok(ofg_context_set(context, "backend", "auto"));
   ofg_plan *plan = NULL;
   assert_ok(ofg_ode_create(context, &spec, &plan));

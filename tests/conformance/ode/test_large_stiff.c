@@ -62,9 +62,8 @@ static void brusselator_flow(const large_system *system, double from, double to,
   }
 }
 
-/* A dense factorisation at each step makes the whole interval slow on one core. */
 static void a_brusselator_of_a_thousand_states(UNUSED_STATE) {
-  int64_t cells = runs_many_states() ? 500 : 40;
+  int64_t cells = runs_many_states() ? 500 : 65;
   bool runs_to_the_end = (on_gpu() && !is_emulated()) || wants_large_tests();
   large_system system = new_large_system(BRUSSELATOR, 2 * cells, BRUSSELATOR_THETA, 1,
                                          (double[]){0.5, 2, 10}, runs_to_the_end ? 3 : 2);
