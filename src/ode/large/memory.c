@@ -141,7 +141,8 @@ ofg_status large_reserve_factors(const ode_evaluation *e, workspace *space,
   const large_shape *shape = &e->variant->shape;
   if (!shape->is_sparse || !space->device->traits.is_gpu) return OFG_OK;
   for (int has_room = 0; has_room < 2; has_room++) {
-    carver memory = {has_room ? space->host_scratch.address : NULL};
+    char *base = has_room ? space->host_scratch.address : NULL;
+    carver memory = {base, WORKSPACE_ALIGNMENT - (int64_t)((uintptr_t)base % WORKSPACE_ALIGNMENT)};
     host->matrix = carve(&memory, count_entries(e->plan, shape), sizeof(double));
     host->solutions = carve(&memory, count_solutions(shape), sizeof(double));
     lay_out_factors(e->plan, shape, &memory, host);
