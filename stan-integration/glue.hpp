@@ -13,6 +13,7 @@
 #include "gp.hpp"
 #include "gp_factor.hpp"
 #include "gp_predict.hpp"
+#include "laplace.hpp"
 #include "ode.hpp"
 #include "term.hpp"
 

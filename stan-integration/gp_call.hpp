@@ -25,6 +25,8 @@ public:
     }
   }
 
+  using Setup::plan_for;
+
   int64_t groups() const { return static_cast<int64_t>(counts.size()); }
 
   void check_per_group(const Call &call, const Argument &argument, int64_t size) const {

@@ -11,6 +11,7 @@
 
 #include "../glm.h"
 #include "../gp.h"
+#include "../laplace.h"
 #include "../ode.h"
 #include "../term.h"
 #include "format.hpp"
@@ -60,6 +61,9 @@ template <typename... Parts>
   X(gp_predict)                                                                                    \
   X(gp_leave_one_out)                                                                              \
   X(gp_marginal)                                                                                   \
+  X(laplace_create)                                                                                \
+  X(laplace_marginal)                                                                              \
+  X(laplace_predict)                                                                               \
   X(ode_create)                                                                                    \
   X(ode_solve)                                                                                     \
   X(ode_pullback)                                                                                  \

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time one gradient of workloads.stan, compiled by CmdStan.
+"""Time one gradient of workloads.stan, or for gp-laplace of laplace.stan, compiled by CmdStan.
 
 Usage: stan_peers.py BINARY THREADS WORKLOAD... > stan.jsonl
 
@@ -22,6 +22,7 @@ KINDS = {
     "ode-robertson": (5, 3),
     "ode-hires": (6, 10),
     "ode-brusselator": (7, 4),
+    "gp-laplace": (0, 2),
 }
 
 

@@ -16,6 +16,8 @@
 #include "stan/torsten/torsten.h"
 
 #define ALL_STAYS "The log density stays as it is written: %s.\n"
+#define HAS_LAPLACE                                                                                \
+  "Within Stan's Laplace functions, the search and the algebra can run in offgrad.\n"
 #define STAMP_CODE                                                                                 \
   "\nextern \"C\" __attribute__((used, retain)) const char offgrad_stamp[] = \"%s\";\n"
 
@@ -165,6 +167,10 @@ static ofg_status move_jobs(builder *all, text *out) {
   return splice_jobs(&all->jobs, (splice){all->run.prefix, text_string(&all->code)}, out);
 }
 
+static ofg_status move_laplace(builder *all, text *out) {
+  return splice_laplace((splice){all->run.prefix, text_string(&all->code)}, out);
+}
+
 static void change_code(builder *all, ofg_status (*change)(builder *, text *), const char *what) {
   text changed = {0};
   if (change(all, &changed) == OFG_OK) {
@@ -189,6 +195,10 @@ static ofg_status write_code(builder *all, FILE *report) {
   TRY(text_status(&all->code));
   if (all->draws.term_count > 0) change_code(all, move_draws, "Writing a draw");
   if (all->jobs.count > 0) change_code(all, move_jobs, "Each map_rect");
+  if (splice_has_laplace(text_string(&all->code))) {
+    fputs(HAS_LAPLACE, report);
+    change_code(all, move_laplace, "The Laplace approximation");
+  }
   char stamp[STAMP_BYTES];
   if (all->is_outlined)
     text_printf(&all->code, STAMP_CODE, explain_stamp(&all->run, program, stamp));
@@ -315,6 +325,7 @@ static ofg_status explain(builder *all) {
     draws_explain(&all->draws, out);
   }
   jobs_explain(&all->jobs, out);
+  if (splice_has_laplace(text_string(&all->whole_code))) text_printf(out, HAS_LAPLACE);
   fputs(text_string(out), stdout);
   return text_status(out);
 }

@@ -194,6 +194,22 @@ static const slot glm_phi[]       = {PREDICTOR, PER_ROW("auxiliary", "phi"), {0}
 static const slot matrix_setup[]  = {UID, DESIGN, {0}};
 static const slot product[]       = {PLAN, COLUMNS("right"), {0}};
 
+/* A Laplace approximation's arguments after y: the likelihood's, and then the covariance's. */
+#define INDEX {"index", "index", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_IF_NAMED}
+#define COUNTED {"outcomes", "y", SLOT_FIXED, LANG_INT, {1, 1, 1}, SLOT_REQUIRED}
+#define MEAN PER_ROW("mean", "mean")
+#define LAPLACE_SLOTS(name, ...) \
+  static const slot name##_lpmf[]  = {COUNTED, PLAN, INDEX, __VA_ARGS__, COVARIANCE, {0}}; \
+  static const slot name##_draws[] = {PLAN, NEW_POINTS, COLUMNS("normals"), COUNTED, INDEX, \
+                                      __VA_ARGS__, COVARIANCE, NEW_NOISE(SLOT_REQUIRED), {0}}
+LAPLACE_SLOTS(laplace_plain,  MEAN);
+LAPLACE_SLOTS(laplace_trials, TRIALS, MEAN);
+LAPLACE_SLOTS(laplace_phi,    MEAN, PER_ROW("auxiliary", "phi"));
+
+#define LAPLACE(name, slots) \
+    {"gp_laplace_" #name "_lpmf",  &gp, slots##_lpmf,  {{LANG_REAL, 0}}, 1, .is_setup = false}, \
+    {"gp_laplace_" #name "_draws", &gp, slots##_draws, VECTOR, .has_no_gradient = true, "normals"}
+
 /* Each is a family of its own, so that one's plan is refused by another's functions. */
 static const family normal_id          = {.name = "normal_id_glm"};
 static const family bernoulli_logit    = {.name = "bernoulli_logit_glm"};
@@ -230,6 +246,11 @@ const form forms[] = {
     {"gp_loo_loglik",         &gp, gp_of_y,   VECTOR, .has_no_gradient = true, "y"},
     {"gp_loo_mean",           &gp, gp_of_y,   VECTOR, .has_no_gradient = true, "y"},
     {"gp_loo_variance",       &gp, gp_alone,  VECTOR, .has_no_gradient = true},
+
+    LAPLACE(bernoulli_logit,    laplace_plain),
+    LAPLACE(binomial_logit,     laplace_trials),
+    LAPLACE(poisson_log,        laplace_plain),
+    LAPLACE(neg_binomial_2_log, laplace_phi),
 
     {"term_setup",       &term_family, term_setup, {{LANG_INT, 0}},  1, .is_setup = true},
     {"term_log_density", &term_family, term_call,  {{LANG_REAL, 0}}, 1, .needs_scalar = true},

@@ -2,6 +2,7 @@
  * that starts a line cannot be in a string of the user's. */
 #include "stan/outline/splice.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "stan/bind/header.h"
@@ -13,6 +14,8 @@ static const char RETHROW[] =
     "\n      stan::lang::rethrow_located(e, locations_array__[current_statement__]);";
 static const char MAP_RECT[] = "stan::math::map_rect<";
 static const char REGISTER[] = "\nSTAN_REGISTER_MAP_RECT(";
+
+static const char LAPLACE[] = "stan::math::laplace_";
 
 static ofg_status refuse_form(void) {
   return fail(OFG_ERROR_COMPILER, "this stanc writes its C++ in a form that offgrad does not know");
@@ -27,18 +30,23 @@ static ofg_status add_header(splice *code, const char *header, text *out) {
   return header_include(code->prefix, header, out);
 }
 
-/* Calls of map_rect */
+/* Calls */
 
-/* Copies up to the next call, and passes its mark. Returns false at the end. */
-static bool copy_to_map_rect(const char **at, text *out) {
-  const char *next = *at;
+/* The next mark outside a string, or else the end. */
+static const char *find_mark(const char *next, const char *mark) {
   for (bool is_quoted = false; *next; next++) {
-    if (!is_quoted && strncmp(next, MAP_RECT, strlen(MAP_RECT)) == 0) break;
+    if (!is_quoted && strncmp(next, mark, strlen(mark)) == 0) break;
     is_quoted ^= *next == '"';
     next += *next == '\\' && next[1];
   }
+  return next;
+}
+
+/* Copies up to the next mark, and passes it. Returns false at the end. */
+static bool copy_to_mark(const char **at, const char *mark, text *out) {
+  const char *next = find_mark(*at, mark);
   text_append(out, *at, (size_t)(next - *at));
-  *at = *next ? next + strlen(MAP_RECT) : next;
+  *at = *next ? next + strlen(mark) : next;
   return *next != '\0';
 }
 
@@ -46,7 +54,7 @@ static bool copy_to_map_rect(const char **at, text *out) {
  * code from another program get these digits in front, and are registered under those. */
 static void renumber(const char *at, const char *origin, const char *digits, text *out,
                      text *registrations) {
-  while (copy_to_map_rect(&at, out)) {
+  while (copy_to_mark(&at, MAP_RECT, out)) {
     at += strspn(at, " \n");
     text_printf(out, "%s%s", MAP_RECT, digits);
     for (const char *line = strstr(origin, REGISTER); line; line = strstr(line, REGISTER)) {
@@ -145,7 +153,7 @@ static void write_signatures(const draw_variable *variables, int count, text *ou
   }
 }
 
-/* The three changes */
+/* The changes */
 
 ofg_status splice_region(const outline *program, splice code, text *out) {
   static const graft how = {
@@ -235,11 +243,35 @@ ofg_status splice_jobs(const job_functions *all, splice code, text *out) {
     text_printf(out, "),");
   }
   text_printf(out, "};\n");
-  for (const char *at = code.whole; copy_to_map_rect(&at, out);) {
+  for (const char *at = code.whole; copy_to_mark(&at, MAP_RECT, out);) {
     if (find_job(all, at) < 0)
       text_printf(out, "%s", MAP_RECT);
     else
       text_printf(out, "offgrad::map_rect<%d, ", find_job(all, at));
   }
+  return text_status(out);
+}
+
+/* Whether the rest of a name that starts with laplace_ is one of laplace_builtin.hpp's. */
+static bool is_laplace_builtin(const char *rest) {
+  static const char names[] = " marginal marginal_tol latent_rng latent_tol_rng"
+#define FAMILY(name)                                                                               \
+  " marginal_" name "_lpmf marginal_tol_" name "_lpmf latent_" name "_rng latent_tol_" name "_rng"
+      FAMILY("poisson_log") FAMILY("bernoulli_logit") " ";
+#undef FAMILY
+  char word[64];
+  snprintf(word, sizeof word, " %.*s ", (int)strcspn(rest, "<("), rest);
+  return strstr(names, word) != NULL;
+}
+
+bool splice_has_laplace(const char *code) { return *find_mark(code, LAPLACE) != '\0'; }
+
+ofg_status splice_laplace(splice code, text *out) {
+  TRY(add_header(&code, "laplace_builtin.hpp", out));
+  text_printf(out, "const char offgrad::laplace_library[] = ");
+  header_write_literal(code.prefix, out);
+  text_printf(out, " \"/lib/liboffgrad.so.0\";\n");
+  for (const char *at = code.whole; copy_to_mark(&at, LAPLACE, out);)
+    text_printf(out, "%s", is_laplace_builtin(at) ? "offgrad::laplace_" : LAPLACE);
   return text_status(out);
 }

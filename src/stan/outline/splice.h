@@ -20,4 +20,8 @@ ofg_status splice_draws(const draws *all, splice code, text *out);
 /* Has each rank give its jobs of a map_rect to a term. It takes no part. */
 ofg_status splice_jobs(const job_functions *all, splice code, text *out);
 
+/* Has Stan's laplace_marginal and laplace_latent functions call offgrad. It takes no part. */
+bool splice_has_laplace(const char *code);
+ofg_status splice_laplace(splice code, text *out);
+
 #endif
