@@ -6,19 +6,15 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
-import platform
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-VERSION = "2.39.0"
-RELEASES = "https://github.com/stan-dev/cmdstan/releases/download"
 OWN_INCLUDE = re.compile(r"""#include\s+["<]?(gp_kernels\.stan|offgrad_tables\.stan)""")
 
 # conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
@@ -97,45 +93,21 @@ def locate_r_package(name: str, version: str, *others: str) -> Path:
     """The programs of an environment that has it. The first use installs conda-forge's."""
     environment = cache_directory() / name
     with exclusively(environment):
-        if not (environment / "lib/R/library" / name).exists() and not (
-            install_from_conda_forge(name, f"r-{name}={version}", *others)
-        ):
+        wanted = [name, *(each.removeprefix("r-") for each in others)]
+        is_whole = all((environment / "lib/R/library" / each).exists() for each in wanted)
+        if not is_whole and not install_from_conda_forge(name, f"r-{name}={version}", *others):
             raise CmdStanError(f"could not install {name}; it needs micromamba or conda")
     return environment / "bin"
 
 
-def install_release() -> Path:
-    home = cache_directory() / "cmdstan"
-    variant = "-linux-arm64" if platform.machine() == "aarch64" else ""
-    url = f"{RELEASES}/v{VERSION}/cmdstan-{VERSION}{variant}.tar.gz"
-    print(f"Installing {url} in {home}; building it takes some minutes", file=sys.stderr)
-    # The build records its own path, so it cannot be made elsewhere and renamed when whole.
-    shutil.rmtree(home, ignore_errors=True)
-    home.mkdir(parents=True)
-    built = False
-    try:
-        with tempfile.NamedTemporaryFile() as archive:
-            with urllib.request.urlopen(url, timeout=60) as response:
-                shutil.copyfileobj(response, archive)
-            archive.flush()
-            unpack = ["tar", "-xzf", archive.name, "--strip-components=1"]
-            subprocess.run(unpack, cwd=home, check=True)
-        jobs = f"-j{min(os.cpu_count() or 1, 4)}"
-        subprocess.run(["make", "-s", jobs, "build"], cwd=home, stdout=sys.stderr, check=True)
-        built = True
-    except (OSError, subprocess.CalledProcessError) as error:
-        raise CmdStanError(f"could not install CmdStan ({error}); set CMDSTAN to one") from error
-    finally:
-        if not built:
-            shutil.rmtree(home, ignore_errors=True)
-    return home
-
-
 def locate() -> Path:
-    """An existing CmdStan, else conda-forge's, else the official release."""
+    """An existing CmdStan, or else one that the command installs."""
     with exclusively(cache_directory() / "cmdstan"):
-        home = find() or install_from_conda_forge("conda", f"cmdstan={VERSION}")
-        return home or install_release()
+        if home := find():
+            return home
+        print("Installing CmdStan, which takes some minutes", file=sys.stderr)
+        command: list[str | Path] = [default_prefix() / "bin/offgrad", "install-cmdstan"]
+        return Path(check_output(command, "installing CmdStan").strip())
 
 
 def activated(home: Path, command: Sequence[str | Path]) -> list[str | Path]:

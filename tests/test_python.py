@@ -98,6 +98,16 @@ def test_the_wheel_serves_cmdstanpy(clean, wheel):
         list(pool.map(clean.test_stan, ["TestMethods", "not TestMethods"]))
 
 
+@pytest.mark.skipif("BRIDGESTAN" not in os.environ, reason="BRIDGESTAN names no sources")
+def test_the_wheel_serves_bridgestan_and_nutpie(clean, wheel):
+    header = Path(os.environ["BRIDGESTAN"], "src/version.hpp").read_text()
+    version = ".".join(re.findall(r"define BRIDGESTAN_M[A-Z]+ (\d+)", header))
+    clean.pip("install", f"bridgestan=={version}.*")
+    clean.install(f"{wheel}[nutpie]")
+    arguments = ("-m", "pytest", "-q", "interfaces/bridgestan_cases.py")
+    clean.run_with_cmdstan(*arguments, cwd=clean.folder / "stan")
+
+
 @pytest.mark.skipif(not cmdstan.conda_tool(), reason="no micromamba, mamba or conda for rxode2")
 def test_the_wheel_agrees_with_rxode2(clean, wheel):
     clean.install(wheel)

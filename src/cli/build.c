@@ -1,5 +1,5 @@
-/* Builds an unchanged program. CmdStan's own rules translate it and its rest, and then compile the
- * C++ that is spliced from the two. */
+/* Builds an unchanged program. CmdStan's or BridgeStan's own rules translate it and its rest, and
+ * then compile the C++ that is spliced from the two. */
 #include "cli/build.h"
 
 #include <errno.h>
@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "cli/explain.h"
+#include "cli/inputs.h"
 #include "cli/make.h"
 #include "cli/output.h"
 #include "stan/bind/model.h"
@@ -35,7 +36,7 @@ static const char flags_makefile[] =
     "$(if $(STAN_MPI),$(file >$(dir $(lastword $(MAKEFILE_LIST)))has_ranks))\n";
 
 /* offgrad has threads of its own. OpenBLAS would start one for each core when it is loaded, and
- * they would spin for as long as a small fit takes. */
+ * they would spin for as long as a small fit takes. A library leaves that to its host. */
 static const char no_blas_threads[] =
     "static const int offgrad_blas = setenv(\"OPENBLAS_NUM_THREADS\", \"1\", 0);\n";
 
@@ -101,7 +102,7 @@ static ofg_status translate(builder *all, const char *name, bool allows_undefine
   char flags[WORD_BYTES];
   char path[WORD_BYTES];
   const char *arguments[] = {"-f",
-                             "makefile",
+                             all->shop.kind->makefile + 1,
                              THREADS,
                              "-f",
                              runner_path(&all->run, "", "flags.mk", flags),
@@ -124,7 +125,7 @@ static bool has_ranks(const builder *all) {
 static void start_code(builder *all) {
   text_free(&all->code);
   text_printf(&all->code, "#include <stan/model/model_header.hpp>\n");
-  text_printf(&all->code, "%s", no_blas_threads);
+  if (!all->options->is_library) text_printf(&all->code, "%s", no_blas_threads);
   if (all->bound.declaration_count > 0) text_printf(&all->code, "#include \"header.hpp\"\n");
   if (*all->user_header) text_printf(&all->code, "#include \"%s\"\n", all->user_header);
 }
@@ -233,12 +234,14 @@ static ofg_status choose_output(builder *all) {
   if (all->options->output)
     text_printf(&all->output, "%s", all->options->output);
   else
-    text_printf(&all->output, "%.*s", (int)(strlen(path) - strlen(".stan")), path);
+    text_printf(&all->output, "%.*s%s", (int)(strlen(path) - strlen(".stan")), path,
+                all->shop.kind->suffix);
   return text_status(&all->output);
 }
 
 static ofg_status compile(builder *all, char built[WORD_BYTES]) {
-  const char *arguments[] = {THREADS, runner_path(&all->run, "", "model", built), NULL};
+  snprintf(built, WORD_BYTES, "%s/model%s", all->run.scratch, all->shop.kind->suffix);
+  const char *arguments[] = {THREADS, built, NULL};
   return workshop_make(&all->shop, arguments, all->options->make_arguments, true);
 }
 
@@ -261,8 +264,7 @@ static ofg_status find_user_header(builder *all) {
               all->user_header);
 }
 
-/* Has stanc check and translate the whole program. */
-static ofg_status prepare(builder *all) {
+static ofg_status set_out(builder *all) {
   const build_options *options = all->options;
   if (!ends_with(options->model, ".stan"))
     return fail(OFG_ERROR_ARGUMENT, "the name of the model %s does not end in .stan",
@@ -270,19 +272,22 @@ static ofg_status prepare(builder *all) {
   TRY(model_read_text(options->model, &all->source));
   TRY(find_user_header(all));
   TRY(runner_open(&all->run));
-  TRY(workshop_open(&all->run, options->model, options->include_paths,
-                    "Set CMDSTAN to its directory", &all->shop));
+  TRY(workshop_open(&all->run, options->is_library ? &bridgestan : &cmdstan, options->model,
+                    options->include_paths, "", &all->shop));
   TRY(supply_torsten(all));
   TRY(bind_declarations(all));
-  TRY(workshop_link_model(&all->shop));
+  return workshop_link_model(&all->shop);
+}
+
+/* Has stanc check and translate the whole program. */
+static ofg_status prepare(builder *all) {
   TRY(prepare_flags(all));
   const bool allows_undefined = all->bound.declaration_count > 0 || *all->user_header;
   return translate(all, "model.hpp", allows_undefined, true, &all->whole_code);
 }
 
-static ofg_status build(builder *all) {
+static ofg_status build_afresh(builder *all) {
   TRY(prepare(all));
-  TRY(choose_output(all));
   TRY(check_replaceable(text_string(&all->output), all->options->model));
   const char *warning = strstr(text_string(&all->run.printed), "Warning");
   if (warning) fputs(warning, stderr);
@@ -292,6 +297,27 @@ static ofg_status build(builder *all) {
   char built[WORD_BYTES];
   TRY(compile(all, built));
   return install(all, built);
+}
+
+static ofg_status build_if_changed(builder *all) {
+  const char *output = text_string(&all->output);
+  const digest inputs = inputs_digest(&all->shop, all->options);
+  if (inputs_are_recorded(output, inputs)) {
+    printf("%s is up to date.\n", output);
+    return OFG_OK;
+  }
+  TRY(build_afresh(all));
+  return inputs_record(output, inputs);
+}
+
+static ofg_status build(builder *all) {
+  TRY(set_out(all));
+  TRY(choose_output(all));
+  if (!all->options->only_if_changed) return build_afresh(all);
+  const int lock = inputs_lock(all->options->model);
+  const ofg_status status = build_if_changed(all);
+  if (lock >= 0) close(lock);
+  return status;
 }
 
 static ofg_status explain_with_data(builder *all, text *out) {
@@ -313,6 +339,7 @@ static ofg_status explain(builder *all) {
   const char *data = all->options->data;
   text *out = &all->explanation;
   TRY(require_file(data));
+  TRY(set_out(all));
   TRY(prepare(all));
   find_terms(all);
   if (all->is_outlined && data && all->program.moved_count + all->draws.term_count > 0) {

@@ -22,9 +22,8 @@ static ofg_status build(workshop *shop, const char *executable, text *flags) {
 ofg_status check_build(runner *run, const check_options *options, char executable[WORD_BYTES]) {
   workshop shop;
   text flags = {0};
-  ofg_status status =
-      workshop_open(run, options->model, options->include_paths,
-                    "Set CMDSTAN to its directory, or give the model's executable", &shop);
+  ofg_status status = workshop_open(run, &cmdstan, options->model, options->include_paths,
+                                    ", or give the model's executable", &shop);
   if (status == OFG_OK) status = build(&shop, runner_path(run, "", "model", executable), &flags);
   workshop_close(&shop);
   text_free(&flags);

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "cli/build.h"
 #include "cli/check.h"
+#include "cli/install.h"
 #include "cli/stan.h"
 #include "offgrad/context.h"
 
@@ -21,7 +22,7 @@ static const char help[] =
     "       offgrad explain [OPTION]... MODEL.stan [-- MAKE_ARGUMENT...]\n"
     "       offgrad stan [OPTION]... MODEL.stan\n"
     "       offgrad check [OPTION]... MODEL.stan | EXECUTABLE\n"
-    "       offgrad info\n"
+    "       offgrad info | install-cmdstan\n"
     "       offgrad --version | --help\n"
     "\n"
     "build makes a threaded CmdStan executable of a program, and moves what it can of the log\n"
@@ -29,6 +30,9 @@ static const char help[] =
     "        -o, --output FILE         the executable; by default MODEL\n"
     "        -I, --include-paths DIRS  where else to look for #include, separated by commas\n"
     "            --user-header FILE    C++ of your own, for functions that have no body\n"
+    "            --library             make MODEL_model.so with BridgeStan, as nutpie takes it\n"
+    "            --if-changed          compile only if an input differs from the last such "
+    "build's\n"
     "explain lists the statements that build moves, and says why each other one stays in Stan.\n"
     "        -d, --data FILE           also say where they run with this data. It asks MODEL, or\n"
     "                                  builds a temporary executable if that is out of date\n"
@@ -48,7 +52,9 @@ static const char help[] =
     "            --tolerance NUMBER    the largest error that agrees; by default 0.001\n"
     "            --elements COUNT      how many to difference one by one; by default 20\n"
     "info  says which back ends and devices work, and why the others do not. It fails if the one\n"
-    "      that OFFGRAD_BACKEND chooses cannot run.\n";
+    "      that OFFGRAD_BACKEND chooses cannot run.\n"
+    "install-cmdstan installs CmdStan in the cache directory if there is none, and prints its "
+    "path.\n";
 
 static int misuse(const char *problem, const char *argument) {
   fprintf(stderr, "offgrad: %s%s\nTry `offgrad --help`.\n", problem, argument);
@@ -91,12 +97,14 @@ typedef struct command_line {
   const char *const *make_arguments;
   double tolerance;
   int elements;
+  bool is_library;
+  bool only_if_changed;
 } command_line;
 
 static int build(const command_line *line) {
-  const build_options options = {line->model,         line->output,     line->user_header,
-                                 line->data,          line->parameters, line->include_paths,
-                                 line->make_arguments};
+  const build_options options = {line->model,          line->output,     line->user_header,
+                                 line->data,           line->parameters, line->include_paths,
+                                 line->make_arguments, line->is_library, line->only_if_changed};
   return report((strcmp(line->command, "build") == 0 ? build_command : explain_command)(&options));
 }
 
@@ -128,6 +136,8 @@ static const struct option option_names[] = {{"output", required_argument, NULL,
                                              {"parameters", required_argument, NULL, 'p'},
                                              {"tolerance", required_argument, NULL, 't'},
                                              {"elements", required_argument, NULL, 'e'},
+                                             {"library", no_argument, NULL, 'l'},
+                                             {"if-changed", no_argument, NULL, 'c'},
                                              {"help", no_argument, NULL, 'h'},
                                              {0}};
 
@@ -138,7 +148,7 @@ typedef struct subcommand {
   bool runs_make;
 } subcommand;
 
-static const subcommand subcommands[] = {{"build", build, "hIou", true},
+static const subcommand subcommands[] = {{"build", build, "hIoulc", true},
                                          {"explain", build, "hIudp", true},
                                          {"stan", stan, "hIos"},
                                          {"check", check, "hIdpte"},
@@ -158,7 +168,9 @@ static void add_paths(char *separated, const char **list) {
 }
 
 static int take_option(int option, command_line *line) {
-  const double number = number_in(optarg);
+  const double number = optarg ? number_in(optarg) : NAN;
+  if (option == 'l') line->is_library = true;
+  if (option == 'c') line->only_if_changed = true;
   if (option == 'o') line->output = optarg;
   if (option == 'u') line->user_header = optarg;
   if (option == 's') line->stanc = optarg;
@@ -228,10 +240,13 @@ static int dispatch(int count, char **arguments) {
   for (const subcommand *each = subcommands; each->name; each++)
     if (strcmp(command, each->name) == 0) return run_subcommand(each, count, arguments);
   if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0) return print_help();
-  bool wants_info = strcmp(command, "info") == 0;
-  if (!wants_info && strcmp(command, "--version") != 0) return misuse("unknown command ", command);
+  const bool wants_info = strcmp(command, "info") == 0;
+  const bool wants_cmdstan = strcmp(command, "install-cmdstan") == 0;
+  if (!wants_info && !wants_cmdstan && strcmp(command, "--version") != 0)
+    return misuse("unknown command ", command);
   if (count > 1) return misuse("unexpected argument ", arguments[1]);
   if (wants_info) return info();
+  if (wants_cmdstan) return report(install_command());
   printf("offgrad %s\n", ofg_version());
   return EXIT_DONE;
 }

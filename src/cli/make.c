@@ -1,4 +1,4 @@
-/* Sets a model out for CmdStan's make, and runs that. */
+/* Sets a model out for CmdStan's or BridgeStan's make, and runs that. */
 #include "cli/make.h"
 
 #include <errno.h>
@@ -9,6 +9,10 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "cli/install.h"
+
+const stan_interface cmdstan = {"CmdStan", "/makefile", ""};
+const stan_interface bridgestan = {"BridgeStan", "/Makefile", "_model.so"};
 
 /* conda-forge's CmdStan links only with the compiler and flags that its environment's scripts set.
  * $0 is that environment, and the other arguments are the command. */
@@ -40,12 +44,21 @@ static ofg_status add_include_path(workshop *shop, const char *directory) {
   return text_status(list);
 }
 
-ofg_status workshop_open(runner *run, const char *model, const char *const *include_paths,
-                         const char *advice, workshop *shop) {
-  *shop = (workshop){run, model};
+static ofg_status find_home(workshop *shop, const char *advice) {
+  if (shop->kind == &bridgestan) return find_bridgestan(shop->home);
   TRY(find_cmdstan("makefile", R_OK, shop->home));
-  if (!*shop->home)
-    return fail(OFG_ERROR_ARGUMENT, "there is no CmdStan to build the model. %s", advice);
+  if (!*shop->home) TRY(offer_cmdstan(shop->run, shop->home));
+  if (*shop->home) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT,
+              "there is no CmdStan to build the model. Run `offgrad install-cmdstan`. Or set "
+              "CMDSTAN to its directory%s",
+              advice);
+}
+
+ofg_status workshop_open(runner *run, const stan_interface *kind, const char *model,
+                         const char *const *include_paths, const char *advice, workshop *shop) {
+  *shop = (workshop){run, model, kind};
+  TRY(find_home(shop, advice));
   if (!is_plain(run->scratch))
     return fail(OFG_ERROR_ARGUMENT, "make cannot work in %s; set TMPDIR to a plainer path",
                 run->scratch);
@@ -65,6 +78,9 @@ ofg_status workshop_write_header(workshop *shop) {
   runner *run = shop->run;
   char stanc[WORD_BYTES];
   char header[WORD_BYTES];
+  /* A fresh BridgeStan has no stanc until its make is asked for one. */
+  if (shop->kind == &bridgestan)
+    TRY(workshop_make(shop, (const char *[]){"bin/stanc", NULL}, NULL, true));
   snprintf(stanc, sizeof stanc, "--stanc=%s/bin/stanc", shop->home);
   runner_path(run, "", "header.hpp", header);
   TRY(runner_run(run, (const char *[]){run->command, "stan", stanc, "-I",
@@ -112,5 +128,6 @@ ofg_status workshop_make(workshop *shop, const char *const *arguments, const cha
   memory_free(command);
   if (status != OFG_OK || shop->run->succeeded) return status;
   if (is_loud) fputs(text_string(&shop->run->printed), stderr);
-  return fail(OFG_ERROR_COMPILER, "the CmdStan in %s did not build the model", shop->home);
+  return fail(OFG_ERROR_COMPILER, "the %s in %s did not build the model", shop->kind->name,
+              shop->home);
 }

@@ -1,20 +1,30 @@
-/* CmdStan's make, on a model in the runner's directory. */
+/* CmdStan's or BridgeStan's make, on a model in the runner's directory. */
 #ifndef OFG_CLI_MAKE_H
 #define OFG_CLI_MAKE_H
 
 #include "cli/marks.h"
 
+typedef struct stan_interface {
+  const char *name;
+  const char *makefile; /* under its home, after a slash */
+  const char *suffix;   /* of what it makes of a model */
+} stan_interface;
+
+extern const stan_interface cmdstan, bridgestan;
+
 typedef struct workshop {
   runner *run;
   const char *model;
-  char home[PATH_MAX]; /* CmdStan's */
+  const stan_interface *kind;
+  char home[PATH_MAX]; /* that interface's */
   text include_list;   /* directories, apart by commas */
   unmarked files;      /* what stanc reads */
 } workshop;
 
-/* Finds CmdStan, or else fails with `advice`. Close the workshop even after a failure. */
-ofg_status workshop_open(runner *run, const char *model, const char *const *include_paths,
-                         const char *advice, workshop *shop);
+/* Finds the interface. `advice` ends the message that there is no CmdStan. Close the workshop even
+ * after a failure. */
+ofg_status workshop_open(runner *run, const stan_interface *kind, const char *model,
+                         const char *const *include_paths, const char *advice, workshop *shop);
 void workshop_close(workshop *shop);
 
 /* These make header.hpp, with `offgrad stan`, and model.stan. */

@@ -83,13 +83,14 @@ static void find_include(const search *all, const char *name, char path[2 * PATH
   *path = '\0';
 }
 
-static ofg_status find_names(search *all, const char *model) {
+static ofg_status find_names(search *all, const char *model, digest *sum) {
   char path[2 * PATH_MAX];
   snprintf(path, sizeof path, "%s", model);
   for (size_t next = 0;; next += strlen(all->names.bytes + next) + 1) {
     text content = {0};
     ofg_status status = read_file(path, &content);
     note_includes(all, text_string(&content));
+    *sum = hash_bytes(*sum, text_string(&content), content.length + 1);
     text_free(&content);
     TRY(status);
     TRY(text_status(&all->names));
@@ -164,7 +165,7 @@ static ofg_status copy_all(const search *all, const char *model, unmarked *out) 
 ofg_status unmarked_create(const runner *run, const char *model, const char *include_list,
                            unmarked *out) {
   search all = {run, include_list};
-  ofg_status status = find_names(&all, model);
+  ofg_status status = find_names(&all, model, &out->content);
   if (status == OFG_OK) status = copy_all(&all, model, out);
   text_free(&all.names);
   return status;

@@ -2,6 +2,7 @@
 #ifndef OFG_CLI_MARKS_H
 #define OFG_CLI_MARKS_H
 
+#include "base/hash.h"
 #include "cli/process.h"
 
 /* If a file starts with a mark, writes the rest of it to `copy`, a path under the runner's
@@ -13,6 +14,7 @@ typedef struct unmarked {
   text model;        /* its path, or that of its copy */
   text include_list; /* directories, apart by commas; that of the copies comes first */
   text warnings;     /* a line for each marked file */
+  digest content;    /* of all the files */
 } unmarked;
 
 /* Copies each of a model's files that starts with a mark into the runner's directory, without it.

@@ -30,7 +30,7 @@ ofg_status check_replaceable(const char *path, const char *model_path) {
   return OFG_OK;
 }
 
-static bool has_content(const char *path, const text *content) {
+bool file_has_content(const char *path, const text *content) {
   text old = {0};
   bool same = text_append_file(&old, path, content->length) == 0 && old.length == content->length &&
               memcmp(text_string(&old), text_string(content), old.length) == 0;
@@ -39,7 +39,7 @@ static bool has_content(const char *path, const text *content) {
 }
 
 ofg_status replace_file(const char *path, const text *content) {
-  if (has_content(path, content)) return OFG_OK;
+  if (file_has_content(path, content)) return OFG_OK;
   text draft = {0};
   text_printf(&draft, "%s.%ld.tmp", path, (long)getpid());
   TRY(text_status(&draft));

@@ -11,4 +11,6 @@ ofg_status check_replaceable(const char *path, const char *model_path);
  * so that make does not compile the model again. */
 ofg_status replace_file(const char *path, const text *content);
 
+bool file_has_content(const char *path, const text *content);
+
 #endif

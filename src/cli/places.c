@@ -37,10 +37,10 @@ static bool found_under(const search *wanted, const char *directory, const char 
   return realpath(path, wanted->home) != NULL;
 }
 
-/* The newest of those that cmdstanpy and cmdstanr install. */
-static bool found_in_home(const search *wanted) {
+/* The newest of those that Stan's packages for Python and R install. */
+static bool found_in_home(const search *wanted, const char *pattern) {
   glob_t matches;
-  if (glob("~/.cmdstan/cmdstan-*/", GLOB_TILDE, NULL, &matches) != 0) return false;
+  if (glob(pattern, GLOB_TILDE, NULL, &matches) != 0) return false;
   const char *newest = NULL;
   for (size_t i = 0; i < matches.gl_pathc; i++) {
     const char *each = matches.gl_pathv[i];
@@ -57,7 +57,7 @@ ofg_status find_cmdstan(const char *file, int mode, char home[PATH_MAX]) {
   if (found_under(&wanted, chosen, "")) return OFG_OK;
   if (chosen && *chosen)
     return fail(OFG_ERROR_ARGUMENT, "CMDSTAN is %s, which has no %s", chosen, file);
-  bool found = found_in_home(&wanted) ||
+  bool found = found_in_home(&wanted, "~/.cmdstan/cmdstan-*/") ||
                found_under(&wanted, getenv("CONDA_PREFIX"), "bin/cmdstan") ||
                found_under(&wanted, getenv("XDG_CACHE_HOME"), "offgrad/conda/bin/cmdstan") ||
                found_under(&wanted, getenv("XDG_CACHE_HOME"), "offgrad/cmdstan") ||
@@ -65,6 +65,19 @@ ofg_status find_cmdstan(const char *file, int mode, char home[PATH_MAX]) {
                found_under(&wanted, getenv("HOME"), ".cache/offgrad/cmdstan");
   if (!found) home[0] = '\0';
   return OFG_OK;
+}
+
+ofg_status find_bridgestan(char home[PATH_MAX]) {
+  const search wanted = {"src/bridgestan.cpp", R_OK, home};
+  const char *chosen = getenv("BRIDGESTAN");
+  if (found_under(&wanted, chosen, "")) return OFG_OK;
+  if (chosen && *chosen)
+    return fail(OFG_ERROR_ARGUMENT, "BRIDGESTAN is %s, which has no %s", chosen, wanted.file);
+  if (found_in_home(&wanted, "~/.bridgestan/bridgestan-*/")) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT,
+              "there is no BridgeStan to build the library. Set BRIDGESTAN to its sources, or have "
+              "its Python package fetch them: python -c 'import bridgestan.compile as c; "
+              "c.get_bridgestan_path()'");
 }
 
 ofg_status require_file(const char *path) {

@@ -1,4 +1,4 @@
-/* Where offgrad, CmdStan and a model lie. */
+/* Where offgrad, CmdStan, BridgeStan and a model lie. */
 #ifndef OFG_CLI_PLACES_H
 #define OFG_CLI_PLACES_H
 
@@ -18,6 +18,9 @@ ofg_status find_installation(char command[PATH_MAX], char prefix[PATH_MAX]);
 /* The first CmdStan whose `file` allows access()'s `mode`, in the order of scripts/cmdstan.py.
  * `home` is empty if there is none. It is a failure only that $CMDSTAN names some other place. */
 ofg_status find_cmdstan(const char *file, int mode, char home[PATH_MAX]);
+
+/* The sources that $BRIDGESTAN names, or else those that its own packages have fetched. */
+ofg_status find_bridgestan(char home[PATH_MAX]);
 
 /* Fails unless the path is NULL, or can be read. */
 ofg_status require_file(const char *path);

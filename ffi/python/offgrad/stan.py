@@ -1,13 +1,13 @@
-"""`offgrad build` for cmdstanpy."""
+"""`offgrad build` for cmdstanpy, BridgeStan and nutpie."""
 
 from __future__ import annotations
 
-import fcntl
-import hashlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
+import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from ._errors import MODEL, Error
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
 
-__all__ = ["model"]
+__all__ = ["library", "model", "nutpie_model"]
 
 _OLDEST_CMDSTAN = (2, 36)
 _COMMAND = PREFIX / "bin/offgrad"
@@ -40,9 +40,7 @@ def model(
     The program needs no edit. The executable has threads, so `sample` runs its chains in one
     process, where they share a GPU. It compiles only if something that goes into it has changed.
     """
-    source = Path(stan_file).expanduser().resolve()
-    if source.suffix != ".stan" or not source.is_file():
-        raise Error(f"{source} is not a file whose name ends in .stan")
+    source = _source(stan_file)
     if "exe_file" in options:
         raise Error("offgrad.stan.model compiles a model; give exe_file to CmdStanModel itself")
     if "USER_HEADER" in (cpp_options or {}):
@@ -53,28 +51,19 @@ def model(
     cmdstan = _find_cmdstan()
     paths = _include_paths(source, stanc_options or {})
     flags = _stanc_options(stanc_options or {}, options.get("stanc_optimizations", False))
-    command = [str(_COMMAND), "build", f"--include-paths={','.join(paths)}", str(source)]
+    command = ["--if-changed", f"--include-paths={','.join(paths)}", str(source)]
     command += [f"--user-header={path}" for path in own_headers]
     command += ["--", *_make_variables(flags, cpp_options or {})]
 
     executable = source.with_suffix("")
-    record = source.with_name(f"{source.stem}_offgrad.inputs")
-    with source.open("rb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # of several jobs that start together, one compiles
-        included = _included_files(source, cmdstan / "bin/stanc", paths)
-        force_compile |= included is None and bool(paths)
-        stan_files = [source, *(included or [])]
-        files = [*stan_files, *own_headers, _COMMAND, *sorted(_HEADERS.rglob("*.h*"))]
-        files += [cmdstan / "makefile", cmdstan / "make/local"]
-        inputs = _digest(files) + hashlib.sha256(ascii([cmdstan, command]).encode()).hexdigest()
-        if force_compile or _read(record) != (inputs + _digest([executable])).encode():
-            if said := _run(*command, CMDSTAN=str(cmdstan)).stderr.strip():
-                warnings.warn(said, stacklevel=2)
-            record.write_text(inputs + _digest([executable]))
-        # cmdstanpy goes by times, and would replace an older executable with a plain one.
-        newest = max(file.stat().st_mtime for file in [*stan_files, *own_headers])
-        if executable.stat().st_mtime <= newest:
-            os.utime(executable, (newest + 1, newest + 1))
+    if force_compile:
+        source.with_name(f"{source.stem}_offgrad.inputs").unlink(missing_ok=True)
+    _build(*command, CMDSTAN=str(cmdstan))
+    # cmdstanpy goes by times, and would replace an older executable with a plain one.
+    included = _included_files(source, cmdstan / "bin/stanc", paths)
+    newest = max(file.stat().st_mtime for file in [source, *(included or []), *own_headers])
+    if executable.stat().st_mtime <= newest:
+        os.utime(executable, (newest + 1, newest + 1))
 
     from cmdstanpy import CmdStanModel
 
@@ -82,6 +71,68 @@ def model(
         return CmdStanModel(exe_file=executable, **options)
     flags.update({"allow-undefined": True, **({"include-paths": paths} if paths else {})})
     return CmdStanModel(stan_file=source, exe_file=executable, stanc_options=flags, **options)
+
+
+def library(
+    stan_file: str | os.PathLike[str],
+    *,
+    stanc_options: Mapping[str, Any] | None = None,
+    cpp_options: Mapping[str, Any] | None = None,
+) -> Path:
+    """What `offgrad build --library` makes, for `bridgestan.StanModel`.
+
+    The options are as for `model`. BridgeStan's package fetches its sources if there are none.
+    """
+    source = _source(stan_file)
+    try:
+        from bridgestan.compile import get_bridgestan_path
+    except ImportError as error:
+        raise ImportError("a library needs BridgeStan: pip install bridgestan") from error
+    paths = ",".join(_include_paths(source, stanc_options or {}))
+    variables = _make_variables(_stanc_options(stanc_options or {}, False), cpp_options or {})
+    options = ["--library", "--if-changed", f"--include-paths={paths}"]
+    _build(*options, source, "--", *variables, BRIDGESTAN=str(get_bridgestan_path()))
+    return source.with_name(f"{source.stem}_model.so")
+
+
+def nutpie_model(
+    stan_file: str | os.PathLike[str],
+    *,
+    dims: Mapping[str, Any] | None = None,
+    coords: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """What `nutpie.compile_stan_model` gives, on a `library` with these options."""
+    try:
+        from nutpie._lib import StanLibrary
+        from nutpie.compile_stan import CompiledStanModel
+    except ImportError as error:
+        raise ImportError("nutpie_model needs nutpie: pip install 'nutpie[stan]'") from error
+    source = _source(stan_file)
+    # A process loads each path once, so an edited model would else keep its old code.
+    with tempfile.TemporaryDirectory() as folder:
+        loaded = StanLibrary(shutil.copy(library(source, **options), folder))
+    return CompiledStanModel(
+        code=source.read_text(),
+        library=loaded,
+        dims=dict(dims or {}),
+        _coords=dict(coords or {}),
+        model_name=source.stem,
+        model=None,
+        data=None,
+    )
+
+
+def _source(stan_file: str | os.PathLike[str]) -> Path:
+    source = Path(stan_file).expanduser().resolve()
+    if source.suffix != ".stan" or not source.is_file():
+        raise Error(f"{source} is not a file whose name ends in .stan")
+    return source
+
+
+def _build(*arguments: str | Path, **settings: str) -> None:
+    if said := _run(_COMMAND, "build", *arguments, **settings).stderr.strip():
+        warnings.warn(said, stacklevel=3)
 
 
 def _find_cmdstan() -> Path:
@@ -149,12 +200,3 @@ def _included_files(source: Path, stanc: Path, paths: Sequence[str]) -> list[Pat
     except Error:
         return None
     return [Path(name) for name in json.loads(done.stdout)["included_files"]]
-
-
-def _read(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
-
-
-def _digest(files: Sequence[Path]) -> str:
-    each = (hashlib.sha256(_read(path)).digest() for path in files)
-    return hashlib.sha256(b"".join(each)).hexdigest()

@@ -151,8 +151,8 @@ def test_it_compiles_when_an_input_has_changed_and_only_then(source, monkeypatch
     assert starts_make(offgrad.PREFIX / "include/offgrad/stan/ode.hpp")
     assert starts_make(source.with_suffix(""))
     assert starts_make(stanc_options={"O1": True})
-    assert starts_make(force_compile=True)
     assert not starts_make()
+    assert starts_make(force_compile=True)
 
 
 class TestErrors:
