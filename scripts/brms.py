@@ -16,7 +16,7 @@ def names() -> list[str]:
 
 
 def locate_rscript() -> Path:
-    return cmdstan.locate_r_package("brms", VERSION, "r-jsonlite") / "Rscript"
+    return cmdstan.locate_r_package("brms", VERSION, "r-cmdstanr", "r-jsonlite") / "Rscript"
 
 
 def write_models(folder: Path, rows: int, *chosen: str) -> None:
