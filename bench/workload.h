@@ -56,7 +56,7 @@ extern const bench_family gp_series_family;
 extern const bench_family gp_plain_family;
 extern const bench_family gp_composite_family;
 extern const bench_family gp_builtins_family;
-extern const bench_family gp_laplace_family;
+extern const bench_family gp_laplace_family, gp_counts_family;
 extern const bench_family glm_logit_family;
 extern const bench_family glm_normal_family;
 extern const bench_family glm_negbin_family;

@@ -103,13 +103,13 @@ typedef struct laplace_correction {
   double log_determinant;
 } laplace_correction;
 
-typedef struct laplace_dense {
+/* An evaluation of the GP's plan, which a method runs step by step. */
+typedef struct laplace_prior {
   gp_evaluation gp;
-  laplace_dense_job job;
   bool is_holding;
   int64_t tally;            /* memory_tally, before the workspace was borrowed */
-  double *noise, *in, *out; /* staging memory */
-} laplace_dense;
+  double *noise, *in, *out; /* staging memory for one vector, two and two */
+} laplace_prior;
 
 typedef struct laplace_run {
   const laplace_arguments *in;
@@ -127,19 +127,19 @@ typedef struct laplace_run {
   double *direction_a, *direction_f;  /* of the line search */
   double *third, *variance;           /* at the mode */
   double *implicit_a, *first_adjoint; /* see gradient.c */
-  double *spare[4];                   /* for a method's own use */
+  double *spare;                      /* for a method's own use */
   laplace_correction correction;
 
   laplace_rows_job rows;
   double *mean; /* for each row */
-  laplace_dense dense;
+  laplace_prior prior;
+  laplace_dense_job dense;
 } laplace_run;
 
 /* The algebra of a GP's method. Vectors are on the host. */
 typedef struct laplace_method {
-  /* Takes in the prior's parameters. `close` follows even a failure, and passes its status on. */
+  /* Takes in the prior's parameters. */
   ofg_status (*open)(laplace_run *run);
-  ofg_status (*close)(laplace_run *run, ofg_status status);
   /* How many solves cost as much as a factor. */
   double (*factor_cost)(const laplace_run *run);
   /* Makes run->factored the W of what follows, which starts with a solve. */
@@ -152,7 +152,38 @@ typedef struct laplace_method {
   ofg_status (*pull_back)(laplace_run *run);
 } laplace_method;
 
-extern const laplace_method laplace_dense_method;
+extern const laplace_method laplace_dense_method, laplace_series_method;
+
+/* prior.c */
+
+/* Takes a workspace of the GP's plan, and returns it. The second follows even a failure, and passes
+ * its status on. */
+ofg_status laplace_borrow(laplace_run *run);
+ofg_status laplace_give_back(laplace_run *run, ofg_status status);
+
+static inline int64_t laplace_vector_bytes(const laplace_run *run) {
+  return run->n * (int64_t)sizeof(double);
+}
+
+/* Of the prior's own noise: how many items the call has, and its value at each point. */
+int64_t laplace_noise_items(const laplace_run *run);
+void laplace_spread_noise(const laplace_run *run, double *noise);
+
+/* Opens the channel, with room for the prior's parameters and what the next two take. */
+ofg_status laplace_reserve(laplace_run *run, int64_t own_bytes, int64_t scratch_doubles);
+void laplace_take_vectors(laplace_run *run);
+void laplace_expect_gradient(laplace_run *run);
+
+double *laplace_on_device(const laplace_run *run, double *staged);
+ofg_status laplace_send(const laplace_run *run, double *staged, int vectors);
+
+/* What is enqueued from a hold to a wait runs as a whole. Returns false if work was held already.
+ */
+bool laplace_hold(laplace_run *run);
+
+/* These fetch the outputs. The second rejects if the report among those says so. */
+ofg_status laplace_wait(laplace_run *run);
+ofg_status laplace_wait_for_report(laplace_run *run);
 
 /* run.c */
 
@@ -191,7 +222,7 @@ ofg_status laplace_moments(laplace_run *run, double *log_determinant);
 /* gradient.c: delivers all derivatives. */
 ofg_status laplace_differentiate(laplace_run *run);
 
-/* predict.c: follows the method's `close`. */
+/* predict.c: follows laplace_give_back. */
 ofg_status laplace_predict(laplace_run *run);
 
 static inline double laplace_dot(const double *x, const double *y, int64_t n) {

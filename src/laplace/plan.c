@@ -19,11 +19,14 @@ static ofg_status read_prior(laplace_plan *plan, ofg_plan *given) {
   if (gp->offsets)
     return fail(OFG_ERROR_ARGUMENT,
                 "the Laplace approximation needs a GP of one group, made without counts");
+  if (gp->method != &gp_dense_method && gp->method != &gp_series_method)
+    return fail(OFG_ERROR_UNSUPPORTED,
+                "the Laplace approximation needs a GP whose method is dense or state_space");
   plan_retain(plan->gp = given);
   const int gpu = plan->base.settings.gpu;
   plan->base.device =
       (gpu > 0 && gpu <= given->replica_count ? given->replicas[gpu - 1] : given)->device;
-  plan->method = &laplace_dense_method;
+  plan->method = gp->method == &gp_series_method ? &laplace_series_method : &laplace_dense_method;
   plan->rows = plan->n = gp->n;
   snprintf(plan->base.title, TITLE_BYTES, "a Laplace approximation of %lld points",
            (long long)plan->n);

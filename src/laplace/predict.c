@@ -12,12 +12,9 @@ static void observe(const laplace_run *run, const double *f, double *a) {
 /* The GP's call, with no output yet. */
 static ofg_gp_call condition(laplace_run *run) {
   const laplace_arguments *in = run->in;
-  const operand *given = &in->prior.noise;
   double *noise = run->residual;
-  for (int64_t i = 0; i < run->n; i++)
-    noise[i] =
-        1 / run->factored[i] +
-        (given->is_present ? array_get(&given->array, given->array.count == 1 ? 0 : i, 0) : 0);
+  laplace_spread_noise(run, noise);
+  for (int64_t i = 0; i < run->n; i++) noise[i] += 1 / run->factored[i];
   observe(run, run->at.f, run->a);
   return (ofg_gp_call){sizeof(ofg_gp_call),
                        in->prior_parameters,

@@ -32,8 +32,7 @@ static ofg_status take_memory(laplace_run *run) {
                         &run->trial.first, &run->trial.w,       &run->a,        &run->factored,
                         &run->residual,    &run->last_residual, &run->newton_a, &run->newton_f,
                         &run->direction_a, &run->direction_f,   &run->third,    &run->variance,
-                        &run->implicit_a,  &run->first_adjoint, &run->spare[0], &run->spare[1],
-                        &run->spare[2],    &run->spare[3]};
+                        &run->implicit_a,  &run->first_adjoint, &run->spare};
   enum { VECTORS = sizeof vectors / sizeof *vectors };
   const int64_t doubles = VECTORS * run->n + laplace_rows_room(run->plan) + 1;
   TRY(buffer_reserve(host, &memory->vectors, MEMORY_DEVICE, doubles * (int64_t)sizeof(double)));
@@ -51,6 +50,7 @@ static ofg_status check_inputs(const laplace_arguments *in) {
 /* All that needs the method. */
 static ofg_status approximate(laplace_run *run, double *value) {
   const int64_t n = run->n;
+  TRY(laplace_borrow(run));
   TRY(run->plan->method->open(run));
   TRY(laplace_find_mode(run));
   TRY(laplace_visit(run, &run->at, run->third));
@@ -71,7 +71,7 @@ static ofg_status evaluate(laplace_run *run) {
   TRY(check_inputs(in));
   TRY(take_memory(run));
   double value = 0;
-  TRY(run->plan->method->close(run, approximate(run, &value)));
+  TRY(laplace_give_back(run, approximate(run, &value)));
   if (in->form == LAPLACE_PREDICT) TRY(laplace_predict(run));
   const operand *outputs[] = {&in->value, &in->mode, &in->variance, &in->precision,
                               &in->first_adjoint};

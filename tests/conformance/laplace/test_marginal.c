@@ -138,29 +138,69 @@ static void a_callback_is_the_likelihood(UNUSED_STATE) {
   assert_fails(ofg_laplace_marginal(plan, &e->call), OFG_REJECT_DOMAIN, "too large");
 }
 
+static double complex matern32(const double *a, const double *b, int64_t dimensions,
+                               const double complex *theta) {
+  (void)dimensions;
+  const double complex r = sqrt(3) * fabs(*a - *b) / theta[1];
+  return theta[0] * theta[0] * (1 + r) * cexp(-r);
+}
+
+/* Its points are not sorted, and two are the same. */
+static laplace_problem as_series(laplace_problem problem) {
+  problem.gp.dimensions = 1;
+  problem.gp.kernel = matern32;
+  problem.gp.x = new_spread(problem.gp.n, 0, 10, 2);
+  if (problem.gp.n > 1) problem.gp.x.at[1] = problem.gp.x.at[0];
+  return problem;
+}
+
+static ofg_plan *new_plan(ofg_context *context, const laplace_problem *problem) {
+  ofg_laplace_spec spec = laplace_spec(context, problem);
+  ofg_gp_spec series = gp_spec(context, &problem->gp);
+  series.kernel.name = "matern32";
+  series.method = OFG_GP_STATE_SPACE;
+  if (problem->gp.kernel == matern32) spec.gp = new_gp_plan(context, series);
+  return new_laplace_plan(context, spec);
+}
+
+static void the_state_space_method(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  laplace_problem problems[] = {new_laplace_problem(OFG_GLM_POISSON_LOG, 0, -1),
+                                new_laplace_problem(OFG_GLM_POISSON_LOG, 1, -1),
+                                new_laplace_problem(OFG_GLM_POISSON_LOG, 150, -1),
+                                new_laplace_problem(OFG_GLM_NEG_BINOMIAL_2_LOG, 90, 70),
+                                new_laplace_problem(LAPLACE_STUDENT, 70, -1)};
+  for (int k = 0; k < COUNT(problems); k++) {
+    laplace_problem problem = as_series(problems[k]);
+    ofg_plan *plan = new_plan(context, &problem);
+    assert_laplace_right(plan, &problem, 1e-9);
+    problem.gp.noise_variance = new_spread(k % 2 ? problem.gp.n : 1, 0.01, 0.1, 11);
+    assert_laplace_right(plan, &problem, 1e-9);
+  }
+}
+
 static void predictions_and_draws(UNUSED_STATE) {
   ofg_context *context = new_context();
   const laplace_problem problems[] = {new_laplace_problem(OFG_GLM_POISSON_LOG, 70, 60),
                                       new_laplace_problem(LAPLACE_STUDENT, 70, -1)};
-  for (int k = 0; k < COUNT(problems); k++) {
-    laplace_problem problem = problems[k];
+  for (int k = 0; k < 2 * COUNT(problems); k++) {
+    laplace_problem problem = k < 2 ? problems[k] : as_series(problems[k - 2]);
     problem.gp.theta.at[1] = 2;
-    problem.gp.noise_variance = new_spread(k ? 1 : 70, 0.01, 0.02, 11);
+    problem.gp.noise_variance = new_spread(k % 2 ? 1 : 70, 0.01, 0.02, 11);
     set_gp_new_points(&problem.gp, 9);
     laplace_evaluation *e = new_laplace_evaluation(&problem);
     ofg_laplace_call *call = &e->call;
     call->value = call->mean.derivative = call->noise_variance.derivative =
         e->parameters[0].derivative = e->parameters[1].derivative = (ofg_array){0};
     gp_result actual = {0};
-    call->x_new = ofg_items(problem.gp.x_new.at, 2, 9);
+    call->x_new = ofg_items(problem.gp.x_new.at, problem.gp.dimensions, 9);
     call->new_noise_variance = ofg_vector(problem.gp.new_noise_variance.at, 9);
     call->normals = ofg_items(problem.gp.normals.at, 9, problem.gp.draws);
     call->new_mean = new_output(&actual.mean, 9, 1);
     call->new_variance = new_output(&actual.variance, 9, 1);
     call->new_covariance = new_output(&actual.covariance, 9, 9);
     call->draws = new_output(&actual.draws, 9, problem.gp.draws);
-    assert_ok(
-        ofg_laplace_predict(new_laplace_plan(context, laplace_spec(context, &problem)), call));
+    assert_ok(ofg_laplace_predict(new_plan(context, &problem), call));
     assert_gp_close(actual, laplace_reference_prediction(&problem, e->mode), 1e-8);
   }
 }
@@ -200,6 +240,7 @@ int main(void) {
       TEST(hard_counts_and_singular_priors),
       TEST(a_start_at_the_mode_saves_steps),
       TEST(a_callback_is_the_likelihood),
+      TEST(the_state_space_method),
       TEST(predictions_and_draws),
       TEST(warm_calls_and_requests_repeat_the_bits),
   };
