@@ -131,8 +131,12 @@ void array_write(const ofg_array *array, int64_t first, int64_t count, const dou
     void *at = array_address(array, first + i);
     if (array->type == OFG_FLOAT64)
       *(double *)at = from[i];
-    else
+    else if (array->type == OFG_FLOAT32)
       *(float *)at = (float)from[i];
+    else if (array->type == OFG_INT32)
+      *(int32_t *)at = (int32_t)from[i];
+    else
+      *(int64_t *)at = (int64_t)from[i];
   }
 }
 

@@ -8,23 +8,24 @@
 enum { MOST_DEFAULT_SHARDS = 64 };
 
 int64_t problem_first_item(const problem *whole, int64_t axis, int64_t unit) {
-  if (axis == AXIS_OWN) return unit;
-  return whole->starts[axis] ? whole->starts[axis][unit] : unit * whole->each[axis];
+  return unit_first_item(whole->items, axis, unit);
 }
 
 int64_t problem_items(const problem *whole, int64_t axis, int64_t unit) {
   return problem_first_item(whole, axis, unit + 1) - problem_first_item(whole, axis, unit);
 }
 
-static ofg_status find_starts(ofg_context *context, problem *whole) {
+static ofg_status find_starts(ofg_mpi_plan *plan, problem *whole) {
+  whole->items = &plan->items;
   for (int axis = AXIS_OWN + 1; axis < AXES; axis++) {
+    plan->items.each[axis] = whole->each[axis];
     if (!whole->counts[axis]) continue;
     const int32_t *counts = ofg_data_view(whole->counts[axis]).data;
-    int64_t *starts = allocate_counted(context, whole->units + 1, sizeof *starts);
+    int64_t *starts = allocate_counted(plan->team->context, whole->units + 1, sizeof *starts);
     if (!starts) return OFG_ERROR_MEMORY;
     for (int64_t unit = 0; unit < whole->units; unit++)
       starts[unit + 1] = starts[unit] + counts[unit];
-    whole->starts[axis] = starts;
+    plan->items.starts[axis] = starts;
   }
   return OFG_OK;
 }
@@ -79,7 +80,7 @@ static ofg_status deal(ofg_mpi_plan *plan, const problem *whole) {
 ofg_status problem_cut(ofg_mpi_plan *plan, problem *whole, int64_t shards) {
   if (shards < 0)
     return fail(OFG_ERROR_ARGUMENT, "shards is %lld, which is negative", (long long)shards);
-  TRY(find_starts(plan->team->context, whole));
+  TRY(find_starts(plan, whole));
   double total = 0; /* of the costs, which for dealt units are too rough to choose a number by */
   for (int64_t unit = 0; unit < whole->units; unit++)
     total += whole->is_dealt ? 1 : cost_of(whole, unit);
@@ -89,8 +90,4 @@ ofg_status problem_cut(ofg_mpi_plan *plan, problem *whole, int64_t shards) {
   if (whole->is_dealt && shards > 1) return deal(plan, whole);
   cut_into_runs(plan, whole, total);
   return OFG_OK;
-}
-
-void problem_clear(problem *whole) {
-  for (int axis = 0; axis < AXES; axis++) free_counted(whole->starts[axis]);
 }

@@ -1,4 +1,5 @@
 /* One evaluation of any plan: meet, send parameters, run the jobs, settle, and gather results. */
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
@@ -69,7 +70,8 @@ static bool has_new_shapes(const ofg_mpi_plan *plan, const checked_call *call) {
   int64_t delivered = 0;
   for (int64_t i = 0; i < call->shapes.count; i++)
     if (call->shapes.ports[i].direction == PORT_OUTPUT) delivered += elements(&call->arrays[i]);
-  return call->shapes.count != plan->shapes.count || delivered > plan->delivery.capacity ||
+  return call->shapes.form != plan->shapes.form || call->shapes.count != plan->shapes.count ||
+         delivered > plan->delivery.capacity ||
          memcmp(call->shapes.ports, plan->shapes.ports,
                 (size_t)call->shapes.count * sizeof(port)) != 0;
 }
@@ -89,13 +91,61 @@ static void run_jobs(ofg_mpi_plan *plan, failure *worst) {
                                                      : &inputs;
       parts[i] = ofg_items(*next, each->size, mine->at.count[each->axis]);
       *next += elements(&parts[i]);
+      if (each->content == PORT_REALS) continue;
+      parts[i].type = OFG_INT64;
+      memset(parts[i].data, 0, (size_t)elements(&parts[i]) * sizeof(int64_t));
     }
     mine->request = NULL;
     plan->includes.job = mine->at.index + 1;
-    plan_keep_worst(worst, plan, mine, plan->kind->run(plan, mine, parts));
+    mine->status = plan->kind->run(plan, mine, parts);
+    plan_keep_worst(worst, plan, mine, mine->status);
   }
-  for (job *mine = plan->jobs; mine < plan->jobs + plan->job_count; mine++)
-    if (mine->request) plan_keep_worst(worst, plan, mine, ofg_request_wait(mine->request));
+  for (job *mine = plan->jobs; mine < plan->jobs + plan->job_count; mine++) {
+    if (!mine->request) continue;
+    mine->status = ofg_request_wait(mine->request);
+    plan_keep_worst(worst, plan, mine, mine->status);
+  }
+}
+
+static bool has_statuses(const layout *shapes) {
+  for (int64_t i = 0; i < shapes->count; i++)
+    if (shapes->ports[i].content == PORT_STATUSES) return true;
+  return false;
+}
+
+/* Makes doubles of a job's integers, in their place. Returns whether a status is not 0. */
+static bool widen_integers(const layout *shapes, const job *mine, double *numbers) {
+  bool has_failed = false;
+  for (const port *each = shapes->ports; each < shapes->ports + shapes->count; each++) {
+    const int64_t count = port_numbers(each, PORT_OUTPUT, &mine->at);
+    for (int64_t e = 0; each->content != PORT_REALS && e < count; e++) {
+      int64_t integer = 0;
+      memcpy(&integer, numbers + e, sizeof integer);
+      numbers[e] = (double)integer;
+      has_failed |= each->content == PORT_STATUSES && integer != 0;
+    }
+    numbers += count;
+  }
+  return has_failed;
+}
+
+static void fill_as_failed(const layout *shapes, const job *mine, double *numbers) {
+  for (const port *each = shapes->ports; each < shapes->ports + shapes->count; each++) {
+    const double fills[] = {
+        [PORT_REALS] = NAN, [PORT_INTEGERS] = 0, [PORT_STATUSES] = mine->status};
+    for (int64_t e = 0; e < port_numbers(each, PORT_OUTPUT, &mine->at); e++)
+      *numbers++ = fills[each->content];
+  }
+}
+
+/* A reject that none of a shard's members owns becomes that of them all. */
+static void finish_outputs(ofg_mpi_plan *plan) {
+  double *numbers = plan->outputs.numbers;
+  for (const job *mine = plan->jobs; mine < plan->jobs + plan->job_count; mine++) {
+    if (!widen_integers(&plan->shapes, mine, numbers) && mine->status != OFG_OK)
+      fill_as_failed(&plan->shapes, mine, numbers);
+    numbers += layout_numbers(&plan->shapes, PORT_OUTPUT, &mine->at);
+  }
 }
 
 static int64_t bytes_moved(const ofg_mpi_team *team, const int *counts) {
@@ -157,12 +207,14 @@ static ofg_status take_part(ofg_mpi_team *team, ofg_mpi_plan *plan, ofg_status s
   bool has_read_includes = includes_have_news(&plan->includes);
   status = team_settle_jobs(team, &worst, &has_read_includes);
   if (has_read_includes) TRY(includes_compare(team, &plan->includes));
-  TRY(status);
+  const ofg_status verdict = status;
+  if (!ofg_is_reject(verdict) || !has_statuses(&plan->shapes)) TRY(verdict);
+  finish_outputs(plan);
   gather_results(plan);
   /* Only rank 0 can fail now, and a broadcast does not make it wait for the others. */
-  status = call ? ports_deliver(plan, call) : OFG_OK;
+  status = call ? ports_deliver(plan, call, verdict != OFG_OK) : OFG_OK;
   MPI_Bcast(&status, 1, MPI_INT32_T, 0, team->ranks);
-  return status == OFG_OK ? OFG_OK : team_settle(team, call ? status : OFG_OK);
+  return status == OFG_OK ? verdict : team_settle(team, call ? status : OFG_OK);
 }
 
 static ofg_status check(const ofg_mpi_plan *plan, const plan_kind *kind, const void *given,
@@ -177,7 +229,7 @@ static ofg_status check(const ofg_mpi_plan *plan, const plan_kind *kind, const v
 ofg_status plan_evaluate(ofg_mpi_plan *plan, const plan_kind *kind, const void *given) {
   if (!plan) return fail(OFG_ERROR_ARGUMENT, "the plan is NULL");
   checked_call call;
-  call.shapes.count = 0;
+  call.shapes.form = call.shapes.count = 0;
   bool is_root = plan->team->rank == 0;
   ofg_status status = check(plan, kind, given, &call);
   note mine = {EVALUATE, {[SERIAL] = plan->serial, [HAS_FAILED] = status != OFG_OK}};

@@ -4,7 +4,27 @@
 #include "shard.h"
 
 enum { MEMBERS = AXIS_OWN, RECORDS, DOSES };
-enum { VALUE, Y0, D_Y0, FIRST_PARAMETER };
+enum {
+  VALUE,
+  Y,
+  Y_ADJOINT,
+  STATUS,
+  ACCEPTED,
+  REJECTED,
+  EVALUATIONS,
+  FAILURE_TIME,
+  Y0,
+  D_Y0,
+  FIRST_PARAMETER
+};
+enum { SOLVE, PULLBACK, LOG_LIKELIHOOD };
+
+_Static_assert(FIRST_PARAMETER + 2 * MAX_ARGUMENTS <= MAX_PORTS, "a call's ports must fit");
+
+typedef struct form_call {
+  int64_t form;
+  const ofg_ode_call *call;
+} form_call;
 
 /* A default shard has at least this many members, unless each is a large system. */
 enum { LEAST_MEMBERS = 128, MOST_SMALL_STATES = 64, MAX_MEMBERS = 1 << 30 };
@@ -83,9 +103,6 @@ static ofg_status measure(ofg_mpi_plan *plan, problem *whole) {
     return fail(OFG_ERROR_SHAPE, "members is %lld, but must be from 0 to %d",
                 (long long)spec->members, MAX_MEMBERS);
   if (!spec->ts) return fail(OFG_ERROR_ARGUMENT, "ts is NULL");
-  if (!spec->observation_model.name)
-    return fail(OFG_ERROR_ARGUMENT,
-                "shards give a log likelihood, so they need an observation model");
   TRY(shard_check_finite(spec->ts, "ts"));
   TRY(shard_check_finite(spec->t0, "t0"));
   ofg_array times = ofg_data_view(spec->ts);
@@ -106,11 +123,13 @@ static ofg_status measure(ofg_mpi_plan *plan, problem *whole) {
                      .is_dealt = true,
                      .least_cost = spec->states > MOST_SMALL_STATES ? 1 : LEAST_MEMBERS};
   plan->held_size = spec->states;
+  plan->record_size = spec->outputs ? data_elements(spec->outputs) : spec->states;
   TRY(shard_list_parameters(plan, &spec->rhs));
   TRY(shard_list_parameters(plan, &spec->doses.model));
   TRY(shard_list_parameters(plan, &spec->initial_state));
   TRY(shard_list_parameters(plan, &spec->guard));
   TRY(shard_list_parameters(plan, &spec->event));
+  plan->solving_count = plan->parameter_count;
   return shard_list_parameters(plan, &spec->observation_model);
 }
 
@@ -153,27 +172,66 @@ static ofg_status walk_spec(walk *w, const void *given, ofg_plan **made) {
   return ofg_ode_create(w->plan->team->context, &spec, made);
 }
 
+static ofg_status add_results(const ofg_mpi_plan *plan, const ofg_ode_call *call,
+                              checked_call *checked) {
+  const port_rule record = {RECORDS, plan->record_size};
+  const port_rule counter = {MEMBERS, 1, .content = PORT_INTEGERS};
+  TRY(port_add_output(plan, checked, &call->value, "value", (port_rule){MEMBERS, 1, true, true}));
+  TRY(port_add_output(plan, checked, &call->y, "y", record));
+  if (checked->shapes.form == PULLBACK)
+    TRY(port_add_input(plan, checked, &call->y_adjoint, "y_adjoint", record));
+  else
+    port_add_absent(checked);
+  TRY(port_add_output(plan, checked, &call->status, "status",
+                      (port_rule){MEMBERS, 1, .content = PORT_STATUSES}));
+  TRY(port_add_output(plan, checked, &call->accepted_steps, "accepted_steps", counter));
+  TRY(port_add_output(plan, checked, &call->rejected_steps, "rejected_steps", counter));
+  TRY(port_add_output(plan, checked, &call->evaluations, "evaluations", counter));
+  return port_add_output(plan, checked, &call->failure_time, "failure_time",
+                         (port_rule){MEMBERS, 1});
+}
+
 static ofg_status read_call(const ofg_mpi_plan *plan, const void *given, checked_call *checked) {
+  const form_call wanted = given ? *(const form_call *)given : (form_call){0};
   ofg_ode_call call;
-  TRY(READ_STRUCT(ofg_ode_call, stream, &call, given));
-  const ofg_array rest[] = {
-      call.y,           call.y_adjoint,   call.status, call.accepted_steps, call.rejected_steps,
-      call.evaluations, call.failure_time};
-  TRY(shard_refuse_rest(rest, sizeof rest / sizeof *rest, call.request, call.stream));
-  TRY(port_add_output(plan, checked, &call.value, "value", (port_rule){MEMBERS, 1, true, true}));
-  TRY(shard_add_input(plan, checked, &call.y0, "y0", MEMBERS, plan->held_size));
-  return shard_add_parameters(plan, checked, call.parameters, call.parameter_count);
+  TRY(READ_STRUCT(ofg_ode_call, stream, &call, wanted.call));
+  checked->shapes.form = wanted.form;
+  ofg_array of_others[] = {
+      [SOLVE] = call.y, [PULLBACK] = call.y_adjoint, [LOG_LIKELIHOOD] = call.value};
+  of_others[wanted.form] = (ofg_array){0};
+  TRY(shard_refuse_rest(of_others, sizeof of_others / sizeof *of_others, call.request,
+                        call.stream));
+  TRY(add_results(plan, &call, checked));
+  const jacobian_shape by_record = {RECORDS, plan->record_size};
+  const jacobian_shape *jacobian = wanted.form == SOLVE ? &by_record : NULL;
+  TRY(shard_add_input_with(plan, checked, &call.y0, "y0",
+                           (port_rule){MEMBERS, plan->held_size, true, true}, jacobian));
+  const int64_t expected =
+      wanted.form == LOG_LIKELIHOOD ? plan->parameter_count : plan->solving_count;
+  return shard_add_first_parameters(plan, checked, call.parameters, call.parameter_count, expected,
+                                    jacobian);
 }
 
 static ofg_status run(ofg_mpi_plan *plan, job *mine, const ofg_array *parts) {
+  static ofg_status (*const forms[])(ofg_plan *, const ofg_ode_call *) = {
+      [SOLVE] = ofg_ode_solve,
+      [PULLBACK] = ofg_ode_pullback,
+      [LOG_LIKELIHOOD] = ofg_ode_log_likelihood};
   ofg_input parameters[MAX_ARGUMENTS];
   ofg_ode_call call = {.struct_size = sizeof call,
                        .y0 = {parts[Y0], parts[D_Y0]},
                        .parameters = parameters,
                        .parameter_count = shard_inputs(plan, parts, FIRST_PARAMETER, parameters),
+                       .y = parts[Y],
+                       .y_adjoint = parts[Y_ADJOINT],
                        .value = parts[VALUE],
+                       .status = parts[STATUS],
+                       .accepted_steps = parts[ACCEPTED],
+                       .rejected_steps = parts[REJECTED],
+                       .evaluations = parts[EVALUATIONS],
+                       .failure_time = parts[FAILURE_TIME],
                        .request = shard_request(plan, mine)};
-  return ofg_ode_log_likelihood(mine->state, &call);
+  return forms[plan->shapes.form](mine->state, &call);
 }
 
 static const primitive ensemble = {
@@ -187,6 +245,19 @@ ofg_status ofg_mpi_ode_create(ofg_mpi_team *team, const ofg_ode_spec *spec, int6
   return shard_create(team, &ensemble, &known, status, shards, plan);
 }
 
+static ofg_status evaluate(ofg_mpi_plan *plan, int64_t form, const ofg_ode_call *call) {
+  const form_call wanted = {form, call};
+  return plan_evaluate(plan, &ensemble.kind, call ? &wanted : NULL);
+}
+
+ofg_status ofg_mpi_ode_solve(ofg_mpi_plan *plan, const ofg_ode_call *call) {
+  return evaluate(plan, SOLVE, call);
+}
+
+ofg_status ofg_mpi_ode_pullback(ofg_mpi_plan *plan, const ofg_ode_call *call) {
+  return evaluate(plan, PULLBACK, call);
+}
+
 ofg_status ofg_mpi_ode_log_likelihood(ofg_mpi_plan *plan, const ofg_ode_call *call) {
-  return plan_evaluate(plan, &ensemble.kind, call);
+  return evaluate(plan, LOG_LIKELIHOOD, call);
 }

@@ -62,6 +62,7 @@ void ofg_mpi_plan_destroy(ofg_mpi_plan *plan) {
   free_counted(plan->data);
   free_counted(plan->postings);
   free_counted(plan->dealt);
+  for (int axis = 0; axis < AXES; axis++) free_counted(plan->items.starts[axis]);
   free_counted(plan->includes.readings);
   free_counted(plan->shared.numbers);
   free_counted(plan->inputs.numbers);

@@ -17,14 +17,19 @@ enum { MAX_INPUTS = 68, MAX_PORTS = 2 * MAX_INPUTS + 2 };
 
 enum { PORT_ABSENT, PORT_INPUT, PORT_OUTPUT };
 
+/* Integers travel as doubles. With a port of statuses, a reject does not withhold the outputs. */
+enum { PORT_REALS, PORT_INTEGERS, PORT_STATUSES };
+
 typedef struct port {
   int64_t direction;
   int64_t axis;
   int64_t size; /* of an item */
+  int64_t content;
 } port;
 
 /* The shapes of a call. They are sent only when they change. */
 typedef struct layout {
+  int64_t form; /* which function of its kind is called */
   int64_t count;
   port ports[MAX_PORTS];
 } layout;
@@ -50,6 +55,7 @@ typedef struct job {
   int64_t data_count;
   void *state;
   ofg_request *request; /* set by a kind's `run` that leaves work in flight */
+  ofg_status status;    /* of its latest evaluation */
 } job;
 
 /* A job on rank 0. */
@@ -71,6 +77,18 @@ typedef struct plan_kind {
   /* What messages call the items along AXIS_OWN, if jobs are shards of them. */
   const char *unit;
 } plan_kind;
+
+/* On rank 0: the items that the caller's units, which lie along AXIS_OWN, have along the further
+ * axes. */
+typedef struct unit_items {
+  int64_t *starts[AXES]; /* each unit's first item, and then their total */
+  int64_t each[AXES];    /* where that is NULL, the items of every unit */
+} unit_items;
+
+static inline int64_t unit_first_item(const unit_items *items, int64_t axis, int64_t unit) {
+  if (axis == AXIS_OWN) return unit;
+  return items->starts[axis] ? items->starts[axis][unit] : unit * items->each[axis];
+}
 
 typedef struct buffer {
   double *numbers;
@@ -96,6 +114,9 @@ struct ofg_mpi_plan {
   int64_t parameter_count;
   int64_t held_size;
   bool has_empty_groups;
+  /* For an ensemble: how many of the parameters a solve takes, and the elements of a record. */
+  int64_t solving_count;
+  int64_t record_size;
 
   job *jobs; /* this rank's, in job order */
   int64_t job_count;
@@ -108,6 +129,7 @@ struct ofg_mpi_plan {
   /* On rank 0: the caller's number, from 1, of each item along AXIS_OWN. NULL if that is in order.
    */
   int32_t *dealt;
+  unit_items items;
 
   layout shapes; /* a count of 0 until the buffers fit a call */
   buffer shared, inputs, outputs, delivery;

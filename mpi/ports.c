@@ -25,7 +25,8 @@ static ofg_status add(const ofg_mpi_plan *plan, checked_call *call, int64_t dire
                 (long long)rule.size, rule.may_be_one ? ", or one item for all" : "");
   bool travels_as_one = is_one && (direction == PORT_INPUT || rule.job_sums);
   int64_t index = call->shapes.count++;
-  call->shapes.ports[index] = (port){direction, travels_as_one ? AXIS_NONE : rule.axis, rule.size};
+  call->shapes.ports[index] =
+      (port){direction, travels_as_one ? AXIS_NONE : rule.axis, rule.size, rule.content};
   call->arrays[index] = array;
   call->sums[index] = is_one || rule.axis == AXIS_NONE;
   return OFG_OK;
@@ -47,8 +48,10 @@ ofg_status port_add_output(const ofg_mpi_plan *plan, checked_call *call, const o
     port_add_absent(call);
     return OFG_OK;
   }
-  if (given->location != OFG_HOST || (given->type != OFG_FLOAT64 && given->type != OFG_FLOAT32))
-    return fail(OFG_ERROR_ARGUMENT, "%s must be floating-point, and in host memory", label);
+  const bool is_real = given->type == OFG_FLOAT64 || given->type == OFG_FLOAT32;
+  if (given->location != OFG_HOST || is_real != (rule.content == PORT_REALS))
+    return fail(OFG_ERROR_ARGUMENT, "%s must be %s, and in host memory", label,
+                rule.content == PORT_REALS ? "floating-point" : "integers");
   ofg_array array;
   TRY(array_on_host(given, label, &array));
   if (array.item_stride == 0 && array.count > 1 && array.size > 0)
@@ -72,9 +75,25 @@ static void locate(ofg_mpi_plan *plan, int64_t direction, const int *counts, int
   for (int rank = 0; rank < plan->team->size; rank++) offsets[rank] -= counts[rank];
 }
 
-/* The caller's numbers for a job's items of a port, or NULL if they are a run of the caller's. */
-static const int32_t *dealt_items(const ofg_mpi_plan *plan, const port *each, const span *at) {
-  return plan->dealt && each->axis == AXIS_OWN ? plan->dealt + at->first[AXIS_OWN] : NULL;
+/* Consecutive numbers of the caller's array. */
+typedef struct stretch {
+  int64_t first;
+  int64_t count;
+} stretch;
+
+/* A job's part of a port is one stretch, or one for each of its units if those were dealt. */
+static int64_t count_stretches(const ofg_mpi_plan *plan, const span *at) {
+  return plan->dealt ? at->count[AXIS_OWN] : 1;
+}
+
+static stretch stretch_at(const ofg_mpi_plan *plan, const port *each, const span *at,
+                          int64_t index) {
+  if (!plan->dealt)
+    return (stretch){at->first[each->axis] * each->size, at->count[each->axis] * each->size};
+  const int64_t unit = plan->dealt[at->first[AXIS_OWN] + index] - 1;
+  const int64_t first = unit_first_item(&plan->items, each->axis, unit);
+  const int64_t end = unit_first_item(&plan->items, each->axis, unit + 1);
+  return (stretch){first * each->size, (end - first) * each->size};
 }
 
 void ports_pack(ofg_mpi_plan *plan, const checked_call *call) {
@@ -89,14 +108,18 @@ void ports_pack(ofg_mpi_plan *plan, const checked_call *call) {
       continue;
     }
     for (posting *each = plan->postings; each < plan->postings + plan->posting_count; each++) {
-      int64_t numbers = port_numbers(input, PORT_INPUT, &each->at);
-      const int32_t *dealt = dealt_items(plan, input, &each->at);
       double *to = plan->inputs.numbers + each->offset;
-      if (dealt)
-        array_gather(&call->arrays[i], dealt, each->at.count[AXIS_OWN], input->size, to);
-      else
-        array_read(&call->arrays[i], each->at.first[input->axis] * input->size, numbers, to);
-      each->offset += numbers;
+      each->offset += port_numbers(input, PORT_INPUT, &each->at);
+      if (plan->dealt && input->axis == AXIS_OWN) {
+        array_gather(&call->arrays[i], plan->dealt + each->at.first[AXIS_OWN],
+                     each->at.count[AXIS_OWN], input->size, to);
+        continue;
+      }
+      for (int64_t k = 0; k < count_stretches(plan, &each->at); k++) {
+        const stretch part = stretch_at(plan, input, &each->at, k);
+        array_read(&call->arrays[i], part.first, part.count, to);
+        to += part.count;
+      }
     }
   }
 }
@@ -108,20 +131,17 @@ static void collect(ofg_mpi_plan *plan, const port *output, bool sums, double *t
     const double *from = plan->outputs.numbers + each->offset;
     int64_t numbers = port_numbers(output, PORT_OUTPUT, &each->at);
     each->offset += numbers;
-    const int32_t *dealt = dealt_items(plan, output, &each->at);
-    if (sums)
-      for (int64_t item = 0; item < numbers; item += output->size)
-        for (int64_t e = 0; e < output->size; e++) to[e] += from[item + e];
-    else if (dealt)
-      for (int64_t item = 0; item < each->at.count[AXIS_OWN]; item++)
-        for (int64_t e = 0; e < output->size; e++)
-          to[(dealt[item] - 1) * output->size + e] = *from++;
-    else
-      memcpy(to + each->at.first[output->axis] * output->size, from, (size_t)numbers * sizeof *to);
+    for (int64_t item = 0; sums && item < numbers; item += output->size)
+      for (int64_t e = 0; e < output->size; e++) to[e] += from[item + e];
+    for (int64_t k = 0; !sums && k < count_stretches(plan, &each->at); k++) {
+      const stretch part = stretch_at(plan, output, &each->at, k);
+      memcpy(to + part.first, from, (size_t)part.count * sizeof *to);
+      from += part.count;
+    }
   }
 }
 
-ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call) {
+ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call, bool has_rejects) {
   locate(plan, PORT_OUTPUT, plan->output_counts, plan->output_offsets);
   double *results = plan->delivery.numbers;
   for (int64_t i = 0; i < call->shapes.count; i++) {
@@ -130,7 +150,8 @@ ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call) {
     collect(plan, &call->shapes.ports[i], call->sums[i], results);
     bool is_single = array->type == OFG_FLOAT32;
     for (int64_t e = 0; (call->sums[i] || is_single) && e < elements(array); e++)
-      if (!(fabs(results[e]) <= (is_single ? FLT_MAX : DBL_MAX)))
+      if (isnan(results[e]) ? call->sums[i] && !has_rejects
+                            : fabs(results[e]) > (is_single ? FLT_MAX : DBL_MAX))
         return fail(OFG_REJECT_NOT_FINITE, "a result overflows in its sum or its type: it is %g",
                     results[e]);
     results += elements(array);

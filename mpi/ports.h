@@ -12,6 +12,7 @@ typedef struct port_rule {
   bool may_be_one;
   /* Whether a job can sum its own items of such an output, so that less travels. */
   bool job_sums;
+  int64_t content;
 } port_rule;
 
 /* Each of these adds the next port of the call. An output with NULL data adds an absent one. */
@@ -32,7 +33,8 @@ int64_t layout_numbers(const layout *shapes, int64_t direction, const span *at);
 
 void ports_pack(ofg_mpi_plan *plan, const checked_call *call);
 
-/* Rejects, and writes nothing, if a result overflows in a sum or in the caller's type. */
-ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call);
+/* Rejects, and writes nothing, if a result overflows in a sum or in the caller's type. If
+ * `has_rejects`, jobs have left NaN in their results. */
+ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call, bool has_rejects);
 
 #endif

@@ -68,6 +68,11 @@ ofg_status shard_prepare(ofg_mpi_plan *plan, job *mine) {
 
 static void destroy_plan(void *plan) { ofg_plan_destroy(plan); }
 
+const ofg_plan *ofg_mpi_first_shard(const ofg_mpi_plan *plan) {
+  const bool has_shard = plan && plan->kind->prepare == shard_prepare && plan->job_count > 0;
+  return has_shard ? plan->jobs[0].state : NULL;
+}
+
 ofg_status shard_create(ofg_mpi_team *team, const primitive *of, const void *spec,
                         ofg_status status, int64_t shards, ofg_mpi_plan **plan) {
   if (plan) *plan = NULL;
@@ -84,7 +89,6 @@ ofg_status shard_create(ofg_mpi_team *team, const primitive *of, const void *spe
   packer p = {of, {.plan = made, .whole = &whole}};
   status = plan_scatter(team, made, status, read_job, &p, plan);
   walk_clear(&p.pass);
-  problem_clear(&whole);
   return status;
 }
 
@@ -105,34 +109,47 @@ ofg_status shard_list_parameters(ofg_mpi_plan *plan, const ofg_function *functio
   return OFG_OK;
 }
 
-ofg_status shard_add_input(const ofg_mpi_plan *plan, checked_call *call, const ofg_input *input,
-                           const char *label, int64_t axis, int64_t size) {
-  port_rule rule = {axis, size, true, true};
+ofg_status shard_add_input_with(const ofg_mpi_plan *plan, checked_call *call,
+                                const ofg_input *input, const char *label, port_rule rule,
+                                const jacobian_shape *jacobian) {
   if (is_omitted(&input->value))
     port_add_absent(call);
   else
     TRY(port_add_input(plan, call, &input->value, label, rule));
   char name[96] = "";
   if (input->derivative.data) snprintf(name, sizeof name, "the derivative for %s", label);
+  if (jacobian) rule = (port_rule){jacobian->axis, jacobian->rows * rule.size};
   return port_add_output(plan, call, &input->derivative, name, rule);
 }
 
-ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
-                                const ofg_input *parameters, int64_t count) {
+ofg_status shard_add_input(const ofg_mpi_plan *plan, checked_call *call, const ofg_input *input,
+                           const char *label, int64_t axis, int64_t size) {
+  return shard_add_input_with(plan, call, input, label, (port_rule){axis, size, true, true}, NULL);
+}
+
+ofg_status shard_add_first_parameters(const ofg_mpi_plan *plan, checked_call *call,
+                                      const ofg_input *parameters, int64_t count, int64_t expected,
+                                      const jacobian_shape *jacobian) {
   if (count < 0 || count > MAX_ARGUMENTS || (count > 0 && !parameters))
     return fail(OFG_ERROR_ARGUMENT, "parameters is NULL, or parameter_count is impossible");
-  if (count != plan->parameter_count)
+  if (count != expected)
     return fail(OFG_ERROR_SHAPE, "parameter_count is %lld, but this plan takes %lld",
-                (long long)count, (long long)plan->parameter_count);
+                (long long)count, (long long)expected);
   for (int64_t i = 0; i < count; i++) {
     char label[32];
     snprintf(label, sizeof label, "parameter %lld", (long long)i + 1);
     ofg_array value;
     TRY(array_on_host(&parameters[i].value, label, &value));
     int64_t size = elements(&value) > 0 ? plan->parameter_sizes[i] : 0;
-    TRY(shard_add_input(plan, call, &parameters[i], label, AXIS_OWN, size));
+    const port_rule rule = {AXIS_OWN, size, true, true};
+    TRY(shard_add_input_with(plan, call, &parameters[i], label, rule, jacobian));
   }
   return OFG_OK;
+}
+
+ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
+                                const ofg_input *parameters, int64_t count) {
+  return shard_add_first_parameters(plan, call, parameters, count, plan->parameter_count, NULL);
 }
 
 int64_t shard_inputs(const ofg_mpi_plan *plan, const ofg_array *parts, int64_t first,
@@ -149,8 +166,8 @@ ofg_status shard_refuse_rest(const ofg_array *arrays, int count, const void *req
     return fail(OFG_ERROR_ARGUMENT, "a call on shards takes no request or stream");
   for (int i = 0; i < count; i++)
     if (arrays[i].data)
-      return fail(OFG_ERROR_ARGUMENT, "the call sets an array that shards do not use; they give "
-                                      "only the log density and its derivatives");
+      return fail(OFG_ERROR_ARGUMENT,
+                  "the call sets an array that shards do not use in this function");
   return OFG_OK;
 }
 

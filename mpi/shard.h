@@ -14,8 +14,7 @@ typedef struct problem {
   const ofg_data *counts[AXES];
   /* Without counts: the items of every unit. */
   int64_t each[AXES];
-  /* With counts, once it is cut: each unit's first item, and then their total. */
-  int64_t *starts[AXES];
+  const unit_items *items; /* once it is cut */
   /* A unit's relative cost. NULL means that all are equal. */
   double (*cost)(const struct problem *whole, int64_t unit);
   double mean_duration; /* of an ensemble's members, for their costs */
@@ -27,7 +26,6 @@ typedef struct problem {
 
 /* Posts a job for each shard. */
 ofg_status problem_cut(ofg_mpi_plan *plan, problem *whole, int64_t shards);
-void problem_clear(problem *whole);
 
 /* Where a unit's items start along an axis, and how many it has. */
 int64_t problem_first_item(const problem *whole, int64_t axis, int64_t unit);
@@ -112,6 +110,20 @@ ofg_status shard_add_input(const ofg_mpi_plan *plan, checked_call *call, const o
                            const char *label, int64_t axis, int64_t size);
 ofg_status shard_add_parameters(const ofg_mpi_plan *plan, checked_call *call,
                                 const ofg_input *parameters, int64_t count);
+
+/* Where derivatives are Jacobians: an item for each position along `axis`, with `rows` rows. */
+typedef struct jacobian_shape {
+  int64_t axis;
+  int64_t rows;
+} jacobian_shape;
+
+/* The same two, for any `jacobian` or NULL, and for a call that takes only the first parameters. */
+ofg_status shard_add_input_with(const ofg_mpi_plan *plan, checked_call *call,
+                                const ofg_input *input, const char *label, port_rule rule,
+                                const jacobian_shape *jacobian);
+ofg_status shard_add_first_parameters(const ofg_mpi_plan *plan, checked_call *call,
+                                      const ofg_input *parameters, int64_t count, int64_t expected,
+                                      const jacobian_shape *jacobian);
 
 /* Makes inputs of the pairs of ports from `first` to the last. Returns their number. */
 int64_t shard_inputs(const ofg_mpi_plan *plan, const ofg_array *parts, int64_t first,

@@ -1,8 +1,10 @@
 """Installs the Python package in each way, outside the checkout, and runs its tests there."""
 
 import json
+import math
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -19,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PACKAGE = ROOT / "ffi/python"
 BUILD = os.path.relpath(os.environ.get("OFFGRAD_PREFIX", ROOT / "build"), ROOT)
 CODE_CACHE = str(ROOT / BUILD / "tests/code")
+mpirun = runpy.run_path(str(ROOT / "tests/mpi/conftest.py"))["mpirun"]
 # One fit of each kind, for the installs that do not take the whole suite.
 FITS = ("-k", "maximum_likelihood")
 
@@ -115,6 +118,15 @@ def test_the_wheel_agrees_with_rxode2(clean, wheel):
     path = f"{programs}:{os.environ['PATH']}"  # rxode2 needs that environment's compiler too
     command = (clean.python, "-m", "pytest", "-q", "tests/rxode2_cases.py")
     run(*command, cwd=clean.folder, PATH=path, OFFGRAD_CACHE_DIR=CODE_CACHE)
+
+
+def test_two_mpi4py_ranks_give_one_rank_s_bits(clean, wheel, mpirun):
+    clean.install(f"{wheel}[mpi]")
+    cases = (clean.python, clean.folder / "tests/mpi_cases.py")
+    alone = mpirun(1, *cases).stdout
+    assert len(alone.split()) > 10 and mpirun(2, *cases).stdout == alone
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/mpi.md").read_text(), re.DOTALL)[1]
+    assert float(mpirun(2, clean.python, "-c", example).stdout) == pytest.approx(math.exp(-2))
 
 
 def test_the_manual_s_examples_run(clean, wheel):

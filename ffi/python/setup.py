@@ -1,6 +1,7 @@
 """Builds the library with the project's Makefile, and installs it inside the package.
 
-OFFGRAD_BUILD names a build directory to reuse. CC, CFLAGS and CUDA_HOME reach the Makefile.
+OFFGRAD_BUILD names a build directory to reuse.
+CC, CFLAGS, CUDA_HOME and MPI_LIBS reach the Makefile.
 """
 
 import os
@@ -18,8 +19,8 @@ from setuptools.command.sdist import sdist
 HERE = Path(__file__).resolve().parent
 # An sdist has its own copy of what the Makefile needs.
 ROOT = HERE / "library" if (HERE / "library").is_dir() else HERE.parent.parent
-FOLDERS = ("include", "src", "gpu", "stan-integration")
-FILES = ("LICENSE", "Makefile", "scripts/embed.sh", "tests/rules.mk", "mpi/rules.mk")
+FOLDERS = ("include", "src", "gpu", "mpi", "stan-integration")
+FILES = ("LICENSE", "Makefile", "scripts/embed.sh", "tests/rules.mk")
 NEEDS = (
     "offgrad's library did not build. It needs Linux, make, a C compiler, OpenBLAS and xxHash; on "
     "Debian or Ubuntu: apt install make gcc pkg-config libopenblas-dev libxxhash-dev python3-dev"
@@ -35,7 +36,7 @@ class BuildWithLibrary(build_ext):
         with tempfile.TemporaryDirectory() as scratch:
             build = os.environ.get("OFFGRAD_BUILD", f"{scratch}/build")
             jobs = os.environ.get("JOBS", len(os.sched_getaffinity(0)))
-            settings = [f"BUILD={build}", f"PREFIX={prefix}", "DESTDIR=", "MPI_LIBS="]
+            settings = [f"BUILD={build}", f"PREFIX={prefix}", "DESTDIR="]
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 subprocess.run(
@@ -43,9 +44,10 @@ class BuildWithLibrary(build_ext):
                 )
             except (OSError, subprocess.CalledProcessError):
                 raise SystemExit(NEEDS) from None
-        # A wheel holds no links. This is a linker script, so -loffgrad works all the same.
-        (prefix / "lib/liboffgrad.so").unlink()
-        (prefix / "lib/liboffgrad.so").write_text("INPUT(liboffgrad.so.0)\n")
+        # A wheel holds no links. These are linker scripts, so -loffgrad works all the same.
+        for link in prefix.glob("lib/liboffgrad*.so"):
+            link.unlink()
+            link.write_text(f"INPUT({link.name}.0)\n")
         shutil.copy(ROOT / "LICENSE", prefix)
         super().run()
 

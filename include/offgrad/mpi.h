@@ -137,12 +137,20 @@ ofg_status ofg_mpi_map(ofg_mpi_plan *plan, const ofg_mpi_map_call *call);
  * These cut a problem into `shards` jobs of members, groups or rows; 0 chooses their
  * number from the problem's size. Only rank 0's spec, included files and `shards` are read, and its
  * data may be released afterwards. Calls, and the numbers in messages, are as without MPI, but
- * `value`, `pointwise` and derivatives are the only outputs, and there is no request or stream. All
- * are collective. */
+ * there is no request or stream. Those of GPs and regressions have no outputs but `value`,
+ * `pointwise` and derivatives. All are collective. */
 
 ofg_status ofg_mpi_ode_create(ofg_mpi_team *team, const ofg_ode_spec *spec, int64_t shards,
                               ofg_mpi_plan **plan);
+
+/* A call that has `status` gets its outputs even if members reject, as it does without MPI. */
+ofg_status ofg_mpi_ode_solve(ofg_mpi_plan *plan, const ofg_ode_call *call);
+ofg_status ofg_mpi_ode_pullback(ofg_mpi_plan *plan, const ofg_ode_call *call);
 ofg_status ofg_mpi_ode_log_likelihood(ofg_mpi_plan *plan, const ofg_ode_call *call);
+
+/* The plan of this rank's first shard, for queries such as ofg_ode_is_large, or NULL if it has
+ * none. Rank 0 always has one. It lasts as long as `plan`. Not collective. */
+const ofg_plan *ofg_mpi_first_shard(const ofg_mpi_plan *plan);
 
 /* The spec must have `counts`. If `y` is not NULL, it is sent once, and calls leave y.value out. */
 ofg_status ofg_mpi_gp_create(ofg_mpi_team *team, const ofg_gp_spec *spec, ofg_data *y,

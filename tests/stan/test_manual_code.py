@@ -22,6 +22,7 @@ RUN_ELSEWHERE = {  # how many blocks that test takes
     ("docs/dosing.md", "python"): math.inf,
     ("docs/jax-pymc.md", "python"): math.inf,  # tests/hosts/test_manual.py
     ("docs/julia.md", "julia"): 1,  # tests/test_julia.py
+    ("docs/mpi.md", "python"): 1,  # tests/test_python.py
     ("docs/r.md", "r"): 1,  # tests/test_r.py
     ("docs/build.md", "stan"): 1,  # test_draws.py
     ("docs/interfaces.md", "python"): 1,  # tests/stan/interfaces

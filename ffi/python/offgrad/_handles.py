@@ -25,6 +25,12 @@ def _own(owner: object, create: Callable[..., int], destroy: Any, *arguments: ob
     return handle.value or 0
 
 
+def apply_settings(context: int, settings: dict[str, object]) -> None:
+    for key, value in settings.items():
+        text = str(int(value) if isinstance(value, bool) else value)
+        check(library.ofg_context_set(context, c_string(key, "a key"), c_string(text, key)))
+
+
 class Context:
     """Settings and a data cache, such as `Context(backend="cpu", threads=2)`.
 
@@ -34,9 +40,7 @@ class Context:
     def __init__(self, **settings: object) -> None:
         self._settings = settings
         self.handle = _own(self, library.ofg_context_create, library.ofg_context_destroy)
-        for key, value in settings.items():
-            text = str(int(value) if isinstance(value, bool) else value)
-            check(library.ofg_context_set(self.handle, c_string(key, "a key"), c_string(text, key)))
+        apply_settings(self.handle, settings)
 
     def counter(self, name: str) -> int:
         """One of the counters that offgrad/context.h lists, such as "evaluations"."""
@@ -51,6 +55,9 @@ class Context:
         if not report.value:
             check(status)
         return report.value.decode(errors="replace")
+
+    def _new_plan(self, create: Callable[..., int], spec: Any) -> Plan:
+        return Plan(self, create, spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if default_context.cache_info().currsize and self is default_context():
@@ -102,7 +109,7 @@ class Plan:
             spec.struct_size = ctypes.sizeof(spec)
             spec = ctypes.byref(spec)
         self.handle = _own(self, create, library.ofg_plan_destroy, context.handle, spec)
-        self._handles = (self.handle, context.handle)
+        self._handles: Any = (self.handle, context.handle)
 
     @property
     def backend(self) -> str:

@@ -70,8 +70,16 @@ def _through_numpy(*inputs: Any, call: Call) -> Any:
     return jax.pure_callback(run, _result_types(call), *inputs)
 
 
+def _is_on_ranks(call: Call) -> bool:
+    return callable(call.layout.plan._handles)
+
+
+def _on_cpu(*inputs: Any, call: Call) -> Any:
+    return (_through_numpy if _is_on_ranks(call) else _through_handler)(*inputs, call=call)
+
+
 def _on_gpu(*inputs: Any, call: Call) -> Any:
-    if call.needs_host or call.layout.plan.backend == "cpu":
+    if call.needs_host or _is_on_ranks(call) or call.layout.plan.backend == "cpu":
         return _through_numpy(*inputs, call=call)
     status, *outputs = _through_handler(*inputs, call=call)
     if not call.runs_user_code:
@@ -140,7 +148,7 @@ _primitive = Primitive("offgrad")
 _primitive.multiple_results = True
 _primitive.def_impl(_eagerly)
 _primitive.def_abstract_eval(_abstractly)
-mlir.register_lowering(_primitive, _lowering(_through_handler), platform="cpu")
+mlir.register_lowering(_primitive, _lowering(_on_cpu), platform="cpu")
 mlir.register_lowering(_primitive, _lowering(_on_gpu), platform="cuda")
 batching.primitive_batchers[_primitive] = _batch
 ad.primitive_jvps[_primitive] = _refuse_derivative

@@ -58,6 +58,10 @@ static ofg_status run_until_ctrl_c(any_call *call) {
 }
 
 static PyObject *evaluate(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  /* A plan on several ranks has a function in the place of its handles. */
+  PyObject *handles = PyTuple_GetItem(arguments, 1);
+  if (!handles) return NULL;
+  if (PyCallable_Check(handles)) return PyObject_CallObject(handles, arguments);
   any_call call;
   loans held;
   held.count = 0;
