@@ -80,7 +80,7 @@ test: ## install what is missing, then run all tests: C, GPU, MPI, Python and St
 SOURCES = $(shell find include src gpu mpi stan-integration ffi/python/offgrad tests bench examples -type f \
     \( -name '*.[ch]' -o -name '*.cuh' -o -name '*.hpp' \))
 TIDIED = $(filter-out $(if $(HAS_CUDA),,gpu/%) $(if $(MPI_LIBS),,$(MPI_SOURCES)) \
-    $(if $(wildcard /usr/include/cvodes),,bench/peers/cvodes.c), \
+    $(if $(wildcard /usr/include/cvodes),,bench/peers/cvodes%), \
     $(filter %.c,$(SOURCES)))
 PYTHON_INCLUDE = $(shell $(VENV)/python -c "import sysconfig; print(sysconfig.get_path('include'))")
 
