@@ -4,11 +4,10 @@
  * A member is one initial value problem. A record is one output time of one member; records are
  * numbered member by member, and within a member by time.
  *
- * A system is large if it has more than 128 states, or more than 64 for the stiff method. Its
- * members are solved one after another, each by the whole device. It takes no doses, events or
- * accumulators, and sensitivities for up to 64 elements of parameters. A gradient in more, or in
- * y0, takes an adjoint, and arrays on the host. With a mass matrix it needs the stiff method, and
- * each algebraic equation must be a row of zeros. */
+ * A system is large if it has more than 128 states, and some stiff ones are past 64; see
+ * docs/large.md. It has sensitivities for up to 64 elements of parameters. A gradient in more, or
+ * in y0, takes an adjoint, and arrays on the host. With a mass matrix it needs the stiff method,
+ * takes no doses, events or accumulators, and each algebraic equation must be a row of zeros. */
 #ifndef OFFGRAD_ODE_H
 #define OFFGRAD_ODE_H
 

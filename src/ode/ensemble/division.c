@@ -23,7 +23,7 @@ enum { CPU_WIDTH = 4, CPU_MEMBERS_FOR_ONE_REGISTER = 32, CPU_MEMBERS_FOR_TWO = 2
 enum { CPU_SMALL_SOLVE = 16 };
 
 /* Past these in the right-hand side, a compiler is slow to vectorise it, or gives up. */
-enum { MOST_VECTOR_LOADS = 512, MOST_VECTOR_OPERATIONS = 2500 };
+enum { MOST_VECTOR_LOADS = 512, MOST_VECTOR_OPERATIONS = 5000 };
 
 /* More components than these, or half as many with an adjoint, take only four slots. That keeps a
  * solve within 400 kB of the stack. */

@@ -110,12 +110,12 @@ OFG_KERNEL(ode_ensemble, ode_job) {
   bool has_turned[ODE_IN_HAND] = {false}, runs_again[ODE_IN_HAND] = {false};
   for (;;) {
     bool has_work = false;
+    /* In a loop of their own, the long chains of the step controller overlap. */
+    ODE_LOOP(hand, ODE_IN_HAND) if (is_busy[hand]) ode_judge_parts(job, teams, hand);
     for (int hand = 0; hand < ODE_IN_HAND; hand++)
       while (is_busy[hand] || runs_again[hand] || (next < end && !has_turned[hand])) {
         bool goes_on = true;
-        if (is_busy[hand]) {
-          ode_judge_parts(job, teams, hand);
-        } else if (runs_again[hand]) {
+        if (is_busy[hand] || runs_again[hand]) {
           runs_again[hand] = false;
         } else if (ode_is_wanted(job, next++) && !(ODE_PARTS > 1 && ofg_is_interrupted())) {
           ODE_EACH_PART(part, hand) {

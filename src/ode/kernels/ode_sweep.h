@@ -169,6 +169,7 @@ OFG_INLINE bool ode_seek_step(ode_sweeps *all, ode_system *system, int slot) {
   while (sweep->count > sweep->first) {
     const ode_entry *entry = sweep->tape.entries + (--sweep->count & (ODE_TAPE_ENTRIES - 1));
     const int kind = entry->kind;
+    ode_expect_entry(&sweep->tape, sweep->count - ODE_ENTRIES_AHEAD);
     if (kind == ODE_TAPED_STEP) {
       ode_load_step(a, system, slot, entry);
       return true;

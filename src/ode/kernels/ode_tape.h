@@ -52,6 +52,16 @@ typedef struct ode_tape {
 
 #define ODE_NO_LIMIT 0x7fffffffffffffffLL
 
+/* A thread's slots have more tapes than the CPU follows by itself. */
+#define ODE_ENTRIES_AHEAD 2
+OFG_INLINE void ode_expect_entry(const ode_tape *tape, ofg_index place) {
+#ifndef __CUDACC__
+  const char *entry = (const char *)(tape->entries + (place & (ODE_TAPE_ENTRIES - 1)));
+  for (int done = 0; done < (int)sizeof(ode_entry) && done < 512; done += 64)
+    __builtin_prefetch(entry + done);
+#endif
+}
+
 OFG_INLINE ode_entry *ode_tape_entry(ode_tape *tape, ode_entry_kind kind, double amount) {
   const ofg_index place = tape->count++;
   ode_entry *entry =
