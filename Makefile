@@ -16,7 +16,8 @@ CUDA_LIB := $(firstword $(wildcard $(CUDA_HOME)/lib64/libnvrtc.so $(CUDA_HOME)/l
     $(CUDA_HOME)/lib/*/libnvrtc.so))
 HAS_CUDA := $(and $(CUDA_INCLUDE),$(CUDA_LIB))
 CUDA_CFLAGS := $(if $(filter-out /usr,$(CUDA_HOME)),-isystem $(CUDA_HOME)/include)
-NVRTC_LIBS := -L$(dir $(CUDA_LIB)) -Wl,-rpath,$(dir $(CUDA_LIB)) -lnvrtc
+NVRTC_RPATH ?= $(dir $(CUDA_LIB))
+NVRTC_LIBS := -L$(dir $(CUDA_LIB)) -Wl,-rpath,'$(NVRTC_RPATH)' -lnvrtc
 
 BLAS_CFLAGS ?= $(patsubst -I%,-isystem %,$(shell pkg-config --cflags openblas 2> /dev/null))
 BLAS_LIBS ?= $(or $(shell pkg-config --libs openblas 2> /dev/null),-lopenblas)
@@ -58,7 +59,7 @@ HEADERS := $(addprefix $(BUILD)/,$(wildcard include/*.h include/offgrad/*.h)) \
     $(patsubst stan-integration/%,$(BUILD)/include/offgrad/stan/%,$(wildcard stan-integration/*)) \
     $(addprefix $(BUILD)/include/offgrad/stan/,gp_kernels.stan offgrad_tables.stan)
 
-.PHONY: all help install dist clean demo test check bench scoreboard lint format
+.PHONY: all help install dist wheel clean demo test check bench scoreboard lint format
 all: $(LIBRARY) $(MODULE) $(BUILD)/bin/offgrad $(HEADERS) ## the library, the CUDA module and the command
 
 help: ## this list
@@ -140,6 +141,10 @@ install: all ## install under PREFIX (/usr/local), with a pkg-config file
 dist: ## build the Python wheel and sdist into build/dist
 	BUILD=$(BUILD) scripts/install-dependencies.sh dist
 	$(VENV)/python -m build --outdir $(BUILD)/dist ffi/python
+
+wheel: ## build the manylinux wheel, which brings its OpenBLAS, into build/dist
+	BUILD=$(BUILD) scripts/install-dependencies.sh dist
+	$(VENV)/python scripts/manylinux.py $(BUILD)/manylinux $(BUILD)/dist
 
 clean: ## remove the build directory
 	rm -rf $(BUILD)

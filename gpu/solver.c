@@ -86,7 +86,8 @@ static ofg_status enter(solver_place place) {
   if (!is_loaded)
     return fail(
         OFG_ERROR_BACKEND,
-        "a large stiff system on a GPU needs cuSOLVER (%s); install the CUDA toolkit's "
+        "a large stiff system on a GPU needs cuSOLVER (%s); install offgrad's extra `cuda` or the "
+        "CUDA toolkit's "
         "libcusolver package, add its folder to LD_LIBRARY_PATH, or set OFFGRAD_BACKEND=cpu",
         load_error);
   TRY(driver_enter(place.gpu));

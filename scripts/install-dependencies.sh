@@ -5,8 +5,8 @@ set -eu
 
 case "${1:-}" in
   demo) tools="" ;;
-  dist) tools="build" ;;
-  test) tools="pytest pytest-xdist build numpy scipy mpmath" ;;
+  dist) tools="build auditwheel patchelf scipy-openblas32" ;;
+  test) tools="pytest pytest-xdist build auditwheel patchelf scipy-openblas32 numpy scipy mpmath" ;;
   lint) tools="pytest ruff mypy numpy cmdstanpy" ;;
   *)
     echo "usage: $0 demo|dist|test|lint" >&2
@@ -96,8 +96,8 @@ install_packages() {
 install_python_tools() {
   wanted=""
   for tool in $tools; do
-    # -I keeps the folder build/ from passing for the package of that name.
-    "$venv/bin/python" -I -c "import ${tool#pytest-}" 2>/dev/null || wanted="$wanted $tool"
+    "$venv/bin/python" -I -c "import importlib.metadata as m; m.version('$tool')" 2>/dev/null ||
+      wanted="$wanted $tool"
   done
   [ -n "$wanted" ] || return 0
   echo "Installing in $venv:$wanted"

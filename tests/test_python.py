@@ -154,6 +154,26 @@ def test_the_wheel_serves_the_command_stan_and_c(clean, wheel, tmp_path):
     assert "d_sigma" in run(tmp_path / "decay")
 
 
+def test_the_manylinux_wheel_brings_its_libraries(clean, tmp_path):
+    # Only the CPU back end's objects depend on the OpenBLAS.
+    shutil.copytree(ROOT / BUILD / "obj", tmp_path / "build/obj", copy_function=shutil.copy)
+    shutil.rmtree(tmp_path / "build/obj/src/cpu")
+    run(sys.executable, ROOT / "scripts/manylinux.py", tmp_path / "build", tmp_path / "dist")
+    (made,) = (tmp_path / "dist").glob("*manylinux*.whl")
+    clean.install(made)
+    clean.test("-k", "test_gp or maximum_likelihood")
+    prefix = Path(run(clean.python, "-c", "import offgrad; print(offgrad.PREFIX)").strip())
+    for program in "bin/offgrad", "lib/liboffgrad.so.0":
+        found = re.findall(r"(lib\w+)\S* => (\S+)", run("ldd", prefix / program))
+        foreign = {name for name, path in found if not path.startswith(str(prefix.parents[1]))}
+        assert foreign <= {"libc", "libm", "libgcc_s", "libpthread", "libdl", "libz"}
+        assert "libscipy_openblas" in dict(found)
+    if (module := prefix / "lib/offgrad/cuda.so").exists():
+        clean.pip("install", "nvidia-cuda-nvrtc>=13,<14")
+        loaded = re.search(r"libnvrtc\S* => (\S+)", run("ldd", module, LD_LIBRARY_PATH=""))[1]
+        assert Path(loaded).resolve().parent == prefix.parents[1] / "nvidia/cu13/lib"
+
+
 def test_the_sdist_builds_by_itself(clean, tmp_path):
     clean.install(build("--sdist", tmp_path), CFLAGS="-O0")
     clean.test(*FITS)

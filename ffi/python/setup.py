@@ -49,6 +49,8 @@ class BuildWithLibrary(build_ext):
             link.unlink()
             link.write_text(f"INPUT({link.name}.0)\n")
         shutil.copy(ROOT / "LICENSE", prefix)
+        if bundled := os.environ.get("OFFGRAD_BUNDLED_LICENSES"):  # from scripts/manylinux.py
+            shutil.copy(bundled, prefix)
         super().run()
 
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -73,6 +74,14 @@ static int report(ofg_status status) {
   return EXIT_FAILED;
 }
 
+static void describe_cmdstan(void) {
+  char home[PATH_MAX];
+  if (find_cmdstan("makefile", R_OK, home) != OFG_OK)
+    printf("CmdStan: %s\n", ofg_last_error());
+  else
+    printf("CmdStan: %s\n", *home ? home : "none; for Stan models, run `offgrad install-cmdstan`");
+}
+
 static int info(void) {
   char description[8192] = "";
   ofg_context *context = NULL;
@@ -80,6 +89,7 @@ static int info(void) {
   if (status == OFG_OK) status = ofg_context_describe(context, description, sizeof description);
   fputs(description, stdout);
   int code = report(status);
+  describe_cmdstan();
   ofg_context_destroy(context);
   return code;
 }

@@ -61,7 +61,8 @@ static ofg_status find_compiler(const char *cc, char *path, struct stat *info) {
   }
   return fail(OFG_ERROR_COMPILER,
               "the C compiler \"%s\" was not found; the CPU back end needs one at run time, so "
-              "install gcc or clang, or name it in OFFGRAD_CC",
+              "install gcc or clang (on Debian or Ubuntu: `apt install gcc libc6-dev`), or name it "
+              "in OFFGRAD_CC",
               cc);
 }
 

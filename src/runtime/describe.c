@@ -29,6 +29,14 @@ static ofg_status probe(device *on, const settings *chosen) {
   return status;
 }
 
+/* The probe may have come from the code cache, where a new model's code will not be. */
+static void note_missing_compiler(device *on, const settings *chosen, text *out) {
+  text unused = {0};
+  if (on->table->identify(on->handle, chosen->cc, &unused, &unused) != OFG_OK)
+    text_printf(out, "  but only for code that is cached: %s\n", ofg_last_error());
+  text_free(&unused);
+}
+
 /* `gpu` is a GPU's index, or -1 for the CPU. */
 static ofg_status try_device(ofg_context *context, const settings *chosen, int gpu, text *out) {
   device *on = NULL;
@@ -42,6 +50,7 @@ static ofg_status try_device(ofg_context *context, const settings *chosen, int g
                 chosen->threads, chosen->cc);
   else
     text_printf(out, "works: %s\n", on->traits.description);
+  if (status == OFG_OK && gpu < 0) note_missing_compiler(on, chosen, out);
   return status;
 }
 

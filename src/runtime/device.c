@@ -44,9 +44,11 @@ static ofg_status cuda_table(const backend_table **table) {
   if (!module) {
     const char *reason = dlerror();
     return fail(OFG_ERROR_BACKEND, "the CUDA module does not load, as %s (%s)",
-                strstr(reason, "libcuda.so") ? "no NVIDIA driver is installed"
-                                             : "a CUDA library is missing; add its directory to "
-                                               "LD_LIBRARY_PATH",
+                strstr(reason, "libcuda.so")
+                    ? "no NVIDIA driver is installed; a GPU needs one, such as Debian's from `apt "
+                      "install nvidia-driver`"
+                    : "a CUDA library is missing; run `pip install 'offgrad[cuda]'` if offgrad is "
+                      "a wheel, and else add its directory to LD_LIBRARY_PATH",
                 reason);
   }
   backend_entry *entry = (backend_entry *)dlsym(module, BACKEND_ENTRY);

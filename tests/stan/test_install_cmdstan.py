@@ -75,6 +75,11 @@ def test_build_offers_it_at_a_terminal(run, tmp_path, answer):
     os.close(theirs)
 
 
+def test_info_names_the_commands_that_mend_a_bare_machine(run):
+    report = run("info").stdout
+    assert "`apt install gcc libc6-dev`" in report and "`offgrad install-cmdstan`" in report
+
+
 def test_elsewhere_build_says_what_to_run(run):
     assert "Run `offgrad install-cmdstan`" in run("build", "model.stan").stderr
     assert "Set BRIDGESTAN to its sources" in run("build", "--library", "model.stan").stderr
