@@ -250,3 +250,22 @@ def assert_close(ours, plain):
     assert [np.shape(each) for each in ours] == [np.shape(each) for each in plain]
     for one, other in zip(ours, plain):
         np.testing.assert_allclose(one, other, rtol=1e-7, atol=1e-7)
+
+
+SEEN, X_NEW = np.cos(np.arange(24.0)).reshape(12, 2), X[:3] + 0.3
+
+
+def posterior(host, gp, theta):
+    """The results that have no derivatives, for a GP on X."""
+    predicted = host.gp_predict(gp, X_NEW, SEEN, theta, 0.2, new_noise_variance=0.1)
+    return [*predicted, *host.gp_leave_one_out(gp, SEEN, theta, 0.2)]
+
+
+def plain_posterior(theta):
+    joint = covariance(theta, 0, np.vstack([X, X_NEW]))
+    inverse, cross = jnp.linalg.inv(covariance(theta, 0.2)), joint[12:, :12]
+    new_variance = jnp.diag(joint[12:, 12:] - cross @ inverse @ cross.T) + 0.1
+    variance = 1 / jnp.diag(inverse)
+    mean = SEEN - variance[:, None] * (inverse @ SEEN)
+    densities = stats.norm.logpdf(SEEN, mean, jnp.sqrt(variance)[:, None])
+    return [cross @ inverse @ SEEN, new_variance, mean, variance, densities]

@@ -7,7 +7,20 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from cases import CASES, DECAY, GROUPS, TERMS, TIMES, X, assert_close, expected, weights
+from cases import (
+    CASES,
+    DECAY,
+    GROUPS,
+    SEEN,
+    TERMS,
+    TIMES,
+    X,
+    assert_close,
+    expected,
+    plain_posterior,
+    posterior,
+    weights,
+)
 
 import offgrad
 import offgrad.jax as host
@@ -253,3 +266,48 @@ def test_a_term_on_the_gpu_moves_nothing():
     jax.block_until_ready(slopes)
     assert context.counter("bytes_to_device") == context.counter("bytes_from_device") == 0
     assert_close(slopes, term.log_density(theta).d_theta)
+
+
+@pytest.mark.parametrize("wrap", [jax.jit, lambda f: f])
+def test_single_precision_inputs_keep_their_type(wrap):
+    x = np.array([[1.0, 2.0], [0.5, -1.0], [3.0, 0.25]])
+    glm, beta = offgrad.GLM(x, [1.0, 0.0, 2.0], "normal_id"), jnp.array([0.5, 0.25], jnp.float32)
+
+    def total(beta):
+        return host.glm_log_likelihood(glm, 0.0, beta, 1.0) + host.glm_multiply(glm, beta).sum()
+
+    value, gradient = wrap(jax.value_and_grad(total))(beta)
+    residuals = [1.0, 0.0, 2.0] - x @ np.float64(beta)
+    assert (value.dtype, gradient.dtype) == (jnp.float64, jnp.float32)
+    np.testing.assert_allclose(gradient, x.T @ (residuals + 1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("has_doubles", [False, True])
+def test_a_single_precision_solve_converts_nothing(has_doubles):
+    source = "vector f(real t, vector y, real k) { return -k * square(y); }"
+    ensemble = offgrad.ODE(source, rtol=1e-5, precision="float32").bind(0, [1.0])
+    with jax.enable_x64(has_doubles):
+        k, solve = (
+            jnp.array([0.5, 1, np.nan], jnp.float32),
+            lambda k: host.ode_solve(ensemble, [1.0], k),
+        )
+        y, slope = jax.jit(solve)(k), jax.jit(jax.grad(lambda k: solve(k).sum()))(k[:2])
+        assert y.dtype == slope.dtype == solve(k).dtype == jnp.float32
+        assert "convert" not in jax.jit(solve).lower(k).as_text()
+        np.testing.assert_allclose(y.ravel(), 1 / (1 + k), rtol=1e-4)
+        np.testing.assert_allclose(slope, -1 / (1 + k[:2]) ** 2, rtol=1e-4)
+
+
+def test_predictions_for_many_draws():
+    gp, draws = offgrad.GP(X, "exp_quad"), np.array([[1.3, 0.7], [0.8, 1.1], [np.nan, 1.0]])
+    both = jax.jit(jax.vmap(lambda theta: posterior(host, gp, theta)))(draws)
+    for i in 0, 1:
+        for found, exact in zip(both, plain_posterior(draws[i]), strict=True):
+            np.testing.assert_allclose(found[i], exact, rtol=1e-9)
+    assert all(np.isnan(each[2]).all() for each in both)
+    with pytest.raises(offgrad.Error, match="gp_predict has no derivatives"):
+        jax.grad(lambda theta: posterior(host, gp, theta)[0].sum())(draws[0])
+    with pytest.raises(offgrad.Error, match=r"x_new has the shape \(3, 1\)"):
+        host.gp_predict(gp, np.ones(3), SEEN, draws[0])
+    line = offgrad.GP([0.0, 1.0])
+    assert host.gp_predict(line, [1.0], [2.0, 3.0], draws[0]).mean == pytest.approx([3.0])

@@ -8,7 +8,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from cases import CASES, X, assert_close, expected, weights
+from cases import CASES, X, assert_close, expected, plain_posterior, posterior, weights
 
 import offgrad
 import offgrad.pymc as host
@@ -85,3 +85,11 @@ def test_a_wrong_shape_is_named_as_soon_as_it_is_known():
         offgrad.GP(pytensor.shared(X))
     with pytest.raises(offgrad.Error, match="theta must be a rectangular array"):
         host.gp_marginal(gp, y, [y, 1])
+
+
+@pytest.mark.parametrize("mode", [QUICK, "JAX", "NUMBA"])
+def test_prediction_and_leave_one_out(mode):
+    theta, at = pt.vector(), np.array([1.3, 0.7])
+    results = posterior(host, offgrad.GP(X, "exp_quad"), theta)
+    assert [each.type.shape for each in results] == [(3, 2), (3,), (12, 2), (12,), (12, 2)]
+    assert_close(pytensor.function([theta], results, mode=mode)(at), plain_posterior(at))

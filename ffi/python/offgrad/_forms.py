@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _abi
 from ._arguments import Parameters, swap
-from ._arrays import Reals, Shape, columns, one_or_each, reals
+from ._arrays import Reals, Shape, columns, one_or_each, reals, wrong_shape
 from ._errors import FIRST_FATAL, Error
 from ._glm import GLM
 from ._gp import GP, MatrixGP
@@ -56,16 +56,24 @@ class Call:
     runs_user_code: bool
     swapped: list[bool]
     needs_host: bool
+    is_single: bool = False  # the result has no more than single precision
     outputs: list[Shape] = field(default_factory=list)
+    sources: list[int | None] = field(default_factory=list)  # the input of each derivative
     fields: dict[str, int] = field(default_factory=dict)
     parameters: list[int] = field(default_factory=list)
     derivatives: list[int | None] = field(default_factory=list)
 
-    def add_output(self, shape: Shape, is_matrix: bool) -> int:
+    def add_output(self, shape: Shape, is_matrix: bool, source: int | None = None) -> int:
+        self.sources.append(source)
         is_swapped = is_matrix and len(shape) > 1
         self.outputs.append((*shape[:-2], shape[-1], shape[-2]) if is_swapped else shape)
         self.swapped.append(is_swapped)
         return len(self.swapped)
+
+    def output_types(self, types: Sequence[Any]) -> list[Any]:
+        """From those of the inputs. A derivative has its input's."""
+        result = np.float32 if self.is_single and np.float32 in types else np.float64
+        return [result if source is None else types[source] for source in self.sources]
 
     def with_options(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {**fields, "noise_per": self.layout.noise_per}
@@ -110,6 +118,7 @@ class Form:
     """One of the library's functions, on one object. `result` is None for a log density."""
 
     runs_user_code = False
+    is_single = False
 
     def __init__(
         self, primitive: str, verb: str, inputs: list[Input], result: Input | None = None
@@ -141,6 +150,10 @@ class Form:
         key = (shapes, wanted)
         return self._calls.get(key) or self._calls.keep(key, self._make_call(shapes, wanted))
 
+    def _add_results(self, call: Call, shapes: tuple[Shape, ...]) -> None:
+        result = self.result or Input("value")
+        call.fields[result.name] = call.add_output(call.layout.result, result.is_matrix)
+
     def _make_call(self, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> Call:
         layout = self._lay_out([np.empty(shape) for shape in shapes[: len(self.inputs)]])
         inputs, verb = self.inputs, self._verb
@@ -151,14 +164,14 @@ class Form:
         address = _abi.form(self._primitive, verb)
         needs_host = self._needs_host(layout.plan, shapes, wanted)
         call = Call(address, layout, not self.result, self.runs_user_code, swapped, needs_host)
+        call.is_single = self.is_single
         call.fields["status"] = len(inputs)
         if not (self.result and wanted):
-            result = self.result or Input("value")
-            call.fields[result.name] = call.add_output(layout.result, result.is_matrix)
+            self._add_results(call, shapes)
         for i, each in enumerate(inputs):
             if each.is_data and i in wanted:
                 raise Error(f"{self.name} has no derivative for {each.name}")
-            derivative = call.add_output(shapes[i], each.is_matrix) if i in wanted else None
+            derivative = call.add_output(shapes[i], each.is_matrix, i) if i in wanted else None
             if each.is_parameter:
                 call.parameters.append(i)
                 call.derivatives.append(derivative)
@@ -212,6 +225,45 @@ class GPForm(Form):
         return (self.gp.n, *(shapes[-1][1:] if self.result.name == "f" else [self.gp.n]))
 
 
+class GPPosterior(Form):
+    """A prediction or leave-one-out, with several results and no derivatives.
+
+    Its inputs are those of the marginal likelihood, and then any new points and their noise.
+    """
+
+    def __init__(self, gp: GP | MatrixGP, verb: str) -> None:
+        if verb == "predict":
+            _check_kind(gp, "gp_predict", "an offgrad.GP", GP)
+        _check_kind(gp, f"gp_{verb}", "an offgrad.GP or MatrixGP", GP, MatrixGP)
+        self._prior = prior = GPForm(gp, "marginal")
+        self.parameters, self.runs_user_code = prior.parameters, prior.runs_user_code
+        new = [Input("x_new"), Input("new_noise_variance")] if verb == "predict" else []
+        self.results = [Input("mean", is_matrix=True), Input("variance")]
+        self.results += [] if new else [Input("log_densities", is_matrix=True)]
+        super().__init__("gp", verb, prior.inputs + new, self.results[0])
+
+    def _lay_out(self, blanks: list[Reals]) -> Layout:
+        gp, count = self._prior.gp, len(self._prior.inputs)
+        if isinstance(gp, GP) and blanks[count:]:
+            x_new, noise = blanks[count:]
+            if x_new.shape[1:] != gp._x.shape[1:]:
+                raise wrong_shape("x_new", x_new.shape, f"(new points, {gp._x.shape[1]})")
+            one_or_each(noise, "new_noise_variance", len(x_new))
+        return self._prior._lay_out(blanks[:count])
+
+    def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+        return self._prior._needs_host(plan, shapes[: len(self._prior.inputs)], wanted)
+
+    def result_shapes(self, shapes: Sequence[Any]) -> list[Any]:
+        y, *new = shapes[len(self._prior.inputs) - 1 :]
+        points = new[0][0] if new else self._prior.gp.n
+        return [(points, *y[1:]) if each.is_matrix else (points,) for each in self.results]
+
+    def _add_results(self, call: Call, shapes: tuple[Shape, ...]) -> None:
+        for each, shape in zip(self.results, self.result_shapes(shapes)):
+            call.fields[each.name] = call.add_output(shape, each.is_matrix)
+
+
 class LaplaceForm(Form):
     """Its inputs are the GP's parameters, the likelihood's, the noise variance, y and the mean."""
 
@@ -244,6 +296,7 @@ class ODEForm(Form):
     def __init__(self, ensemble: Ensemble, verb: str) -> None:
         _check_kind(ensemble, f"ode_{verb}", "an Ensemble from ODE.bind(t0, ts)", Ensemble)
         self.ensemble = ensemble
+        self.is_single = verb == "solve" and ensemble._ode._settings["precision"] == _abi.FLOAT32
         self.parameters = ensemble._solving if verb == "solve" else ensemble._fitting()
         inputs = [*_parameter_inputs(self.parameters), Input("y0")]
         super().__init__("ode", verb, inputs, Input("y") if verb == "solve" else None)

@@ -3,18 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._arrays import Reals, reals
 from ._errors import Error
-from ._forms import Form, GLMDensity, GLMProduct, GPForm, LaplaceForm, ODEForm, TermForm
+from ._forms import (
+    Form,
+    GLMDensity,
+    GLMProduct,
+    GPForm,
+    GPPosterior,
+    LaplaceForm,
+    ODEForm,
+    TermForm,
+)
 from ._glm import GLM
 from ._gp import GP, MatrixGP
 from ._laplace import Family
 from ._ode import Ensemble
 from ._term import Term
+
+
+class Predicted(NamedTuple):
+    mean: Any
+    variance: Any
+
+
+class LeftOut(NamedTuple):
+    mean: Any
+    variance: Any
+    log_densities: Any
 
 
 def constant(value: Any, name: str) -> Reals:
@@ -67,6 +87,29 @@ class Functions:
         """L, with zeros above the diagonal."""
         form = GPForm(gp, "cholesky")
         return self._call(form, *form.parameters.listed(theta), noise_variance)
+
+    def gp_predict(
+        self,
+        gp: GP,
+        x_new: Any,
+        y: Any,
+        theta: Any,
+        noise_variance: Any = 0.0,
+        *,
+        new_noise_variance: Any = 0.0,
+    ) -> Predicted:
+        """The latent function at x_new, plus any new noise. It has no derivatives."""
+        form, x_new = GPPosterior(gp, "predict"), self._convert(x_new, "x_new")
+        points = x_new[:, None] if x_new.ndim == 1 else x_new
+        inputs = (*form.parameters.listed(theta), noise_variance, y, points, new_noise_variance)
+        return Predicted(*self._call(form, *inputs))
+
+    def gp_leave_one_out(
+        self, gp: GP | MatrixGP, y: Any, theta: Any, noise_variance: Any = 0.0
+    ) -> LeftOut:
+        """The distribution of each y[i] given the rest of its group. It has no derivatives."""
+        form = GPPosterior(gp, "leave_one_out")
+        return LeftOut(*self._call(form, *form.parameters.listed(theta), noise_variance, y))
 
     def gp_laplace(
         self,

@@ -54,20 +54,27 @@ def _key(call: Call) -> np.int64:
     return np.int64(_keys[call])
 
 
-def _result_types(call: Call) -> list[Any]:
+def _result_types(call: Call, inputs: Sequence[Any]) -> list[Any]:
     status = jax.core.ShapedArray((call.layout.members,), np.int32)
-    return [status, *[jax.core.ShapedArray(shape, np.float64) for shape in call.outputs]]
+    types = call.output_types([each.dtype for each in inputs])
+    return [status, *map(jax.core.ShapedArray, call.outputs, types)]
+
+
+def _run(call: Call, inputs: Sequence[Any]) -> list[Any]:
+    status, *outputs = call.run(inputs)
+    types = call.output_types([each.dtype for each in inputs])
+    return [status, *map(np.asarray, outputs, types)]
 
 
 def _through_handler(*inputs: Any, call: Call) -> Any:
-    return jax.ffi.ffi_call(_TARGET, _result_types(call))(*inputs, key=_key(call))
+    return jax.ffi.ffi_call(_TARGET, _result_types(call, inputs))(*inputs, key=_key(call))
 
 
 def _through_numpy(*inputs: Any, call: Call) -> Any:
     def run(*arrays: Any) -> list[Any]:
-        return call.run(arrays)
+        return _run(call, arrays)
 
-    return jax.pure_callback(run, _result_types(call), *inputs)
+    return jax.pure_callback(run, _result_types(call, inputs), *inputs)
 
 
 def _is_on_ranks(call: Call) -> bool:
@@ -127,7 +134,7 @@ def _eagerly(*inputs: Any, call: Call) -> Any:
     device = next((each.sharding for each in inputs if getattr(each, "committed", False)), None)
     if isinstance(device, jax.sharding.NamedSharding):
         device = device.update(spec=jax.P())  # the results have other shapes than that input
-    return jax.device_put(call.run(inputs), device)
+    return jax.device_put(_run(call, inputs), device)
 
 
 def _abstractly(*inputs: Any, call: Call) -> list[Any]:
@@ -136,7 +143,7 @@ def _abstractly(*inputs: Any, call: Call) -> list[Any]:
     mesh = max((each.sharding.mesh for each in inputs), key=lambda mesh: not mesh.empty)
     return [
         each.update(manual_axis_type=axes, sharding=each.sharding.update(mesh=mesh))
-        for each in _result_types(call)
+        for each in _result_types(call, inputs)
     ]
 
 

@@ -16,7 +16,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import GraphRewriter, in2out, node_rewriter
 
 from ._errors import FORK, Error
-from ._forms import Form, GLMProduct
+from ._forms import Form, GLMProduct, GPPosterior
 
 
 class Evaluate(Op):  # type: ignore[misc]
@@ -37,7 +37,10 @@ class Evaluate(Op):  # type: ignore[misc]
 
     def make_node(self, *inputs: Any) -> Any:
         outputs = [inputs[i].type() for i in self.wanted]
-        if self.has_result:
+        if isinstance(self.form, GPPosterior):
+            shapes = self.form.result_shapes([each.type.shape for each in inputs])
+            outputs = [pt.tensor(dtype="float64", shape=shape) for shape in shapes]
+        elif self.has_result:
             shape = self.form.result_shape([each.type.shape for each in inputs])
             outputs.insert(0, pt.tensor(dtype="float64", shape=shape))
         return Apply(self, list(inputs), outputs)
@@ -55,8 +58,8 @@ class Evaluate(Op):  # type: ignore[misc]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         """Asks for every derivative, and leaves it to `share_and_prune` to drop the unused."""
-        if self.wanted:
-            reason = "offgrad has no second derivatives"
+        if self.wanted or isinstance(self.form, GPPosterior):
+            reason = "offgrad has no second derivatives, and none of a prediction or leave-one-out"
             return [grad_undefined(self, i, each, reason) for i, each in enumerate(inputs)]
         adjoint = pt.cast(cotangents[0], "float64")
         if isinstance(self.form, GLMProduct):
@@ -87,6 +90,8 @@ def _same_call(one: Any, other: Any) -> bool:
 @node_rewriter([Evaluate])  # type: ignore[untyped-decorator]
 def share_and_prune(graph: Any, node: Any) -> dict[Any, Any] | None:
     """Has one call give a density and its gradient, and only the derivatives that are used."""
+    if isinstance(node.op.form, GPPosterior):
+        return None
     twins = {other for other, _ in graph.clients[node.inputs[0]] if _same_call(node, other)}
     used = [
         (i, output)

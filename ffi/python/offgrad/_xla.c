@@ -90,17 +90,19 @@ static bool fill(any_call *call, const enrolment *enrolled, const xla_frame *fra
     bool is_result = to->buffer >= operands;
     const xla_buffer *buffer =
         is_result ? frame->results.each[to->buffer - operands] : frame->operands.each[to->buffer];
-    if (buffer->type != XLA_F64 && buffer->type != XLA_S32) return false;
+    if (buffer->type != XLA_F64 && buffer->type != XLA_F32 && buffer->type != XLA_S32) return false;
     ofg_array array = call_array(buffer->data, to->has_rows, (int)buffer->rank, buffer->dims);
     size_t elements = (size_t)(array.size * array.count);
     if (buffer->type == XLA_S32) array.type = OFG_INT32;
+    if (buffer->type == XLA_F32) array.type = OFG_FLOAT32;
     if (on_device) array.location = OFG_DEVICE;
     /* On the host a reject leaves some results unwritten. These are the bytes of 0 and of a NaN. */
     if (is_result && !on_device && elements > 0) {
       if (buffer->type == XLA_S32)
         memset(array.data, 0, elements * sizeof(int32_t));
       else
-        memset(array.data, 0xFF, elements * sizeof(double));
+        memset(array.data, 0xFF,
+               elements * (buffer->type == XLA_F32 ? sizeof(float) : sizeof(double)));
     }
     *(ofg_array *)((char *)call + to->offset) = array;
   }

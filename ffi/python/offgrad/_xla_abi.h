@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum { XLA_MAJOR = 0, XLA_MINOR = 1 };
-enum { XLA_S32 = 4, XLA_S64 = 5, XLA_F64 = 12 };
+enum { XLA_S32 = 4, XLA_S64 = 5, XLA_F32 = 11, XLA_F64 = 12 };
 enum { XLA_METADATA_QUERY = 1, XLA_SCALAR_ATTRIBUTE = 3, XLA_FAILED_PRECONDITION = 9 };
 
 typedef struct xla_error xla_error;

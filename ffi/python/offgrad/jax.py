@@ -12,7 +12,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from ._arrays import not_reals
 from ._errors import Error
-from ._forms import Form, GLMProduct
+from ._forms import Form, GLMProduct, GPPosterior
 from ._functions import Functions, constant
 from ._jax_primitive import bind, replicated
 
@@ -22,18 +22,13 @@ def _leaves(value: Any) -> list[Any]:
 
 
 def _convert(value: Any, name: str) -> jax.Array:
-    if jax.dtypes.canonicalize_dtype(float) != jnp.float64:
-        raise Error(
-            "JAX is in single precision, but offgrad needs double. Before making any array, call "
-            'jax.config.update("jax_enable_x64", True) or numpyro.enable_x64()'
-        )
     if not any(isinstance(leaf, jax.Array) for leaf in _leaves(value)):
         return jnp.asarray(constant(value, name))
     try:
         array = jnp.asarray(value)
         if jnp.iscomplexobj(array):
             raise TypeError(f"its type is {array.dtype}")
-        return array.astype(jnp.float64)
+        return array if array.dtype == jnp.float32 else array.astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise not_reals(name, error) from None
 
@@ -64,11 +59,11 @@ def _backward(form: Form, kept: Any, adjoint: Any) -> Any:
     if isinstance(adjoint, SymbolicZero) or not wanted:
         gradient = []
     elif isinstance(form, GLMProduct):
-        gradient = [_differentiable(form.transposed(), [adjoint])]
+        gradient = [_differentiable(form.transposed(), [adjoint]).astype(arrays[0].dtype)]
     elif form.result:
         gradient = _run(form, [*arrays, adjoint], wanted)
     else:
-        gradient = [adjoint * each for each in arrays]
+        gradient = [(adjoint * each).astype(each.dtype) for each in arrays]
     by_input = dict(zip(wanted, gradient))
     return ([by_input.get(i) for i in range(len(form.inputs))],)
 
@@ -76,15 +71,33 @@ def _backward(form: Form, kept: Any, adjoint: Any) -> Any:
 _differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _without_derivatives(form: Form, inputs: list[Any]) -> Any:
+    return _run(form, inputs)
+
+
+def _refuse_derivative(form: Form, *_: Any) -> Any:
+    raise Error(f"{form.name} has no derivatives; pass its inputs through jax.lax.stop_gradient")
+
+
+_without_derivatives.defjvp(_refuse_derivative)
+
+
 def _apply(form: Form, inputs: list[Any]) -> Any:
     """Under shard_map, an input that the shards share needs the sum of their derivatives."""
+    if not form.is_single and jax.dtypes.canonicalize_dtype(float) != jnp.float64:
+        raise Error(
+            "JAX is in single precision, but offgrad needs double. Before making any array, call "
+            'jax.config.update("jax_enable_x64", True) or numpyro.enable_x64()'
+        )
     own = [jax.typeof(each).mat.varying for each in inputs]
     missing = [tuple(frozenset().union(*own) - axes) for axes in own]
     alike = [
         jax.lax.pcast(each, axes, to="varying") if axes else each
         for each, axes in zip(inputs, missing)
     ]
-    return _differentiable(form, list(map(replicated, alike)))
+    function = _without_derivatives if isinstance(form, GPPosterior) else _differentiable
+    return function(form, list(map(replicated, alike)))
 
 
 _functions = Functions(_convert, _apply)
@@ -93,6 +106,8 @@ term_evaluate = _functions.term_evaluate
 gp_marginal = _functions.gp_marginal
 gp_latent = _functions.gp_latent
 gp_cholesky = _functions.gp_cholesky
+gp_predict = _functions.gp_predict
+gp_leave_one_out = _functions.gp_leave_one_out
 gp_laplace = _functions.gp_laplace
 ode_solve = _functions.ode_solve
 ode_log_likelihood = _functions.ode_log_likelihood
