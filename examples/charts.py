@@ -128,6 +128,28 @@ def discovery_rate(fit: Fit) -> str:
     )
 
 
+def tree_map(fit: Fit, columns: int = 30) -> str:
+    cells = problems.tree_cells(columns)
+    rates = [statistics.median(draws) for draws in pooled(fit, "rate", len(cells))]
+    side = (HEIGHT - TOP - BOTTOM) / max(int(cell["row"]) for cell in cells)
+    marks = []
+    for cell, rate in zip(cells, rates):
+        x, y = LEFT + (int(cell["column"]) - 1) * side, HEIGHT - BOTTOM - int(cell["row"]) * side
+        shade = math.log(rate / min(rates)) / math.log(max(rates) / min(rates))
+        marks.append(
+            f'<rect x="{x:.1f}" y="{y:.1f}" width="{side:.1f}" height="{side:.1f}"'
+            f' fill="{ACCENT}" fill-opacity="{shade:.2f}"/>'
+        )
+        style = f'text-anchor="middle" dy="3" font-size="9" fill="{INK}"'
+        marks.append(label(f"{x + side / 2:.1f}", f"{y + side / 2:.1f}", cell["trees"], style))
+    return page(
+        "Trees of Beilschmiedia pendula on Barro Colorado Island, in cells of 33 m",
+        f"Numbers are counts. The shade is the rate's median, from {min(rates):.1f} to"
+        f" {max(rates):.0f} on a log scale.",
+        *marks,
+    )
+
+
 def influenza_cases(fit: Fit) -> str:
     cases = problems.influenza_cases()
     weeks = range(1, len(cases) + 1)

@@ -139,6 +139,12 @@ def show_discoveries(executable: Path, backend: str) -> None:
     save_chart("discoveries.svg", charts.discovery_rate(result))
 
 
+def show_trees(executable: Path, backend: str) -> None:
+    print("Trees in 450 cells of a rain forest: Poisson counts, by the Laplace approximation.")
+    result = fit(executable, problems.trees(), problems.TREES_LABELS)
+    save_chart("trees.svg", charts.tree_map(result))
+
+
 def show_theophylline(executable: Path, backend: str) -> None:
     print("Theophylline: 12 subjects, each with an ODE of its own.")
     fit(executable, problems.theophylline(), problems.THEOPHYLLINE_LABELS)
@@ -191,6 +197,7 @@ EXAMPLES = {
     "theophylline_plain": show_theophylline,
     "co2": show_co2,
     "discoveries": show_discoveries,
+    "trees": show_trees,
     "theophylline": show_theophylline,
     "phenobarbital": show_phenobarbital,
     "nimotuzumab": show_nimotuzumab,

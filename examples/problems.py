@@ -44,6 +44,15 @@ DISCOVERIES_LABELS = {
     "theta.2": "length scale (years)",
 }
 
+TREES_LABELS = {
+    "level": "log of the typical count",
+    "beta.1": "one sd of elevation",
+    "beta.2": "one sd of slope",
+    "theta.1": "magnitude",
+    "theta.2": "length scale (m)",
+}
+TREES_CELL_METRES = 1000 / 30
+
 THEOPHYLLINE_LABELS = {
     "typical.1": "absorption rate (1/h)",
     "typical.2": "elimination rate (1/h)",
@@ -184,6 +193,31 @@ def discoveries() -> Problem:
     data = {"N": len(years), "year": years, "count": counts}
     inits = {"level": 1.0, "theta": [0.5, 15], "z": [0.0] * len(years)}
     return Problem(data, inits, [0.25, 0.35, 0.5, *[0.9] * len(years)], dense_metric=False)
+
+
+def tree_cells(columns: int = 30) -> list[dict[str, str]]:
+    """The plot's cells, in so many of its 30 columns from the left."""
+    return [row for row in read_rows("trees.csv") if int(row["column"]) <= columns]
+
+
+def trees(columns: int = 30) -> Problem:
+    cells = tree_cells(columns)
+
+    def standardised(name: str) -> list[float]:
+        values = [float(cell[name]) for cell in cells]
+        return list(map(statistics.NormalDist.from_samples(values).zscore, values))
+
+    data = {
+        "N": len(cells),
+        "centre": [
+            [(int(cell[axis]) - 0.5) * TREES_CELL_METRES for axis in ("column", "row")]
+            for cell in cells
+        ],
+        "terrain": list(zip(standardised("elevation"), standardised("slope"))),
+        "count": [int(cell["trees"]) for cell in cells],
+    }
+    inits = {"level": 1.3, "beta": [0.3, 0.3], "theta": [1.2, 60]}
+    return Problem(data, inits, [0.2, 0.15, 0.1, 0.1, 0.1], dense_metric=True)
 
 
 def theophylline() -> Problem:

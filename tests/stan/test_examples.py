@@ -23,11 +23,13 @@ import stan_runs
 
 MONTHS, FORECAST_MONTHS = 48, 24
 BUILDINGS, HOURS = 3, 48
+TREE_COLUMNS = 6
 FORECASTS = ["forecast.1", f"forecast.{FORECAST_MONTHS}"]
 PROBLEMS = {
     "ratings": problems.ratings(500, 150),
     "co2": problems.co2(MONTHS, FORECAST_MONTHS),
     "discoveries": problems.discoveries(),
+    "trees": problems.trees(TREE_COLUMNS),
     "theophylline": problems.theophylline(),
     "phenobarbital": problems.phenobarbital(),
     "nimotuzumab": problems.nimotuzumab(),
@@ -149,6 +151,20 @@ def test_latent_rate_follows_the_counts_and_is_drawn(fit):
     assert sum(rates) == pytest.approx(sum(counts), rel=0.02)
     assert rates[years.index(1887)] > 2 * rates[years.index(1957)]
     assert_drawn(charts.discovery_rate(result), len(years), len(years))
+
+
+def test_the_trees_rate_follows_their_counts_and_is_mapped(fit):
+    result, counts = fit("trees"), PROBLEMS["trees"].data["count"]
+    assert sum(problems.trees().data["count"]) == 3604
+    assert result.total("divergent__") <= 2
+    for name in problems.TREES_LABELS:
+        assert posterior.summarise(result.draws(name)).r_hat < 1.1, name
+    rates = [statistics.median(draws) for draws in charts.pooled(result, "rate", len(counts))]
+    assert sum(rates) == pytest.approx(sum(counts), rel=0.02)
+    assert all(abs(rate - count) < 3 * math.sqrt(rate) for rate, count in zip(rates, counts))
+    cells = ElementTree.fromstring(charts.tree_map(result, TREE_COLUMNS)).findall("{*}rect[@x]")
+    shades = [float(cell.get("fill-opacity")) for cell in cells]
+    assert len(cells) == len(counts) and shades[counts.index(max(counts))] == 1
 
 
 def test_phenobarbital_likelihood_is_that_of_superposed_doses(executable):
