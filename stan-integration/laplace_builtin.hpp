@@ -1,7 +1,7 @@
 // Stan's own laplace_marginal and laplace_latent functions, as `offgrad build` has them call
 // offgrad.
 //
-// Stan evaluates and differentiates the covariance function and the likelihood, so both may be
+// Stan differentiates the likelihood, and any covariance function that is no term, so both may be
 // anything. The library finds the mode, and does all the algebra. Wherever that fails, Stan's own
 // function runs instead, and has the last word.
 #ifndef OFFGRAD_STAN_LAPLACE_BUILTIN_HPP
@@ -9,7 +9,7 @@
 
 #include <stan/math/mix.hpp>
 
-#include "outlined.hpp"
+#include "laplace_covariance.hpp"
 
 namespace offgrad {
 
@@ -21,6 +21,7 @@ namespace builtin {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 using stan::math::fvar;
+using Matrix = Eigen::Ref<const MatrixXd>;
 
 // The plans for covariance matrices of each size. Its members throw wherever Stan must do the work.
 class Laplace {
@@ -33,7 +34,7 @@ public:
 
   bool is_stans() const { return is_stans_; }
 
-  void approximate(const MatrixXd &covariance, double *gradient, ofg_laplace_call call) {
+  void approximate(const Matrix &covariance, double *gradient, ofg_laplace_call call) {
     const int64_t n = covariance.rows();
     if (offload_ == Offload::automatic && n < fewest_points) throw std::domain_error("too small");
     const ofg_input matrix = {ofg_items(covariance.data(), n, n), ofg_items(gradient, n, n)};
@@ -172,34 +173,29 @@ public:
   }
 
   var value_on_tape() const {
-    using stan::math::internal::shallow_copy_vargs;
-    auto covariance = stan::math::to_arena(this->covariance());
-    constexpr bool has_var_covariance = any_var<decltype(covariance)>;
-    const int64_t n = covariance.rows();
-    stan::arena_t<MatrixXd> gradient(has_var_covariance ? n : 0, n);
-    VectorXd mode(n), variance(n), first_adjoint(n);
-    double result = 0;
-    ofg_laplace_call call = {};
-    call.value = ofg_vector(&result, 1);
-    call.mode = ofg_vector(mode.data(), n);
-    call.variance = ofg_vector(variance.data(), n);
-    call.first_adjoint = ofg_vector(first_adjoint.data(), n);
-    approximate<true>(stan::math::value_of(covariance),
-                      has_var_covariance ? gradient.data() : nullptr, call);
-
-    // It has the gradient in the likelihood's own parameters; see ofg_laplace_call.
-    var surrogate = 0;
-    if constexpr (stan::is_any_var_scalar_v<FitArguments>) {
-      Eigen::Matrix<fvar<fvar<var>>, -1, 1> theta(n);
-      for (int64_t i = 0; i < n; i++)
-        theta(i) = {fvar<var>(mode(i), variance(i) / 2), fvar<var>(1, first_adjoint(i))};
-      const fvar<fvar<var>> sum = fit(theta, shallow_copy_vargs<fvar<fvar<var>>>(fit_arguments_));
-      surrogate = sum.val_.val_ + sum.d_.d_;
+    using stan::math::make_callback_var;
+    if constexpr (!stan::is_any_var_scalar_v<CovarianceArguments>) {
+      return differentiate(covariance(), nullptr);
+    } else {
+      if constexpr (has_term<Covariance>) {
+        if (const CovarianceTerm::Bound bound = bind(); bound.plan) {
+          stan::arena_t<MatrixXd> matrix(bound.shape.dims[0], bound.shape.dims[1]);
+          stan::arena_t<MatrixXd> adjoint(matrix.rows(), matrix.cols());
+          evaluate(bound, matrix.data());
+          const var result = differentiate(matrix, adjoint.data());
+          return result + bound.call.template scalar<true>([&](double *gradient) {
+            covariance_.term->pull_back(bound, adjoint.data(), gradient);
+            return 0.0;
+          });
+        }
+      }
+      auto matrix = stan::math::to_arena(stans_covariance(covariance_arguments_));
+      stan::arena_t<MatrixXd> adjoint(matrix.rows(), matrix.cols());
+      const var result = differentiate(MatrixXd(matrix.val()), adjoint.data());
+      return result + make_callback_var(0.0, [=](const vari &self) mutable {
+               matrix.adj() += self.adj() * adjoint;
+             });
     }
-    return stan::math::make_callback_var(result, [=](const vari &self) mutable {
-      surrogate.adj() += self.adj();
-      if constexpr (has_var_covariance) covariance.adj() += self.adj() * gradient;
-    });
   }
 
   // The posterior's covariance is the Schur complement in [K + 1 / W, K; K, K], so the second half
@@ -230,10 +226,57 @@ private:
   const Options &options_;
   std::ostream *const stream_;
 
-  auto covariance() const {
+  template <typename Arguments> auto stans_covariance(const Arguments &arguments) const {
     return std::apply(
         [&](const auto &...each) { return stan::math::eval(covariance_(each..., stream_)); },
-        covariance_arguments_);
+        arguments);
+  }
+
+  CovarianceTerm::Bound bind() const {
+    return std::apply([&](const auto &...each) { return covariance_.term->bind(each...); },
+                      covariance_arguments_);
+  }
+
+  void evaluate(const CovarianceTerm::Bound &bound, double *matrix) const {
+    covariance_.term->evaluate(bound, matrix, [&] {
+      return stans_covariance(stan::math::value_of(covariance_arguments_));
+    });
+  }
+
+  // For arguments that are not on the tape.
+  MatrixXd covariance() const {
+    if constexpr (has_term<Covariance>) {
+      if (const CovarianceTerm::Bound bound = bind(); bound.plan) {
+        MatrixXd matrix(bound.shape.dims[0], bound.shape.dims[1]);
+        evaluate(bound, matrix.data());
+        return matrix;
+      }
+    }
+    return stans_covariance(covariance_arguments_);
+  }
+
+  // The value, with its gradient in the likelihood's own parameters; see ofg_laplace_call.
+  var differentiate(const Matrix &covariance, double *adjoint) const {
+    const int64_t n = covariance.rows();
+    VectorXd mode(n), variance(n), first_adjoint(n);
+    double value = 0;
+    ofg_laplace_call call = {};
+    call.value = ofg_vector(&value, 1);
+    call.mode = ofg_vector(mode.data(), n);
+    call.variance = ofg_vector(variance.data(), n);
+    call.first_adjoint = ofg_vector(first_adjoint.data(), n);
+    approximate<true>(covariance, adjoint, call);
+    if constexpr (stan::is_any_var_scalar_v<FitArguments>) {
+      using Twice = fvar<fvar<var>>;
+      Eigen::Matrix<Twice, -1, 1> theta(n);
+      for (int64_t i = 0; i < n; i++)
+        theta(i) = {fvar<var>(mode(i), variance(i) / 2), fvar<var>(1, first_adjoint(i))};
+      const Twice sum = fit(theta, stan::math::internal::shallow_copy_vargs<Twice>(fit_arguments_));
+      return stan::math::precomputed_gradients(value, std::vector<var>{sum.val_.val_, sum.d_.d_},
+                                               std::vector<double>{1, 1});
+    } else {
+      return value;
+    }
   }
 
   template <typename Theta, typename Arguments>
@@ -243,7 +286,7 @@ private:
   }
 
   template <bool HasGradient>
-  void approximate(const MatrixXd &covariance, double *gradient, ofg_laplace_call call) const {
+  void approximate(const Matrix &covariance, double *gradient, ofg_laplace_call call) const {
     stan::math::internal::validate_laplace_options("laplace_marginal", options_, covariance);
     const auto values = stan::math::value_of(fit_arguments_);
     const auto function = [&](const auto &theta) { return fit(theta, values); };

@@ -169,7 +169,8 @@ static ofg_status move_jobs(builder *all, text *out) {
 }
 
 static ofg_status move_laplace(builder *all, text *out) {
-  return splice_laplace((splice){all->run.prefix, text_string(&all->code)}, out);
+  return splice_laplace(all->bound.program, (splice){all->run.prefix, text_string(&all->code)},
+                        out);
 }
 
 static void change_code(builder *all, ofg_status (*change)(builder *, text *), const char *what) {

@@ -20,6 +20,8 @@ RUN_ELSEWHERE = {  # how many blocks that test takes
     **{(page, "sh"): math.inf for page in PAGES},  # test_manual_shell.py
     ("docs/python.md", "python"): math.inf,  # tests/test_python.py
     ("docs/dosing.md", "python"): math.inf,
+    ("docs/laplace.md", "python"): math.inf,
+    ("docs/laplace.md", "stan"): 1,  # test_laplace.py
     ("docs/jax-pymc.md", "python"): math.inf,  # tests/hosts/test_manual.py
     ("docs/julia.md", "julia"): 1,  # tests/test_julia.py
     ("docs/mpi.md", "python"): 1,  # tests/test_python.py

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "stan/bind/header.h"
 
 static const char LOG_PROB[] = "\n  // Base log prob\n";
@@ -266,12 +267,73 @@ static bool is_laplace_builtin(const char *rest) {
 
 bool splice_has_laplace(const char *code) { return *find_mark(code, LAPLACE) != '\0'; }
 
-ofg_status splice_laplace(splice code, text *out) {
+static bool is_covariance(const lang_program *program, const lang_function *function) {
+  bool fits = function->has_body && type_is(function->result, LANG_MATRIX) &&
+              program_overloads(program, function->name).count == 1;
+  for (const lang_formal *each = function->formals;
+       each < function->formals + function->formal_count; each++)
+    fits = fits && each->type.base < LANG_VOID && lang_type_rank(each->type) <= OFG_MAX_RANK;
+  return fits;
+}
+
+/* Defines the function's CovarianceTerm, or fails if it is outside the subset. */
+static ofg_status write_covariance(const lang_program *program, const lang_function *function,
+                                   const char *prefix, text *out) {
+  bool *used = memory_new((size_t)lang_function_count(program), sizeof *used);
+  const ofg_status status = used ? lang_check(program, function, used) : OFG_ERROR_MEMORY;
+  text source = {0};
+  for (int i = 0; status == OFG_OK && i < lang_function_count(program); i++)
+    if (used[i]) lang_write_source(program, lang_function_at(program, i), &source);
+  memory_free(used);
+  TRY(status);
+  text_printf(out, "static auto *const offgrad_term_of_%s = new offgrad::CovarianceTerm(",
+              function->name);
+  const ofg_status written = write_source(prefix, &source, function->name, out);
+  text_printf(out, ",\n    offgrad::Signature{");
+  for (const lang_formal *each = function->formals;
+       each < function->formals + function->formal_count; each++) {
+    text_printf(out, "\n        {\"%s\", {", each->name);
+    header_write_type(each->type, out);
+    text_printf(out, "}, \"%s\", 0},", formal_is_data(each) ? "data" : "parameter");
+  }
+  text_printf(out, "});\n");
+  return written;
+}
+
+/* Only a Laplace function takes a function that returns a matrix, and never as its first argument.
+ */
+static ofg_status add_covariance(const lang_program *program, const lang_function *function,
+                                 const char *prefix, text *code, text *definitions) {
+  text mark = {0};
+  text changed = {0};
+  text_printf(&mark, " %s_functor__()", function->name);
+  ofg_status status = text_status(&mark);
+  if (status == OFG_OK && *find_mark(text_string(code), mark.bytes))
+    status = write_covariance(program, function, prefix, definitions);
+  if (status == OFG_OK) {
+    for (const char *at = text_string(code); copy_to_mark(&at, mark.bytes, &changed);)
+      text_printf(&changed, " offgrad::with_term(%s, offgrad_term_of_%s)", mark.bytes + 1,
+                  function->name);
+    text_free(code);
+    *code = changed;
+  }
+  text_free(&mark);
+  return status == OFG_ERROR_MEMORY ? status : text_status(code);
+}
+
+ofg_status splice_laplace(const lang_program *program, splice code, text *out) {
   TRY(add_header(&code, "laplace_builtin.hpp", out));
   text_printf(out, "const char offgrad::laplace_library[] = ");
   header_write_literal(code.prefix, out);
   text_printf(out, " \"/lib/liboffgrad.so.0\";\n");
-  for (const char *at = code.whole; copy_to_mark(&at, LAPLACE, out);)
-    text_printf(out, "%s", is_laplace_builtin(at) ? "offgrad::laplace_" : LAPLACE);
-  return text_status(out);
+  text rest = {0};
+  for (const char *at = code.whole; copy_to_mark(&at, LAPLACE, &rest);)
+    text_printf(&rest, "%s", is_laplace_builtin(at) ? "offgrad::laplace_" : LAPLACE);
+  ofg_status status = text_status(&rest);
+  for (int i = 0; program && status == OFG_OK && i < lang_function_count(program); i++)
+    if (is_covariance(program, lang_function_at(program, i)))
+      status = add_covariance(program, lang_function_at(program, i), code.prefix, &rest, out);
+  text_printf(out, "%s", text_string(&rest));
+  text_free(&rest);
+  return status == OFG_OK ? text_status(out) : status;
 }

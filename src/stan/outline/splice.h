@@ -20,8 +20,9 @@ ofg_status splice_draws(const draws *all, splice code, text *out);
 /* Has each rank give its jobs of a map_rect to a term. It takes no part. */
 ofg_status splice_jobs(const job_functions *all, splice code, text *out);
 
-/* Has Stan's laplace_marginal and laplace_latent functions call offgrad. It takes no part. */
+/* Has Stan's laplace_marginal and laplace_latent functions call offgrad. It takes no part. Without
+ * a `program`, no covariance function becomes a term. */
 bool splice_has_laplace(const char *code);
-ofg_status splice_laplace(splice code, text *out);
+ofg_status splice_laplace(const lang_program *program, splice code, text *out);
 
 #endif

@@ -17,6 +17,11 @@ functions {
   matrix covariance(array[] vector x, vector theta, real jitter) {
     return add_diag(gp_matern32_cov(x, theta[1], theta[2]), jitter);
   }
+  // Its print keeps it from being a term.
+  matrix noted(array[] vector x, vector theta, real jitter) {
+    if (jitter < 0) print(jitter);
+    return covariance(x, theta, jitter);
+  }
   real fit(vector f, int kind, array[] int y, array[] int index, real mu, real phi) {
     if (kind == 1) return neg_binomial_2_log_lpmf(y | mu + f[index], phi);
     if (kind == 2) return binomial_logit_lpmf(y[1 : rows(f)] | 40, mu + f);
@@ -52,7 +57,7 @@ model {
                                                         (x, theta, jitter),
                                                         (means, 1e-12, 100, 1, 100, 1));
   if (form == 6)
-    first ~ laplace_marginal_bernoulli_logit(trials, means, 1, covariance, (x, theta, jitter));
+    first ~ laplace_marginal_bernoulli_logit(trials, means, 1, noted, (x, theta, jitter));
   if (form == 11)
     target += 2 * matern32_gp_laplace_neg_binomial_2_log_lpmf(y | plan, index, mu, phi, theta, jitter);
   if (form == 12)
@@ -63,7 +68,7 @@ model {
 generated quantities {
   vector[n] f;
   if (form < 10) {
-    f = laplace_latent_poisson_log_rng(first, each, means, 1, covariance, (x, theta, 0.0));
+    f = laplace_latent_poisson_log_rng(first, each, means, 1, covariance, (x, theta, 0));
   } else {
     vector[n] normals = to_vector(normal_rng(rep_vector(0, n), 1));
     f = matern32_gp_laplace_poisson_log_draws(plan, x, normals, first, means, theta, 0, 0);
