@@ -131,7 +131,9 @@ def test_two_mpi4py_ranks_give_one_rank_s_bits(clean, wheel, mpirun):
 
 def test_the_manual_s_examples_run(clean, wheel):
     clean.install(wheel)
-    pages = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "dosing.md", "laplace.md"))
+    pages = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("python.md", "dosing.md", "laplace.md")
+    )
     blocks = re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
     checked = [block + "assert np.isfinite(r.value)\n" for block in blocks]
     assert checked

@@ -258,7 +258,9 @@ SEEN, X_NEW = np.cos(np.arange(24.0)).reshape(12, 2), X[:3] + 0.3
 def posterior(host, gp, theta):
     """The results that have no derivatives, for a GP on X."""
     predicted = host.gp_predict(gp, X_NEW, SEEN, theta, 0.2, new_noise_variance=0.1)
-    return [*predicted, *host.gp_leave_one_out(gp, SEEN, theta, 0.2)]
+    normal = {"family": "normal_id", "auxiliary": 0.2**0.5, "new_noise_variance": 0.1}
+    approximated = host.gp_laplace_predict(gp, X_NEW, SEEN[:, 0] + 2, theta, mean=2.0, **normal)
+    return [*predicted, *host.gp_leave_one_out(gp, SEEN, theta, 0.2), *approximated]
 
 
 def plain_posterior(theta):
@@ -268,4 +270,5 @@ def plain_posterior(theta):
     variance = 1 / jnp.diag(inverse)
     mean = SEEN - variance[:, None] * (inverse @ SEEN)
     densities = stats.norm.logpdf(SEEN, mean, jnp.sqrt(variance)[:, None])
-    return [cross @ inverse @ SEEN, new_variance, mean, variance, densities]
+    new_mean = cross @ inverse @ SEEN
+    return [new_mean, new_variance, mean, variance, densities, new_mean[:, 0], new_variance]

@@ -91,5 +91,6 @@ def test_a_wrong_shape_is_named_as_soon_as_it_is_known():
 def test_prediction_and_leave_one_out(mode):
     theta, at = pt.vector(), np.array([1.3, 0.7])
     results = posterior(host, offgrad.GP(X, "exp_quad"), theta)
-    assert [each.type.shape for each in results] == [(3, 2), (3,), (12, 2), (12,), (12, 2)]
+    shapes = [(3, 2), (3,), (12, 2), (12,), (12, 2), (3,), (3,)]
+    assert [each.type.shape for each in results] == shapes
     assert_close(pytensor.function([theta], results, mode=mode)(at), plain_posterior(at))

@@ -231,6 +231,8 @@ class GPPosterior(Form):
     Its inputs are those of the marginal likelihood, and then any new points and their noise.
     """
 
+    _prior: GPForm | LaplaceForm
+
     def __init__(self, gp: GP | MatrixGP, verb: str) -> None:
         if verb == "predict":
             _check_kind(gp, "gp_predict", "an offgrad.GP", GP)
@@ -274,6 +276,9 @@ class LaplaceForm(Form):
         inputs += [Input("noise_variance"), Input("y", is_data=True), Input("mean")]
         super().__init__("laplace", "marginal", inputs)
 
+    def listed(self, theta: Any, auxiliary: Any) -> list[Any]:
+        return self.gp._parameters.listed(theta) + self.likelihood._listed(auxiliary)
+
     def _lay_out(self, blanks: list[Reals]) -> Layout:
         *values, noise_variance, y, mean = blanks
         self.gp._laplace_fields(self.likelihood, y, mean, noise_variance)
@@ -286,6 +291,17 @@ class LaplaceForm(Form):
 
     def result_shape(self, shapes: Sequence[Any]) -> Shape:
         return ()
+
+
+class LaplacePosterior(GPPosterior):
+    """Its inputs are those of the approximation, and then the new points and their noise."""
+
+    def __init__(self, gp: GP, family: Family) -> None:
+        _check_kind(gp, "gp_laplace_predict", "an offgrad.GP", GP)
+        self.approximation = self._prior = LaplaceForm(gp, family)
+        self.results = [Input("new_mean"), Input("new_variance")]
+        inputs = [*self._prior.inputs, Input("x_new"), Input("new_noise_variance")]
+        Form.__init__(self, "laplace", "predict", inputs, self.results[0])
 
 
 class ODEForm(Form):

@@ -16,6 +16,7 @@ from ._forms import (
     GPForm,
     GPPosterior,
     LaplaceForm,
+    LaplacePosterior,
     ODEForm,
     TermForm,
 )
@@ -124,8 +125,26 @@ class Functions:
     ) -> Any:
         """The Laplace approximation to log p(y), with f ~ N(0, C) integrated out."""
         form = LaplaceForm(gp, family)
-        parameters = gp._parameters.listed(theta) + form.likelihood._listed(auxiliary)
-        return self._call(form, *parameters, noise_variance, y, mean)
+        return self._call(form, *form.listed(theta, auxiliary), noise_variance, y, mean)
+
+    def gp_laplace_predict(
+        self,
+        gp: GP,
+        x_new: Any,
+        y: Any,
+        theta: Any,
+        noise_variance: Any = 0.0,
+        *,
+        family: Family,
+        mean: Any = 0.0,
+        auxiliary: Any = None,
+        new_noise_variance: Any = 0.0,
+    ) -> Predicted:
+        """The approximate distribution of f at x_new, without the mean. It has no derivatives."""
+        form, x_new = LaplacePosterior(gp, family), self._convert(x_new, "x_new")
+        points = x_new[:, None] if x_new.ndim == 1 else x_new
+        inputs = (*form.approximation.listed(theta, auxiliary), noise_variance, y, mean)
+        return Predicted(*self._call(form, *inputs, points, new_noise_variance))
 
     def ode_solve(self, ensemble: Ensemble, y0: Any, theta: Any = None) -> Any:
         """y[member, time, state], or with counts y[record, state]."""

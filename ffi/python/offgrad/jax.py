@@ -109,6 +109,7 @@ gp_cholesky = _functions.gp_cholesky
 gp_predict = _functions.gp_predict
 gp_leave_one_out = _functions.gp_leave_one_out
 gp_laplace = _functions.gp_laplace
+gp_laplace_predict = _functions.gp_laplace_predict
 ode_solve = _functions.ode_solve
 ode_log_likelihood = _functions.ode_log_likelihood
 glm_log_likelihood = _functions.glm_log_likelihood
