@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Union
@@ -55,7 +56,7 @@ class Likelihood:
         max_steps: int = 500,
     ) -> None:
         self._source, self._family, self._function = None, 0, None
-        if isinstance(family, str) and "{" not in family and "#" not in family:
+        if not (isinstance(family, os.PathLike) or "{" in str(family) or "#" in str(family)):
             if family not in _FAMILIES:
                 raise Error(
                     f"family is {family!r:.60}, but must be Stan source or one of "

@@ -105,6 +105,50 @@ def test_trials_over_a_matrix():
     )
 
 
+def test_a_series_by_both_methods():
+    times = rng.uniform(0, 100, 400)
+    y, options = (
+        rng.poisson(np.exp(np.sin(times))),
+        {"family": "neg_binomial_2_log", "auxiliary": 5},
+    )
+    dense, series = (
+        offgrad.GP(times, "matern52", method=method).laplace(y, THETA, **options)
+        for method in ("dense", "state_space")
+    )
+    for name in (
+        "value",
+        "d_theta",
+        "d_mean",
+        "d_auxiliary",
+        "d_noise_variance",
+        "mode",
+        "variance",
+    ):
+        np.testing.assert_allclose(getattr(series, name), getattr(dense, name), 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        "neg_binomial_2_log",
+        "real t(real y, real f, real nu) { return student_t_lpdf(y | nu, f, 9); }",
+    ],
+)
+def test_a_shape_that_is_all_but_infinite_has_no_slope(family):
+    r = offgrad.GP(X).laplace(np.full(25, 40), THETA, family=family, mean=2.0, auxiliary=1e14)
+    assert abs(1e14 * r.d_auxiliary) < 1e-9
+
+
+def test_a_kernel_that_is_no_covariance_is_refused():
+    lopsided = offgrad.GP(
+        X, "real k(vector a, vector b, real l) { return exp((b[1] - a[1]) / l); }"
+    )
+    with pytest.raises(offgrad.Error, match="not symmetric"):
+        lopsided.laplace(COUNTS, 1.0, family="poisson_log")
+    with pytest.raises(offgrad.Rejected, match="not positive definite"):
+        offgrad.GP(X, "periodic").laplace(COUNTS, [1, 1, 2], family="poisson_log", mean=1.0)
+
+
 def test_a_search_that_does_not_converge_is_a_reject():
     with pytest.raises(offgrad.Rejected, match="did not converge in 1 step"):
         offgrad.GP(X).laplace(COUNTS, THETA, family=offgrad.Likelihood("poisson_log", max_steps=1))
@@ -114,6 +158,7 @@ def test_a_search_that_does_not_converge_is_a_reject():
     "options, message",
     [
         ({"family": "poisson"}, "must be Stan source or one of"),
+        ({"family": None}, "family is None"),
         ({"family": "normal_id"}, "auxiliary is missing; it gives the likelihood's sigma"),
         ({"family": "binomial_logit"}, "needs trials"),
         ({"family": "bernoulli_logit"}, "must be a whole number from 0 to 1"),
