@@ -10,11 +10,12 @@ import Libdl
 
 export GP, MatrixGP, marginal, latent, latent_pullback, cholesky_factor, cholesky_pullback, predict,
     leave_one_out
+export Likelihood, laplace, laplace_predict
 export ODE, Ensemble, Doses, PerRecord, PerDose, solve, pullback, log_likelihood
 export GLM, multiply, multiply_transposed
 export Term, log_density, evaluate
-export gp_marginal, gp_latent, gp_cholesky, ode_solve, ode_log_likelihood, glm_log_likelihood,
-    glm_multiply, glm_multiply_transposed, term_log_density, term_evaluate
+export gp_marginal, gp_latent, gp_cholesky, gp_laplace, ode_solve, ode_log_likelihood,
+    glm_log_likelihood, glm_multiply, glm_multiply_transposed, term_log_density, term_evaluate
 
 include("abi.jl")
 include("library.jl")
@@ -25,6 +26,7 @@ include("arguments.jl")
 include("term.jl")
 include("gp.jl")
 include("glm.jl")
+include("laplace.jl")
 include("ode.jl")
 include("ensemble.jl")
 include("differentiable.jl")

@@ -59,6 +59,9 @@ end
     kernel::CFunction = CFunction()
     x::Ptr{Cvoid} = C_NULL
     counts::Ptr{Cvoid} = C_NULL
+    groups_before::Int64 = 0
+    points_before::Int64 = 0
+    method::Int64 = 0
 end
 
 @kwdef struct CGPCall
@@ -85,6 +88,46 @@ end
     request::Ptr{Cvoid} = C_NULL
     stream::Ptr{Cvoid} = C_NULL
     noise_per::Int64 = 0
+    terms::UInt64 = 0
+end
+
+@kwdef struct CLaplaceSpec
+    struct_size::Int64 = sizeof(CLaplaceSpec)
+    gp::Ptr{Cvoid} = C_NULL
+    family::Int64 = 0
+    trials::Ptr{Cvoid} = C_NULL
+    source::CSource = CSource()
+    likelihood::CFunction = CFunction()
+    index::Ptr{Cvoid} = C_NULL
+    tolerance::Float64 = 0
+    max_steps::Int64 = 0
+end
+
+@kwdef struct CLaplaceCall
+    struct_size::Int64 = sizeof(CLaplaceCall)
+    parameters::Ptr{CInput} = C_NULL
+    parameter_count::Int64 = 0
+    noise_variance::CInput = CInput()
+    y::CArray = CArray()
+    mean::CInput = CInput()
+    callback::Ptr{Cvoid} = C_NULL
+    user::Ptr{Cvoid} = C_NULL
+    start::CArray = CArray()
+    mode::CArray = CArray()
+    variance::CArray = CArray()
+    precision::CArray = CArray()
+    value::CArray = CArray()
+    first_adjoint::CArray = CArray()
+    x_new::CArray = CArray()
+    new_noise_variance::CArray = CArray()
+    new_mean::CArray = CArray()
+    new_variance::CArray = CArray()
+    new_covariance::CArray = CArray()
+    normals::CArray = CArray()
+    draws::CArray = CArray()
+    status::CArray = CArray()
+    steps::CArray = CArray()
+    request::Ptr{Cvoid} = C_NULL
 end
 
 @kwdef struct CDoses

@@ -70,7 +70,7 @@ Input(value, derivative = nothing, rank::Int = 1) = Input(value, derivative, ran
 # A field of a call. A plain array has an item for each column.
 c_field(array::Union{Array,Nothing})::CArray = items(array, 1)
 c_field(input::Input)::CInput = CInput(items(input.value, input.rank), items(input.derivative, input.derivative_rank))
-c_field(number::Int)::Int = number
+c_field(number::Integer) = number
 
 "Calls the C function `name`, with a struct that has these fields, and returns its status."
 function call(name::Symbol, plan::Handle, ::Type{T}, parameters::Union{Vector{Input},Nothing}; fields...)::Int32 where {T}

@@ -36,6 +36,11 @@ gp_cholesky(gp::Covariance, theta, noise_variance) =
     result_or_nan(() -> cholesky_factor(gp, theta, noise_variance), () -> (gp.n, gp.n))
 gp_cholesky(gp::Covariance, theta) = gp_cholesky(gp, theta, 0)
 
+"The Laplace approximation to log p(y), with f ~ N(0, C) integrated out."
+gp_laplace(likelihood::Likelihood, y, theta, noise_variance, mean, auxiliary) =
+    density(unless_rejected(() -> laplace(likelihood, y, theta, noise_variance; mean, auxiliary, gradient = false)))
+gp_laplace(likelihood::Likelihood, y, theta, noise_variance, mean) = gp_laplace(likelihood, y, theta, noise_variance, mean, ())
+
 "`y[state, time, member]`, or with counts `y[state, record]`."
 ode_solve(e::Ensemble, y0, theta) = result_or_nan(() -> solve(e, y0, theta).y, () -> prepare(e, e.solving, y0, theta)[1].y)
 ode_solve(e::Ensemble, y0) = ode_solve(e, y0, ())
@@ -60,8 +65,8 @@ glm_multiply_transposed(glm::GLM, right) =
     value_and_pullback(f, object, inputs...)
 
 `f(object, inputs...)` for one of the functions above, and a function that takes that result's adjoint
-to a tuple with each input's derivative. `nothing` stands for zero. The derivative for a large system's
-y0 is a function that computes it, since that takes one more solve.
+to a tuple with each input's derivative. `nothing` stands for zero, and `missing` for one that offgrad
+lacks. The derivative for a large system's y0 is a function that computes it, since that takes one more solve.
 """
 function value_and_pullback end
 
@@ -100,6 +105,12 @@ value_and_pullback(::typeof(gp_latent), gp::Covariance, z, theta, noise) = map_r
 
 value_and_pullback(::typeof(gp_cholesky), gp::Covariance, theta, noise) = map_rule(gp_cholesky(gp, theta, noise),
     adjoint -> cholesky_pullback(gp, adjoint, theta, noise), :d_theta, :d_noise_variance)
+
+function value_and_pullback(::typeof(gp_laplace), likelihood::Likelihood, y, theta, noise, mean, auxiliary)
+    value, pull = density_rule(() -> laplace(likelihood, y, theta, noise; mean, auxiliary),
+        :d_theta, :d_noise_variance, :d_mean, :d_auxiliary)
+    value, adjoint -> (missing, pull(adjoint)...)
+end
 
 value_and_pullback(::typeof(ode_solve), e::Ensemble, y0, theta) = map_rule(ode_solve(e, y0, theta),
     adjoint -> with_y0(gradient -> pullback(e, adjoint, y0, theta; gradient)), :d_y0, :d_theta)

@@ -2,15 +2,18 @@
 
 abstract type Covariance end
 
+const GP_METHODS = ("auto", "dense", "state_space")
+
 """
-    GP(x; kernel = "matern52", counts = nothing, noise_per = nothing, data = (;), name = nothing,
-       include_paths = [], backend = nothing, context = nothing)
+    GP(x; kernel = "matern52", method = "auto", counts = nothing, noise_per = nothing, data = (;),
+       name = nothing, include_paths = [], backend = nothing, context = nothing)
 
 A Gaussian process on the points `x`: a vector, or a matrix with a point in each column. `kernel` is
 a built-in's name, built-ins joined by + and *, or Stan source whose last function, or the one called
 `name`, is `real k(vector a, vector b, ...)`. `data` gives values to its arguments by name, and the
 rest are each call's `theta`. `counts` splits the points into consecutive, independent groups.
-`noise_per`, "point" or "group", says what a vector of noise variances is for.
+`noise_per`, "point" or "group", says what a vector of noise variances is for. `method` is "dense",
+"state_space", or "auto" for the cheaper of those, which are both exact.
 """
 struct GP <: Covariance
     context::Context
@@ -20,6 +23,7 @@ struct GP <: Covariance
     counts::Union{Handle,Nothing}
     groups::Int
     noise_per::Int
+    options::Dict{Symbol,Int}
     source::Union{String,Nothing}
     kernel::Signature
     data::Dict{Symbol,Bound}
@@ -40,15 +44,16 @@ function built_in(expression::String)::Signature
     Signature(expression, Formal(:k, TYPE_REAL, 0, false), Formal[], formals)
 end
 
-function GP(x; kernel::AbstractString = "matern52", counts = nothing, noise_per = nothing,
+function GP(x; kernel::AbstractString = "matern52", method = "auto", counts = nothing, noise_per = nothing,
     data::DataByName = (;), name::Name = nothing, include_paths = String[], place...)
     context, x, counts = chosen_context(; place...), points(x, :x), integer_list(counts, :counts)
     source = occursin(r"^[\w+*() ]+\z", kernel) ? nothing : expanded(kernel, include_paths)
     head = source === nothing ? built_in(String(kernel)) : signature(source, name, "kernel", 2)
     data = bind_all((value, formal) -> bound_by_axes(context, value, formal, "group"), head.formals, data)
     noise_per = noise_per === nothing ? 0 : choice(noise_per, "noise_per", ("point", "group"), 1)
+    options = Dict(:method => choice(method, "method", GP_METHODS, 0))
     GP(context, size(x, 2), size(x, 1), put(context, x, 1), put(context, counts),
-        counts === nothing ? 1 : length(counts), noise_per, source, head, data,
+        counts === nothing ? 1 : length(counts), noise_per, options, source, head, data,
         Parameters(head.formals, data, "group"), Recent{Handle}())
 end
 
@@ -57,11 +62,19 @@ function plan_for(gp::GP, arrays::Vector{Array{Float64}})::Handle
         lengths, kept = [:GP => gp.groups; member_axes(gp.parameters, arrays, gp.data)], Any[gp]
         agree(lengths, "group") == gp.groups ||
             wrong_shape("an argument has an axis for groups, but the GP has one group; give it counts")
-        GC.@preserve kept new_plan(:ofg_gp_create, gp.context, CGPSpec(
+        GC.@preserve kept new_plan(:ofg_gp_create, gp.context, CGPSpec(; gp.options...,
             source = CSource(text = gp.source === nothing ? C_NULL : pointer(gp.source)),
             kernel = c_function(gp.kernel, gp.data, gp.parameters, arrays, kept),
             x = address(gp.x), counts = address(gp.counts)))
     end
+end
+
+"The method that serves parameters of these sizes."
+function method(gp::GP, theta)::String
+    code = Ref{Int64}(0)
+    plan = plan_for(gp, read_theta(gp.parameters, theta))
+    check(ccall(symbol(:ofg_gp_method), Int32, (Ptr{Cvoid}, Ref{Int64}), plan, code))
+    GP_METHODS[code[]+1]
 end
 
 """
@@ -173,22 +186,31 @@ function leave_one_out(gp::Covariance, y, theta, noise_variance = 0)
     (; outputs..., r.ok, r.message)
 end
 
-"""
-    predict(gp, x_new, y, theta, noise_variance = 0; new_noise_variance = 0, covariance = false,
-            normals = nothing)
-
-The distribution of the latent function at `x_new` given `y`, plus noise of `new_noise_variance`, as
-`(; mean, variance, covariance, draws)`. Each column of `normals` gives a joint draw.
-"""
-function predict(gp::GP, x_new, y, theta, noise_variance = 0; new_noise_variance = 0, covariance::Bool = false,
-    normals = nothing)
-    x_new, y = points(x_new, :x_new), columns(y, :y, gp.n)
+"A prediction's own inputs, and room for its outputs. `columns_of_y` is () for a vector."
+function prediction(gp::GP, x_new, columns_of_y::Tuple; new_noise_variance = 0, covariance::Bool = false, normals = nothing)
+    x_new = points(x_new, :x_new)
     size(x_new, 1) == gp.dimensions || wrong_shape(:x_new, size(x_new), "($(gp.dimensions), new points)")
     k = size(x_new, 2)
     normals = normals === nothing ? nothing : columns(normals, :normals, k)
-    outputs = (mean = zeros(k, size(y)[2:end]...), variance = zeros(k), covariance = covariance ? zeros(k, k) : nothing,
+    outputs = (mean = zeros(k, columns_of_y...), variance = zeros(k), covariance = covariance ? zeros(k, k) : nothing,
         draws = normals === nothing ? nothing : similar(normals))
-    call_gp(:ofg_gp_predict, gp, theta, noise_variance, false; x_new, y = Input(y), normals, outputs...,
-        new_noise_variance = one_or_each(new_noise_variance, :new_noise_variance, k))
+    (; x_new, normals, new_noise_variance = one_or_each(new_noise_variance, :new_noise_variance, k)), outputs
+end
+
+"""
+    predict(gp, x_new, y, theta, noise_variance = 0; new_noise_variance = 0, covariance = false,
+            normals = nothing, terms = nothing)
+
+The distribution of the latent function at `x_new` given `y`, plus noise of `new_noise_variance`, as
+`(; mean, variance, covariance, draws)`. Each column of `normals` gives a joint draw. `terms` lists those
+of a sum of kernels whose part is wanted, from 1.
+"""
+function predict(gp::GP, x_new, y, theta, noise_variance = 0; terms = nothing, options...)
+    terms === nothing || (!isempty(terms) && all(in(1:64), terms)) ||
+        wrong_argument("terms is $terms, but must list some of the kernel's terms, from 1")
+    bits = mapreduce(term -> UInt64(1) << (Int(term) - 1), |, something(terms, ()); init = UInt64(0))
+    y = columns(y, :y, gp.n)
+    new, outputs = prediction(gp, x_new, size(y)[2:end]; options...)
+    call_gp(:ofg_gp_predict, gp, theta, noise_variance, false; y = Input(y), terms = bits, new..., outputs...)
     outputs
 end

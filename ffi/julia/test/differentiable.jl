@@ -37,6 +37,12 @@ end
         end
     end
 
+    counts, inputs = Likelihood(gp, "neg_binomial_2_log"), ([0, 3, 1], [1.2, 0.8], 0.1, 0.4, 2.0)
+    for way in ways, i in 2:5
+        @test way(gp_laplace, counts, inputs, 1)[2][i] ≈
+              differences(v -> gp_laplace(counts, Base.setindex(inputs, v, i)...), inputs[i]) rtol = 1e-5
+    end
+
     @test term_log_density(term, (y, -1)) == -Inf
     @test derivatives(term_log_density, term, ((y, -1),), 1) == (-Inf, (nothing,))
     @test all(isnan, gp_cholesky(gp, [NaN, 1]))

@@ -27,6 +27,11 @@
     @test marginal(MatrixGP(5), y, C).d_theta ≈ ((C \ y) * (C \ y)' - inv(C)) / 2
     @test marginal(GP(x; kernel = "exp_quad + exp_quad"), y, (theta, [0.5, 2]), noise).value ≈
           log_normal(y, C + covariance(x, x, [0.5, 2]))
+    summed = GP(x; kernel = "exp_quad + exp_quad")
+    @test predict(summed, new, y, (theta, [0.5, 2]), noise; terms = [1]).mean ≈ cross * ((C + covariance(x, x, [0.5, 2])) \ y)
+    series = GP(x; kernel = "exponential", method = "state_space")
+    @test Offgrad.method(series, theta) == "state_space"
+    @test marginal(series, y, theta, noise).value ≈ log_normal(y, theta[1]^2 * exp.(-abs.(x .- x') / theta[2]) + noise * I)
     own = "real k(real a, real b, real scale, data real l) { return scale^2 * exp(-square(a - b) / (2 * l^2)); }"
     @test marginal(GP(x; kernel = own, data = (l = 0.9,)), y, 1.3, noise).value ≈ log_normal(y, C)
 

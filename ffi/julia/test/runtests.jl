@@ -82,7 +82,7 @@ differences(f, x::Real) = (f(x + 1e-5) - f(x - 1e-5)) / 2e-5
         @test_throws "mass has the size" solve(ODE(DECAY; mass = [1 2; 3 4]), ones(4), 0, ts, [2, 3])
     end
 
-    @testset "a large system, by $method" for (method, n) in (("rk45", 129), ("stiff", 65))
+    @testset "a large system, by $method" for (method, n) in (("rk45", 129), ("stiff", 129))
         ode = ODE("vector f(real t, vector y, vector theta) { return -theta[1] * y; }"; method)
         s = solve(ode, ones(n), 0, [1], [0.5]; sensitivities = true)
         @test s.dy_dtheta[:] ≈ fill(-exp(-0.5), n) rtol = 1e-5
@@ -92,7 +92,7 @@ differences(f, x::Real) = (f(x + 1e-5) - f(x - 1e-5)) / 2e-5
         named = pullback(ode, 1:n, ones(n), 0, [1], [0.5]; gradient = (:y0, :theta))
         @test named.d_y0 ≈ (1:n) * exp(-0.5) rtol = 1e-5
         @test named.d_theta ≈ [-sum(1:n) * exp(-0.5)] rtol = 1e-5
-        @test pullback(ode, ones(n - 1), ones(n - 1), 0, [1], [0.5]).d_y0[1] ≈ exp(-0.5) rtol = 1e-5
+        @test pullback(ode, ones(2), ones(2), 0, [1], [0.5]).d_y0[1] ≈ exp(-0.5) rtol = 1e-5
     end
 
     @testset "a failed member" begin
@@ -168,5 +168,5 @@ differences(f, x::Real) = (f(x + 1e-5) - f(x - 1e-5)) / 2e-5
         @test_throws "method" ODE(DECAY; method = "euler")
     end
 
-    foreach(include, ["term.jl", "gp_forms.jl", "glm.jl", "ensemble.jl", "differentiable.jl", "memory.jl"])
+    foreach(include, ["term.jl", "gp_forms.jl", "laplace.jl", "glm.jl", "ensemble.jl", "differentiable.jl", "memory.jl"])
 end
