@@ -29,8 +29,8 @@ enum { MOST_VECTOR_LOADS = 512, MOST_VECTOR_OPERATIONS = 5000 };
  * solve within 400 kB of the stack. */
 enum { MOST_WIDE_COMPONENTS = 128 };
 
-/* A tape has room for about so many bytes on the CPU, and on a GPU for the fewest entries. */
-enum { CPU_TAPE_BYTES = 512 << 10, FEWEST_TAPE_ENTRIES = 256 };
+/* On the CPU a tape has about so many bytes, and so have its checkpoints. A GPU has the fewest. */
+enum { CPU_TAPE_BYTES = 512 << 10, FEWEST_TAPE_ENTRIES = 256, FEWEST_CHECKPOINTS = 32 };
 
 enum { SHARED_BANKS_BYTES = 128 };
 
@@ -68,6 +68,12 @@ static int64_t bound_part_bytes(const ode_plan *plan, const ode_layout *layout) 
   return round_up(numbers * (int64_t)sizeof(double), WORKSPACE_ALIGNMENT);
 }
 
+static int64_t count_kept(const ode_plan *plan, int64_t fewest, int64_t bytes_each) {
+  while (!plan->base.device->traits.is_gpu && 2 * fewest * bytes_each <= CPU_TAPE_BYTES)
+    fewest *= 2;
+  return fewest;
+}
+
 /* Sizes the scratch memory of an undivided solve, whichever the method: its long p, and then an
  * ode_notes (ode/kernels/ode_checkpoints.h). */
 static void size_scratch(const ode_plan *plan, ode_variant *variant, ode_layout *layout) {
@@ -75,12 +81,10 @@ static void size_scratch(const ode_plan *plan, ode_variant *variant, ode_layout 
   variant->part_bytes = layout->has_long_p ? p_bytes : 0;
   if (!variant->reverses) return;
   const int64_t entry_bytes = 8 * (9 * plan->states + count_segment(plan, layout) + 12);
-  layout->tape_entries = FEWEST_TAPE_ENTRIES;
-  while (!plan->base.device->traits.is_gpu &&
-         2 * layout->tape_entries * entry_bytes <= CPU_TAPE_BYTES)
-    layout->tape_entries *= 2;
-  variant->part_bytes += 3 * p_bytes +
-                         ODE_CHECKPOINTS * (bound_part_bytes(plan, layout) + 64 * plan->states) +
+  const int64_t checkpoint_bytes = bound_part_bytes(plan, layout) + 64 * plan->states;
+  layout->tape_entries = count_kept(plan, FEWEST_TAPE_ENTRIES, entry_bytes);
+  layout->checkpoints = count_kept(plan, FEWEST_CHECKPOINTS, checkpoint_bytes);
+  variant->part_bytes += 3 * p_bytes + layout->checkpoints * checkpoint_bytes +
                          round_up((layout->tape_entries + 1) * entry_bytes, WORKSPACE_ALIGNMENT);
 }
 

@@ -98,7 +98,7 @@ ofg_status ode_write_preamble(const ode_writer *w) {
   ode_define(w->out, "ODE_HAS_LONG_P", layout->has_long_p);
   ode_define(w->out, "ODE_REVERSES", w->variant->reverses);
   ode_define(w->out, "ODE_TAPE_ENTRIES", layout->tape_entries);
-  ode_define(w->out, "ODE_CHECKPOINTS", ODE_CHECKPOINTS);
+  ode_define(w->out, "ODE_CHECKPOINTS", layout->checkpoints);
   ode_define(w->out, "ODE_MAY_SWITCH", !w->variant->is_stiff && plan->job.stiff_cost > 0);
   ode_define(w->out, "ODE_HAS_MAX_STEP", plan->job.max_step < INFINITY);
   ode_define(w->out, "ODE_HAS_CURVES", !lang_is_zero(plan->rhs.graph, plan->excess));

@@ -9,7 +9,7 @@
   "const real *t, const ode_real *z, const real *p, const ode_real *seed, "                        \
   "const model_data *data, const ode_segment *segment, "
 
-enum { ODE_MOST_DIRECTIONS = MAX_PARAMETER_ELEMENTS + ODE_MOST_UNDIVIDED, ODE_CHECKPOINTS = 32 };
+enum { ODE_MOST_DIRECTIONS = MAX_PARAMETER_ELEMENTS + ODE_MOST_UNDIVIDED };
 
 /* The derivatives that a variant computes. */
 typedef struct ode_layout {
@@ -23,6 +23,7 @@ typedef struct ode_layout {
   bool unrolls_stages;
   bool has_long_p;      /* see ode/kernels/ode_system.h */
   int64_t tape_entries; /* a power of 2 */
+  int64_t checkpoints;
 } ode_layout;
 
 /* Sets the variant's fields from `parts` on, and the layout's from `columns` on. */
