@@ -2,6 +2,7 @@
  *
  * With D = W⁻¹ and K + D = L Lᵀ, a solve is a = L⁻ᵀ L⁻¹ D r and f = K a. Cholesky's accuracy does
  * not depend on the scale of rows, so this is as stable as factoring I + W½ K W½. */
+#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -26,9 +27,9 @@ static double *kept(const laplace_run *run, int which) {
 }
 
 static ofg_status launch(laplace_run *run, laplace_dense_kernel which, int64_t blocks) {
-  static const char *const names[] = {"laplace_turn",    "laplace_add_noise",
-                                      "laplace_load",    "laplace_product",
-                                      "laplace_moments", "laplace_subtract_outer"};
+  static const char *const names[] = {
+      "laplace_turn",       "laplace_add_noise", "laplace_load",          "laplace_product",
+      "laplace_substitute", "laplace_moments",   "laplace_subtract_outer"};
   laplace_plan *plan = run->plan;
   channel *on = run->prior.gp.channel;
   backend_kernel *kernel = NULL;
@@ -135,9 +136,16 @@ static ofg_status open_method(laplace_run *run) {
   return turn(run, LAPLACE_K);
 }
 
+/* A CPU's solves slow down where the matrices leave its caches. A GPU's are mostly latency. */
 static double factor_cost(const laplace_run *run) {
-  return run->prior.gp.space->device->traits.is_gpu ? 3 + (double)run->n / 200
-                                                    : 2 + (double)run->n / 20;
+  const double n = (double)run->n;
+  return run->prior.gp.space->device->traits.is_gpu ? 3 + n / 200 : fmin(2 + n / 40, 12 + n / 200);
+}
+
+static ofg_status invert(laplace_run *run, unsigned other_parts) {
+  run->has_inverse = true;
+  TRY(gp_tiles(&run->prior.gp, layout_of(run), other_parts | GP_INVERT));
+  return turn(run, LAPLACE_U_TRANSPOSED);
 }
 
 static ofg_status factor(laplace_run *run) {
@@ -149,8 +157,10 @@ static ofg_status factor(laplace_run *run) {
   run->dense.in = laplace_on_device(run, run->prior.noise);
   TRY(over_triangle(run, LAPLACE_ADD_NOISE, run->dense.padded));
   e->counters = run->dense.counters;
-  TRY(gp_tiles(e, layout_of(run), GP_FACTOR | GP_INVERT));
-  return turn(run, LAPLACE_U_TRANSPOSED);
+  run->has_inverse = false;
+  /* On a GPU the inverse fills time that the factor leaves idle, and substitution would crawl. */
+  return e->space->device->traits.is_gpu ? invert(run, GP_FACTOR)
+                                         : gp_tiles(e, layout_of(run), GP_FACTOR);
 }
 
 static ofg_status multiply(laplace_run *run, laplace_matrix matrix, const double *in, double *out,
@@ -160,12 +170,23 @@ static ofg_status multiply(laplace_run *run, laplace_matrix matrix, const double
   return over_columns(run, LAPLACE_PRODUCT, in, out);
 }
 
+/* Multiplies the first kept vector by (K + D)⁻¹, and copies it to prior.out. */
+static ofg_status weigh(laplace_run *run) {
+  double *copy = laplace_on_device(run, run->prior.out);
+  if (run->has_inverse) {
+    TRY(multiply(run, LAPLACE_U_TRANSPOSED, kept(run, 0), kept(run, 1), NULL));
+    return multiply(run, LAPLACE_U, kept(run, 1), kept(run, 0), copy);
+  }
+  run->dense.out = kept(run, 0);
+  run->dense.copy = copy;
+  return launch(run, LAPLACE_SUBSTITUTE, 1);
+}
+
 static ofg_status solve(laplace_run *run, const double *r, double *a, double *f) {
   const int64_t n = run->n;
   for (int64_t i = 0; i < n; i++) run->prior.in[i] = run->prior.noise[i] * r[i];
   TRY(load(run, 1));
-  TRY(multiply(run, LAPLACE_U_TRANSPOSED, kept(run, 0), kept(run, 1), NULL));
-  TRY(multiply(run, LAPLACE_U, kept(run, 1), kept(run, 0), laplace_on_device(run, run->prior.out)));
+  TRY(weigh(run));
   TRY(multiply(run, LAPLACE_K, kept(run, 0), laplace_on_device(run, run->prior.out + n), NULL));
   TRY(laplace_wait(run));
   memcpy(a, run->prior.out, (size_t)laplace_vector_bytes(run));
@@ -176,6 +197,7 @@ static ofg_status solve(laplace_run *run, const double *r, double *a, double *f)
 static ofg_status moments(laplace_run *run, double *variance, double *log_determinant) {
   memcpy(run->prior.in, run->prior.noise, (size_t)laplace_vector_bytes(run));
   TRY(load(run, 1));
+  if (!run->has_inverse) TRY(invert(run, 0));
   TRY(over_columns(run, LAPLACE_MOMENTS, kept(run, 0), laplace_on_device(run, run->prior.out)));
   TRY(judge(run));
   memcpy(variance, run->prior.out, (size_t)laplace_vector_bytes(run));

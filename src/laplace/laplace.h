@@ -28,6 +28,7 @@ typedef enum laplace_dense_kernel {
   LAPLACE_ADD_NOISE,
   LAPLACE_LOAD,
   LAPLACE_PRODUCT,
+  LAPLACE_SUBSTITUTE,
   LAPLACE_MOMENTS,
   LAPLACE_SUBTRACT_OUTER,
   LAPLACE_DENSE_KERNELS
@@ -134,6 +135,7 @@ typedef struct laplace_run {
   double *mean; /* for each row */
   laplace_prior prior;
   laplace_dense_job dense;
+  bool has_inverse; /* of the dense factor */
 } laplace_run;
 
 /* The algebra of a GP's method. Vectors are on the host. */

@@ -74,6 +74,24 @@ OFG_KERNEL(laplace_product, laplace_dense_job) {
   }
 }
 
+#ifndef __CUDACC__
+/* One block solves L Lᵀ x = `out` in place, and fills `copy`. A CPU then needs no U until the
+ * search ends. */
+OFG_KERNEL(laplace_substitute, laplace_dense_job) {
+  double *__restrict__ x = job->out;
+  const ofg_index n = job->n;
+  for (ofg_index j = 0; j < n; j++) {
+    const double *__restrict__ column = job->l + j * job->ld;
+    const double known = x[j] /= column[j];
+    OFG_EACH_LANE(i, j + 1, n) x[i] -= known * column[i];
+  }
+  for (ofg_index j = n - 1; j >= 0; j--) {
+    const double *column = job->l + j * job->ld;
+    job->copy[j] = x[j] = (x[j] - laplace_dot(column, x, j + 1, n)) / column[j];
+  }
+}
+#endif
+
 /* For D = `in`, `out` gets the diagonal of Σ, and then the terms of the log determinant.
  *
  * Σ = D - D U Uᵀ D cancels where W is small. But Uᵀ (K + D) = Lᵀ, so 1 - D[j] U[j, j]² is U[j, j]
