@@ -1,5 +1,5 @@
 /* The Gaussian process workloads on scattered points in a plane, which are a marginal likelihood, a
- * latent GP and a batch of small GPs; and a long series. */
+ * latent GP, Vecchia's approximation and a batch of small GPs; and a long series. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -96,6 +96,17 @@ static void *create_series(ofg_context *context, bench_size size, ofg_plan **pla
     problem->y[i] = sin(t[i]) + weyl(i + 1, 5) - 0.5;
   }
   *status = plan_on(context, problem, (ofg_gp_spec){.kernel = {"matern32"}}, t, 1, plan);
+  return problem;
+}
+
+static void *create_vecchia(ofg_context *context, bench_size size, ofg_plan **plan,
+                            ofg_status *status) {
+  gp_problem *problem = new_problem(1, size.count);
+  set_parameters(problem, 0, 1);
+  const ofg_gp_spec spec = {
+      .kernel = {"matern32"}, .method = OFG_GP_VECCHIA, .neighbours = 30, .order = OFG_GP_GIVEN};
+  *status =
+      plan_on(context, problem, spec, scatter(problem, sqrt((double)size.count / 20)), 2, plan);
   return problem;
 }
 
@@ -222,6 +233,14 @@ const bench_family gp_series_family = {.name = "gp-series",
                                        .evaluate = evaluate_gradient,
                                        .summarise = summarise_gradient,
                                        .destroy = destroy};
+
+const bench_family gp_vecchia_family = {.name = "gp-vecchia",
+                                        .gpu_sizes = {{100000}},
+                                        .cpu_sizes = {{100000}},
+                                        .create = create_vecchia,
+                                        .evaluate = evaluate_gradient,
+                                        .summarise = summarise_gradient,
+                                        .destroy = destroy};
 
 const bench_family gp_batch_family = {.name = "gp-batch",
                                       .further_sizes = 1,

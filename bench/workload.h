@@ -53,6 +53,7 @@ extern const bench_family gp_value_family;
 extern const bench_family gp_latent_family;
 extern const bench_family gp_batch_family;
 extern const bench_family gp_series_family;
+extern const bench_family gp_vecchia_family;
 extern const bench_family gp_plain_family;
 extern const bench_family gp_composite_family;
 extern const bench_family gp_builtins_family;

@@ -11,7 +11,7 @@ static const double LEAST_WORK = 4e6;
 static const double ENTRY_WORK = 200;
 static const double GROUP_WORK = 5e4;
 
-_Static_assert(offsetof(ofg_gp_spec, method) + sizeof(int64_t) == sizeof(ofg_gp_spec),
+_Static_assert(offsetof(ofg_gp_spec, order) + sizeof(int64_t) == sizeof(ofg_gp_spec),
                "walk_spec must visit each pointer of the spec; add the new field there");
 
 typedef struct batch_spec {

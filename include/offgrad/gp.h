@@ -13,10 +13,14 @@ extern "C" {
 
 /* Values of ofg_gp_spec's method. */
 enum {
-  OFG_GP_AUTO = 0,       /* the cheaper of the next two, which are both exact */
-  OFG_GP_DENSE = 1,      /* any kernel, at a cost of n cubed */
-  OFG_GP_STATE_SPACE = 2 /* some kernels in one dimension, at a cost of n; see docs/gp.md */
+  OFG_GP_AUTO = 0,        /* the cheaper of the next two, which are both exact */
+  OFG_GP_DENSE = 1,       /* any kernel, at a cost of n cubed */
+  OFG_GP_STATE_SPACE = 2, /* some kernels in one dimension, at a cost of n; see docs/gp.md */
+  OFG_GP_VECCHIA = 3      /* an approximation for any kernel, at a cost of n */
 };
+
+/* Values of ofg_gp_spec's order. */
+enum { OFG_GP_MAX_MIN = 0, OFG_GP_GIVEN = 1 };
 
 typedef struct ofg_gp_spec {
   int64_t struct_size;
@@ -48,6 +52,10 @@ typedef struct ofg_gp_spec {
   int64_t groups_before;
   int64_t points_before;
   int64_t method;
+  /* For OFG_GP_VECCHIA, each point is conditioned on so many of the nearest points that precede it
+   * in this order. 0 neighbours means 30. */
+  int64_t neighbours;
+  int64_t order;
 } ofg_gp_spec;
 
 /* Makes a plan for K[i, j] = kernel(x[i], x[j]). It keeps what it needs of the spec, and holds the

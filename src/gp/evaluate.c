@@ -206,7 +206,7 @@ static ofg_status check(ofg_plan *base, const void *given, int form, void *check
   TRY(operand_int_output(&call.status, "status",
                          (operand_shape){1, plan->model.members, "group", false}, &in->status));
   TRY(locate(in, how));
-  TRY(gp_choose_call_method(in));
+  TRY(gp_choose_call_method(in, how->on_device));
   if (!how->on_device) how->wanted = in->factor_name = gp_name_factor(in);
   how->has_host_steps = gp_has_matrices(in);
   return OFG_OK;

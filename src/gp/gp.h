@@ -6,6 +6,7 @@
 #include "compiler/model.h"
 #include "gp/kernels/gp_verdict_job.h"
 #include "gp/tile_program.h"
+#include "gp/vecchia/tree.h"
 #include "offgrad/gp.h"
 #include "runtime/transfer.h"
 
@@ -49,6 +50,12 @@ typedef enum gp_kernel_id {
   GP_KERNEL_SERIES_CONDITION,
   GP_KERNEL_SERIES_LINK,
   GP_KERNEL_SERIES_DOWNDATE,
+  GP_KERNEL_VECCHIA_ROWS,
+  GP_KERNEL_VECCHIA_GATHER,
+  GP_KERNEL_VECCHIA_SOLVE,
+  GP_KERNEL_VECCHIA_SUMMARISE,
+  GP_KERNEL_VECCHIA_NEW_ROWS,
+  GP_KERNEL_VECCHIA_DOWNDATE,
   GP_KERNEL_TILES,
   GP_KERNEL_SMALL, /* and one more for each larger class */
   GP_KERNELS = GP_KERNEL_SMALL + GP_SMALL_CLASSES
@@ -86,6 +93,12 @@ typedef struct gp_series {
   int top;                                /* the level that has one item for each group */
 } gp_series;
 
+typedef struct gp_vecchia {
+  int64_t neighbours;
+  bool is_order_given;
+  point_tree tree;
+} gp_vecchia;
+
 typedef struct gp_plan {
   ofg_plan base;
   const struct gp_method *method;
@@ -105,6 +118,7 @@ typedef struct gp_plan {
   int64_t small_limit; /* the most points of a group that runs in one block, or -1 */
   gp_tables tables;
   gp_series series;
+  gp_vecchia vecchia;
   backend_kernel *_Atomic kernels[GP_KERNELS];
 } gp_plan;
 
@@ -120,6 +134,8 @@ static inline int64_t gp_first_point(const gp_plan *plan, int64_t group) {
 static inline int64_t gp_group_size(const gp_plan *plan, int64_t group) {
   return gp_first_point(plan, group + 1) - gp_first_point(plan, group);
 }
+
+int64_t gp_largest_group(const gp_plan *plan);
 
 /* Binds the spec's kernel, or none for NULL, and writes the plan's code. */
 ofg_status gp_write_code(gp_plan *plan, const ofg_gp_spec *spec);
@@ -264,15 +280,19 @@ typedef struct gp_method {
   /* Enqueues the means and the explained variances of a chunk of new points, and for a joint
    * distribution turns their prior covariance into the posterior one. */
   ofg_status (*condition)(gp_evaluation *e);
+  /* These may be NULL. For a chunk of new points, which are on the host, the method takes so many
+   * bytes of staging memory and fills them. */
+  int64_t (*new_point_bytes)(const gp_plan *plan, int64_t count);
+  void (*stage_new_points)(gp_evaluation *e, const double *x, int64_t count);
 } gp_method;
 
-extern const gp_method gp_dense_method, gp_series_method;
+extern const gp_method gp_dense_method, gp_series_method, gp_vecchia_method;
 
 /* Sets the plan's method and its device, and readies it. */
 ofg_status gp_choose_method(gp_plan *plan, int64_t asked, const ofg_array *x);
 
 /* Sets the method of a call that has been read. */
-ofg_status gp_choose_call_method(gp_arguments *in);
+ofg_status gp_choose_call_method(gp_arguments *in, bool is_on_device);
 
 /* Refuses a plan whose dense matrices do not fit. */
 ofg_status gp_check_dense_room(const gp_plan *plan);

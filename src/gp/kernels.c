@@ -8,14 +8,17 @@
 /* Below this many operations, waking the CPU's other threads costs more than it saves. */
 static const double LIGHT_WORK = 1e6;
 
-/* What precedes a kernel's file. */
+/* What precedes a kernel's file, and how it is launched. */
 enum {
   MODEL = 1,
   CHOICE = 2,      /* of terms, for a prediction */
   MODE_SHAPES = 4, /* alone, they let plans share code whatever their hyperparameters are */
   MODE_ROUTINES = 8,
-  IN_PACKS = 16 /* see gp/kernels/gp_pack.h */
+  IN_PACKS = 16, /* see gp/kernels/gp_pack.h */
+  WIDE = 32      /* a block has WIDE_THREADS */
 };
+
+enum { WIDE_THREADS = 512 };
 
 #define WALK(is_latent, summarises, goes_back)                                                     \
   {                                                                                                \
@@ -65,6 +68,15 @@ static const struct {
     [GP_KERNEL_SERIES_CONDITION] = {"gp/kernels/series_predict.h", "series_condition", MODE_SHAPES},
     [GP_KERNEL_SERIES_LINK] = {"gp/kernels/series_predict.h", "series_link", MODE_SHAPES},
     [GP_KERNEL_SERIES_DOWNDATE] = {"gp/kernels/series_predict.h", "series_downdate", MODE_SHAPES},
+    [GP_KERNEL_VECCHIA_ROWS] = {"gp/kernels/vecchia_rows.h", "vecchia_rows", MODEL | IN_PACKS,
+                                "#define IS_PREDICTION 0\n"},
+    [GP_KERNEL_VECCHIA_GATHER] = {"gp/kernels/vecchia_points.h", "vecchia_gather", MODEL},
+    [GP_KERNEL_VECCHIA_SOLVE] = {"gp/kernels/vecchia_points.h", "vecchia_solve", MODEL | WIDE},
+    [GP_KERNEL_VECCHIA_SUMMARISE] = {"gp/kernels/vecchia_points.h", "vecchia_summarise", MODEL},
+    [GP_KERNEL_VECCHIA_NEW_ROWS] = {"gp/kernels/vecchia_rows.h", "vecchia_rows",
+                                    MODEL | CHOICE | IN_PACKS, "#define IS_PREDICTION 1\n"},
+    [GP_KERNEL_VECCHIA_DOWNDATE] = {"gp/kernels/vecchia_joint.h", "vecchia_downdate",
+                                    MODEL | CHOICE},
     [GP_KERNEL_TILES] = {"dense/kernels/tiles.cuh", "tile_tasks"},
     [GP_KERNEL_SMALL] = {"gp/kernels/gp_small.cuh", "gp_small", MODEL},
 };
@@ -159,6 +171,8 @@ ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void
     shape.shared_bytes = small_bytes(small_tile(kernel));
   } else if (sources[kernel].needs & IN_PACKS) {
     shape.threads = GP_GPU_PACK;
+  } else if (sources[kernel].needs & WIDE) {
+    shape.threads = WIDE_THREADS;
   }
   return channel_launch(on, found, job, shape);
 }

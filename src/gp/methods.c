@@ -15,7 +15,7 @@ enum { LEAST_ADVISED_POINTS = 2000 };
 /* Blocks that take packs have at most this much scratch memory, unless a few need more. */
 enum { MOST_OWN_DOUBLES = 64 << 20, BLOCKS_FOR_A_THREAD = 4, BLOCKS_FOR_A_MULTIPROCESSOR = 16 };
 
-static int64_t largest_group(const gp_plan *plan) {
+int64_t gp_largest_group(const gp_plan *plan) {
   int64_t largest = 0;
   for (int64_t group = 0; group < plan->model.members; group++)
     largest = larger(largest, gp_group_size(plan, group));
@@ -36,7 +36,8 @@ static ofg_status find_method(gp_plan *plan, int64_t asked) {
   plan->is_method_asked = asked != OFG_GP_AUTO;
   if (asked == OFG_GP_AUTO)
     asked = plan->series.states && is_series_cheaper(plan, 1) ? OFG_GP_STATE_SPACE : OFG_GP_DENSE;
-  static const gp_method *const methods[] = {&gp_dense_method, &gp_series_method};
+  static const gp_method *const methods[] = {&gp_dense_method, &gp_series_method,
+                                             &gp_vecchia_method};
   for (size_t i = 0; i < sizeof methods / sizeof(gp_method *); i++)
     if (methods[i]->number == asked) plan->method = methods[i];
   if (!plan->method)
@@ -63,15 +64,21 @@ ofg_status gp_choose_method(gp_plan *plan, int64_t asked, const ofg_array *x) {
   snprintf(plan->base.title, TITLE_BYTES,
            plan->offsets ? "a GP of %lld points in %lld groups" : "a GP of %lld points",
            (long long)plan->n, (long long)plan->model.members);
-  gp_choose_tiles(plan, largest_group(plan));
+  gp_choose_tiles(plan, gp_largest_group(plan));
   return plan->method->prepare(plan, x);
 }
 
-ofg_status gp_choose_call_method(gp_arguments *in) {
+ofg_status gp_choose_call_method(gp_arguments *in, bool is_on_device) {
   const gp_plan *plan = in->plan;
   const bool is_latent = in->form == GP_LATENT || in->form == GP_LATENT_PULLBACK;
   const bool is_factor = in->form == GP_CHOLESKY || in->form == GP_CHOLESKY_PULLBACK;
   in->method = plan->method;
+  if (plan->method == &gp_vecchia_method && is_factor)
+    return fail(OFG_ERROR_ARGUMENT,
+                "the method vecchia gives no factor; the latent form gives L z");
+  if (in->form == GP_PREDICT && plan->method->stage_new_points && is_on_device)
+    return fail(OFG_ERROR_ARGUMENT, "the method vecchia finds new points' neighbours on the host, "
+                                    "so a prediction's arrays must be there");
   if (plan->method != &gp_series_method) return OFG_OK;
   if (is_latent && !plan->series.is_sorted && plan->is_method_asked)
     return fail(OFG_ERROR_ARGUMENT,
@@ -84,7 +91,8 @@ ofg_status gp_choose_call_method(gp_arguments *in) {
 }
 
 ofg_status gp_advise(const gp_plan *plan, ofg_status status) {
-  if (status != OFG_ERROR_MEMORY || plan->is_matrix || largest_group(plan) < LEAST_ADVISED_POINTS)
+  if (status != OFG_ERROR_MEMORY || plan->is_matrix ||
+      gp_largest_group(plan) < LEAST_ADVISED_POINTS)
     return status;
   const char *advice =
       plan->method == &gp_series_method

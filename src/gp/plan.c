@@ -2,7 +2,7 @@
 #include "base/counts.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "gp/gp.h"
+#include "gp/vecchia/vecchia.h"
 
 enum { MAX_DIMENSIONS = 4096 };
 
@@ -38,6 +38,7 @@ static ofg_status build(ofg_plan *base, const void *given) {
   const ofg_gp_spec *spec = given;
   TRY(start(plan));
   TRY(read_points(plan, spec));
+  TRY(vecchia_read_spec(plan, spec));
   TRY(gp_write_code(plan, spec));
   TRY(gp_choose_method(plan, spec->method, &spec->x->values));
   TRY(model_upload(&plan->model, base->device));
@@ -60,6 +61,7 @@ static void clear(ofg_plan *base) {
   memory_free(plan->offsets);
   text_free(&plan->code);
   text_free(&plan->series.code);
+  tree_clear(&plan->vecchia.tree);
   for (int i = 0; i < plan->tables.buffer_count; i++)
     buffer_free(base->device, &plan->tables.buffers[i]);
   lang_graph_free(plan->graph);

@@ -12,7 +12,9 @@ int64_t gp_prediction_room(const gp_arguments *in, const gp_schedule *schedule) 
   int64_t doubles = in->x_new.array.size + 1 + in->columns + 1 + 2 * schedule->shape.draws;
   /* Each of the six arrays above, and the report, is rounded up. */
   return points * doubles * (int64_t)sizeof(double) + 7 * channel_room(1) +
-         gp_counters_room(schedule);
+         gp_counters_room(schedule) +
+         (in->method->new_point_bytes ? channel_room(in->method->new_point_bytes(in->plan, points))
+                                      : 0);
 }
 
 static ofg_status check_inputs(const gp_arguments *in) {
@@ -72,6 +74,7 @@ static ofg_status stage(gp_evaluation *e, int64_t first, int64_t count) {
       ofg_items(channel_take(on, count * dimensions * (int64_t)sizeof(double), (void **)&job->x),
                 dimensions, count);
   TRY(stage_points(e, &x, first));
+  if (in->method->stage_new_points) in->method->stage_new_points(e, x.data, count);
   job->noise = operand_pack(on, &in->new_noise, first, count);
   job->in = operand_pack(on, &in->normals, 0, e->schedule->shape.draws);
   TRY(gp_take_counters(e));
@@ -107,6 +110,10 @@ static ofg_status explain_point(gp_evaluation *e, const gp_report *report, int64
   TRY(channel_fetch_from(e->channel, (void *)report, e->job.reports, sizeof *report));
   TRY(channel_finish(e->channel));
   ofg_status status = gp_explain(e, 0, report, "the covariance of the new and the known points");
+  if (e->in->method == &gp_vecchia_method && report->outcome == GP_RESULT_NOT_FINITE)
+    status =
+        fail(OFG_REJECT_NOT_POSITIVE_DEFINITE, "the covariance of its neighbours is not positive "
+                                               "definite; a larger noise variance may help");
   return fail(status, "new point %lld: %s", (long long)(first + point + 1), ofg_last_error());
 }
 

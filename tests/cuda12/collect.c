@@ -126,6 +126,9 @@ static void the_methods_of_linear_cost(UNUSED_STATE) {
     specimen s = {gp_spec(context, &problem), .gp = new_gp_evaluation(&problem, form)};
     s.gp_spec.kernel = (ofg_function){"matern32"};
     enqueue(&s, context);
+    s = (specimen){s.gp_spec, .gp = new_gp_evaluation(&problem, form)};
+    s.gp_spec.method = OFG_GP_VECCHIA;
+    enqueue(&s, context);
   }
 }
 

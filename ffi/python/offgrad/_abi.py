@@ -53,6 +53,7 @@ class GPSpec(Structure):
         ("x", c_void_p),
         ("counts", c_void_p),
         *((name, c_int64) for name in ("groups_before", "points_before", "method")),
+        *((name, c_int64) for name in ("neighbours", "order")),
     ]
 
 

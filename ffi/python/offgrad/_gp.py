@@ -37,7 +37,8 @@ _CHOLESKY_PULLBACK = _abi.form("gp", "cholesky_pullback")
 _PREDICT = _abi.form("gp", "predict")
 _LEAVE_ONE_OUT = _abi.form("gp", "leave_one_out")
 _NOISE_PER: dict[str | None, int] = {"point": 1, "group": 2}
-_METHODS = ("auto", "dense", "state_space")
+_METHODS = ("auto", "dense", "state_space", "vecchia")
+_ORDERS = ("max_min", "given")
 
 
 class _Covariance(LatentGP):
@@ -194,6 +195,8 @@ class GP(_Covariance):
     `noise_per`, "point" or "group", says what a vector of noise variances is for.
 
     `method` is "dense", "state_space", or "auto" for the cheaper of those, which are both exact.
+    "vecchia" approximates: each point is conditioned on the nearest `neighbours` (30) of those
+    before it in the `order`, which is "max_min" or "given".
     """
 
     def __init__(
@@ -202,6 +205,8 @@ class GP(_Covariance):
         kernel: Kernel | Text = "matern52",
         *,
         method: str = "auto",
+        neighbours: int | None = None,
+        order: str = "max_min",
         counts: ArrayLike | None = None,
         noise_per: str | None = None,
         data: Mapping[str, ArrayLike] | None = None,
@@ -213,7 +218,15 @@ class GP(_Covariance):
         if noise_per not in (None, *_NOISE_PER):
             raise Error(f"noise_per is {noise_per!r:.60}, but must be 'point' or 'group'")
         self._noise_per = _NOISE_PER.get(noise_per)
-        self._options = {"method": _number_of(method, "method", _METHODS)}
+        if neighbours is not None and not (
+            isinstance(neighbours, (int, np.integer)) and 0 < neighbours < 2**31
+        ):
+            raise Error(f"neighbours must be a positive integer, but is {neighbours!r:.60}")
+        self._options = {
+            "method": _number_of(method, "method", _METHODS),
+            "neighbours": int(neighbours or 0),
+            "order": _number_of(order, "order", _ORDERS),
+        }
         self._x = Data(context, _points(x, "x"), 1)
         self._counts = None
         if counts is not None:

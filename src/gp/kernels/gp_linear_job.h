@@ -67,14 +67,19 @@ typedef struct series_job {
   double *new_states; /* by rank, for their covariance; or NULL */
 } series_job;
 
+/* A row is whole tiles. Points of more dimensions than this are not copied beside its matrix. */
+enum { VECCHIA_TILE = 4, VECCHIA_HELD_DIMENSIONS = 16 };
+
 typedef struct vecchia_job {
   /* A row has `size` members, which are points: -1 for padding, the neighbours, and its own. */
   const int *members;
   const int *groups; /* of each GP_CPU_PACK rows */
   ofg_index size;
-  const int *rows; /* of each point */
+  ofg_index own_size; /* the packs of a block's scratch memory */
+  const int *rows;    /* of each point */
   /* For each point, where it is among the members of others: uses[first_uses[point]] and on. */
   const ofg_index *first_uses, *uses;
+  const int *users; /* the points of those rows */
   /* The points, in levels that each depend only on earlier ones; and each group's first level. */
   const int *by_level, *first_in_level, *first_levels;
   double *weights;     /* like `members`: the rows of L⁻¹ */
@@ -82,6 +87,8 @@ typedef struct vecchia_job {
   double *multipliers; /* by column and point */
   double *latent;      /* likewise */
   view values;         /* y or f, at the members */
+  view noise;          /* of the known points, also while the job is turned to new ones */
+  ofg_index noise_per_point;
   ofg_index is_backward;
 } vecchia_job;
 

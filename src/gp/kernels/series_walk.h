@@ -24,6 +24,7 @@ typedef struct walk {
   series_chunk chunks[PACK_LANES];
   ofg_index columns[PACK_LANES], parts[PACK_LANES];
   int longest;
+  ofg_index next_place; /* where the block's next pack starts */
   pack counts, coefficients[COEFFICIENTS], prior;
   series_step step;
   pack s[SQUARE], f[STATES], n[SQUARE], r[STATES], a[SUMMARISES ? SQUARE : 1];
@@ -64,6 +65,7 @@ OFG_INLINE void start(walk *k, const gp_job *job, ofg_index first) {
   const ofg_index parts = job->linear.parts, last = parts * job->columns - 1;
   k->job = job;
   k->longest = 0;
+  k->next_place = job->series.chunks[(first + job->linear.blocks * PACK_LANES) % parts].first;
   PACK_EACH(lane) {
     const ofg_index track = first + lane < last ? first + lane : last;
     k->columns[lane] = track / parts;
@@ -152,10 +154,21 @@ OFG_INLINE void summarise(walk *k, const update *p) {
   }
 }
 
+/* The lanes' runs through memory are too short for the CPU to foresee. */
+OFG_INLINE void fetch_ahead(const walk *k, int at) {
+#ifndef __CUDACC__
+  const ofg_index place = k->next_place + at * PACK_LANES;
+  __builtin_prefetch(k->job->series.gaps + place);
+  __builtin_prefetch(k->job->series.points + place);
+  __builtin_prefetch(&OFG_AT(k->job->in, k->columns[0], place));
+#endif
+}
+
 OFG_INLINE void go_forward(walk *k, int at, stored_pack *note) {
   const gp_job *job = k->job;
   update p;
   p.at = at;
+  fetch_ahead(k, at);
   p.input = read_column(k, job->in, at);
   p.noise = pack_of(1);
   pack gap = pack_of(0);
