@@ -160,7 +160,13 @@ static ofg_status evaluate_gradient(ofg_plan *plan, void *problem) {
   return marginal(plan, problem, true);
 }
 
+/* A plan keeps its factor while the hyperparameters stay the same, and these calls must not. */
+static void move_last_bit(gp_problem *problem) {
+  problem->theta[0] = problem->theta[0] == MAGNITUDE ? nextafter(MAGNITUDE, 2) : MAGNITUDE;
+}
+
 static ofg_status evaluate_value(ofg_plan *plan, void *problem) {
+  move_last_bit(problem);
   return marginal(plan, problem, false);
 }
 
@@ -168,6 +174,7 @@ static ofg_status evaluate_latent(ofg_plan *plan, void *opaque) {
   gp_problem *problem = opaque;
   int64_t n = problem->points;
   ofg_input theta;
+  move_last_bit(problem);
   ofg_gp_call call = start_call(problem, false, &theta);
   call.z.value = ofg_vector(problem->z, n);
   call.f = ofg_vector(problem->f, n);

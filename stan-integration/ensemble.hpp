@@ -70,20 +70,6 @@ private:
   ofg_ode_spec solver_ = {}; // the fields that choose and tune the method
 
   // The library would read 0 as its default.
-  static double positive(const Call &call, const char *role) {
-    const Value &value = *call.find(role);
-    if (!(value.numbers[0] > 0))
-      fatal(call.caller, value.argument->name, " is ", value.numbers[0], ", but must be positive");
-    return value.numbers[0];
-  }
-
-  static bool is_on(const Call &call, const char *role) {
-    double setting = call.find(role)->numbers[0];
-    if (setting != 0 && setting != 1)
-      fatal(call.caller, role, " is ", setting, ", but must be 0 or 1");
-    return setting == 1;
-  }
-
   void read_solver(const Call &call) {
     if (find("rtol")) solver_.rtol = positive(call, "rtol");
     if (const Datum *atol = find("atol"); atol && atol->argument->leading == 1)

@@ -23,6 +23,7 @@ public:
       check_per_group(call, *datum.argument, datum.dims[0]);
       datum.scope = OFG_PER_MEMBER;
     }
+    read_method(call);
   }
 
   using Setup::plan_for;
@@ -38,7 +39,7 @@ public:
   ofg_plan *plan(const Call &call) {
     return plan_for(call, {}, [&] {
       std::vector<ofg_argument> own = arguments(binding.function, "data", call, "parameter");
-      ofg_gp_spec spec = {};
+      ofg_gp_spec spec = method_;
       spec.struct_size = sizeof spec;
       spec.source.text = binding.source;
       spec.kernel = as_function(binding.function, own);
@@ -49,6 +50,20 @@ public:
       library.check(call.caller, library.gp_create(library.context, &spec, &made));
       return made;
     });
+  }
+
+private:
+  ofg_gp_spec method_ = {};
+
+  void read_method(const Call &call) {
+    if (find("state_space"))
+      method_.method = is_on(call, "state_space") ? OFG_GP_STATE_SPACE : OFG_GP_DENSE;
+    if (!find("neighbours")) return;
+    if (method_.method == OFG_GP_STATE_SPACE)
+      fatal(call.caller, "neighbours asks for Vecchia's approximation, so state_space must be 0");
+    method_.method = OFG_GP_VECCHIA;
+    method_.neighbours = static_cast<int64_t>(positive(call, "neighbours"));
+    if (find("given_order") && is_on(call, "given_order")) method_.order = OFG_GP_GIVEN;
   }
 };
 

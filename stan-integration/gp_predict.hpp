@@ -45,6 +45,16 @@ public:
 private:
   int64_t columns() const { return find("y") ? column_count(*find("y")) : 1; }
 
+  uint64_t bits_of(const Value &terms) const {
+    if (terms.numbers.empty()) fatal(caller, "terms is empty");
+    uint64_t bits = 0;
+    for (double term : terms.numbers) {
+      if (term < 1 || term > 64) fatal(caller, "terms has ", term, ", which is no term's number");
+      bits |= uint64_t{1} << static_cast<int>(term - 1);
+    }
+    return bits;
+  }
+
   Eigen::MatrixXd fetch(Form Library::*form, Output output, int64_t rows, int64_t width) const {
     Eigen::MatrixXd result(rows, width);
     if (result.size() == 0) return result;
@@ -58,6 +68,7 @@ private:
     if (const Value *noise = find("new_noise_variance")) made.new_noise_variance = noise->items();
     if (const Value *normals = find("normals"))
       made.normals = columns_input(*normals, nullptr).value;
+    if (const Value *terms = find("terms")) made.terms = bits_of(*terms);
     made.*output = columns_of(result);
     run(form, made);
     return result;

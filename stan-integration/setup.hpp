@@ -50,6 +50,20 @@ public:
   virtual ~Setup() = default;
 
 protected:
+  static double positive(const Call &call, const char *role) {
+    const Value &value = *call.find(role);
+    if (!(value.numbers[0] > 0))
+      fatal(call.caller, value.argument->name, " is ", value.numbers[0], ", but must be positive");
+    return value.numbers[0];
+  }
+
+  static bool is_on(const Call &call, const char *role) {
+    double setting = call.find(role)->numbers[0];
+    if (setting != 0 && setting != 1)
+      fatal(call.caller, role, " is ", setting, ", but must be 0 or 1");
+    return setting == 1;
+  }
+
   const Datum *find(const char *role) const {
     for (const Datum &datum : data)
       if (datum.has_role(role)) return &datum;

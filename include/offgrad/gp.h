@@ -1,7 +1,8 @@
 /* Gaussian processes.
  *
  * Below, C = K + diag(noise_variance) is the covariance of the plan's n points, and L is its lower
- * Cholesky factor. Every function is thread-safe. */
+ * Cholesky factor. Every function is thread-safe. A dense GP keeps its last factor while the
+ * parameters and the noise stay the same, but for a marginal likelihood's gradient in those. */
 #ifndef OFFGRAD_GP_H
 #define OFFGRAD_GP_H
 
@@ -132,6 +133,11 @@ typedef struct ofg_gp_call {
   /* For predict: bit t, from 0, asks for the kernel's term t. The prediction is of the sum of those
    * terms' processes. 0 asks for all. */
   uint64_t terms;
+  /* For predict, on host arrays: so many sets of hyperparameters, such as a posterior's draws. Each
+   * input but x_new then has one item or an item for each set, and each output an item for each
+   * set. An item of y or of the outputs is a column. One of the noises is a number, unless
+   * noise_per is OFG_GP_PER_POINT. A set that is rejected gives NaN, as a group does. */
+  int64_t sets;
 } ofg_gp_call;
 
 /* The log density of y under N(0, C), constants included, and its gradient. A call that asks for no
@@ -143,7 +149,7 @@ ofg_status ofg_gp_marginal(ofg_plan *plan, const ofg_gp_call *call);
 ofg_status ofg_gp_latent(ofg_plan *plan, const ofg_gp_call *call);
 
 /* The gradient of the sum of f_adjoint * f. A pullback takes the forward inputs again, and may come
- * late, twice or never. It reuses the last factor if the inputs are the same. */
+ * late, twice or never. */
 ofg_status ofg_gp_latent_pullback(ofg_plan *plan, const ofg_gp_call *call);
 
 /* L, with zeros above the diagonal. The plan must have one group. */

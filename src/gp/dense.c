@@ -39,10 +39,6 @@ static ofg_status prepare(gp_plan *plan, const ofg_array *x) {
   return gp_check_dense_room(plan);
 }
 
-static bool may_reuse_factor(gp_form form) {
-  return form == GP_LATENT_PULLBACK || form == GP_CHOLESKY_PULLBACK || form == GP_PREDICT;
-}
-
 /* Runs a program of `parts`, together with the factor unless the workspace has kept it. */
 static ofg_status factor_and(gp_evaluation *e, unsigned parts) {
   const gp_layout *layout = &e->schedule->layout;
@@ -53,12 +49,14 @@ static ofg_status factor_and(gp_evaluation *e, unsigned parts) {
     TRY(gp_over(e, GP_KERNEL_COVARIANCE, layout, GP_PAIRS));
   }
   if (e->in->rows.is_present) TRY(gp_over(e, GP_KERNEL_LOAD_ROWS, layout, GP_POINTS));
+  const unsigned afresh = parts | GP_FACTOR;
+  const unsigned again = gp_keeps_inverse(e->in) ? parts & ~(unsigned)GP_INVERT : parts;
   /* A later call may go the other way, and must allocate nothing. */
   const gp_program *other = NULL;
-  if (may_reuse_factor(e->in->form) && (parts || e->has_factor))
-    TRY(gp_schedule_program(e->schedule, e->space->device, layout,
-                            parts | (e->has_factor ? GP_FACTOR : 0), &other));
-  return gp_tiles(e, layout, parts | (e->has_factor ? 0 : GP_FACTOR));
+  if (e->in->factor_name.low && (again || e->has_factor))
+    TRY(gp_schedule_program(e->schedule, e->space->device, layout, e->has_factor ? afresh : again,
+                            &other));
+  return gp_tiles(e, layout, e->has_factor ? again : afresh);
 }
 
 static ofg_status store_weights(gp_evaluation *e, double scale) {
@@ -138,7 +136,6 @@ static ofg_status enqueue_form(gp_evaluation *e) {
 
 static ofg_status enqueue(gp_evaluation *e) {
   const gp_layout *layout = &e->schedule->layout;
-  e->has_factor &= may_reuse_factor(e->in->form);
   TRY(enqueue_form(e));
   if (e->in->has_gradient) TRY(gp_over(e, GP_KERNEL_CONTRACT, layout, GP_PAIRS));
   return gp_summarise(e, layout);

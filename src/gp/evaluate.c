@@ -47,8 +47,9 @@ static ofg_status check_form(const gp_plan *plan, const ofg_gp_call *call, gp_fo
         ((const ofg_array *)((const char *)call + fields[i].offset))->data)
       return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which %s does not use", fields[i].name,
                   form_names[form]);
-  if (call->terms && form != GP_PREDICT)
-    return fail(OFG_ERROR_ARGUMENT, "the call sets terms, which %s does not use", form_names[form]);
+  if ((call->terms || call->sets) && form != GP_PREDICT)
+    return fail(OFG_ERROR_ARGUMENT, "the call sets %s, which %s does not use",
+                call->terms ? "terms" : "sets", form_names[form]);
   if (plan->terms < GP_MOST_TERMS && call->terms >> plan->terms)
     return fail(OFG_ERROR_ARGUMENT, "the call asks for a term beyond the kernel's %d", plan->terms);
   if (plan->offsets && IN(form) & (IN(GP_CHOLESKY) | IN(GP_CHOLESKY_PULLBACK) | IN(GP_PREDICT)))
@@ -120,11 +121,14 @@ ofg_status gp_read_covariance(const gp_plan *plan, const ofg_gp_call *call, gp_a
               form_names[in->form]);
 }
 
+int64_t gp_count_new_points(const gp_plan *plan, const ofg_array *x_new) {
+  x_new = operand_peek(x_new);
+  return x_new->size == plan->dimensions || x_new->count != 1 || plan->dimensions > 1 ? x_new->count
+                                                                                      : x_new->size;
+}
+
 static ofg_status read_prediction(const gp_plan *plan, const ofg_gp_call *call, gp_arguments *in) {
-  const ofg_array *x_new = operand_peek(&call->x_new);
-  int64_t k = x_new->size == plan->dimensions || x_new->count != 1 || plan->dimensions > 1
-                  ? x_new->count
-                  : x_new->size;
+  const int64_t k = gp_count_new_points(plan, &call->x_new);
   TRY(check_limit(k, GP_MOST_POINTS, "new points"));
   TRY(operand_input(NULL, &call->x_new, "x_new",
                     (operand_shape){plan->dimensions, k, "new point", false}, &in->x_new));
@@ -240,7 +244,13 @@ ofg_status ofg_gp_cholesky_pullback(ofg_plan *plan, const ofg_gp_call *call) {
 }
 
 ofg_status ofg_gp_predict(ofg_plan *plan, const ofg_gp_call *call) {
-  return evaluate(plan, call, GP_PREDICT);
+  ofg_gp_call known;
+  if (plan_check_kind(plan, &gp_kind) != OFG_OK ||
+      PLAN_READ_STRUCT(ofg_gp_call, stream, &known, call) != OFG_OK || !known.sets)
+    return evaluate(plan, call, GP_PREDICT);
+  if (known.request) *known.request = NULL;
+  TRY(check_form((gp_plan *)plan, &known, GP_PREDICT));
+  return gp_predict_sets((gp_plan *)plan, known);
 }
 
 ofg_status ofg_gp_leave_one_out(ofg_plan *plan, const ofg_gp_call *call) {

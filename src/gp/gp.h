@@ -325,7 +325,10 @@ double *gp_take(gp_scratch *from, int64_t doubles);
 ofg_status gp_start(void *checked, workspace *space);
 ofg_status gp_finish(void *checked, workspace *space);
 
-/* Names the factor that a call's host arrays give, or is zero for a form with no use for that. */
+/* Whether the call needs C⁻¹ y, and so U, but no gradient in C. It keeps U with the factor. */
+bool gp_keeps_inverse(const gp_arguments *in);
+
+/* Names the factor that a call's host arrays give, or is zero for a call that keeps none. */
 digest gp_name_factor(const gp_arguments *in);
 
 /* Whether the call takes or gives a large matrix, or new points. Such a call has one group. */
@@ -344,6 +347,11 @@ ofg_status gp_summarise(gp_evaluation *e, const gp_layout *layout);
 /* The part of ofg_gp_predict that follows a factor that has passed. */
 int64_t gp_prediction_room(const gp_arguments *in, const gp_schedule *schedule);
 ofg_status gp_predict(gp_evaluation *e);
+
+int64_t gp_count_new_points(const gp_plan *plan, const ofg_array *x_new);
+
+/* ofg_gp_predict for a call that has `sets`. */
+ofg_status gp_predict_sets(gp_plan *plan, ofg_gp_call call);
 
 /* Results */
 

@@ -18,10 +18,24 @@ static digest hash_operand(digest before, const operand *input) {
   return input->is_present && !input->cached ? hash_array(hash, &input->array) : hash;
 }
 
+bool gp_keeps_inverse(const gp_arguments *in) {
+  return in->form == GP_LEAVE_ONE_OUT ||
+         (in->form == GP_MARGINAL && in->out.is_present && !in->has_gradient);
+}
+
+/* A marginal likelihood's gradient in C is seldom wanted twice for one C, and a group that runs in
+ * one block leaves no factor. */
+static bool keeps_factor(const gp_arguments *in) {
+  const gp_plan *plan = in->plan;
+  if (in->method != &gp_dense_method) return false;
+  if (in->form != GP_MARGINAL) return true;
+  return !in->has_gradient &&
+         (in->columns > 1 || plan->small_limit < (plan->offsets ? 0 : plan->n));
+}
+
 digest gp_name_factor(const gp_arguments *in) {
-  digest name = {0};
-  if (in->method != &gp_dense_method || in->form == GP_MARGINAL || in->form == GP_LEAVE_ONE_OUT)
-    return name;
+  if (!keeps_factor(in)) return (digest){0};
+  digest name = hash_bytes((digest){0}, (bool[]){gp_keeps_inverse(in), in->noise_per_point}, 2);
   for (int i = 0; i < in->kernel.count; i++) name = hash_operand(name, &in->kernel.inputs[i]);
   name = hash_operand(hash_operand(name, &in->matrix), &in->noise);
   name.low |= 1;

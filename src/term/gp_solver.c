@@ -99,6 +99,8 @@ static ofg_status create_with_kernel(term_solver *solver, ofg_context *context) 
                       {site->is.source, "kernel"},
                       {site->is.function, arguments, site->input_count - GP_INPUT_ARGUMENTS},
                       solver->data[GP_INPUT_POINTS]};
+  /* The device must suit the factor, which is dense. */
+  if (site->is.kind == SOLVER_GP_FACTOR) spec.method = OFG_GP_DENSE;
   TRY(put_counts(site, context, &spec.counts));
   const ofg_status status = ofg_gp_create(context, &spec, &solver->plan);
   ofg_data_release(spec.counts);

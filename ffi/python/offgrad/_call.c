@@ -56,6 +56,12 @@ bool call_refuse(const char *message) {
   return false;
 }
 
+static void *find_integer(ofg_gp_call *call, const char *name) {
+  if (strcmp(name, "noise_per") == 0) return &call->noise_per;
+  if (strcmp(name, "terms") == 0) return &call->terms;
+  return strcmp(name, "sets") == 0 ? &call->sets : NULL;
+}
+
 static bool read_fields(any_call *call, PyObject *arrays, array_reader *read, void *reader) {
   memset(&call->fields, 0, sizeof call->fields);
   PyObject *key = NULL;
@@ -64,8 +70,9 @@ static bool read_fields(any_call *call, PyObject *arrays, array_reader *read, vo
     if (value == Py_None) continue;
     const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
     if (!name) return false;
-    if (call->primitive == GP && strcmp(name, "noise_per") == 0) {
-      call->fields.gp.noise_per = PyLong_AsLong(value);
+    void *integer = call->primitive == GP ? find_integer(&call->fields.gp, name) : NULL;
+    if (integer) {
+      *(uint64_t *)integer = PyLong_AsUnsignedLongLong(value);
       if (PyErr_Occurred()) return false;
       continue;
     }

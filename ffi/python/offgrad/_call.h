@@ -44,7 +44,7 @@ typedef struct any_call {
 typedef bool array_reader(void *reader, PyObject *object, bool has_rows, ofg_array *array);
 
 /* Reads (form, handles, fields, parameters, derivatives), and hands `read` each entry that is not
- * None, but for the integer noise_per. False means that an exception is set. */
+ * None, but for a GP's integers. False means that an exception is set. */
 bool call_read(any_call *call, PyObject *arguments, array_reader *read, void *reader);
 
 ofg_array call_array(void *data, bool has_rows, int rank, const int64_t *dims);

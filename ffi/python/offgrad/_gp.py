@@ -21,7 +21,16 @@ from ._arguments import (
     names_wanted,
     split,
 )
-from ._arrays import Integers, Reals, columns, one_or_each, reals, vector_of_integers, wrong_shape
+from ._arrays import (
+    Integers,
+    Reals,
+    columns,
+    integers,
+    one_or_each,
+    reals,
+    vector_of_integers,
+    wrong_shape,
+)
 from ._errors import Error
 from ._handles import Context, Data, Plan, Recent, context_or_default, handle_of
 from ._kernel import EXPRESSION, Kernel
@@ -186,6 +195,15 @@ def _number_of(name: str, what: str, names: tuple[str, ...]) -> int:
     return names.index(name)
 
 
+def _bits_of(terms: int | Iterable[int] | None) -> int | None:
+    if terms is None:
+        return None
+    numbers = integers(list(terms) if isinstance(terms, Iterable) else [terms], "terms")
+    if numbers.ndim != 1 or not len(numbers) or numbers.min() < 0 or numbers.max() > 63:
+        raise Error(f"terms must be numbers of the kernel's terms, from 0, but is {terms!r:.60}")
+    return sum(1 << number for number in set(numbers.tolist()))
+
+
 class GP(_Covariance):
     """A GP on the points `x`, which is (n,) or (n, dimensions).
 
@@ -233,6 +251,9 @@ class GP(_Covariance):
             self._counts = Data(context, vector_of_integers(counts, "counts"))
         if isinstance(kernel, str) and EXPRESSION.fullmatch(kernel):
             kernel = Kernel(kernel)
+        if isinstance(kernel, Kernel) and kernel._has_options:
+            kernel, fixed = kernel._write(self._x.shape[1])
+            data = {**fixed, **(data or {})}
         self._source = None
         if isinstance(kernel, Kernel):
             terms = len(kernel.terms)
@@ -270,6 +291,12 @@ class GP(_Covariance):
         _abi.check(_abi.library.ofg_gp_method(self.plan(theta).handle, ctypes.byref(number)))
         return _METHODS[number.value]
 
+    def _new_points(self, x_new: ArrayLike) -> Reals:
+        x_new = _points(x_new, "x_new")
+        if x_new.shape[1] != self._x.shape[1]:
+            raise wrong_shape("x_new", x_new.shape, f"(new points, {self._x.shape[1]})")
+        return x_new
+
     def predict(
         self,
         x_new: ArrayLike,
@@ -280,15 +307,15 @@ class GP(_Covariance):
         new_noise_variance: ArrayLike = 0.0,
         covariance: bool = False,
         normals: ArrayLike | None = None,
+        terms: int | Iterable[int] | None = None,
     ) -> _results.Prediction:
         """The distribution of the latent function at x_new, plus noise of `new_noise_variance`.
 
-        Each column of `normals`, (new points, draws), gives a joint draw.
+        Each column of `normals`, (new points, draws), gives a joint draw. `terms` picks terms of
+        the kernel's sum, from 0, and the prediction is then of their part of the function.
         """
-        x_new, y = _points(x_new, "x_new"), columns(y, "y", self.n)
-        k, dimensions = x_new.shape
-        if dimensions != self._x.shape[1]:
-            raise wrong_shape("x_new", x_new.shape, f"(new points, {self._x.shape[1]})")
+        x_new, y = self._new_points(x_new), columns(y, "y", self.n)
+        k = len(x_new)
         normals = None if normals is None else columns(normals, "normals", k)
         mean, variance = np.empty((*y.shape[:-1], k)), np.empty(k)
         joint = np.empty((k, k)) if covariance else None
@@ -302,9 +329,54 @@ class GP(_Covariance):
             "covariance": joint,
             "normals": normals,
             "draws": draws,
+            "terms": _bits_of(terms),
         }
         self._call(_PREDICT, theta, noise_variance, arrays)
         return _results.Prediction(mean.T, variance, joint, None if draws is None else draws.T)
+
+    def predict_many(
+        self,
+        x_new: ArrayLike,
+        y: ArrayLike,
+        theta: Theta,
+        noise_variance: ArrayLike = 0.0,
+        *,
+        new_noise_variance: ArrayLike = 0.0,
+        normals: ArrayLike | None = None,
+        terms: int | Iterable[int] | None = None,
+    ) -> _results.Prediction:
+        """As `predict`, for many sets of hyperparameters, such as a posterior's draws.
+
+        Each input but x_new may have a leading axis for the sets, and so do the results. A set has
+        one column of y and of `normals`. A noise for each point is (sets, n) or (1, n).
+        """
+        x_new, values = self._new_points(x_new), self._parameters.read(theta)
+        k, (dims, lengths) = len(x_new), self._parameters.measure(values, "set")
+        noise = reals(noise_variance, "noise_variance")
+        arrays: dict[str, Any] = {"noise_per": _NOISE_PER["point"] if noise.ndim == 2 else None}
+        for name, given, own in (
+            ("y", y, (self.n,)),
+            ("noise_variance", noise, (self.n,) if noise.ndim == 2 else ()),
+            ("new_noise_variance", new_noise_variance, ()),
+            ("normals", normals, (k,)),
+        ):
+            if given is None:
+                continue
+            array = arrays[name] = reals(given, name)
+            if own not in (array.shape, array.shape[1:]):
+                raise wrong_shape(name, array.shape, f"{own}, or that for each set")
+            if array.shape != own and len(array) != 1:
+                lengths.append((name, len(array)))
+        sets = agree(lengths, "set")
+        mean, variance = np.empty((sets, k)), np.empty((sets, k))
+        draws = None if normals is None else np.empty((sets, k))
+        arrays |= {"x_new": x_new, "mean": mean, "variance": variance, "draws": draws}
+        arrays |= {"terms": _bits_of(terms), "sets": sets}
+        if sets:
+            ranks = [len(dims[formal.name]) for formal in self._parameters.formals]
+            plan = self._plan([v[0] if v.ndim > rank else v for v, rank in zip(values, ranks)])
+            _abi.check(evaluate(_PREDICT, plan._handles, arrays, values, [None] * len(values)))
+        return _results.Prediction(mean, variance, None, draws)
 
 
 class MatrixGP(_Covariance):

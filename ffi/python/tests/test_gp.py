@@ -159,3 +159,101 @@ def test_a_reject_leaves_the_gp_usable(gp):
 def test_ambiguous_noise_is_for_what_the_caller_says(per, noise):
     r = offgrad.GP(X[:3], counts=[0, 3, 0], noise_per=per).marginal(Y[:3], THETA, [1, 2, 3])
     assert_allclose(r.value, density(Y[:3], noisy(THETA, np.array(noise), X[:3])))
+
+
+def matern32(x, x_new, magnitude, length_scale):
+    r = np.sqrt(3) * np.abs(x[:, None] - x_new) / length_scale
+    return magnitude**2 * (1 + r) * np.exp(-r)
+
+
+def series(n=90):
+    t = np.random.default_rng(3).uniform(0, 20, n)
+    return t, np.sin(t) + t / 10
+
+
+METHODS = [{"method": "dense"}, {"method": "state_space"}, {"method": "vecchia", "neighbours": 90}]
+
+
+@pytest.mark.parametrize("options", METHODS, ids=lambda options: options["method"])
+def test_each_term_has_its_own_prediction(options):
+    (t, y), new = series(), np.linspace(21, -1, 7)
+    kernel = Kernel("matern32", length_scale=9.0, magnitude="trend") + offgrad.Kernel(
+        "oscillator", magnitude="season", length_scale="memory", period=6.0
+    )
+    gp, theta = offgrad.GP(t, kernel, **options), {"trend": 1.2, "season": 0.7, "memory": 15.0}
+    assert gp.method(theta) == options["method"]
+
+    def oscillator(a, b):
+        d, omega = np.abs(a[:, None] - b), np.pi / 3
+        return 0.49 * np.exp(-d / 15) * (np.cos(omega * d) + np.sin(omega * d) / (15 * omega))
+
+    terms = [lambda a, b: matern32(a, b, 1.2, 9), oscillator]
+    whole = sum(term(t, t) for term in terms) + 0.1 * np.eye(len(t))
+    for chosen in ([0], [1], [0, 1]):
+        cross, prior = (sum(terms[k](new, b) for k in chosen) for b in (t, new))
+        covariance = prior - cross @ np.linalg.solve(whole, cross.T)
+        found = gp.predict(new, y, theta, 0.1, covariance=True, terms=chosen)
+        assert_allclose(found.mean, cross @ np.linalg.solve(whole, y), atol=1e-10)
+        assert_allclose(found.variance, np.diag(covariance), atol=1e-10)
+        assert_allclose(found.covariance, covariance, atol=1e-10)
+    with pytest.raises(offgrad.Error, match="beyond the kernel's 2"):
+        gp.predict(new, y, theta, 0.1, terms=2)
+
+
+def test_many_sets_of_hyperparameters_in_one_call():
+    (t, y), new, random = series(), np.linspace(0, 20, 5), np.random.default_rng(1)
+    gp = offgrad.GP(t, "matern32")
+    thetas, normals = random.uniform(0.5, 2, (4, 2)), random.normal(size=(4, 5))
+    ys = y + random.normal(size=(4, 1))
+    for noises in (random.uniform(0.1, 1, 4), random.uniform(0.1, 1, (4, len(t)))):
+        many = gp.predict_many(new, ys, thetas, noises, new_noise_variance=0.2, normals=normals)
+        for k in range(4):
+            one = gp.predict(
+                new, ys[k], thetas[k], noises[k], new_noise_variance=0.2, normals=normals[k]
+            )
+            for name in ("mean", "variance", "draws"):
+                np.testing.assert_array_equal(getattr(many, name)[k], getattr(one, name))
+    with pytest.raises(offgrad.Error, match="noise_variance is for 3 sets, but theta is for 4"):
+        gp.predict_many(new, y, thetas, [0.1, 0.2, 0.3])
+    thetas[2, 1] = -1
+    with pytest.raises(offgrad.Rejected, match="set 3.*length scale"):
+        gp.predict_many(new, y, thetas, 0.1)
+
+
+def test_kernels_read_their_own_columns_and_share_named_hyperparameters():
+    x = np.random.default_rng(2).uniform(0, 3, (30, 3))
+    first = Kernel("matern32", columns=2, magnitude="s", length_scale="l")
+    second = Kernel("exp_quad", columns=[1, 0], magnitude=1, length_scale=["l", 2.0])
+    gp = offgrad.GP(x, first * second + Kernel("dot_prod"))
+
+    def covariance(s, l, sigma3):  # noqa: E741
+        scaled = x[:, [1, 0]] / [l, 2]
+        smooth = np.exp(-0.5 * ((scaled[:, None] - scaled) ** 2).sum(axis=2))
+        return matern32(x[:, 2], x[:, 2], s, l) * smooth + sigma3**2 + x @ x.T + 0.1 * np.eye(30)
+
+    theta = {"s": 1.1, "l": 0.8, "sigma3": 0.5}
+    assert_allclose(gp.cholesky(theta, 0.1), np.linalg.cholesky(covariance(**theta)), atol=1e-12)
+    values = [gp.marginal(x[:, 0], theta | {"l": 0.8 + h}, 0.1).value for h in (1e-6, -1e-6)]
+    slope = gp.marginal(x[:, 0], theta, 0.1).d_theta["l"]
+    assert slope == pytest.approx((values[0] - values[1]) / 2e-6, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Kernel("matern32", period=1), "matern32 has no 'period'"),
+        (lambda: Kernel("matern32", magnitude="a) {"), "a name that Stan allows"),
+        (lambda: Kernel("matern32 + cosine", columns=0), "not one built-in"),
+        (lambda: offgrad.GP([1.0], Kernel("cosine", columns=1)), r"\[1\], but x has 1"),
+        (lambda: offgrad.GP([1.0], method="kalman"), "method is 'kalman'"),
+        (lambda: offgrad.GP([1.0], method="vecchia", neighbours=0), "positive integer"),
+        (lambda: offgrad.GP([1.0], neighbours=5).plan([1, 1]), "only for the method vecchia"),
+        (
+            lambda: offgrad.GP([1.0], "exp_quad", method="state_space").plan([1, 1]),
+            "no state-space",
+        ),
+    ],
+)
+def test_wrong_options_are_named(make, message):
+    with pytest.raises(offgrad.Error, match=message):
+        make()

@@ -31,7 +31,9 @@ static bool is_right_hand_side(const lang_function *function) {
 }
 
 static bool is_kernel(const lang_function *function) {
-  if (function->formal_count < 2 || !is_real(function->result)) return false;
+  if (function->formal_count < 2 ||
+      !(is_real(function->result) || type_is(function->result, LANG_VECTOR)))
+    return false;
   lang_type point = function->formals[0].type;
   return type_equals(point, function->formals[1].type) &&
          (is_real(point) || is_state(point) || type_is(point, LANG_ROW_VECTOR));
@@ -153,16 +155,24 @@ static const slot ode_loglik[] = {
   {"new_noise_variance", "new_noise_variance", SLOT_FIXED, LANG_REAL, {0, 0, 1}, presence}
 
 static const slot gp_setup[] = {
-    UID, POINTS, COUNTS, REQUIRED("data", NULL, SLOT_DATA, 0, 0, 1), {0}};
+    UID, POINTS, COUNTS, REQUIRED("data", NULL, SLOT_DATA, 0, 0, 1),
+    OPTION("state_space", LANG_INT, 0),
+    OPTION("neighbours",  LANG_INT, 0),
+    {"given_order", "given_order", SLOT_FIXED, LANG_INT, {0, 0, 0}, SLOT_OPTION, "neighbours"},
+    {0}};
+
+#define TERMS {"terms", "terms", SLOT_FIXED, LANG_INT, {0, 1, 1}, SLOT_OPTION}
 
 static const slot gp_lpdf[]   = {COLUMNS("y"), PLAN, COVARIANCE, {0}};
 static const slot gp_of_y[]   = {PLAN, COLUMNS("y"), COVARIANCE, {0}};
 static const slot gp_of_z[]   = {PLAN, COLUMNS("z"), COVARIANCE, {0}};
 static const slot gp_alone[]  = {PLAN, COVARIANCE, {0}};
-static const slot gp_mean[]   = {PLAN, COLUMNS("y"), NEW_POINTS, COVARIANCE, {0}};
-static const slot gp_spread[] = {PLAN, NEW_POINTS, COVARIANCE, NEW_NOISE(SLOT_IF_NAMED), {0}};
+static const slot gp_mean[]   = {PLAN, COLUMNS("y"), NEW_POINTS, COVARIANCE, TERMS, {0}};
+static const slot gp_spread[] = {
+    PLAN, NEW_POINTS, COVARIANCE, NEW_NOISE(SLOT_IF_NAMED), TERMS, {0}};
 static const slot gp_draws[]  = {
-    PLAN, COLUMNS("y"), NEW_POINTS, COLUMNS("normals"), COVARIANCE, NEW_NOISE(SLOT_REQUIRED), {0}};
+    PLAN, COLUMNS("y"), NEW_POINTS, COLUMNS("normals"), COVARIANCE, NEW_NOISE(SLOT_REQUIRED),
+    TERMS, {0}};
 
 static const slot exp_quad_factor[] = {
     POINTS,

@@ -112,6 +112,7 @@ static void a_pullback_reuses_the_factor_only_for_the_same_inputs(UNUSED_STATE) 
   /* A workspace that grows loses its factor, so these calls size it. */
   gp_evaluate(plan, &problem, GP_CHOLESKY_PULLBACK);
   gp_evaluate(plan, &problem, GP_LATENT_PULLBACK);
+  problem.theta.at[0] *= 1.5;
   assert_int_equal(factorisations_in(context, plan, &problem, GP_LATENT), 1);
   assert_int_equal(factorisations_in(context, plan, &problem, GP_LATENT_PULLBACK), 0);
   /* The factor depends on neither of these. */
@@ -127,9 +128,31 @@ static void a_pullback_reuses_the_factor_only_for_the_same_inputs(UNUSED_STATE) 
     *inputs[k] = before;
     assert_int_equal(factorisations_in(context, plan, &problem, GP_LATENT_PULLBACK), 1);
   }
-  assert_int_equal(factorisations_in(context, plan, &problem, GP_CHOLESKY), 1);
+  assert_int_equal(factorisations_in(context, plan, &problem, GP_CHOLESKY), 0);
   assert_int_equal(factorisations_in(context, plan, &problem, GP_CHOLESKY_PULLBACK), 0);
   assert_int_equal(factorisations_in(context, plan, &problem, GP_CHOLESKY_PULLBACK), 0);
+}
+
+static void fixed_hyperparameters_are_factored_once(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  gp_problem problem = new_gp_problem(130, 2);
+  ofg_plan *plan = new_gp_plan(context, gp_spec(context, &problem));
+  static const gp_form forms[] = {GP_VALUE, GP_LATENT, GP_LEAVE_ONE_OUT, GP_CHOLESKY};
+  for (int k = 0; k < COUNT(forms); k++) {
+    problem.theta.at[1] *= 1.25;
+    assert_int_equal(factorisations_in(context, plan, &problem, forms[k]), 1);
+    problem.y.at[70] += 1;
+    assert_int_equal(factorisations_in(context, plan, &problem, forms[k]), 0);
+  }
+  gp_evaluation *in_y = new_gp_evaluation(&problem, GP_GRADIENT);
+  in_y->parameters[0].derivative.data = in_y->call.noise_variance.derivative.data = NULL;
+  const int64_t before = counter(context, "factorisations");
+  for (int round = 0; round < 3; round++) {
+    problem.y.at[round] += 1;
+    assert_ok(gp_run(plan, in_y));
+    assert_all_close(in_y->result.d_y, gp_reference(&problem, GP_VALUE).d_y, 1e-10);
+  }
+  assert_int_equal(counter(context, "factorisations") - before, 1);
 }
 
 static void no_form_spoils_the_factor_for_another(UNUSED_STATE) {
@@ -247,6 +270,7 @@ int main(void) {
       TEST(pullbacks_agree_with_finite_differences),
       TEST(each_latent_derivative_can_be_asked_for_alone),
       TEST(a_pullback_reuses_the_factor_only_for_the_same_inputs),
+      TEST(fixed_hyperparameters_are_factored_once),
       TEST(no_form_spoils_the_factor_for_another),
       TEST(a_kept_factor_survives_more_columns),
       TEST(a_reject_writes_only_the_status_and_leaves_no_factor),
