@@ -241,6 +241,17 @@ static const char *write_source(kernel_writer *out, lang_node kernel) {
   return job_printf(job, "%s  return %s;\n}\n", source, result);
 }
 
+static bool is_one_formula(const position_space *space, const matrix_entries *entries) {
+  ir_form *ir = space->ir;
+  const lang_node lower = at_positions(space, entries->lower, space->row, space->column);
+  bool is_one = lower == at_positions(space, entries->upper, space->column, space->row);
+  if (entries->lower != entries->upper) return is_one;
+  const ofg_status status = lang_prove_symmetric(ir->graph, lower, ir_node(ir, space->row).array,
+                                                 ir_node(ir, space->column).array, &is_one);
+  if (status != OFG_OK) job_quit(ir->job, status);
+  return is_one;
+}
+
 /* The kernel is 0 for a point with itself, and the noise is the whole diagonal. So the diagonal may
  * have a formula of its own, as may each triangle. The plan checks that those two agree. */
 static lang_node off_diagonal(const position_space *space, const matrix_entries *entries) {
@@ -249,14 +260,8 @@ static lang_node off_diagonal(const position_space *space, const matrix_entries 
   const lang_node column = space->column;
   const lang_node lower = at_positions(space, entries->lower, row, column);
   const lang_node upper = at_positions(space, entries->upper, column, row);
-  bool is_one_formula = lower == upper;
-  if (entries->lower == entries->upper) {
-    const ofg_status status = lang_prove_symmetric(ir->graph, lower, ir_node(ir, row).array,
-                                                   ir_node(ir, column).array, &is_one_formula);
-    if (status != OFG_OK) job_quit(ir->job, status);
-  }
   const lang_node either =
-      is_one_formula ? lower
+      is_one_formula(space, entries) ? lower
                      : graph_select(ir->graph, ir_binary(ir, OP_LESS, column, row), lower, upper);
   return graph_select(ir->graph, ir_binary(ir, OP_EQUAL, row, column), NODE_ZERO, either);
 }
@@ -329,9 +334,52 @@ static bool describe_builtins(translator *to, const trace *known, const matrix_e
   return true;
 }
 
+/* Folds what follows from a distance of 0. A divisor that all points share is taken not to be 0. */
+static lang_node fold_no_distance(void *context, lang_node original, lang_node built) {
+  const kernel_writer *out = context;
+  const ir_form *ir = out->to->ir;
+  const graph_node node = ir_node(ir, built), before = ir_node(ir, original);
+  const lang_node *of = node.operands;
+  if (node.is_int || node.op != before.op) return built;
+  if (node.op == OP_SUBTRACT && of[0] == of[1] && is_coordinate(out, before.operands[0]))
+    return NODE_ZERO;
+  if (node.op == OP_DIVIDE && ir_is_constant(ir, of[0]) && graph_number(ir->graph, of[0]) == 0 &&
+      !out->notes[before.operands[1]].positions)
+    return NODE_ZERO;
+  return built;
+}
+
+static lang_node at_no_distance(translator *to, const trace *known, lang_node node) {
+  kernel_writer *out = new_writer(to, known, node);
+  node = rebuild(&(rebuilder){to->ir, NULL, fold_no_distance, out}, node);
+  ir_release(to->ir, out->notes);
+  return node;
+}
+
+/* A kernel of one coordinate, whose formula also gives the diagonal but for a noise. Left whole, it
+ * may have a state-space form. */
+static bool describe_series(translator *to, const trace *known, const matrix_entries *entries,
+                            lang_node size, covariance *found) {
+  const position_space *space = trace_space(known);
+  if (!is_one_formula(space, entries)) return false;
+  const lang_node kernel = at_positions(space, entries->lower, space->row, space->column);
+  const lang_node prior =
+      at_no_distance(to, known, at_positions(space, kernel, space->row, space->row));
+  const lang_node noise = ir_increment(to->ir, at_no_distance(to, known, entries->diagonal), prior);
+  if (noise == NO_NODE || positions_in(space, prior) || ir_facts_of(to->ir, noise)->low < 0)
+    return false;
+  kernel_writer *out = new_writer(to, known, kernel);
+  const char *source = write_source(out, kernel);
+  ir_release(to->ir, out->notes);
+  if (!is_within_limits(out) || out->coordinates.count > 1) return false;
+  *found = (covariance){"kernel", source};
+  make_inputs(out, size, noise, found);
+  return true;
+}
+
 bool covariance_describe(translator *to, const trace *known, const matrix_entries *entries,
                          lang_node size, covariance *found) {
-  if (describe_builtins(to, known, entries, size, found)) return true;
+  if (describe_builtins(to, known, entries, size, found) || describe_series(to, known, entries, size, found)) return true;
   const lang_node kernel = off_diagonal(trace_space(known), entries);
   kernel_writer *out = new_writer(to, known, kernel);
   const char *source = write_source(out, kernel);

@@ -139,7 +139,7 @@ static void translate_declaration(translator *to, const statement *node) {
                !node->value || node->reads_itself ? node->name : NULL);
   if (node->value) {
     tensor *value = tensor_as(to, translate_expression(to, node->value), node->type);
-    if (tensor_size(to, shape) != NODE_FALSE)
+    if (tensor_bounded_size(to, shape) != NODE_FALSE)
       tensor_check_alike(to, node->location, value, shape, CANNOT_BE_ASSIGNED);
     if (node->is_assigned)
       to->slots[node->slot] = tensor_duplicate(to, value, node->name);

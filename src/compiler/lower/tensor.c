@@ -62,7 +62,34 @@ bool tensor_is_dense(translator *to, const tensor *value) {
   return value->buffer != NO_BUFFER;
 }
 
+/* A GP's matrix may be too large to store, since it is seldom formed. tensor_refuse_unstorable
+ * finds one that is. */
+static bool is_unstorable(const ir_form *ir, const lang_node *dims, int rank) {
+  return ir->purpose == IR_FOR_TERM && rank == 2 && dims[0] == dims[1] &&
+         ir_is_constant(ir, dims[0]) && ir_number(ir, dims[0]) > 0 &&
+         ir_number(ir, dims[0]) * ir_number(ir, dims[0]) > INT32_MAX;
+}
+
+static void refuse_size(ir_form *ir, lang_location where) {
+  job_fail(ir->job, OFG_ERROR_LIMIT, where, "a value has more elements than the limit of %d",
+           ir->purpose == IR_FOR_GRAPH ? LANG_MAX_ELEMENTS : INT32_MAX);
+}
+
+static void refuse_if_unstorable(void *context, ir_statement *each) {
+  ir_form *ir = context;
+  if (each->kind == IR_ALLOCATE && ir->buffers[each->buffer]->capacity == INT32_MAX)
+    refuse_size(ir, each->where);
+}
+
+void tensor_refuse_unstorable(ir_form *ir) { ir_for_all(ir->program, refuse_if_unstorable, ir); }
+
+lang_node tensor_bounded_size(translator *to, const tensor *value) {
+  return is_unstorable(to->ir, value->dims, value->rank) ? ir_int(to->ir, INT32_MAX)
+                                                         : tensor_size(to, value);
+}
+
 lang_node tensor_size(translator *to, const tensor *value) {
+  if (is_unstorable(to->ir, value->dims, value->rank)) refuse_size(to->ir, to->ir->where);
   lang_node size = NODE_TRUE;
   for (int axis = 0; axis < value->rank; axis++)
     size = ir_multiply(to->ir, size, value->dims[axis]);
@@ -81,6 +108,7 @@ lang_node tensor_columns(const tensor *value) {
 
 void tensor_check_dims(translator *to, lang_location where, const lang_node *dims, int rank) {
   ir_form *ir = to->ir;
+  if (is_unstorable(ir, dims, rank)) return;
   lang_node size = NODE_ONE;
   double most = 1;
   for (int axis = 0; axis < rank; axis++) {
@@ -91,8 +119,7 @@ void tensor_check_dims(translator *to, lang_location where, const lang_node *dim
     most *= ir_facts_of(ir, dims[axis])->high;
   }
   if (ir_is_constant(ir, size) && graph_number(to->graph, size) > INT32_MAX && ir->depth == 0)
-    job_fail(to->job, OFG_ERROR_LIMIT, where, "a value has more elements than the limit of %d",
-             ir->purpose == IR_FOR_GRAPH ? LANG_MAX_ELEMENTS : INT32_MAX);
+    refuse_size(ir, where);
   if (most > INT32_MAX)
     translate_check(to,
                     (failure){where, ir_binary(ir, OP_LESS, ir_int(ir, INT32_MAX), size), size,
@@ -214,7 +241,7 @@ tensor *tensor_allocate(translator *to, lang_type type, const lang_node *dims, l
                         const char *name) {
   tensor *viewed = tensor_dense(to, type, dims, NO_BUFFER);
   tensor_check_dims(to, to->ir->where, dims, viewed->rank);
-  viewed->buffer = ir_allocate(to->ir, type.base == LANG_INT, tensor_size(to, viewed), fill, name);
+  viewed->buffer = ir_allocate(to->ir, type.base == LANG_INT, tensor_bounded_size(to, viewed), fill, name);
   return viewed;
 }
 

@@ -153,6 +153,11 @@ void tensor_check_alike(translator *to, lang_location where, const tensor *found
 #define CANNOT_BE_ASSIGNED " cannot be assigned to a "
 
 lang_node tensor_size(translator *to, const tensor *value);
+
+/* The same, but INT32_MAX for a square matrix of more elements. Such a one must have been pruned by
+ * the time of the second function, which refuses it. */
+lang_node tensor_bounded_size(translator *to, const tensor *value);
+void tensor_refuse_unstorable(ir_form *ir);
 lang_node tensor_rows(const tensor *value);
 lang_node tensor_columns(const tensor *value);
 

@@ -51,7 +51,7 @@ static tensor *dimensions(translator *to, const expression *call, tensor **argum
 }
 
 static tensor *nonempty(translator *to, const expression *call, tensor **arguments) {
-  const lang_node is_empty = ir_with(to->ir, OP_EQUAL, tensor_size(to, arguments[0]), 0);
+  const lang_node is_empty = ir_with(to->ir, OP_EQUAL, tensor_bounded_size(to, arguments[0]), 0);
   translate_check(to, (failure){call->location, is_empty, .is_fatal = true},
                   "the container is empty");
   return arguments[0];

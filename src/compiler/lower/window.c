@@ -188,7 +188,7 @@ static void scatter(translator *to, const tensor *target, const tensor *value) {
 static bool is_replaced(translator *to, const expression *target, const tensor *variable,
                         tensor *value) {
   if (target->kind != EXPRESSION_VARIABLE || type_is_tuple(variable->type) ||
-      tensor_size(to, variable) != NODE_FALSE ||
+      tensor_bounded_size(to, variable) != NODE_FALSE ||
       to->ir->buffers[variable->buffer]->depth != to->ir->depth)
     return false;
   to->slots[target->slot] = tensor_duplicate(to, tensor_as(to, value, target->type), target->name);

@@ -77,6 +77,7 @@ static void run_passes(lang_job *job, void *context) {
       all->code->factors = ir_review_factors(ir);
       if (all->code->factors.needed || all->code->factors.unused) return;
     }
+    if (pass->run == pass_simplify) tensor_refuse_unstorable(ir);
     const bool finds_sites = ir->site_count > 0 && !request->solvers;
     if (pass->run == translate_term && (finds_sites || request->gathered)) ir_drop_checks(ir);
     if (pass->run == pass_precompute && finds_sites) {

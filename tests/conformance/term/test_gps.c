@@ -187,6 +187,30 @@ static void no_term_forms_the_matrix(UNUSED_STATE) {
   }
 }
 
+/* Gaps of 1,000 length scales cut it into copies of one short series. */
+static void a_series_may_be_too_long_for_a_matrix(UNUSED_STATE) {
+  enum { EACH = 100, COPIES = 1000 };
+  const points one = new_points(EACH, 0, 0, 0), all = new_points(EACH * COPIES, 0, 0, 0);
+  const char *sources[] = {FUNCTION BUILT_IN MARGINAL, FUNCTION BY_HAND MARGINAL};
+  for (int copy = 0; copy < COPIES; copy++)
+    for (int i = 0; i < EACH; i++) {
+      all.t.at[copy * EACH + i] = one.t.at[i] + 720.0 * copy;
+      all.y.at[copy * EACH + i] = one.y.at[i];
+    }
+  for (int k = 0; k < COUNT(sources); k++) {
+    const term_case term = on_points(sources[k], &all);
+    double complex theta[Z + EACH];
+    for (int i = 0; i < Z + EACH; i++) theta[i] = term.theta.at[i];
+    for (int i = EACH; i < EACH * COPIES; i++) term.theta.at[Z + i] = term.theta.at[Z + i % EACH];
+    assert_close(term_evaluate(new_term_plan(&term), &term)->value.at[0],
+                 COPIES * creal(marginal(theta, &one)), 1e-10);
+  }
+  const term_case formed = on_points(FUNCTION AS_MATRIX MARGINAL, &all);
+  ofg_plan *plan = NULL;
+  assert_fails(term_create(&formed, &plan), OFG_ERROR_LIMIT,
+               "more elements");
+}
+
 static void a_matrix_that_has_no_factor_is_rejected(UNUSED_STATE) {
   const char *sources[] = {FUNCTION BY_HAND "return fmax(multi_normal_lpdf(y | z, K), -1e9); }",
                            FUNCTION BY_HAND LATENT, FUNCTION AS_MATRIX MARGINAL,
@@ -214,6 +238,7 @@ int main(void) {
       TEST(a_use_that_cannot_be_a_call_reads_the_factor),
       TEST(what_is_small_or_cannot_be_a_call_stays_in_the_term),
       TEST(no_term_forms_the_matrix),
+      TEST(a_series_may_be_too_long_for_a_matrix),
       TEST(a_matrix_that_has_no_factor_is_rejected),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
