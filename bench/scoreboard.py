@@ -26,6 +26,7 @@ STAN_FLAGS += ["CXXFLAGS_OPTIM=-O3 -march=haswell"]
 BARS = json.loads((HERE / "peers/bars.json").read_text())
 AT_EQUAL_ERROR = ["ode-hires-4096", "ode-brusselator-4096"]
 ONE_CORE_IN_JAX = ["ode-network-300", "ode-seir-50x100"]
+LINEAR_GPS = ["gp-series-1000000", "gp-vecchia-100000"]
 THREADED_IN_STAN = ["ode-lv-1024", "ode-robertson-1024"]
 
 
@@ -65,6 +66,10 @@ class Scoreboard:
         program = HERE / "peers/stan_peers.py"
         return self.run(f"stan-{threads}", program, self.stan_model(), threads, *workloads)
 
+    def linear_gps(self, threads: str) -> Path:
+        program = HERE / "peers/gp_peers.py"
+        return self.run(f"gp-peers-{threads}", program, *LINEAR_GPS, OMP_NUM_THREADS=threads)
+
     def gpu(self) -> None:
         files = [
             self.run("offgrad-gpu", self.bench, OFFGRAD_BACKEND="cuda"),
@@ -73,6 +78,7 @@ class Scoreboard:
         self.run(None, HERE / "peers/peers.py", "--json", files[1])
         files.append(self.run("bare-copy", HERE / "peers/bare_copy.py"))
         files.append(self.stan(STAN_THREADS, THREADED_IN_STAN))
+        files.append(self.linear_gps(STAN_THREADS))
         names = [name for name in BARS if name not in AT_EQUAL_ERROR]
         self.run(None, HERE / "peers/score.py", "--only", *names, "--", *files)
         self.run(None, HERE / "peers/plot.py", self.folder / "speed.svg", *files)
@@ -84,8 +90,8 @@ class Scoreboard:
         )
         jax = self.folder / "jax-one-core.jsonl"
         self.run(None, HERE / "peers/peers.py", "--one-core", "--json", jax, *ONE_CORE_IN_JAX)
-        stan = self.stan("1", [name for name in names if name not in ONE_CORE_IN_JAX])
-        self.run(None, HERE / "peers/score.py", "--cpu", ours, jax, stan)
+        stan = self.stan("1", [name for name in names if name not in ONE_CORE_IN_JAX + LINEAR_GPS])
+        self.run(None, HERE / "peers/score.py", "--cpu", ours, jax, stan, self.linear_gps("1"))
 
     def stiff(self) -> None:
         program, fewer = HERE / "peers/work_precision.py", ("--stan-members", 256)

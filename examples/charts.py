@@ -6,10 +6,11 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any, cast
 
 import problems
 import simulated_rod
-from posterior import Fit
+from posterior import Fit, Problem
 
 WIDTH, HEIGHT = 860, 460
 LEFT, RIGHT, TOP, BOTTOM = 56, 24, 68, 36
@@ -61,7 +62,7 @@ def band(
 
 
 def dots(across: Axis, up: Axis, times: Sequence[float], values: Sequence[float]) -> Iterable[str]:
-    radius = min(2.5, max(0.8, 25 / math.sqrt(len(times))))
+    radius = min(2.5, max(0.8, 25 / math.sqrt(len(times) or 1)))
     for time, value in zip(times, values):
         centre = f'cx="{across.pixel(time)}" cy="{up.pixel(value)}"'
         yield f'<circle {centre} r="{radius:.1f}" fill="{INK}"/>'
@@ -115,6 +116,31 @@ def co2_forecast(fit: Fit, months: int | None, forecast_months: int) -> str:
         problems.forecast_years(forecast_months),
         pooled(fit, "forecast", forecast_months),
     )
+
+
+def birth_parts(fit: Fit, problem: Problem) -> dict[str, str]:
+    """A chart for each of the trend, the season and the weekly pattern, by its file's name."""
+    data = cast("dict[str, Any]", problem.data)
+    trend, season, week = data["shown"]
+    years = [1989 - (data["N"] - day) / 365.25 for day in data["day"]]
+    parts = {
+        "trend": ("Births a day in the United States", [years[round(day)] for day in trend]),
+        "season": ("The season's factor, by day of 1988", [day - season[0] + 1 for day in season]),
+        "weekday": (
+            "The weekday's factor, by days since Sunday 13 November 1988",
+            [day - week[0] for day in week],
+        ),
+    }
+    return {
+        f"births_{name}.svg": band_chart(
+            title,
+            "The line and the band are the median and the 90% interval.",
+            (years, data["count"]) if term == 1 else ([], []),
+            times,
+            pooled(fit, f"part.{term}", len(times)),
+        )
+        for term, (name, (title, times)) in enumerate(parts.items(), 1)
+    }
 
 
 def discovery_rate(fit: Fit) -> str:

@@ -133,6 +133,14 @@ def show_co2(executable: Path, backend: str) -> None:
     save_chart("co2_forecast.svg", charts.co2_forecast(result, months, FORECAST_MONTHS))
 
 
+def show_births(executable: Path, backend: str) -> None:
+    problem = problems.births()
+    print(f"Births in the United States: {problem.data['N']:,} days, as trend, season and weekday.")
+    result = fit(executable, problem, problems.BIRTHS_LABELS)
+    for name, svg in charts.birth_parts(result, problem).items():
+        save_chart(name, svg)
+
+
 def show_discoveries(executable: Path, backend: str) -> None:
     print("Great discoveries by year: Poisson counts, whose log rate is a latent Gaussian process.")
     result = fit(executable, problems.discoveries(), problems.DISCOVERIES_LABELS)
@@ -196,6 +204,7 @@ EXAMPLES = {
     "co2_plain": show_co2,
     "theophylline_plain": show_theophylline,
     "co2": show_co2,
+    "births": show_births,
     "discoveries": show_discoveries,
     "trees": show_trees,
     "theophylline": show_theophylline,

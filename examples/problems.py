@@ -38,6 +38,18 @@ CO2_LABELS = {
     "sigma": "noise (ppm)",
 }
 
+BIRTHS_LABELS = {
+    "theta.1": "trend: magnitude",
+    "theta.2": "trend: length scale (days)",
+    "theta.3": "season: magnitude",
+    "theta.4": "season: drift time (days)",
+    "theta.5": "week: magnitude",
+    "theta.6": "week: drift time (days)",
+    "theta.7": "short term: magnitude",
+    "theta.8": "short term: memory (days)",
+    "sigma": "noise",
+}
+
 DISCOVERIES_LABELS = {
     "level": "log of the typical rate",
     "theta.1": "magnitude",
@@ -180,6 +192,19 @@ def co2(months: int | None = None, forecast_months: int = 0) -> Problem:
         inits = {"theta": [47, 52, 2.4, 125, 1.3, 0.57, 0.8], "sigma": 0.295}
         scales = [0.36, 0.23, 0.28, 0.34, 0.13, 0.09, 0.2, 0.02]
     return Problem(data, inits, scales, dense_metric=True)
+
+
+def births(days: int | None = None) -> Problem:
+    """Each day from 1969 to 1988, or the last `days`. The parts are drawn on 49 days each: over the
+    whole record, through the last year, and over the last seven weeks."""
+    counts = [int(row["births"]) for row in read_rows("births.csv.gz")][-(days or 0) :]
+    last, steps = len(counts) - 1, range(49)
+    shown = [[last * k / 48 for k in steps], [last - 365 + 365 * k / 48 for k in steps]]
+    shown.append([last - 48 + k for k in steps])
+    data = {"N": len(counts), "day": list(range(len(counts))), "count": counts}
+    inits = {"theta": [0.08, 1500, 0.02, 30000, 0.06, 60000, 0.025, 1.5], "sigma": 0.015}
+    scales = [0.2, 0.2, 0.2, 0.4, 0.25, 0.5, 0.03, 0.06, 0.08]
+    return Problem(data | {"K": len(steps), "shown": shown}, inits, scales, dense_metric=True)
 
 
 def discoveries_record() -> tuple[list[int], list[int]]:

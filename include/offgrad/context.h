@@ -29,6 +29,8 @@ void ofg_context_destroy(ofg_context *context);
  *   tighten    1 solves ODEs more tightly than their plans ask, to check them; by default 0
  *   ode_gradient  forward or adjoint has an ensemble take that way to its gradient wherever it
  *              can, to check the other; auto (default) takes the cheaper
+ *   gp_neighbours  above 0, a term's GPs of built-in kernels take Vecchia's approximation with so
+ *              many neighbours; by default 0
  *   dump       1 prints a term after each pass of the compiler, and its code; by default 0
  *   cache_dir  where compiled code is kept; by default offgrad/code in the user's cache directory
  *   cc         the C compiler of the CPU back end; by default cc

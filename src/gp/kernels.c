@@ -50,6 +50,7 @@ static const struct {
     [GP_KERNEL_DIAGNOSE_NEW_POINT] = {"gp/kernels/gp_predict.h", "gp_diagnose_new_point",
                                       MODEL | CHOICE},
     [GP_KERNEL_LEAVE_ONE_OUT] = {"gp/kernels/gp_predict.h", "gp_leave_one_out", MODEL | CHOICE},
+    [GP_KERNEL_SCREEN] = {"gp/kernels/gp_verdict.h", "gp_screen", MODEL},
     [GP_KERNEL_VERDICT] = {"gp/kernels/gp_verdict.h", "gp_verdict", MODEL},
     [GP_KERNEL_SERIES_PREPARE] = {"gp/kernels/series_ends.h", "series_prepare",
                                   MODEL | MODE_ROUTINES},

@@ -1,6 +1,7 @@
 /* Judges and delivers a GP's results on the caller's stream, for arrays that are on the device. */
 #include <string.h>
 
+#include "base/counts.h"
 #include "base/error.h"
 #include "gp/gp.h"
 
@@ -31,12 +32,21 @@ static void describe(const gp_evaluation *e, gp_verdict_job *job) {
   job->status = e->verdict ? (typed_view){e->verdict, .type = TYPED_INT32}
                            : typed_view_of_operand(&e->in->status);
   job->keeps_failure = e->verdict != NULL;
-  job->output_count = 0;
+  job->spans = job->output_count = 0;
 }
 
 static ofg_status judge(const gp_evaluation *e, const gp_layout *layout, gp_verdict_job *job) {
   job->groups = layout->device_groups;
   return gp_launch(e->plan, e->channel, GP_KERNEL_VERDICT, job, layout->group_count, 0);
+}
+
+static ofg_status judge_long_groups(const gp_evaluation *e, gp_verdict_job *job) {
+  enum { SPAN_POINTS = 2048 };
+  const int64_t groups = e->plan->model.members;
+  job->groups = e->plan->tables.groups;
+  job->spans = (int)(e->plan->n / larger(groups, 1) / SPAN_POINTS + 1);
+  TRY(gp_launch(e->plan, e->channel, GP_KERNEL_SCREEN, job, groups * job->spans, 0));
+  return gp_launch(e->plan, e->channel, GP_KERNEL_VERDICT, job, groups, 0);
 }
 
 ofg_status gp_deliver_on_stream(gp_evaluation *e) {
@@ -50,11 +60,7 @@ ofg_status gp_deliver_on_stream(gp_evaluation *e) {
   }
   for (int i = 0; i < GP_SMALL_CLASSES; i++) TRY(judge(e, &e->schedule->small[i], &job));
   TRY(judge(e, &e->schedule->layout, &job));
-  if (e->schedule->shape.is_linear) {
-    const gp_layout all = {.device_groups = e->plan->tables.groups,
-                           .group_count = e->plan->model.members};
-    TRY(judge(e, &all, &job));
-  }
+  if (e->schedule->shape.is_linear) TRY(judge_long_groups(e, &job));
   transfers list;
   gp_open_transfers(e, &list);
   for (const gp_output *output = e->outputs; output < e->outputs + e->output_count; output++)

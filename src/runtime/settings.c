@@ -87,6 +87,10 @@ static bool parse_shared_memory(settings *all, const char *value) {
   return parse_integer(value, 48L * 1024, 1L << 30, &all->shared_memory);
 }
 
+static bool parse_gp_neighbours(settings *all, const char *value) {
+  return parse_integer(value, 0, 511, &all->gp_neighbours);
+}
+
 static bool parse_memory_budget(settings *all, const char *value) {
   static const char units[] = "KMG";
   char *end = NULL;
@@ -151,6 +155,7 @@ static const struct setting {
     {"local_rank", "OFFGRAD_LOCAL_RANK", "a whole number from 0", parse_local_rank},
     {"threads", "OFFGRAD_THREADS", "a whole number from 1 to 1024", parse_threads},
     {"shared_memory", "OFFGRAD_SHARED_MEMORY", "a number of bytes from 49152", parse_shared_memory},
+    {"gp_neighbours", "OFFGRAD_GP_NEIGHBOURS", "a whole number from 0 to 511", parse_gp_neighbours},
     {"memory_budget", "OFFGRAD_MEMORY_BUDGET", "a number of bytes, which may end in K, M or G",
      parse_memory_budget},
     {"in_place", "OFFGRAD_IN_PLACE", "auto, 0 or 1", parse_in_place},

@@ -30,6 +30,7 @@ typedef struct settings {
   int64_t memory_budget; /* 0 for none */
   in_place_choice in_place;
   gradient_choice ode_gradient;
+  int gp_neighbours; /* 0 for exact GPs in terms */
   bool verify;
   bool tighten;
   bool profile;

@@ -86,6 +86,20 @@ static ofg_status put_counts(const solver_site *site, ofg_context *context, ofg_
   return groups_of(site) > 1 ? put(context, array, counts) : OFG_OK;
 }
 
+/* The device must suit a factor, which is dense. A generated kernel's coordinates need not be
+ * places, so only built-in ones have neighbours. */
+static void choose_method(const solver_site *site, ofg_context *context, ofg_gp_spec *spec) {
+  settings chosen;
+  context_settings(context, &chosen);
+  const int neighbours = chosen.gp_neighbours;
+  if (site->is.kind == SOLVER_GP_FACTOR) {
+    spec->method = OFG_GP_DENSE;
+  } else if (neighbours && !site->is.source) {
+    spec->method = OFG_GP_VECCHIA;
+    spec->neighbours = neighbours;
+  }
+}
+
 static ofg_status create_with_kernel(term_solver *solver, ofg_context *context) {
   const solver_site *site = solver->site;
   ofg_argument arguments[OFG_MAX_ARGUMENTS] = {0};
@@ -99,8 +113,7 @@ static ofg_status create_with_kernel(term_solver *solver, ofg_context *context) 
                       {site->is.source, "kernel"},
                       {site->is.function, arguments, site->input_count - GP_INPUT_ARGUMENTS},
                       solver->data[GP_INPUT_POINTS]};
-  /* The device must suit the factor, which is dense. */
-  if (site->is.kind == SOLVER_GP_FACTOR) spec.method = OFG_GP_DENSE;
+  choose_method(site, context, &spec);
   TRY(put_counts(site, context, &spec.counts));
   const ofg_status status = ofg_gp_create(context, &spec, &solver->plan);
   ofg_data_release(spec.counts);

@@ -119,19 +119,6 @@ static void the_other_shapes_of_tiles(UNUSED_STATE) {
   }
 }
 
-static void the_methods_of_linear_cost(UNUSED_STATE) {
-  gp_problem problem = new_gp_problem(200, 1);
-  for (gp_form form = GP_GRADIENT; form <= GP_LATENT_PULLBACK; form += 2) {
-    ofg_context *context = new_context();
-    specimen s = {gp_spec(context, &problem), .gp = new_gp_evaluation(&problem, form)};
-    s.gp_spec.kernel = (ofg_function){"matern32"};
-    enqueue(&s, context);
-    s = (specimen){s.gp_spec, .gp = new_gp_evaluation(&problem, form)};
-    s.gp_spec.method = OFG_GP_VECCHIA;
-    enqueue(&s, context);
-  }
-}
-
 int main(int count, char **arguments) {
   directory = count > 1 ? arguments[1] : ".";
   const struct CMUnitTest tests[] = {
@@ -140,7 +127,6 @@ int main(int count, char **arguments) {
       TEST(the_laplace_approximation),
       TEST(algebraic_equations_and_a_table_in_single_precision),
       TEST(the_other_shapes_of_tiles),
-      TEST(the_methods_of_linear_cost),
   };
   return cmocka_run_group_tests_name("collect", tests, NULL, NULL);
 }

@@ -55,6 +55,27 @@ specimen *new_gp_prediction_specimen(ofg_context *context) {
   return of_gp(context, problem, GP_JOINT);
 }
 
+static double complex exponential_reference(const double *a, const double *b, int64_t dimensions,
+                                            const double complex *theta) {
+  (void)dimensions;
+  return theta[0] * theta[0] * cexp(-fabs(*a - *b) / theta[1]);
+}
+
+specimen *new_gp_series_specimen(ofg_context *context) {
+  gp_problem problem = new_gp_problem(40, 1);
+  problem.kernel = exponential_reference;
+  specimen *s = of_gp(context, problem, GP_GRADIENT);
+  s->gp_spec.kernel.name = "exponential";
+  s->gp_spec.method = OFG_GP_STATE_SPACE;
+  return s;
+}
+
+specimen *new_gp_vecchia_specimen(ofg_context *context) {
+  specimen *s = of_gp(context, new_gp_problem(10, 2), GP_GRADIENT);
+  s->gp_spec.method = OFG_GP_VECCHIA;
+  return s;
+}
+
 specimen *new_gp_matrix_specimen(ofg_context *context) {
   enum { N = 10 };
   gp_problem problem = new_gp_problem(N, 2);

@@ -10,7 +10,7 @@
 
 /* clang-format off */
 #define SPECIMEN_LIST(X) \
-  X(gp_batch) X(gp_latent) X(gp_prediction) X(gp_matrix) \
+  X(gp_batch) X(gp_latent) X(gp_prediction) X(gp_matrix) X(gp_series) X(gp_vecchia) \
   X(ode_ensemble) X(ode_dosed) X(ode_stiff) X(ode_steady) X(ode_adjoint) \
   X(ode_large) X(ode_large_stiff) X(ode_large_adjoint) \
   X(glm_likelihood) X(glm_product) X(term) X(laplace)

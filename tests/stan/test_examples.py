@@ -22,12 +22,14 @@ import simulated_rod
 import stan_runs
 
 MONTHS, FORECAST_MONTHS = 48, 24
+BIRTH_DAYS = 400
 BUILDINGS, HOURS = 3, 48
 TREE_COLUMNS = 6
 FORECASTS = ["forecast.1", f"forecast.{FORECAST_MONTHS}"]
 PROBLEMS = {
     "ratings": problems.ratings(500, 150),
     "co2": problems.co2(MONTHS, FORECAST_MONTHS),
+    "births": problems.births(BIRTH_DAYS),
     "discoveries": problems.discoveries(),
     "trees": problems.trees(TREE_COLUMNS),
     "theophylline": problems.theophylline(),
@@ -40,7 +42,7 @@ PROBLEMS = {
 }
 # Draws per chain. With 400, an unlucky chain leaves theophylline's spread.1 an ESS under 100, and
 # a seed's luck differs between machines.
-DRAWS = {"theophylline": 2000, "rod": 150}
+DRAWS = {"births": 50, "theophylline": 2000, "rod": 150}
 # The examples that have twins, and what to compare.
 EXAMPLES = {
     "co2": [*problems.CO2_LABELS, *FORECASTS],
@@ -139,6 +141,19 @@ def test_forecast_continues_the_record_and_is_drawn(fit):
     assert 1 < last.mean - record[-1] < 6
     assert last.sd > 1.5 * first.sd
     assert_drawn(charts.co2_forecast(fit("co2"), MONTHS, FORECAST_MONTHS), MONTHS, FORECAST_MONTHS)
+
+
+def test_births_are_fewest_on_sundays_and_most_in_late_summer(fit):
+    trend, season, week = (
+        [statistics.fmean(draws) for draws in charts.pooled(fit("births"), f"part.{term}", 49)]
+        for term in (1, 2, 3)
+    )
+    assert all(9500 < births < 11500 for births in trend)
+    assert 200 < 365 * season.index(max(season)) / 48 < 280
+    assert week.index(min(week)) % 7 == 0 and 0.75 < min(week) < 0.87
+    drawn = charts.birth_parts(fit("births"), PROBLEMS["births"])
+    for svg, observations in zip(drawn.values(), (BIRTH_DAYS, 0, 0), strict=True):
+        assert_drawn(svg, observations, 49)
 
 
 def test_latent_rate_follows_the_counts_and_is_drawn(fit):

@@ -4,11 +4,11 @@ import random
 from pathlib import Path
 
 import pytest
-from test_gp import assert_same_gradient, generate
 
 import stan_runs
 from cmdstan import CmdStanError
 from random_arrays import uniform_from
+from test_gp import assert_same_gradient, generate
 
 N = 60
 METHODS = {"dense": {}, "state space": {"state_space": 1}, "vecchia": {"neighbours": N}}

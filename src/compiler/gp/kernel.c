@@ -261,8 +261,9 @@ static lang_node off_diagonal(const position_space *space, const matrix_entries 
   const lang_node lower = at_positions(space, entries->lower, row, column);
   const lang_node upper = at_positions(space, entries->upper, column, row);
   const lang_node either =
-      is_one_formula(space, entries) ? lower
-                     : graph_select(ir->graph, ir_binary(ir, OP_LESS, column, row), lower, upper);
+      is_one_formula(space, entries)
+          ? lower
+          : graph_select(ir->graph, ir_binary(ir, OP_LESS, column, row), lower, upper);
   return graph_select(ir->graph, ir_binary(ir, OP_EQUAL, row, column), NODE_ZERO, either);
 }
 
@@ -379,7 +380,9 @@ static bool describe_series(translator *to, const trace *known, const matrix_ent
 
 bool covariance_describe(translator *to, const trace *known, const matrix_entries *entries,
                          lang_node size, covariance *found) {
-  if (describe_builtins(to, known, entries, size, found) || describe_series(to, known, entries, size, found)) return true;
+  if (describe_builtins(to, known, entries, size, found) ||
+      describe_series(to, known, entries, size, found))
+    return true;
   const lang_node kernel = off_diagonal(trace_space(known), entries);
   kernel_writer *out = new_writer(to, known, kernel);
   const char *source = write_source(out, kernel);

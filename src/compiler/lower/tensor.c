@@ -241,7 +241,8 @@ tensor *tensor_allocate(translator *to, lang_type type, const lang_node *dims, l
                         const char *name) {
   tensor *viewed = tensor_dense(to, type, dims, NO_BUFFER);
   tensor_check_dims(to, to->ir->where, dims, viewed->rank);
-  viewed->buffer = ir_allocate(to->ir, type.base == LANG_INT, tensor_bounded_size(to, viewed), fill, name);
+  viewed->buffer =
+      ir_allocate(to->ir, type.base == LANG_INT, tensor_bounded_size(to, viewed), fill, name);
   return viewed;
 }
 

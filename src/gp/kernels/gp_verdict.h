@@ -25,12 +25,34 @@ OFG_INLINE int gp_report_verdict(gp_report report) {
   return report.outcome == GP_DONE ? VERDICT_OK : VERDICT_NOT_FINITE;
 }
 
+/* Whether all is finite in every `spans`th run of the group's outputs, from number `span` on. */
+OFG_INLINE bool gp_are_finite(const gp_verdict_job *job, const gp_group *group, ofg_index span,
+                              ofg_index spans) {
+  double zeros[OFG_SLOTS] = {0};
+  OFG_EACH_LANE(lane, 0, OFG_LANES) for (int k = 0; k < job->output_count; k++) {
+    const double *value;
+    for (ofg_index at = span * OFG_LANES + lane; (value = gp_part_at(&job->outputs[k], group, at));
+         at += spans * OFG_LANES)
+      zeros[OFG_SLOT(lane)] += 0 * *value;
+  }
+  return ofg_lane_sum(zeros) == 0;
+}
+
+/* For a method of linear cost, whose groups may be too long for a block. */
+OFG_KERNEL(gp_screen, gp_verdict_job) {
+  const gp_group group = job->groups[block / job->spans];
+  int *outcome = &job->reports[group.index].outcome;
+  if (!gp_are_finite(job, &group, block % job->spans, job->spans) && OFG_LEADER &&
+      *outcome == GP_DONE)
+    *outcome = GP_RESULT_NOT_FINITE;
+}
+
 OFG_KERNEL(gp_verdict, gp_verdict_job) {
   const gp_group group = job->groups[block];
   ofg_index first = job->noise_points ? group.first : group.index;
   ofg_index end = job->noise_points ? first + group.n : first + 1;
   if (job->noise_points && end > job->noise_points) end = job->noise_points;
-  double zeros[OFG_SLOTS] = {0};
+  if (job->spans && job->reports[group.index].outcome == GP_DONE) end = first;
   double least_noise[OFG_SLOTS] = {0};
   double least_variance[OFG_SLOTS] = {0};
   OFG_EACH_LANE(lane, 0, OFG_LANES) {
@@ -39,13 +61,8 @@ OFG_KERNEL(gp_verdict, gp_verdict_job) {
           fmin(least_variance[OFG_SLOT(lane)], OFG_AT(job->variance, 0, i));
     for (ofg_index i = first + lane; job->noise.data && i < end; i += OFG_LANES)
       least_noise[OFG_SLOT(lane)] = fmin(least_noise[OFG_SLOT(lane)], OFG_AT(job->noise, i, 0));
-    for (int k = 0; k < job->output_count; k++) {
-      const double *value;
-      for (ofg_index at = lane; (value = gp_part_at(&job->outputs[k], &group, at)); at += OFG_LANES)
-        zeros[OFG_SLOT(lane)] += 0 * *value;
-    }
   }
-  bool is_finite = ofg_lane_sum(zeros) == 0;
+  bool is_finite = job->spans || gp_are_finite(job, &group, 0, 1);
   double noise = ofg_lane_min(least_noise);
   int verdict = job->reports ? gp_report_verdict(job->reports[group.index]) : VERDICT_OK;
   if (job->variance.data && ofg_lane_min(least_variance) < 0)

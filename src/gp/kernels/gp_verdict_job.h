@@ -20,12 +20,13 @@ typedef struct gp_staged {
 
 typedef struct gp_verdict_job {
   const gp_group *groups;
-  const gp_report *reports; /* may be NULL */
+  gp_report *reports; /* may be NULL */
   view noise;
   ofg_index noise_points; /* 0 if the noise has an item for each group */
   view variance;          /* of new points, or with NULL data */
   typed_view status;
   int keeps_failure; /* one that `status` holds already */
+  int spans;         /* of a group, if gp_screen has looked through the outputs; else 0 */
   int output_count;
   gp_staged outputs[OFG_ARGUMENTS + GP_OTHER_OUTPUTS];
 } gp_verdict_job;

@@ -126,6 +126,25 @@ static void a_gp_reject_is_minus_infinity_on_the_device(UNUSED_STATE) {
                        OFG_REJECT_NOT_FINITE);
 }
 
+static void so_do_the_methods_of_linear_cost(UNUSED_STATE) {
+  if (!on_gpu()) skip();
+  ofg_context *context = new_context();
+  gp_problem p = new_gp_problem(70, 1);
+  for (int i = 0; i < 70; i++) p.x.at[i] += 10 * i;
+  p.theta.at[1] = 30;
+  p.noise_variance = new_spread(70, 0.1, 0.2, 3);
+  set_gp_new_points(&p, 5);
+  for (int64_t method = OFG_GP_STATE_SPACE; method <= OFG_GP_VECCHIA; method++) {
+    ofg_gp_spec spec = gp_spec(context, &p);
+    spec.kernel = (ofg_function){"matern32"};
+    spec.method = method;
+    ofg_plan *plan = new_gp_plan(context, spec);
+    assert_gp_forms_match_host(plan, &p, method == OFG_GP_VECCHIA ? GP_CHOLESKY : GP_FORM_COUNT);
+    assert_rejected_with(p.noise_variance.at + 69, -1e-3, plan, &p, GP_GRADIENT, OFG_REJECT_DOMAIN);
+    assert_rejected_with(p.y.at + 7, INFINITY, plan, &p, GP_LATENT, OFG_REJECT_NOT_FINITE);
+  }
+}
+
 static void a_group_fails_alone(UNUSED_STATE) {
   if (!on_gpu()) skip();
   gp_problem batch = new_gp_batch((int32_t[]){20, 9, 130}, 3);
@@ -330,6 +349,7 @@ int main(void) {
       TEST(every_gp_form_has_the_bits_of_a_host_call),
       TEST(predictions_come_in_chunks_from_cached_points),
       TEST(a_gp_reject_is_minus_infinity_on_the_device),
+      TEST(so_do_the_methods_of_linear_cost),
       TEST(a_group_fails_alone),
       TEST(every_ensemble_form_has_the_bits_of_a_host_call),
       TEST(sums_over_members_are_taken_on_the_device),

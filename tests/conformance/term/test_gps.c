@@ -207,8 +207,18 @@ static void a_series_may_be_too_long_for_a_matrix(UNUSED_STATE) {
   }
   const term_case formed = on_points(FUNCTION AS_MATRIX MARGINAL, &all);
   ofg_plan *plan = NULL;
-  assert_fails(term_create(&formed, &plan), OFG_ERROR_LIMIT,
-               "more elements");
+  assert_fails(term_create(&formed, &plan), OFG_ERROR_LIMIT, "more elements");
+}
+
+static void a_setting_asks_for_vecchias_approximation(UNUSED_STATE) {
+  const points data = new_points(60, 0, 0, 0);
+  const term_case term = on_points(FUNCTION BUILT_IN MARGINAL, &data);
+  const double exact = term_evaluate(new_term_plan(&term), &term)->value.at[0];
+  assert_ok(ofg_context_set(term.context, "gp_neighbours", "2"));
+  const double error = fabs(term_evaluate(new_term_plan(&term), &term)->value.at[0] / exact - 1);
+  assert_true(error > 1e-6 && error < 0.1);
+  assert_ok(ofg_context_set(term.context, "gp_neighbours", "59"));
+  assert_term_right(&term, marginal, &data);
 }
 
 static void a_matrix_that_has_no_factor_is_rejected(UNUSED_STATE) {
@@ -239,6 +249,7 @@ int main(void) {
       TEST(what_is_small_or_cannot_be_a_call_stays_in_the_term),
       TEST(no_term_forms_the_matrix),
       TEST(a_series_may_be_too_long_for_a_matrix),
+      TEST(a_setting_asks_for_vecchias_approximation),
       TEST(a_matrix_that_has_no_factor_is_rejected),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,11 +8,12 @@ functions {
   int parts_gp_setup(data array[] real x, int neighbours, int given_order);
   real parts_gp_lpdf(vector y, int plan, vector theta, real noise_variance);
   vector parts_gp_latent(int plan, vector z, vector theta, real noise_variance);
-  vector parts_gp_loo_loglik(int plan, vector y, vector theta, real noise_variance);
-  vector parts_gp_predict_mean(int plan, vector y, array[] real x_new, vector theta,
-                               real noise_variance, int terms);
-  vector parts_gp_predict_draws(int plan, vector y, array[] real x_new, vector normals, vector theta,
-                                real noise_variance, real new_noise_variance, array[] int terms);
+  vector parts_gp_loo_loglik(int plan, data vector y, data vector theta, data real noise_variance);
+  vector parts_gp_predict_mean(int plan, data vector y, data array[] real x_new, data vector theta,
+                               data real noise_variance, int terms);
+  vector parts_gp_predict_draws(int plan, data vector y, data array[] real x_new,
+                                data vector normals, data vector theta, data real noise_variance,
+                                data real new_noise_variance, array[] int terms);
 
   matrix season(array[] real a, array[] real b, vector theta) {
     matrix[size(a), size(b)] d;
