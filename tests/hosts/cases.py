@@ -78,6 +78,33 @@ def latent_with_a_matrix_parameter():
     )
 
 
+def latent_and_marginal_by(**method):
+    t = np.sort(X[:, 0])
+    kernel = offgrad.Kernel("exponential", magnitude=1.2, length_scale="scale")
+    gp = offgrad.GP(t, kernel, **method)
+
+    def ours(host, z, scale):
+        f = host.gp_latent(gp, z, {"scale": scale}, 0.01)
+        return host.gp_marginal(gp, f + 1, {"scale": scale}, 0.3)
+
+    def plain(z, scale):
+        prior = 1.44 * jnp.exp(-np.abs(t[:, None] - t) / scale)
+        f = jnp.linalg.cholesky(prior + 0.01 * jnp.eye(12)) @ z
+        return density(f + 1, prior + 0.3 * jnp.eye(12))
+
+    return Case(ours, plain, [np.sin(np.arange(12.0)), np.array(0.8)])
+
+
+@case
+def state_space_with_a_named_hyperparameter():
+    return latent_and_marginal_by(method="state_space")
+
+
+@case
+def vecchia_with_all_neighbours():
+    return latent_and_marginal_by(method="vecchia", order="given")
+
+
 @case
 def cholesky_of_a_matrix():
     gp = offgrad.MatrixGP(4)
