@@ -62,6 +62,8 @@ end
     groups_before::Int64 = 0
     points_before::Int64 = 0
     method::Int64 = 0
+    neighbours::Int64 = 0
+    order::Int64 = 0
 end
 
 @kwdef struct CGPCall

@@ -2,7 +2,7 @@
 
 abstract type Covariance end
 
-const GP_METHODS = ("auto", "dense", "state_space")
+const GP_METHODS = ("auto", "dense", "state_space", "vecchia")
 
 """
     GP(x; kernel = "matern52", method = "auto", counts = nothing, noise_per = nothing, data = (;),
@@ -13,7 +13,8 @@ a built-in's name, built-ins joined by + and *, or Stan source whose last functi
 `name`, is `real k(vector a, vector b, ...)`. `data` gives values to its arguments by name, and the
 rest are each call's `theta`. `counts` splits the points into consecutive, independent groups.
 `noise_per`, "point" or "group", says what a vector of noise variances is for. `method` is "dense",
-"state_space", or "auto" for the cheaper of those, which are both exact.
+"state_space", or "auto" for the cheaper of those, which are both exact. "vecchia" approximates, with the
+keywords `neighbours` (30) and `order`, "max_min" or "given".
 """
 struct GP <: Covariance
     context::Context
@@ -44,14 +45,16 @@ function built_in(expression::String)::Signature
     Signature(expression, Formal(:k, TYPE_REAL, 0, false), Formal[], formals)
 end
 
-function GP(x; kernel::AbstractString = "matern52", method = "auto", counts = nothing, noise_per = nothing,
+function GP(x; kernel::AbstractString = "matern52", method = "auto", neighbours::Integer = 0,
+    order = "max_min", counts = nothing, noise_per = nothing,
     data::DataByName = (;), name::Name = nothing, include_paths = String[], place...)
     context, x, counts = chosen_context(; place...), points(x, :x), integer_list(counts, :counts)
     source = occursin(r"^[\w+*() ]+\z", kernel) ? nothing : expanded(kernel, include_paths)
     head = source === nothing ? built_in(String(kernel)) : signature(source, name, "kernel", 2)
     data = bind_all((value, formal) -> bound_by_axes(context, value, formal, "group"), head.formals, data)
     noise_per = noise_per === nothing ? 0 : choice(noise_per, "noise_per", ("point", "group"), 1)
-    options = Dict(:method => choice(method, "method", GP_METHODS, 0))
+    options = Dict(:method => choice(method, "method", GP_METHODS, 0), :neighbours => Int(neighbours),
+        :order => choice(order, "order", ("max_min", "given"), 0))
     GP(context, size(x, 2), size(x, 1), put(context, x, 1), put(context, counts),
         counts === nothing ? 1 : length(counts), noise_per, options, source, head, data,
         Parameters(head.formals, data, "group"), Recent{Handle}())

@@ -254,6 +254,8 @@ class GPPosterior(Form):
         return self._prior._lay_out(blanks[:count])
 
     def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
+        if self._verb == "predict" and self._prior.gp._predicts_on_host:
+            return True
         return self._prior._needs_host(plan, shapes[: len(self._prior.inputs)], wanted)
 
     def result_shapes(self, shapes: Sequence[Any]) -> list[Any]:

@@ -54,6 +54,7 @@ class _Covariance(LatentGP):
     """The forms that need only the covariance of the n points."""
 
     _noise_per: int | None = None
+    _predicts_on_host = False
 
     def __init__(self, n: int, parameters: list[Formal], groups: int | None) -> None:
         self.n = n
@@ -245,6 +246,7 @@ class GP(_Covariance):
             "neighbours": int(neighbours or 0),
             "order": _number_of(order, "order", _ORDERS),
         }
+        self._predicts_on_host = method == "vecchia"
         self._x = Data(context, _points(x, "x"), 1)
         self._counts = None
         if counts is not None:
