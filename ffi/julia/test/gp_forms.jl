@@ -32,6 +32,9 @@
     series = GP(x; kernel = "exponential", method = "state_space")
     @test Offgrad.method(series, theta) == "state_space"
     @test marginal(series, y, theta, noise).value ≈ log_normal(y, theta[1]^2 * exp.(-abs.(x .- x') / theta[2]) + noise * I)
+    near = GP(x; kernel = "exp_quad", method = "vecchia", neighbours = 10, order = "given")
+    @test Offgrad.method(near, theta) == "vecchia"
+    @test marginal(near, y, theta, noise).value ≈ log_normal(y, C)
     own = "real k(real a, real b, real scale, data real l) { return scale^2 * exp(-square(a - b) / (2 * l^2)); }"
     @test marginal(GP(x; kernel = own, data = (l = 0.9,)), y, 1.3, noise).value ≈ log_normal(y, C)
 
