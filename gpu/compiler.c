@@ -1,8 +1,12 @@
 /* NVRTC, from source to a CUBIN for one card. */
 #include "compiler.h"
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <nvrtc.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -36,6 +40,25 @@ void compiler_identify(int capability, text *identity) {
   text_printf(identity, "nvrtc %d.%d sm_%d\n", major, minor, capability);
 }
 
+void *compiler_open_neighbour(const char *soname) {
+  Dl_info nvrtc;
+  const char *slash = dladdr((void *)nvrtcVersion, &nvrtc) ? strrchr(nvrtc.dli_fname, '/') : NULL;
+  if (!slash) return NULL;
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%.*s/%s", (int)(slash - nvrtc.dli_fname), nvrtc.dli_fname, soname);
+  return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* NVRTC asks the loader for this by name, and NVIDIA's wheels are on no library path. */
+static void load_builtins(void) {
+  int major = 0;
+  int minor = 0;
+  nvrtcVersion(&major, &minor);
+  char soname[64];
+  snprintf(soname, sizeof soname, "libnvrtc-builtins.so.%d.%d", major, minor);
+  compiler_open_neighbour(soname);
+}
+
 static ofg_status report(nvrtcProgram program, nvrtcResult result) {
   size_t bytes = 0;
   char *log = nvrtcGetProgramLogSize(program, &bytes) ? NULL : memory_new(bytes + 1, 1);
@@ -62,6 +85,8 @@ static ofg_status build(nvrtcProgram program, int capability, text *binary) {
 }
 
 ofg_status compiler_run(int capability, const char *source, text *binary) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load_builtins);
   nvrtcProgram program = NULL;
   nvrtcResult result = nvrtcCreateProgram(&program, source, "offgrad.cu", 0, NULL, NULL);
   if (result != NVRTC_SUCCESS)

@@ -8,6 +8,9 @@
 ofg_status compiler_check_target(int capability);
 void compiler_identify(int capability, text *identity);
 
+/* Opens a library in NVRTC's own directory, or gives NULL. */
+void *compiler_open_neighbour(const char *soname);
+
 /* Appends a CUBIN to `binary`. */
 ofg_status compiler_run(int capability, const char *source, text *binary);
 

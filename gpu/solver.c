@@ -4,7 +4,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <nvrtc.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,15 +36,6 @@ static void note_load_error(void) {
   if (!*load_error && reason) snprintf(load_error, sizeof load_error, "%s", reason);
 }
 
-static void *open_beside_nvrtc(const char *soname) {
-  Dl_info nvrtc;
-  const char *slash = dladdr((void *)nvrtcVersion, &nvrtc) ? strrchr(nvrtc.dli_fname, '/') : NULL;
-  if (!slash) return NULL;
-  char path[PATH_MAX];
-  snprintf(path, sizeof path, "%.*s/%s", (int)(slash - nvrtc.dli_fname), nvrtc.dli_fname, soname);
-  return dlopen(path, RTLD_NOW | RTLD_LOCAL);
-}
-
 static bool find_functions(void *file) {
   library.create = dlsym(file, "cusolverDnCreate");
   library.destroy = dlsym(file, "cusolverDnDestroy");
@@ -59,7 +49,7 @@ static bool find_functions(void *file) {
 
 static void load(void) {
   for (size_t i = 0; i < sizeof SONAMES / sizeof *SONAMES && !is_loaded; i++) {
-    void *file = open_beside_nvrtc(SONAMES[i]);
+    void *file = compiler_open_neighbour(SONAMES[i]);
     if (!file) file = dlopen(SONAMES[i], RTLD_NOW | RTLD_LOCAL);
     is_loaded = file && find_functions(file);
     if (is_loaded) return;

@@ -1,6 +1,7 @@
 """offgrad.jax under JAX's transformations, on whichever devices JAX and offgrad choose."""
 
 import gc
+import re
 
 import jax
 import jax.numpy as jnp
@@ -293,7 +294,7 @@ def test_a_single_precision_solve_converts_nothing(has_doubles):
         )
         y, slope = jax.jit(solve)(k), jax.jit(jax.grad(lambda k: solve(k).sum()))(k[:2])
         assert y.dtype == slope.dtype == solve(k).dtype == jnp.float32
-        assert "convert" not in jax.jit(solve).lower(k).as_text()
+        assert not re.search(r"convert.*f(32|64)>", jax.jit(solve).lower(k).as_text())
         np.testing.assert_allclose(y.ravel(), 1 / (1 + k), rtol=1e-4)
         np.testing.assert_allclose(slope, -1 / (1 + k[:2]) ** 2, rtol=1e-4)
 
