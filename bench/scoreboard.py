@@ -27,6 +27,7 @@ BARS = json.loads((HERE / "peers/bars.json").read_text())
 AT_EQUAL_ERROR = ["ode-hires-4096", "ode-brusselator-4096"]
 ONE_CORE_IN_JAX = ["ode-network-300", "ode-seir-50x100"]
 LINEAR_GPS = ["gp-series-1000000", "gp-vecchia-100000"]
+LAPLACE = ["gp-laplace-512", "gp-laplace-2048"]
 THREADED_IN_STAN = ["ode-lv-1024", "ode-robertson-1024"]
 
 
@@ -54,17 +55,18 @@ class Scoreboard:
             self.failed.append(output or program.name)
         return path
 
-    def stan_model(self) -> Path:
-        executable = self.prefix / "stan/workloads"
+    def stan_model(self, name: str = "workloads") -> Path:
+        executable = self.prefix / "stan" / name
         if not self.prebuilt:
             # Eigen's alignment follows -march, so CmdStan's shared main.o would crash this model.
             flags = [*STAN_FLAGS, cmdstan.own_main(self.folder)]
-            cmdstan.build(HERE / "peers/workloads.stan", executable, make_variables=flags, jobs=2)
+            cmdstan.build(HERE / f"peers/{name}.stan", executable, make_variables=flags, jobs=2)
         return executable
 
-    def stan(self, threads: str, workloads: list[str]) -> Path:
+    def stan(self, threads: str, workloads: list[str], name: str = "workloads") -> Path:
         program = HERE / "peers/stan_peers.py"
-        return self.run(f"stan-{threads}", program, self.stan_model(), threads, *workloads)
+        output = f"stan-{threads}" if name == "workloads" else f"stan-{name}"
+        return self.run(output, program, self.stan_model(name), threads, *workloads)
 
     def linear_gps(self, threads: str) -> Path:
         program = HERE / "peers/gp_peers.py"
@@ -79,6 +81,7 @@ class Scoreboard:
         files.append(self.run("bare-copy", HERE / "peers/bare_copy.py"))
         files.append(self.stan(STAN_THREADS, THREADED_IN_STAN))
         files.append(self.linear_gps(STAN_THREADS))
+        files.append(self.run("laplace-peers", HERE / "peers/gp_peers.py", *LAPLACE))
         names = [name for name in BARS if name not in AT_EQUAL_ERROR]
         self.run(None, HERE / "peers/score.py", "--only", *names, "--", *files)
         self.run(None, HERE / "peers/plot.py", self.folder / "speed.svg", *files)
@@ -90,8 +93,10 @@ class Scoreboard:
         )
         jax = self.folder / "jax-one-core.jsonl"
         self.run(None, HERE / "peers/peers.py", "--one-core", "--json", jax, *ONE_CORE_IN_JAX)
-        stan = self.stan("1", [name for name in names if name not in ONE_CORE_IN_JAX + LINEAR_GPS])
-        self.run(None, HERE / "peers/score.py", "--cpu", ours, jax, stan, self.linear_gps("1"))
+        elsewhere = ONE_CORE_IN_JAX + LINEAR_GPS + LAPLACE
+        stan = self.stan("1", [name for name in names if name not in elsewhere])
+        others = (self.linear_gps("1"), self.stan("1", LAPLACE[:1], "laplace"))
+        self.run(None, HERE / "peers/score.py", "--cpu", ours, jax, stan, *others)
 
     def stiff(self) -> None:
         program, fewer = HERE / "peers/work_precision.py", ("--stan-members", 256)

@@ -92,6 +92,9 @@ typedef struct ofg_laplace_call {
   ofg_array steps;
   /* To return before the work is done; see offgrad/request.h. */
   ofg_request **request;
+
+  /* For predict, as in ofg_gp_call. */
+  uint64_t terms;
 } ofg_laplace_call;
 
 /* The approximate log density of y, constants included, and its exact gradient. A search that does

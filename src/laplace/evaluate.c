@@ -56,7 +56,8 @@ static ofg_status check_fields(const ofg_laplace_call *call, laplace_form form) 
       TRY(operand_refuse(array, fields[i].name, form_names[fields[i].form]));
     TRY(refuse_device(array, fields[i].name));
   }
-  return OFG_OK;
+  if (!call->terms || form == LAPLACE_PREDICT) return OFG_OK;
+  return fail(OFG_ERROR_ARGUMENT, "the call sets terms, which is only for ofg_laplace_predict");
 }
 
 static int count_parameters(const model *bound) {

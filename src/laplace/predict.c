@@ -22,7 +22,8 @@ static ofg_gp_call condition(laplace_run *run) {
                        {ofg_vector(noise, run->n)},
                        {ofg_vector(run->a, run->n)},
                        .x_new = in->call.x_new,
-                       .new_noise_variance = in->call.new_noise_variance};
+                       .new_noise_variance = in->call.new_noise_variance,
+                       .terms = in->call.terms};
 }
 
 /* Sets the draws to the mean plus the covariance's factor times the normals. */

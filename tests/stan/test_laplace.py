@@ -33,8 +33,8 @@ FORMS = {
 
 @pytest.fixture(scope="module")
 def model(prefix):
-    source = Path(__file__).parent / "models/laplace.stan"
-    return cmdstan.offgrad_build(source, prefix / "stan/laplace", draft_level=0)
+    source = Path(__file__).parent / "models/laplace_forms.stan"
+    return cmdstan.offgrad_build(source, prefix / "stan/laplace_forms", draft_level=0)
 
 
 def evaluate(model, folder, form, settings):

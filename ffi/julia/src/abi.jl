@@ -130,6 +130,7 @@ end
     status::CArray = CArray()
     steps::CArray = CArray()
     request::Ptr{Cvoid} = C_NULL
+    terms::UInt64 = 0
 end
 
 @kwdef struct CDoses

@@ -56,7 +56,10 @@ bool call_refuse(const char *message) {
   return false;
 }
 
-static void *find_integer(ofg_gp_call *call, const char *name) {
+static void *find_integer(any_call *any, const char *name) {
+  if (any->primitive == LAPLACE && strcmp(name, "terms") == 0) return &any->fields.laplace.terms;
+  if (any->primitive != GP) return NULL;
+  ofg_gp_call *call = &any->fields.gp;
   if (strcmp(name, "noise_per") == 0) return &call->noise_per;
   if (strcmp(name, "terms") == 0) return &call->terms;
   return strcmp(name, "sets") == 0 ? &call->sets : NULL;
@@ -70,7 +73,7 @@ static bool read_fields(any_call *call, PyObject *arrays, array_reader *read, vo
     if (value == Py_None) continue;
     const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
     if (!name) return false;
-    void *integer = call->primitive == GP ? find_integer(&call->fields.gp, name) : NULL;
+    void *integer = find_integer(call, name);
     if (integer) {
       *(uint64_t *)integer = PyLong_AsUnsignedLongLong(value);
       if (PyErr_Occurred()) return false;

@@ -25,7 +25,6 @@ from ._arrays import (
     Integers,
     Reals,
     columns,
-    integers,
     one_or_each,
     reals,
     vector_of_integers,
@@ -33,7 +32,7 @@ from ._arrays import (
 )
 from ._errors import Error
 from ._handles import Context, Data, Plan, Recent, context_or_default, handle_of
-from ._kernel import EXPRESSION, Kernel
+from ._kernel import EXPRESSION, Kernel, bits_of
 from ._laplace import LatentGP
 from ._native import evaluate
 from ._source import Formal, Signature, Source, Text
@@ -196,15 +195,6 @@ def _number_of(name: str, what: str, names: tuple[str, ...]) -> int:
     return names.index(name)
 
 
-def _bits_of(terms: int | Iterable[int] | None) -> int | None:
-    if terms is None:
-        return None
-    numbers = integers(list(terms) if isinstance(terms, Iterable) else [terms], "terms")
-    if numbers.ndim != 1 or not len(numbers) or numbers.min() < 0 or numbers.max() > 63:
-        raise Error(f"terms must be numbers of the kernel's terms, from 0, but is {terms!r:.60}")
-    return sum(1 << number for number in set(numbers.tolist()))
-
-
 class GP(_Covariance):
     """A GP on the points `x`, which is (n,) or (n, dimensions).
 
@@ -331,7 +321,7 @@ class GP(_Covariance):
             "covariance": joint,
             "normals": normals,
             "draws": draws,
-            "terms": _bits_of(terms),
+            "terms": bits_of(terms),
         }
         self._call(_PREDICT, theta, noise_variance, arrays)
         return _results.Prediction(mean.T, variance, joint, None if draws is None else draws.T)
@@ -373,7 +363,7 @@ class GP(_Covariance):
         mean, variance = np.empty((sets, k)), np.empty((sets, k))
         draws = None if normals is None else np.empty((sets, k))
         arrays |= {"x_new": x_new, "mean": mean, "variance": variance, "draws": draws}
-        arrays |= {"terms": _bits_of(terms), "sets": sets}
+        arrays |= {"terms": bits_of(terms), "sets": sets}
         if sets:
             ranks = [len(dims[formal.name]) for formal in self._parameters.formals]
             plan = self._plan([v[0] if v.ndim > rank else v for v, rank in zip(values, ranks)])

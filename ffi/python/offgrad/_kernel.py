@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._arrays import integers
 from ._errors import Error
 
 EXPRESSION = re.compile(r"[\w+*() ]+", re.ASCII)
@@ -173,3 +174,13 @@ class Kernel:
             f"  return [{body}]';\n}}\n"
         )
         return source, {"offgrad_fixed": fixed} if fixed else {}
+
+
+def bits_of(terms: int | Iterable[int] | None) -> int | None:
+    """A call's `terms`, from their numbers."""
+    if terms is None:
+        return None
+    numbers = integers(list(terms) if isinstance(terms, Iterable) else [terms], "terms")
+    if numbers.ndim != 1 or not len(numbers) or numbers.min() < 0 or numbers.max() > 63:
+        raise Error(f"terms must be numbers of the kernel's terms, from 0, but is {terms!r:.60}")
+    return sum(1 << number for number in set(numbers.tolist()))

@@ -26,6 +26,7 @@ from ._arrays import Reals, columns, integers, one_or_each, reals, vector_of_int
 from ._errors import Error
 from ._glm import _FAMILIES
 from ._handles import Context, Data, Plan, Recent, handle_of
+from ._kernel import bits_of
 from ._native import evaluate
 from ._results import Prediction
 from ._source import Formal, Signature, Source, Text
@@ -235,6 +236,7 @@ class LatentGP:
         new_noise_variance: ArrayLike = 0.0,
         covariance: bool = False,
         normals: ArrayLike | None = None,
+        terms: int | Iterable[int] | None = None,
     ) -> Prediction:
         """The approximate distribution of f at x_new, without the mean; see also `predict`."""
         likelihood = self._likelihood(family)
@@ -257,6 +259,7 @@ class LatentGP:
             new_covariance=result.covariance,
             normals=normals,
             draws=draws,
+            terms=bits_of(terms),
         )
         plan, values = self._laplace_plan(likelihood, prior, own), prior + own
         _abi.check(evaluate(_PREDICT, plan._handles, fields, values, [None] * len(values)))

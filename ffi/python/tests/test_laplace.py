@@ -105,6 +105,25 @@ def test_trials_over_a_matrix():
     )
 
 
+def test_each_term_of_a_kernel_with_named_hyperparameters_is_predicted():
+    kernel = offgrad.Kernel("matern32", columns=0, magnitude="a", length_scale=0.9)
+    kernel += offgrad.Kernel("matern32", columns=1, magnitude="b", length_scale=0.9)
+    gp, theta = offgrad.GP(X, kernel), {"a": 1.3, "b": 1.3}
+    parts = [covariance(X[:, [i]], X[:, [i]]) for i in range(2)]
+    r = gp.laplace(COUNTS, theta, family="poisson_log")
+    assert r.d_theta.keys() == theta.keys()
+    for term, part in enumerate(parts):
+        p = gp.laplace_predict(X, COUNTS, theta, family="poisson_log", terms=term)
+        solved = np.linalg.solve(sum(parts) + np.diag(np.exp(-r.mode)), part)
+        np.testing.assert_allclose(p.mean, part @ (COUNTS - np.exp(r.mode)), atol=1e-9)
+        np.testing.assert_allclose(p.variance, np.diag(part - part @ solved), atol=1e-9)
+
+
+def test_vecchias_approximation_is_refused():
+    with pytest.raises(offgrad.Error, match="dense or state_space"):
+        offgrad.GP(X, method="vecchia").laplace(COUNTS, THETA, family="poisson_log")
+
+
 def test_a_series_by_both_methods():
     times = rng.uniform(0, 100, 400)
     y, options = (
