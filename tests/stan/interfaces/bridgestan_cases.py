@@ -90,8 +90,28 @@ def test_nutpie_agrees_with_cmdstan(source, plain):
             assert (abs(first.mean(axis=0) - second.mean(axis=0)) < 4.5 * error).all(), name
 
 
-def test_a_ported_model_has_its_hessian(tmp_path):
-    built = offgrad.stan.library(gaussian.copy_model(tmp_path), cpp_options=QUICK)
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    ported = gaussian.copy_model(tmp_path_factory.mktemp("ported"))
+    return offgrad.stan.library(ported, cpp_options=QUICK)
+
+
+LOAD_OFTEN = """
+import bridgestan, json, numpy, sys
+data = json.loads(sys.argv[2])
+for _ in range(300):
+    data["ts"] = [t + 0.001 for t in data["ts"]]
+    bridgestan.StanModel(sys.argv[1], data, warn=False).log_density_gradient(numpy.zeros(3))
+"""
+
+
+def test_a_freed_model_frees_its_plans(built):
+    command = [sys.executable, "-c", LOAD_OFTEN, built, json.dumps(gaussian.DATA)]
+    budget = {"OFFGRAD_MEMORY_BUDGET": "2M", "OFFGRAD_BACKEND": "cpu"}
+    subprocess.run(command, env=os.environ | budget, check=True)
+
+
+def test_a_ported_model_has_its_hessian(built):
     _, gradient, hessian = bridgestan.StanModel(built, gaussian.DATA).log_density_hessian(
         np.zeros(3)
     )
