@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "compiler.h"
+
 /* From cusolverStatus_t and cublasOperation_t. */
 enum { SOLVER_NOT_INITIALIZED = 1, SOLVER_ALLOC_FAILED = 2, NO_TRANSPOSE = 0 };
 
