@@ -22,7 +22,7 @@ $(CUDA12_COLLECT): $(LIBRARY_OBJECTS) \
 $(BUILD)/$(CUDA12_COMPILE): $(BASE_OBJECTS) \
     $(call objects,$(CUDA12_COMPILE).c gpu/compiler.c src/base/error.c)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(NVRTC_LIBS) -o $@
+	$(LINK) $^ $(NVRTC_LIBS) -ldl -o $@
 
 check-cuda12: ## compile the CUDA module and its kernels with CUDA 12, from sm_70
 ifeq ($(shell uname -m),x86_64)
