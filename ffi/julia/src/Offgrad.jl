@@ -9,7 +9,7 @@ module Offgrad
 import Libdl
 
 export GP, MatrixGP, marginal, latent, latent_pullback, cholesky_factor, cholesky_pullback, predict,
-    leave_one_out
+    predict_many, leave_one_out
 export Likelihood, laplace, laplace_predict
 export ODE, Ensemble, Doses, PerRecord, PerDose, solve, pullback, log_likelihood
 export GLM, multiply, multiply_transposed

@@ -91,6 +91,7 @@ end
     stream::Ptr{Cvoid} = C_NULL
     noise_per::Int64 = 0
     terms::UInt64 = 0
+    sets::Int64 = 0
 end
 
 @kwdef struct CLaplaceSpec

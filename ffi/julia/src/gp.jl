@@ -189,6 +189,12 @@ function leave_one_out(gp::Covariance, y, theta, noise_variance = 0)
     (; outputs..., r.ok, r.message)
 end
 
+term_bits(::Nothing)::UInt64 = 0
+function term_bits(terms)::UInt64
+    !isempty(terms) && all(in(1:64), terms) || wrong_argument("terms is $terms, but must list some of the kernel's terms, from 1")
+    mapreduce(term -> UInt64(1) << (Int(term) - 1), |, terms)
+end
+
 "A prediction's own inputs, and room for its outputs. `columns_of_y` is () for a vector."
 function prediction(gp::GP, x_new, columns_of_y::Tuple; new_noise_variance = 0, covariance::Bool = false, normals = nothing)
     x_new = points(x_new, :x_new)
@@ -209,11 +215,34 @@ The distribution of the latent function at `x_new` given `y`, plus noise of `new
 of a sum of kernels whose part is wanted, from 1.
 """
 function predict(gp::GP, x_new, y, theta, noise_variance = 0; terms = nothing, options...)
-    terms === nothing || (!isempty(terms) && all(in(1:64), terms)) ||
-        wrong_argument("terms is $terms, but must list some of the kernel's terms, from 1")
-    bits = mapreduce(term -> UInt64(1) << (Int(term) - 1), |, something(terms, ()); init = UInt64(0))
     y = columns(y, :y, gp.n)
     new, outputs = prediction(gp, x_new, size(y)[2:end]; options...)
-    call_gp(:ofg_gp_predict, gp, theta, noise_variance, false; y = Input(y), terms = bits, new..., outputs...)
+    call_gp(:ofg_gp_predict, gp, theta, noise_variance, false; y = Input(y), terms = term_bits(terms), new..., outputs...)
+    outputs
+end
+
+"""
+    predict_many(gp, x_new, y, theta, noise_variance = 0; new_noise_variance = 0, normals = nothing, terms = nothing)
+
+As `predict`, for many sets of hyperparameters, such as a posterior's draws. Each input but `x_new` may
+have a last axis for the sets, and so do the results, `(; mean, variance, draws)`. A set has one column of
+`y` and of `normals`. A noise for each point is a matrix with a row for each.
+"""
+function predict_many(gp::GP, x_new, y, theta, noise_variance = 0; new_noise_variance = 0, normals = nothing, terms = nothing)
+    p, arrays, y = gp.parameters, read_theta(gp.parameters, theta), columns(y, :y, gp.n)
+    noise, new_noise = doubles(noise_variance, :noise_variance), doubles(new_noise_variance, :new_noise_variance)
+    is_per_point = ndims(noise) == 2
+    is_per_point && columns(noise, :noise_variance, gp.n)
+    new, _ = prediction(gp, x_new, (); normals)
+    lengths = [:y => size(y, 2), :noise_variance => is_per_point ? size(noise, 2) : length(noise),
+        :new_noise_variance => length(new_noise), :normals => normals === nothing ? 1 : size(normals, 2)]
+    sets = agree([lengths; member_axes(p, arrays, Dict{Symbol,Bound}())], "set")
+    room() = zeros(size(new.x_new, 2), sets)
+    outputs = (mean = room(), variance = room(), draws = normals === nothing ? nothing : room())
+    sets == 0 && return outputs
+    of_one = Array{Float64}[zeros(size(array)[1:formal.rank]) for (formal, array) in zip(p.formals, arrays)]
+    check(call(:ofg_gp_predict, plan_for(gp, of_one), CGPCall, inputs(p, arrays, false); sets, terms = term_bits(terms),
+        noise_per = Int(is_per_point), noise_variance = Input(noise), y = Input(y), new.x_new, new.normals,
+        new_noise_variance = new_noise, outputs...))
     outputs
 end

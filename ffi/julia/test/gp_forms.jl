@@ -24,6 +24,11 @@
     @test r.covariance ≈ joint
     @test r.draws ≈ cross * (C \ y) .+ cholesky(Symmetric(joint)).L * normals
 
+    r = predict_many(gp, new, y, [2theta theta], [0.5, noise]; new_noise_variance = 0.1, normals = normals[:, 1:2])
+    @test r.mean ≈ [covariance(new, x, 2theta) * (dense(2theta, 0.5) \ y) cross * (C \ y)]
+    @test r.draws[:, 2] ≈ cross * (C \ y) + cholesky(Symmetric(joint)).L * normals[:, 2]
+    @test predict_many(gp, new, [y 2y], theta, fill(noise, 5, 1)).mean ≈ cross * (C \ [y 2y])
+
     @test marginal(MatrixGP(5), y, C).d_theta ≈ ((C \ y) * (C \ y)' - inv(C)) / 2
     @test marginal(GP(x; kernel = "exp_quad + exp_quad"), y, (theta, [0.5, 2]), noise).value ≈
           log_normal(y, C + covariance(x, x, [0.5, 2]))
