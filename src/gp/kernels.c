@@ -15,10 +15,8 @@ enum {
   MODE_SHAPES = 4, /* alone, they let plans share code whatever their hyperparameters are */
   MODE_ROUTINES = 8,
   IN_PACKS = 16, /* see gp/kernels/gp_pack.h */
-  WIDE = 32      /* a block has WIDE_THREADS */
+  IN_WARPS = 32  /* a block is one warp */
 };
-
-enum { WIDE_THREADS = 512 };
 
 #define WALK(is_latent, summarises, goes_back)                                                     \
   {                                                                                                \
@@ -72,7 +70,8 @@ static const struct {
     [GP_KERNEL_VECCHIA_ROWS] = {"gp/kernels/vecchia_rows.h", "vecchia_rows", MODEL | IN_PACKS,
                                 "#define IS_PREDICTION 0\n"},
     [GP_KERNEL_VECCHIA_GATHER] = {"gp/kernels/vecchia_points.h", "vecchia_gather", MODEL},
-    [GP_KERNEL_VECCHIA_SOLVE] = {"gp/kernels/vecchia_points.h", "vecchia_solve", MODEL | WIDE},
+    [GP_KERNEL_VECCHIA_CLEAR] = {"gp/kernels/vecchia_points.h", "vecchia_clear", MODEL},
+    [GP_KERNEL_VECCHIA_SOLVE] = {"gp/kernels/vecchia_points.h", "vecchia_solve", MODEL | IN_WARPS},
     [GP_KERNEL_VECCHIA_SUMMARISE] = {"gp/kernels/vecchia_points.h", "vecchia_summarise", MODEL},
     [GP_KERNEL_VECCHIA_NEW_ROWS] = {"gp/kernels/vecchia_rows.h", "vecchia_rows",
                                     MODEL | CHOICE | IN_PACKS, "#define IS_PREDICTION 1\n"},
@@ -172,8 +171,8 @@ ofg_status gp_launch(gp_plan *plan, channel *on, gp_kernel_id kernel, const void
     shape.shared_bytes = small_bytes(small_tile(kernel));
   } else if (sources[kernel].needs & IN_PACKS) {
     shape.threads = GP_GPU_PACK;
-  } else if (sources[kernel].needs & WIDE) {
-    shape.threads = WIDE_THREADS;
+  } else if (sources[kernel].needs & IN_WARPS) {
+    shape.threads = 32;
   }
   return channel_launch(on, found, job, shape);
 }

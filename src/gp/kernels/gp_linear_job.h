@@ -79,15 +79,15 @@ typedef struct vecchia_job {
   const int *rows;    /* of each point */
   /* For each point, where it is among the members of others: uses[first_uses[point]] and on. */
   const ofg_index *first_uses, *uses;
-  const int *users; /* the points of those rows */
-  /* The points, in levels that each depend only on earlier ones; and each group's first level. */
-  const int *by_level, *first_in_level, *first_levels;
-  double *weights;     /* like `members`: the rows of L⁻¹ */
-  double *slopes;      /* likewise, for the noise; or NULL */
-  double *multipliers; /* by column and point */
-  double *latent;      /* likewise */
-  view values;         /* y or f, at the members */
-  view noise;          /* of the known points, also while the job is turned to new ones */
+  const int *users;            /* the points of those rows */
+  const int *by_level;         /* each group's points, in levels that depend only on earlier ones */
+  unsigned long long *started; /* the blocks of a GPU's solve */
+  double *weights;             /* like `members`: the rows of L⁻¹ */
+  double *slopes;              /* likewise, for the noise; or NULL */
+  double *multipliers;         /* by column and point */
+  double *latent;              /* likewise */
+  view values;                 /* y or f, at the members */
+  view noise;                  /* of the known points, also while the job is turned to new ones */
   ofg_index noise_per_point;
   ofg_index is_backward;
 } vecchia_job;

@@ -31,7 +31,7 @@ enum {
   COEFFICIENTS = AT_SCALES + MODES
 };
 
-#if SERIES_STATES <= 6
+#if SERIES_STATES <= 4
 #define EACH(i) OFG_UNROLL for (int i = 0; i < STATES; i++)
 #else
 #define EACH(i) for (int i = 0; i < STATES; i++)

@@ -34,7 +34,7 @@ OFG_INLINE void solve(double *m, double *x, double *y, double *v) {
   EACH(k) {
     EACH(i) if (i > k) {
       const bool swaps = fabs(m[i * STATES + k]) > fabs(m[k * STATES + k]);
-      if (STATES > 6 && !swaps) continue;
+      if (STATES > 4 && !swaps) continue;
       EACH(j) {
         swap_if(swaps, &m[i * STATES + j], &m[k * STATES + j]);
         swap_if(swaps, &x[i * STATES + j], &x[k * STATES + j]);

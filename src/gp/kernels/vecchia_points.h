@@ -14,13 +14,6 @@ OFG_INLINE ofg_index own_place(const vecchia_job *all, ofg_index row) {
   return (row + 1) * all->size - 1;
 }
 
-/* The other rows' part in an element of L⁻ᵀ x. */
-OFG_INLINE double from_others(const vecchia_job *all, const double *x, ofg_index point) {
-  double sum = 0;
-  EACH_USE(at, point) sum += all->weights[at] * x[all->users[use_]];
-  return sum;
-}
-
 /* The precision matrix is L⁻ᵀ L⁻¹, and its product with y is L⁻ᵀ e. They give the gradient in y, or
  * what gp_leave_one_out does. */
 OFG_KERNEL(vecchia_gather, gp_job) {
@@ -38,7 +31,8 @@ OFG_KERNEL(vecchia_gather, gp_job) {
     if (job->variance.data) OFG_AT(job->variance, 0, point) = 1 / d;
     for (ofg_index c = 0; c < job->columns; c++) {
       const double *e = all->multipliers + c * job->linear.points;
-      const double w = all->weights[own] * e[point] + from_others(all, e, point);
+      double w = all->weights[own] * e[point];
+      EACH_USE(at, point) w += all->weights[at] * e[all->users[use_]];
       if (job->mean.data) OFG_AT(job->mean, c, point) = OFG_AT(job->in, c, point) - w / d;
       if (job->out.data)
         OFG_AT(job->out, c, point) =
@@ -47,35 +41,75 @@ OFG_KERNEL(vecchia_gather, gp_job) {
   }
 }
 
+/* The solves are L⁻¹ f = z, and L⁻ᵀ a = the adjoint. On the CPU, a block takes one column of one
+ * group. On a GPU, it is one warp, which takes the next point in the order of levels, and waits for
+ * the elements that it reads. Those belong to blocks that have started already. */
 #ifdef __CUDACC__
-#define EACH_IN_LEVEL(i, first, end) for (int i = (first) + threadIdx.x; i < (end); i += blockDim.x)
-#define END_LEVEL() __syncthreads()
+
+#define UNSOLVED (-1LL) /* the bits of a NaN that is never stored */
+#define EACH_TERM(i, first, end) for (ofg_index i = (first) + threadIdx.x; i < (end); i += 32)
+
+OFG_INLINE double solved(const double *element) {
+  long long bits;
+  do bits = *(const volatile long long *)element;
+  while (bits == UNSOLVED);
+  return __longlong_as_double(bits);
+}
+
+OFG_INLINE double add_terms(double sum) {
+  OFG_UNROLL
+  for (int step = 16; step > 0; step /= 2) sum += __shfl_xor_sync(~0U, sum, step);
+  return sum;
+}
+
+OFG_KERNEL(vecchia_clear, gp_job) {
+  const vecchia_job *all = &job->vecchia;
+  double *x = all->is_backward ? all->multipliers : all->latent;
+  GP_EACH_ITEM(i, job->columns * job->linear.points) x[i] = __longlong_as_double(UNSOLVED);
+  if (block == 0 && OFG_LEADER) *all->started = 0;
+}
+
 #else
-#define EACH_IN_LEVEL(i, first, end) for (int i = (first); i < (end); i++)
-#define END_LEVEL()
+
+#define EACH_TERM(i, first, end) for (ofg_index i = (first); i < (end); i++)
+#define solved(element) (*(element))
+#define add_terms(sum) (sum)
+
 #endif
 
-/* A block solves L⁻¹ f = z, or L⁻ᵀ a = the adjoint, for one column of one group. */
-OFG_KERNEL(vecchia_solve, gp_job) {
+/* `step` counts the points from `first` up to `end` in the order in which they are solved. */
+OFG_INLINE void solve_point(const gp_job *job, ofg_index column, ofg_index first, ofg_index end,
+                            ofg_index step) {
   const vecchia_job *all = &job->vecchia;
-  const ofg_index column = block % job->columns, group = block / job->columns;
   double *x = (all->is_backward ? all->multipliers : all->latent) + column * job->linear.points;
-  const int first = all->first_levels[group], end = all->first_levels[group + 1];
-  for (int step = 0; step < end - first; step++) {
-    const int level = all->is_backward ? end - 1 - step : first + step;
-    EACH_IN_LEVEL(i, all->first_in_level[level], all->first_in_level[level + 1]) {
-      const int point = all->by_level[i];
-      const ofg_index own = own_place(all, all->rows[point]);
-      double sum = all->is_backward ? from_others(all, x, point) : 0;
-      for (ofg_index at = own + 1 - all->size; !all->is_backward && at < own; at++)
-        sum += all->members[at] < 0 ? 0 : all->weights[at] * x[all->members[at]];
-      const view given = all->is_backward ? job->adjoint : job->in;
-      x[point] = (OFG_AT(given, column, point) - sum) / all->weights[own];
-      if (job->out.data && (all->is_backward || !job->adjoint.data))
-        OFG_AT(job->out, column, point) = x[point];
+  const int point = all->by_level[all->is_backward ? end - 1 - step : first + step];
+  const ofg_index own = own_place(all, all->rows[point]);
+  const view given = all->is_backward ? job->adjoint : job->in;
+  const double right = OFG_AT(given, column, point), pivot = all->weights[own];
+  double sum = 0;
+  if (all->is_backward) EACH_TERM(use, all->first_uses[point], all->first_uses[point + 1]) {
+      sum += all->weights[all->uses[use]] * solved(&x[all->users[use]]);
     }
-    END_LEVEL();
-  }
+  if (!all->is_backward) EACH_TERM(at, own + 1 - all->size, own) {
+      if (all->members[at] >= 0) sum += all->weights[at] * solved(&x[all->members[at]]);
+    }
+  const double element = (right - add_terms(sum)) / pivot;
+  if (!OFG_LEADER) return;
+  *(volatile double *)&x[point] = element == element ? element : OFG_NAN;
+  if (job->out.data && (all->is_backward || !job->adjoint.data))
+    OFG_AT(job->out, column, point) = element;
+}
+
+OFG_KERNEL(vecchia_solve, gp_job) {
+#ifdef __CUDACC__
+  const ofg_index turn =
+      __shfl_sync(~0U, OFG_LEADER ? atomicAdd(job->vecchia.started, 1ULL) : 0ULL, 0);
+  solve_point(job, turn % job->columns, 0, job->linear.points, turn / job->columns);
+#else
+  const gp_group group = job->groups[block / job->columns];
+  for (ofg_index step = 0; step < group.n; step++)
+    solve_point(job, block % job->columns, group.first, group.first + group.n, step);
+#endif
 }
 
 /* Says why a point's pivot failed: an entry among its row's members, or else their matrix. */

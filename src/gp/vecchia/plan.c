@@ -14,7 +14,7 @@ typedef struct tables {
   double *x;
   int *first_parts, *members, *groups, *rows;
   int *in_order, *levels; /* the points by rank, and each one's level in the plan */
-  int *first_levels, *first_in_level, *by_level, *users;
+  int *first_in_level, *by_level, *users;
   ofg_index *first_uses, *uses;
 } tables;
 
@@ -105,7 +105,6 @@ static void find_levels(const gp_plan *plan, tables *t) {
       t->first_in_level[level + 2]++;
       if (level == end) end++;
     }
-    t->first_levels[group + 1] = end;
   }
   for (int level = 0; level < end; level++)
     t->first_in_level[level + 2] += t->first_in_level[level + 1];
@@ -154,7 +153,6 @@ static ofg_status make_tables(gp_plan *plan, const ofg_array *x, tables *t) {
   MAKE(t->rows, n);
   MAKE(t->in_order, n);
   MAKE(t->levels, n);
-  MAKE(t->first_levels, groups + 1);
   MAKE(t->first_in_level, n + 2);
   MAKE(t->by_level, n);
   MAKE(t->first_uses, n + 2);
@@ -170,8 +168,6 @@ static ofg_status make_tables(gp_plan *plan, const ofg_array *x, tables *t) {
   KEEP(members, rows * size);
   KEEP(groups, rows / GP_CPU_PACK);
   KEEP(rows, n);
-  KEEP(first_levels, groups + 1);
-  KEEP(first_in_level, t->first_levels[groups] + 1);
   KEEP(by_level, n);
   KEEP(first_uses, n + 1);
   KEEP(uses, uses);
@@ -182,9 +178,8 @@ static ofg_status make_tables(gp_plan *plan, const ofg_array *x, tables *t) {
 ofg_status vecchia_prepare(gp_plan *plan, const ofg_array *x) {
   tables t = {0};
   const ofg_status status = make_tables(plan, x, &t);
-  void *blocks[] = {t.x,        t.first_parts, t.members,      t.groups,         t.rows,
-                    t.in_order, t.levels,      t.first_levels, t.first_in_level, t.by_level,
-                    t.users,    t.first_uses,  t.uses};
+  void *blocks[] = {t.x,      t.first_parts,    t.members,  t.groups, t.rows,       t.in_order,
+                    t.levels, t.first_in_level, t.by_level, t.users,  t.first_uses, t.uses};
   for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) memory_free(blocks[i]);
   return status;
 }

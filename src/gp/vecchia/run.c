@@ -7,7 +7,7 @@
 #include "gp/vecchia/vecchia.h"
 
 /* In operations of the dense algebra: an entry of K, and the least that pays on a GPU. */
-static const double ENTRY_WORK = 100, GPU_WORK = 3e7;
+static const double ENTRY_WORK = 100, GPU_WORK = 1e8;
 
 static double row_work(const gp_plan *plan) {
   const double size = (double)vecchia_row_size(plan);
@@ -43,7 +43,9 @@ static void place(const gp_arguments *in, const gp_shape *shape, gp_scratch *scr
   if (in->form == GP_MARGINAL && !in->out.is_present) return;
   vecchia->weights = gp_take(scratch, members);
   vecchia->multipliers = gp_take(scratch, vectors);
-  if (is_latent(in->form)) vecchia->latent = gp_take(scratch, vectors);
+  if (!is_latent(in->form)) return;
+  vecchia->latent = gp_take(scratch, vectors);
+  vecchia->started = (unsigned long long *)gp_take(scratch, 1);
 }
 
 static int64_t room(const gp_arguments *in, const gp_shape *shape) {
@@ -63,7 +65,12 @@ static ofg_status over_rows(gp_evaluation *e) {
 
 static ofg_status solve(gp_evaluation *e, bool is_backward) {
   e->job.vecchia.is_backward = is_backward;
-  return launch(e, GP_KERNEL_VECCHIA_SOLVE, e->plan->model.members * e->in->columns, 1e3);
+  if (!e->plan->base.device->traits.is_gpu)
+    return launch(e, GP_KERNEL_VECCHIA_SOLVE, e->plan->model.members * e->in->columns, 1e3);
+  const int64_t elements = e->plan->n * e->in->columns;
+  TRY(check_limit(elements, INT32_MAX, "elements of z"));
+  TRY(launch(e, GP_KERNEL_VECCHIA_CLEAR, divide_up(elements, OFG_LANES), 0));
+  return launch(e, GP_KERNEL_VECCHIA_SOLVE, elements, 0);
 }
 
 /* The gradient needs f and the adjoint of z, which need the weights, so the rows run twice. */

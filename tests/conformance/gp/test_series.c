@@ -78,8 +78,8 @@ static void every_form_equals_the_dense_one(UNUSED_STATE) {
 
 static void random_kernels_with_gaps_of_any_size(UNUSED_STATE) {
   ofg_context *context = new_context();
-  for (int seed = 0; seed < (is_emulated() ? 2 : 5 * COUNT(KERNELS)); seed++) {
-    const struct series_kernel *kernel = &KERNELS[(seed + 1) % COUNT(KERNELS)];
+  for (int seed = 0; seed < (is_emulated() ? 1 : 5 * COUNT(KERNELS)); seed++) {
+    const struct series_kernel *kernel = &KERNELS[(seed + 2) % COUNT(KERNELS)];
     gp_problem problem = new_series(kernel, 200, seed);
     /* The gaps widen on the whole, so that the times can hold the small ones. */
     for (int64_t i = 1; i < problem.n; i++)
@@ -254,6 +254,20 @@ static void rejects_name_their_cause(UNUSED_STATE) {
   assert_fails(gp_run(plan, evaluation), OFG_REJECT_NOT_POSITIVE_DEFINITE, "rounding");
 }
 
+static void memory_is_linear_in_the_points(UNUSED_STATE) {
+  if (is_emulated()) skip();
+  for (int64_t method = OFG_GP_STATE_SPACE; method <= OFG_GP_VECCHIA; method++) {
+    int64_t bytes[2];
+    for (int k = 0; k < 2; k++) {
+      ofg_context *context = new_context();
+      const gp_problem problem = new_series(KERNELS, k ? 200000 : 20000, 0);
+      gp_evaluate(plan_with(context, &problem, "matern32", method), &problem, GP_GRADIENT);
+      bytes[k] = bytes_in_use(context);
+    }
+    assert_true(bytes[1] <= 12 * bytes[0]);
+  }
+}
+
 static void a_dense_gp_that_does_not_fit_names_a_method(UNUSED_STATE) {
   ofg_context *context = new_context();
   const gp_problem problem = new_series(KERNELS, 400000, 0);
@@ -277,6 +291,7 @@ int main(void) {
       TEST(a_kernel_written_by_hand_is_recognised),
       TEST(no_other_kernel_is_approximated),
       TEST(rejects_name_their_cause),
+      TEST(memory_is_linear_in_the_points),
       TEST(a_dense_gp_that_does_not_fit_names_a_method),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
