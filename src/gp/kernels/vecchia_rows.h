@@ -13,13 +13,20 @@
 
 /* A loop over the lanes of a pack that is in memory. It is left whole, to be vectorised. */
 #ifdef __CUDACC__
+#define NOT_UNROLLED _Pragma("unroll 1")
 #define EACH_STORED(lane) for (int lane = 0; lane < 1; lane++)
 #else
-#define EACH_STORED(lane)                                                                          \
-  OFG_INDEPENDENT _Pragma("GCC unroll 1") for (int lane = 0; lane < PACK_LANES; lane++)
+#define NOT_UNROLLED _Pragma("GCC unroll 1")
+#define EACH_STORED(lane) OFG_INDEPENDENT NOT_UNROLLED for (int lane = 0; lane < PACK_LANES; lane++)
 #endif
 
 #define EACH_IN_TILE(i) OFG_UNROLL for (int i = 0; i < VECCHIA_TILE; i++)
+/* Runs over the lower triangle a few rows at a time. A GPU's caches hold little for each thread,
+ * and this reads each column's point once for all of those rows. */
+#define EACH_ENTRY(i, j, size)                                                                     \
+  for (int i0_ = 0; i0_ < (size); i0_ += VECCHIA_TILE)                                             \
+    for (int j = 0; j < i0_ + VECCHIA_TILE; j++)                                                   \
+  NOT_UNROLLED for (int i = j > i0_ ? j : i0_; i < i0_ + VECCHIA_TILE; i++)
 #define AT(array, i) (array)[(i)*PACK_STRIDE]
 #define STORED(array, i, lane) ((double *)&AT(array, i))[lane]
 
@@ -85,18 +92,18 @@ OFG_INLINE void open_rows(rows *r, const gp_job *job, ofg_index block, ofg_index
 /* Padding is a point of unit variance, on which nothing depends. */
 OFG_INLINE void fill(const rows *r) {
   gp_model model = r->model;
-  for (int i = 0; i < r->size; i++) {
+  EACH_ENTRY(i, j, r->size) {
     stored_pack *row = row_of(r, i);
 #ifdef GP_SELECTS_TERMS
     for (int t = 0; t < GP_TERMS; t++) model.chosen[t] = i < r->last || gp_has_term(r->job, t);
 #endif
-    for (int j = 0; j <= i; j++) EACH_STORED(lane) {
-        POINT(a, i);
-        POINT(b, j);
-        const real entry = gp_symmetric_entry(&model, a, b);
-        STORED(row, j, lane) = STORED(r->is_member, j, lane) > 0 ? entry : i == j;
-      }
-    AT(r->diagonal, i) = AT(row, i) += AT(r->diagonal, i);
+    EACH_STORED(lane) {
+      POINT(a, i);
+      POINT(b, j);
+      const real entry = gp_symmetric_entry(&model, a, b);
+      STORED(row, j, lane) = STORED(r->is_member, j, lane) > 0 ? entry : i == j;
+    }
+    if (i == j) AT(r->diagonal, i) = AT(row, i) += AT(r->diagonal, i);
   }
 }
 
@@ -134,21 +141,33 @@ OFG_INLINE pack factor(const rows *r) {
   return d;
 }
 
-/* These two solve with the neighbours' factor, and with its transpose. */
+/* These two solve with the neighbours' factor, and with its transpose, a tile at a time. They leave
+ * the last element 0. */
 OFG_INLINE void solve_forward(const rows *r, stored_pack *x) {
-  for (int i = 0; i < r->last; i++) {
-    const stored_pack *row = row_of(r, i);
-    pack sum = AT(x, i);
-    for (int k = 0; k < i; k++) sum -= AT(row, k) * AT(x, k);
-    AT(x, i) = sum * AT(row, i);
+  for (int i0 = 0; i0 < r->size; i0 += VECCHIA_TILE) {
+    pack sums[VECCHIA_TILE];
+    EACH_IN_TILE(i) sums[i] = AT(x, i0 + i);
+    for (int k = 0; k < i0; k++) EACH_IN_TILE(i) sums[i] -= AT(row_of(r, i0 + i), k) * AT(x, k);
+    EACH_IN_TILE(i) {
+      const stored_pack *row = row_of(r, i0 + i);
+      EACH_IN_TILE(k) if (k < i) sums[i] -= AT(row, i0 + k) * sums[k];
+      AT(x, i0 + i) = sums[i] = i0 + i == r->last ? pack_of(0) : sums[i] * AT(row, i0 + i);
+    }
   }
 }
 
 OFG_INLINE void solve_backward(const rows *r, stored_pack *x) {
-  for (int i = r->last - 1; i >= 0; i--) {
-    pack sum = AT(x, i);
-    for (int k = r->last - 1; k > i; k--) sum -= AT(row_of(r, k), i) * AT(x, k);
-    AT(x, i) = sum * AT(row_of(r, i), i);
+  for (int i0 = r->size - VECCHIA_TILE; i0 >= 0; i0 -= VECCHIA_TILE) {
+    pack sums[VECCHIA_TILE];
+    EACH_IN_TILE(i) sums[i] = AT(x, i0 + i);
+    for (int k = r->last - 1; k >= i0 + VECCHIA_TILE; k--)
+      EACH_IN_TILE(i) sums[i] -= AT(row_of(r, k), i0 + i) * AT(x, k);
+    EACH_IN_TILE(back) {
+      const int i = VECCHIA_TILE - 1 - back;
+      EACH_IN_TILE(k) if (k > i) sums[i] -= AT(row_of(r, i0 + k), i0 + i) * sums[k];
+      AT(x, i0 + i) = sums[i] =
+          i0 + i == r->last ? pack_of(0) : sums[i] * AT(row_of(r, i0 + i), i0 + i);
+    }
   }
 }
 
@@ -211,20 +230,19 @@ OFG_INLINE void write_total(const rows *r, int which, pack total) {
 OFG_INLINE void pull_back(const rows *r) {
   real sums[OFG_PARAMETERS + 1][PACK_LANES] = {{0}};
   const gp_model model = r->model;
-  for (int i = 0; i < r->size; i++)
-    for (int j = 0; j <= i; j++) {
-      const real share = i == j ? 0.5 : 1;
-      EACH_STORED(lane) {
-        POINT(a, i);
-        POINT(b, j);
-        const real both = share * (STORED(r->w, i, lane) * STORED(r->s, j, lane) +
-                                   STORED(r->s, i, lane) * STORED(r->w, j, lane));
-        real gradient[OFG_PARAMETERS + 1], culprit = 0;
-        gp_kernel_pullback(a, b, model.p, &model.data, &both, gradient, &culprit);
-        OFG_UNROLL
-        for (int k = 0; k < OFG_PARAMETERS; k++) sums[k][lane] += gradient[k];
-      }
+  EACH_ENTRY(i, j, r->size) {
+    const real share = i == j ? 0.5 : 1;
+    EACH_STORED(lane) {
+      POINT(a, i);
+      POINT(b, j);
+      const real both = share * (STORED(r->w, i, lane) * STORED(r->s, j, lane) +
+                                 STORED(r->s, i, lane) * STORED(r->w, j, lane));
+      real gradient[OFG_PARAMETERS + 1], culprit = 0;
+      gp_kernel_pullback(a, b, model.p, &model.data, &both, gradient, &culprit);
+      OFG_UNROLL
+      for (int k = 0; k < OFG_PARAMETERS; k++) sums[k][lane] += gradient[k];
     }
+  }
   OFG_UNROLL
   for (int k = 0; k < OFG_PARAMETERS; k++)
     write_total(r, GP_TOTAL_GRADIENT + k, *(const stored_pack *)sums[k]);
