@@ -15,6 +15,9 @@ enum { LEAST_ADVISED_POINTS = 2000 };
 /* Blocks that take packs have at most this much scratch memory, unless a few need more. */
 enum { MOST_OWN_DOUBLES = 64 << 20, BLOCKS_FOR_A_THREAD = 4, BLOCKS_FOR_A_MULTIPROCESSOR = 16 };
 
+/* An interrupt is heard only between blocks. */
+enum { MOST_FOR_A_CPU_BLOCK = 16384 };
+
 int64_t gp_largest_group(const gp_plan *plan) {
   int64_t largest = 0;
   for (int64_t group = 0; group < plan->model.members; group++)
@@ -137,6 +140,7 @@ int64_t gp_pack_blocks(const gp_plan *plan, int64_t count, int64_t own, int64_t 
   int64_t blocks = traits->is_gpu ? BLOCKS_FOR_A_MULTIPROCESSOR * larger(traits->multiprocessors, 1)
                    : threads > 1  ? BLOCKS_FOR_A_THREAD * threads
                                   : 1;
+  if (!traits->is_gpu) blocks = larger(blocks, count / MOST_FOR_A_CPU_BLOCK);
   blocks = smaller(blocks, larger(MOST_OWN_DOUBLES / (pack * larger(own, 1)), 1));
   blocks = smaller(blocks, divide_up(count, pack));
   *room = blocks * pack * own;

@@ -1,8 +1,7 @@
 /* A pack is one number of each of several independent problems, which one piece of code solves
  * together. On the CPU it is a vector. On a GPU, or where GP_IS_SCALAR is defined, it is a double.
  *
- * A launch has few enough blocks for each to have scratch memory of its own, and they take the
- * problems in turn. */
+ * A launch has few enough blocks for each to have scratch memory of its own. */
 #ifndef OFG_GP_KERNELS_GP_PACK_H
 #define OFG_GP_KERNELS_GP_PACK_H
 
@@ -56,10 +55,17 @@ LANES_UNARY(sin)
 #define PACK_OFFSET 0
 #endif
 
-/* Runs `first` over the first problem of each of the block's packs. */
+/* Runs `first` over the first problem of each of the block's packs. On the CPU they are a run. */
+#ifdef __CUDACC__
 #define GP_EACH_PACK(first, count)                                                                 \
-  for (ofg_index first = block * PACK_STRIDE * PACK_LANES + PACK_OFFSET; first < (count);          \
-       first += job->linear.blocks * PACK_STRIDE * PACK_LANES)
+  for (ofg_index first = block * GP_GPU_PACK + threadIdx.x; first < (count);                       \
+       first += job->linear.blocks * GP_GPU_PACK)
+#else
+#define GP_EACH_PACK(first, count)                                                                 \
+  for (ofg_index packs_ = ((count) + PACK_LANES - 1) / PACK_LANES,                                 \
+                 first = packs_ * block / job->linear.blocks * PACK_LANES;                         \
+       first < packs_ * (block + 1) / job->linear.blocks * PACK_LANES; first += PACK_LANES)
+#endif
 
 /* The block's scratch memory, of `size` packs. */
 OFG_INLINE stored_pack *gp_own_scratch(const gp_job *job, ofg_index block, ofg_index size) {

@@ -65,7 +65,7 @@ OFG_INLINE void start(walk *k, const gp_job *job, ofg_index first) {
   const ofg_index parts = job->linear.parts, last = parts * job->columns - 1;
   k->job = job;
   k->longest = 0;
-  k->next_place = job->series.chunks[(first + job->linear.blocks * PACK_LANES) % parts].first;
+  k->next_place = job->series.chunks[(first + PACK_LANES) % parts].first;
   PACK_EACH(lane) {
     const ofg_index track = first + lane < last ? first + lane : last;
     k->columns[lane] = track / parts;

@@ -151,6 +151,29 @@ static void leave_one_out_equals_refitting(UNUSED_STATE) {
   }
 }
 
+static void a_rejected_set_of_hyperparameters_spoils_no_other(UNUSED_STATE) {
+  gp_problem problem = new_gp_problem(30, 2);
+  set_gp_new_points(&problem, 4);
+  problem.new_noise_variance.count = 1;
+  ofg_plan *plan = gp_plan_for(&problem);
+  double thetas[] = {1.1, 0.6, 1.2, -1, problem.theta.at[0], problem.theta.at[1]};
+  int32_t *statuses = new_ints(3);
+  reals means, variances;
+  gp_evaluation *many = new_gp_evaluation(&problem, GP_MOMENTS);
+  many->call.sets = 3;
+  many->parameters[0].value = ofg_items(thetas, 2, 3);
+  many->call.status = ofg_int_items(statuses, 1, 3);
+  assert_fails(gp_run(plan, many), OFG_ERROR_SHAPE, "mean", "3 sets");
+  many->call.mean = new_output(&means, 4, 3);
+  many->call.variance = new_output(&variances, 4, 3);
+  assert_fails(gp_run(plan, many), OFG_REJECT_DOMAIN, "set 2", "length scale");
+  assert_memory_equal(statuses, ((int32_t[]){OFG_OK, OFG_REJECT_DOMAIN, OFG_OK}), 12);
+  assert_all_nan(slice(means, 4, 4));
+  const gp_result last = gp_evaluate(plan, &problem, GP_MOMENTS);
+  assert_same_bits(slice(means, 8, 4), last.mean);
+  assert_same_bits(slice(variances, 8, 4), last.variance);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TEST(moments_covariance_and_draws),
@@ -163,6 +186,7 @@ int main(void) {
       TEST(bad_new_inputs_are_refused),
       TEST(leave_one_out_at_every_size),
       TEST(leave_one_out_equals_refitting),
+      TEST(a_rejected_set_of_hyperparameters_spoils_no_other),
   };
   return cmocka_run_group_tests_name("gp predict", tests, NULL, NULL);
 }
