@@ -32,6 +32,9 @@ ofg_status collect(device *on, const settings *chosen, const char *root, const c
   fputs(text_string(&source), file);
   assert_int_equal(fclose(file), 0);
   text_free(&source);
+  /* The host would ask for this one only after it had read a result. It takes the same model. */
+  if (strcmp(name, "vecchia_gather") == 0)
+    collect(on, chosen, "gp/kernels/vecchia_joint.h", model, "vecchia_downdate", kernel);
   *kernel = (backend_kernel *)&no_kernel;
   return strcmp(name, "probe") ? OFG_OK : real_code_kernel(on, chosen, root, model, name, kernel);
 }
@@ -119,6 +122,16 @@ static void the_other_shapes_of_tiles(UNUSED_STATE) {
   }
 }
 
+static void a_prediction_by_the_state_space_method(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  gp_problem problem = new_gp_problem(40, 1);
+  set_gp_new_points(&problem, 3);
+  specimen s = {gp_spec(context, &problem), .gp = new_gp_evaluation(&problem, GP_JOINT)};
+  s.gp_spec.kernel.name = "exponential";
+  s.gp_spec.method = OFG_GP_STATE_SPACE;
+  enqueue(&s, context);
+}
+
 int main(int count, char **arguments) {
   directory = count > 1 ? arguments[1] : ".";
   const struct CMUnitTest tests[] = {
@@ -127,6 +140,7 @@ int main(int count, char **arguments) {
       TEST(the_laplace_approximation),
       TEST(algebraic_equations_and_a_table_in_single_precision),
       TEST(the_other_shapes_of_tiles),
+      TEST(a_prediction_by_the_state_space_method),
   };
   return cmocka_run_group_tests_name("collect", tests, NULL, NULL);
 }
