@@ -232,8 +232,8 @@ def our_rows(system: System, ode: offgrad.ODE) -> Array:
 
 
 def our_jax_call(system: System, ode: offgrad.ODE) -> Function:
-    """Resident, and through JAX, as gradsolve's is. Its arrays are doubles."""
-    ensemble, theta = ode.bind(0, system.times), jnp.asarray(system.theta, float)
+    """Resident, and through JAX, as gradsolve's is."""
+    ensemble, theta = ode.bind(0, system.times), jnp.asarray(system.theta)
     solve = jax.jit(lambda theta: ode_solve(ensemble, system.y0, theta))
     return lambda: solve(theta).block_until_ready()
 

@@ -130,6 +130,10 @@ int ofg_ode_is_exact(const ofg_plan *plan);
 /* Whether it is large, so that a gradient in y0 takes an adjoint. Thread-safe. */
 int ofg_ode_is_large(const ofg_plan *plan);
 
+/* Whether a member's status can be OFG_ERROR_MODEL. If not, a caller with device arrays need not
+ * look for that. Thread-safe. */
+int ofg_ode_has_fatal_checks(const ofg_plan *plan);
+
 /* Whether a call may have device arrays, if it wants derivatives in this many elements of one
  * member's inputs. Thread-safe. */
 int ofg_ode_takes_device_arrays(const ofg_plan *plan, int64_t derivatives);

@@ -308,6 +308,9 @@ ofg_status lang_reverse(lang_graph *graph, const lang_node *outputs, const lang_
  * Returns OFG_REJECT_DOMAIN, or OFG_ERROR_MODEL where Stan would end the run. */
 ofg_status lang_report_check(const lang_graph *graph, int check, double culprit);
 
+/* Whether any of the graph's checks would end the run. */
+bool lang_has_fatal_checks(const lang_graph *graph);
+
 /* Emission */
 
 /* Results that emitted code writes: node i goes to `expression[i]`. With `places`, it goes to the

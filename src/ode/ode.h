@@ -164,6 +164,7 @@ typedef struct ode_plan {
   bool is_stiff;     /* every member takes that method */
   bool may_be_exact; /* the method is auto */
   bool is_exact;
+  bool has_fatal_checks;
   bool has_own_scale;  /* the absolute tolerance follows each state */
   bool is_too_long;    /* as an ensemble, so the plan is being made again */
   bool is_large;       /* see large.h */

@@ -187,7 +187,10 @@ static ofg_status build(ofg_plan *base, const void *given) {
     TRY(ode_derive_equations(plan));
     TRY(check_length(plan));
   }
-  TRY(ode_set_mark(plan, &(ode_mark){0})); /* arithmetic on nodes reports no failure itself */
+  ode_mark all;
+  TRY(ode_set_mark(plan, &all)); /* arithmetic on nodes reports no failure itself */
+  for (int i = 0; i < ODE_GRAPHS; i++)
+    plan->has_fatal_checks |= all.graphs[i] && lang_has_fatal_checks(all.graphs[i]);
   return upload(plan, spec);
 }
 
@@ -244,4 +247,8 @@ ofg_status ofg_ode_create(ofg_context *context, const ofg_ode_spec *spec, ofg_pl
 
 int ofg_ode_is_exact(const ofg_plan *plan) {
   return plan && plan->kind == &ode_kind && ((const ode_plan *)plan)->is_exact;
+}
+
+int ofg_ode_has_fatal_checks(const ofg_plan *plan) {
+  return plan && plan->kind == &ode_kind && ((const ode_plan *)plan)->has_fatal_checks;
 }

@@ -173,8 +173,9 @@ ofg_status ode_explain(const ode_evaluation *e, int64_t member, const ode_report
     error_set("an algebraic state cannot stay on its branch across this dose, switch or event");
     break;
   case ODE_STEP_TOO_SMALL:
-    error_set("the step size vanished; the solution may blow up here, or the right-hand side may "
-              "stop being finite");
+    error_set("the step size vanished; the solution may blow up here, or the right-hand side%s may "
+              "stop being finite",
+              e->plan->guards.event_count ? " or a guard" : "");
     break;
   default:
     explain_result(e, member);

@@ -162,6 +162,7 @@ def _load() -> ctypes.CDLL:
         ("ode_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("ode_is_exact", c_int32, c_void_p),
         ("ode_is_large", c_int32, c_void_p),
+        ("ode_has_fatal_checks", c_int32, c_void_p),
         ("ode_takes_device_arrays", c_int32, c_void_p, c_int64),
         ("glm_create", c_int32, c_void_p, c_void_p, c_void_p),
         ("laplace_create", c_int32, c_void_p, c_void_p, c_void_p),

@@ -53,7 +53,7 @@ class Call:
     form: tuple[int, int]
     layout: Layout
     is_density: bool
-    runs_user_code: bool
+    may_be_fatal: bool
     swapped: list[bool]
     needs_host: bool
     is_single: bool = False  # the result has no more than single precision
@@ -140,6 +140,10 @@ class Form:
         """The verb of a map's pullback, and the field that takes the adjoint of its result."""
         return f"{self._verb}_pullback", f"{result}_adjoint"
 
+    def _may_be_fatal(self, plan: Plan) -> bool:
+        """Whether the model may raise an error that a GPU gives only as a status."""
+        return self.runs_user_code
+
     def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
         """Whether such a call cannot take arrays on a GPU."""
         return False
@@ -163,7 +167,8 @@ class Form:
         swapped = [each.is_matrix and len(shape) > 1 for each, shape in zip(inputs, shapes)]
         address = _abi.form(self._primitive, verb)
         needs_host = self._needs_host(layout.plan, shapes, wanted)
-        call = Call(address, layout, not self.result, self.runs_user_code, swapped, needs_host)
+        may_be_fatal = self._may_be_fatal(layout.plan)
+        call = Call(address, layout, not self.result, may_be_fatal, swapped, needs_host)
         call.is_single = self.is_single
         call.fields["status"] = len(inputs)
         if not (self.result and wanted):
@@ -309,8 +314,6 @@ class LaplacePosterior(GPPosterior):
 class ODEForm(Form):
     """Its inputs are the parameters, and then y0."""
 
-    runs_user_code = True
-
     def __init__(self, ensemble: Ensemble, verb: str) -> None:
         _check_kind(ensemble, f"ode_{verb}", "an Ensemble from ODE.bind(t0, ts)", Ensemble)
         self.ensemble = ensemble
@@ -326,6 +329,9 @@ class ODEForm(Form):
         values, y0 = _in_library_order(self.parameters, blanks), blanks[-1]
         layout = self.ensemble._layout(self.parameters, y0, values)
         return Layout(layout.plan, layout.members, layout.y if self.result else ())
+
+    def _may_be_fatal(self, plan: Plan) -> bool:
+        return bool(_abi.library.ofg_ode_has_fatal_checks(plan.handle))
 
     def _needs_host(self, plan: Plan, shapes: tuple[Shape, ...], wanted: tuple[int, ...]) -> bool:
         ranks = [formal.rank for formal in self.parameters.formals] + [1]

@@ -89,7 +89,7 @@ def _on_gpu(*inputs: Any, call: Call) -> Any:
     if call.needs_host or _is_on_ranks(call) or call.layout.plan.backend == "cpu":
         return _through_numpy(*inputs, call=call)
     status, *outputs = _through_handler(*inputs, call=call)
-    if not call.runs_user_code:
+    if not call.may_be_fatal:
         return [status, *outputs]
     # A model's fatal error reaches only the status. The same call from the host raises it.
     is_fatal = (status >= FIRST_FATAL).any()

@@ -70,3 +70,9 @@ ofg_status lang_report_check(const lang_graph *graph, int check, double culprit)
   if (!failed->after) return fail(status, "%s", failed->before);
   return fail(status, "%s%.10g%s", failed->before, culprit, failed->after);
 }
+
+bool lang_has_fatal_checks(const lang_graph *graph) {
+  for (int i = 0; i < graph->check_count; i++)
+    if (graph->checks[i].is_fatal) return true;
+  return false;
+}

@@ -65,7 +65,7 @@ OFG_INLINE void large_look_at_guards(large_solver *s, bool is_start, int fired) 
   op.pass = is_start;
   op.event = fired;
   large_do(s, &op, false);
-  s->at.next_event = (int)large_total(s, LARGE_FIRST_EVENT);
+  large_read_first_event(s);
 }
 
 /* The restart */
@@ -204,7 +204,6 @@ OFG_INLINE ode_outcome large_make_change(large_solver *s, ode_action action) {
   const ode_debts owed = {true, moves};
   at->debts = owed;
   at->change_moves = moves;
-  at->has_crossed = false;
   at->last_step = 0;
   at->last_event = at->pace.reached;
   at->events += action != ODE_TAKE_RECORD;

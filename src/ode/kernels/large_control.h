@@ -70,10 +70,14 @@ OFG_INLINE ode_outcome large_begin(large_solver *s) {
 OFG_INLINE ode_agenda large_read_agenda(const large_solver *s) {
   const large_job *job = s->job;
   const large_progress *at = &s->at;
+  /* A record at the time of a crossing follows it. */
+  double record = job->times[at->record] - job->t0;
+  if (s->shape.events && record >= at->pace.reached - at->window)
+    record = fmax(record, at->pace.reached);
   const ode_agenda next = {
       at->pace.reached,
       s->shape.has_switches || s->shape.has_doses ? ode_slack(job->t0, at->pace.reached) : 0,
-      job->times[at->record] - job->t0,
+      record,
       s->shape.has_switches ? at->cursor[0] - job->t0 : OFG_INFINITY,
       s->shape.has_doses ? at->dose_time : OFG_INFINITY,
       s->shape.has_doses && job->records - at->record <= at->records_after_dose,

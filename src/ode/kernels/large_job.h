@@ -193,7 +193,9 @@ typedef struct large_dose {
 
 /* Those of the guards' operations. Events are numbered from 1, and 0 is none. The part of a step is
  * 1 if it stands, 0 if events are due at its start, and else the fraction to try in its place. */
-enum { LARGE_FIRST_EVENT = LARGE_FIRST_SUM, LARGE_PART, LARGE_REPEATER };
+enum { LARGE_FIRST_EVENT = LARGE_FIRST_SUM, LARGE_HAS_CROSSED, LARGE_PART, LARGE_REPEATER };
+
+#define LARGE_DOUBTFUL_PART 2 /* which is no rise's, and asks for shorter steps */
 
 /* The guards have a row for each sample in a step, two for their values and rates, and then one for
  * each column. */
@@ -209,9 +211,11 @@ OFG_INLINE double large_sample_place(int j) {
  */
 typedef struct large_watch {
   double level;
+  double peak;   /* of its size */
   double rise;   /* the fraction of the step in hand at which it crosses */
   bool is_armed; /* it has been below its level */
   bool fires;
+  bool is_set_off;  /* by a change, whose time it then shares */
   bool has_crossed; /* since the last step */
 } large_watch;
 
@@ -279,7 +283,9 @@ typedef struct large_progress {
   int has_crossed; /* its guard has, and no change set it off */
   int stutters;    /* events since the last step */
   int fired;
-  int events; /* changes of any kind */
+  int near_misses; /* short steps in a row that were aimed at a crossing, and met none */
+  double window;   /* the time within which the last step met its crossing */
+  int events;      /* changes of any kind */
   int reviews;
   int stiff_evidence;
   int flip;

@@ -68,18 +68,24 @@ OFG_INLINE int large_find_pieces(const double *c, double reach, double *ends) {
 
 typedef struct large_rise {
   double place;     /* infinite if there is none */
-  bool is_doubtful; /* the polynomial turns so near 0 that the guard itself may do otherwise */
+  bool is_doubtful; /* the polynomial's error is so large that it may hide one, as at a kink */
 } large_rise;
 
-/* It overwrites the samples. A guard that is not armed must first go below 0. */
-OFG_OUTLINE large_rise large_find_rise(double *c, bool is_armed, double reach) {
+/* It overwrites the samples. A guard that is not armed must first go below 0. Errors below `noise`
+ * raise no doubt. */
+OFG_OUTLINE large_rise large_find_rise(double *c, bool is_armed, double reach, double noise) {
   large_rise rise = {OFG_INFINITY, false};
-  double low = c[0], high = c[0];
-  for (int j = 1; j <= LARGE_DEGREE; j++) low = fmin(low, c[j]), high = fmax(high, c[j]);
-  if (low > 2 * (high - low) || high < -2 * (high - low)) return rise;
+  double low = c[0], high = c[0], nearest = OFG_INFINITY;
+  for (int j = 0; j <= LARGE_DEGREE; j++) {
+    low = fmin(low, c[j]);
+    high = fmax(high, c[j]);
+    nearest = fmin(nearest, fabs(c[j]));
+  }
+  if (nearest > 2 * (high - low)) return rise;
   large_interpolate(c);
   const double tail = large_tail(c);
-  const bool is_rough = tail > fmax(1e-9, 100.0 * ODE_EPSILON) * (high - low);
+  const bool is_rough = tail > fmax(1e-5 * (high - low), noise);
+  rise.is_doubtful = is_rough && nearest < 50 * tail;
   double ends[LARGE_SAMPLES], start = 0, before = c[0];
   const int count = large_find_pieces(c, reach, ends);
   LARGE_ROLLED for (int piece = 0; piece < count; piece++) {

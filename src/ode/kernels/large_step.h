@@ -241,9 +241,15 @@ OFG_INLINE large_op large_new_guards(const large_solver *s, double elapsed, int 
   return op;
 }
 
+OFG_INLINE void large_read_first_event(large_solver *s) {
+  s->at.next_event = (int)large_total(s, LARGE_FIRST_EVENT);
+  s->at.has_crossed = large_total(s, LARGE_HAS_CROSSED) > 0;
+  if (s->at.next_event) s->at.near_misses = 0;
+}
+
 /* Returns the part of the step just tried, or NaN if a guard fails in it. A crossing is met to a
  * hundredth of the tolerance. A step that was aimed at one may also have fallen short of it. */
-OFG_INLINE double large_scan_step(large_solver *s, double h, double stop, int tries) {
+OFG_INLINE double large_scan_step(large_solver *s, double h, double stop, double span, int tries) {
   large_progress *at = &s->at;
   LARGE_ROLLED for (int j = 1; j < LARGE_SAMPLES; j++) {
     const double place = large_sample_place(j);
@@ -262,19 +268,24 @@ OFG_INLINE double large_scan_step(large_solver *s, double h, double stop, int tr
   }
   if (large_note_check(s)) return OFG_NAN;
   large_op op = large_new(s, LARGE_SCAN_GUARDS, LARGE_NO_VECTOR, LARGE_NO_VECTOR);
-  const double window =
-      fmax(1e-2 * s->job->common.rtol, 1e-11) * fmin(at->pace.h, stop - at->pace.reached);
+  /* Rounding may keep a guard from ever reaching its aim, so each near miss widens that. */
+  const double share = ldexp(fmax(1e-2 * s->job->common.rtol, 1e-11), 3 * at->near_misses);
+  const double window = fmax(share * fmin(at->pace.h, stop - at->pace.reached),
+                             10 * ode_slack(s->job->t0, at->pace.reached + h));
   op.pass = tries;
-  op.numbers[0] = fmax(window, 10 * ode_slack(s->job->t0, at->pace.reached + h)) / h;
-  op.numbers[1] = tries ? fmax(fmin(1.005, (stop - at->pace.reached) / h), 1.0) : 1;
+  op.numbers[0] = window / h;
+  op.numbers[1] =
+      fmax(tries ? fmin(1.005, (stop - at->pace.reached) / h) : 1, fmin(1 + window / h, 1.5));
+  op.numbers[2] = h > 1e-7 * span;
   large_do(s, &op, false);
-  at->next_event = (int)large_total(s, LARGE_FIRST_EVENT);
-  at->has_crossed = at->next_event != 0;
+  large_read_first_event(s);
+  at->window = at->next_event ? window : 0;
   return large_total(s, LARGE_PART);
 }
 
 /* For events that are due before any step. */
 OFG_INLINE ode_outcome large_stay(large_solver *s) {
+  s->at.window = 0;
   const double repeater = large_total(s, LARGE_REPEATER);
   s->at.report.culprit = repeater - 1;
   return repeater > 0 ? ODE_CROSSINGS_PILE_UP : ODE_DONE;
@@ -410,18 +421,23 @@ OFG_INLINE ode_outcome large_step(large_solver *s, double goal, double due, doub
     if (s->shape.reverses && error < ODE_HUGE)
       error = (float)fmin((double)error * s->refinement.strictness, (double)ODE_HUGE);
 #endif
-    const double part = s->shape.events && error <= 1 ? large_scan_step(s, h, goal, scans++) : 1;
+    const double part =
+        s->shape.events && error <= 1 ? large_scan_step(s, h, goal, span, scans++) : 1;
     if (part != part) {
       error = ODE_NOT_FINITE;
     } else if (part != 1) {
       report->rejected_steps++;
       if (part <= 0) return large_stay(s);
-      stop = fmin(pace->reached + part * h, goal);
+      if (part == LARGE_DOUBTFUL_PART) pace->h = 0.5 * h;
+      stop = part == LARGE_DOUBTFUL_PART ? goal : fmin(pace->reached + part * h, goal);
       continue;
     }
     if (s->shape.has_own_scale && error < ODE_NOT_FINITE &&
         (error > 1 || report->accepted_steps % LARGE_STEPS_BETWEEN_REVIEWS == 0))
       large_review_floors(s, h, due, error <= 1);
+    if (s->shape.events && error <= 1)
+      at->near_misses =
+          stop < goal && !at->next_event && h < 1e-2 * pace->h ? at->near_misses + 1 : 0;
     ode_judge_step(pace, report, large_caution(), h, error, stop, true);
     if (tests && (pace->accepted || is_final)) {
       const ode_stiffness found = large_stiffness(s, at->flip);

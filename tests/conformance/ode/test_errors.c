@@ -189,6 +189,19 @@ static void wrong_source_is_refused_with_its_place(UNUSED_STATE) {
   assert_fails(ode_create_status(context, spec), OFG_ERROR_ARGUMENT, "source");
 }
 
+static void a_plan_says_whether_it_has_fatal_checks(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  ensemble problem = new_blow_up_ensemble(0.25);
+  ofg_ode_spec spec = ode_spec(context, &problem);
+  spec.observation_model = (ofg_function){0};
+  spec.source.text =
+      "vector rhs(real t, vector y, vector p) { if (p[1] < 0) reject(\"no\"); return y; }";
+  assert_false(ofg_ode_has_fatal_checks(new_ode_plan(context, spec)));
+  spec.source.text =
+      "vector rhs(real t, vector y, vector p) { if (p[1] < 0) fatal_error(\"no\"); return y; }";
+  assert_true(ofg_ode_has_fatal_checks(new_ode_plan(context, spec)));
+}
+
 static void wrong_calls_are_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   ensemble problem = new_regular_ensemble(ORAL, 7, (double[]){0.5, 1, 2}, 3);
@@ -233,6 +246,7 @@ int main(void) {
       TEST(wrong_counts_are_refused),
       TEST(wrong_specs_are_refused),
       TEST(wrong_source_is_refused_with_its_place),
+      TEST(a_plan_says_whether_it_has_fatal_checks),
       TEST(wrong_calls_are_refused),
   };
   return cmocka_run_group_tests_name("ode errors", tests, NULL, NULL);
