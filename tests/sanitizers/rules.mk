@@ -8,8 +8,8 @@ ALL_SANITIZED = $(patsubst $(BUILD)/%,$(SANITIZED)/%, \
 SLOW_WHEN_SANITIZED := $(addprefix faults/test_,blas endurance footprint) compiler/test_limits \
     conformance/gp/test_series \
     $(addprefix conformance/runtime/test_,memory published races requests resources) \
-    $(addprefix conformance/ode/test_,conditions defaults doses invariance large large_costs large_heat \
-      large_stencils large_stiff mass members single start_and_outputs stiff studies switches tables test_set)
+    $(addprefix conformance/ode/test_,conditions defaults doses invariance large large_adjoint large_costs \
+      large_events large_heat large_stencils large_stiff mass members single start_and_outputs stiff studies switches tables test_set)
 
 .PHONY: check-sanitized check-sanitized-all
 CHECKS += check-sanitized

@@ -172,15 +172,18 @@ static void require(lang_job *job, ofg_status status) {
   if (status != OFG_OK) job_quit(job, status);
 }
 
+static void list_curves(lang_job *job, curve_search *s, lang_motion motion) {
+  require(job, graph_status(s->graph));
+  s->job = job;
+  s->found = movement_analyse(job, s->graph, motion, s->nodes, s->count);
+  s->has_exponent = job_new(job, (size_t)s->graph->node_count, sizeof(bool));
+  for (int i = 0; i < s->found.order.count; i++) find_curves(s, s->found.order.nodes[i]);
+}
+
 static void bound_curves(lang_job *job, void *context) {
   curve_search *s = context;
   lang_graph *graph = s->graph;
-  require(job, graph_status(graph));
-  s->job = job;
-  const lang_motion time = {&(lang_moving){s->time.array, 0, 1}, 1};
-  s->found = movement_analyse(job, graph, time, s->nodes, s->count);
-  s->has_exponent = job_new(job, (size_t)graph->node_count, sizeof(bool));
-  for (int i = 0; i < s->found.order.count; i++) find_curves(s, s->found.order.nodes[i]);
+  list_curves(job, s, (lang_motion){&(lang_moving){s->time.array, 0, 1}, 1});
   if (s->curve_count == 0) return;
 
   bool *is_curve = job_new(job, (size_t)graph->node_count, sizeof(bool));
@@ -217,4 +220,25 @@ ofg_status lang_bound_curves(lang_graph *graph, lang_range time, lang_node share
   curve_search s = {graph, time, share, nodes, count, excess};
   TRY(job_run(bound_curves, &s, NULL));
   return graph_status(graph);
+}
+
+typedef struct pulse_search {
+  curve_search curves;
+  lang_motion motion;
+  bool *may_pulse;
+} pulse_search;
+
+static void find_pulse(lang_job *job, void *context) {
+  pulse_search *s = context;
+  list_curves(job, &s->curves, s->motion);
+  for (int i = 0; i < s->curves.curve_count; i++) {
+    const curve_rule rule = s->curves.curves[i].rule;
+    *s->may_pulse |= rule == CURVE_EXPONENT || rule == CURVE_ANGLE;
+  }
+}
+
+ofg_status lang_may_pulse(lang_graph *graph, lang_motion motion, lang_node node, bool *may_pulse) {
+  *may_pulse = false;
+  pulse_search s = {{graph, .nodes = &node, .count = 1}, motion, may_pulse};
+  return job_run(find_pulse, &s, NULL);
 }

@@ -82,4 +82,8 @@ ofg_status lang_enclose(lang_graph *graph, const lang_range *ranges, int range_c
 ofg_status lang_bound_curves(lang_graph *graph, lang_range time, lang_node share,
                              const lang_node *nodes, int count, lang_node *excess);
 
+/* Whether a node takes what moves through a function that saturates or oscillates, so that samples
+ * of it may miss a pulse. */
+ofg_status lang_may_pulse(lang_graph *graph, lang_motion motion, lang_node node, bool *may_pulse);
+
 #endif

@@ -1,5 +1,7 @@
 /* Finds the switches and curves of a large system's right-hand side and guard, and refuses the
  * conditions that its solver cannot follow. */
+#include <math.h>
+
 #include "base/error.h"
 #include "base/memory.h"
 #include "ode/large/large.h"
@@ -53,6 +55,21 @@ static ofg_status freeze(ode_plan *plan) {
   return status;
 }
 
+/* Only curves in time are enclosed over a step. `motion` starts with the time. */
+static ofg_status refuse_pulses(ode_plan *plan, lang_motion motion, const lang_pass *pass) {
+  bool may_pulse = false;
+  if (pass->kind != LANG_PASS_PRODUCT && plan->job.max_step == INFINITY)
+    TRY(lang_may_pulse(plan->guard.graph, (lang_motion){motion.moving + 1, motion.count - 1},
+                       pass->value, &may_pulse));
+  if (!may_pulse) return OFG_OK;
+  const lang_location where = plan->guards.event_location;
+  return fail(OFG_ERROR_UNSUPPORTED,
+              "%s:%d:%d: the guard takes the state through a function such as exp or sin, and with "
+              "%lld states the system is large, so a step could pass over a crossing; compare that "
+              "function's argument instead, or set max_step",
+              where.file, where.line, where.column, (long long)plan->states);
+}
+
 /* A condition that is not located leaves out the movement of its time, which is right only where
  * the right-hand side does not jump. A pass's temporaries move if it reads anything that does. */
 static ofg_status refuse_jumps(ode_plan *plan, const ode_function *function) {
@@ -80,6 +97,7 @@ static ofg_status refuse_jumps(ode_plan *plan, const ode_function *function) {
                   "write a kink with fmin, fmax or abs, and smooth a jump, as inv_logit does",
                   jump.where.file, jump.where.line, jump.where.column, name_of(plan, function),
                   (long long)plan->states);
+    if (function == &plan->guard) TRY(refuse_pulses(plan, motion, pass));
     if (jump.has_linear_table) TRY(ode_check_tables(plan, true));
     moving[motion.count++] = (lang_moving){
         function->temps, pass->to, pass->to + (pass->kind == LANG_PASS_SUM ? 1 : pass->count)};

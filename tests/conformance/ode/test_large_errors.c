@@ -61,6 +61,21 @@ static void steady_states_and_doses_under_a_mass_matrix_are_refused(UNUSED_STATE
   assert_fails(ode_create_status(context, spec), OFG_ERROR_LIMIT, "mass matrix", "doses");
 }
 
+static void a_guard_that_may_pulse_in_the_state_needs_max_step(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  large_system system = new_decays(STATES, 2);
+  ofg_ode_spec spec = large_spec(context, &system);
+  spec.observation_model.name = NULL;
+  spec.source.text = "vector rhs(real t, vector y, vector rates) { return -rates[1] * y; }\n"
+                     "real guard(real t, vector y) { return sin(mean(y)); }\n"
+                     "vector event(int i, real t, vector y) { return y; }\n";
+  spec.guard.name = "guard";
+  spec.event.name = "event";
+  assert_fails(ode_create_status(context, spec), OFG_ERROR_UNSUPPORTED, "model.stan:2", "max_step");
+  spec.max_step = 0.1;
+  assert_ok(ode_create_status(context, spec));
+}
+
 static void too_large_a_dense_stiff_system_is_refused(UNUSED_STATE) {
   ofg_context *context = new_context();
   large_system system =
@@ -305,6 +320,7 @@ int main(void) {
       TEST(sixty_four_parameters_have_derivatives),
       TEST(more_may_have_only_values),
       TEST(steady_states_and_doses_under_a_mass_matrix_are_refused),
+      TEST(a_guard_that_may_pulse_in_the_state_needs_max_step),
       TEST(too_large_a_dense_stiff_system_is_refused),
       TEST(a_mass_matrix_needs_the_stiff_method),
       TEST(an_algebraic_equation_must_be_a_row_of_zeros),
