@@ -25,7 +25,8 @@ OFG_INLINE float ode_worst_size(const ode_worst *worst) {
 
 #elif defined(LARGE_HAS_SWEEPS) && LARGE_HAS_SWEEPS
 
-/* So does a loop over a large system's states, since the order of integers lets it be vectorised. */
+/* So does a loop over a large system's states, since the order of integers lets it be vectorised.
+ */
 typedef union ode_worst {
   long long bits;
   double size;

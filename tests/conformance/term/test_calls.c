@@ -103,7 +103,10 @@ static void what_is_no_term_is_refused(UNUSED_STATE) {
        OFG_ERROR_UNSUPPORTED, "tuple"},
       {"real f(vector a, real k, array[] int g) { return sum(a + to_vector(g)); }", OFG_ERROR_MODEL,
        "3000"},
-      {"real f(vector a, real k, array[] int g) { matrix[99999, 99999] m; return k; }",
+      {"real f(vector a, real k, array[] int g) { matrix[99999, 99998] m; return k; }",
+       OFG_ERROR_LIMIT, "elements"},
+      {"real f(vector a, real k, array[] int g) { matrix[99999, 99999] m; m[g[1], g[2]] = k; "
+       "return m[g[3], g[4]]; }",
        OFG_ERROR_LIMIT, "elements"},
       {"real f(vector a, real k, array[] int g) { return k > 1 ? f(a, k - 1, g) : k; }",
        OFG_ERROR_LIMIT, "recursion"},
