@@ -140,7 +140,7 @@ static inline int64_t gp_group_size(const gp_plan *plan, int64_t group) {
 int64_t gp_largest_group(const gp_plan *plan);
 
 /* Binds the spec's kernel, or none for NULL, and writes the plan's code. */
-ofg_status gp_write_code(gp_plan *plan, const ofg_gp_spec *spec);
+ofg_status gp_write_code(gp_plan *plan, const ofg_gp_spec *given);
 
 /* Appends `name(inputs, const real *adjoint, real *gradient)`, with the gradient in p of the nodes.
  * With `checks`, it also takes `real *culprit`. */
