@@ -80,6 +80,12 @@ def test_a_brms_fit_agrees_with_plain_brms(report, chains):
     assert ours["predicted"] == pytest.approx(plain["predicted"], rel=0.02)
 
 
+def test_plain_brms_builds_an_executable_of_its_own(report):
+    sums = report["executables"]
+    assert sums["before"] == sums["after"] != sums["plain"]
+    assert report["has_offgrad"] == [True, False]
+
+
 def test_threads_share_one_process_that_runs_offgrad(report):
     assert report["profile"].count("offgrad profile") == 1
     assert "the term offgrad_region_lp" in report["profile"]
@@ -93,7 +99,23 @@ def test_a_cmdstanr_model_draws_from_the_posterior(report, chains):
 
 def test_the_model_is_cmdstanrs_and_is_built_once(report):
     assert report["is_model"] and report["is_reused"]
+    assert report["compiled"].endswith("model_offgrad is up to date.")
     gaussian.assert_mode(report["mode"])
+
+
+def test_every_algorithm_takes_threads(report):
+    assert "thread" not in str(report["warnings"])
+
+
+def test_a_fit_gives_initial_values(report):
+    assert len(report["from_fits"]) == 4 and report["from_paths"] == 3
+    for draws in report["from_fits"]:
+        for name in gaussian.posterior():
+            assert draws[name] == pytest.approx([report["mode"][name]] * 3, rel=1e-4)
+
+
+def test_a_call_that_threads_cannot_honour_takes_processes(report):
+    assert report["chosen"] == ["CmdStanMCMC_CSV", "CmdStanMCMC"]
 
 
 def test_each_thread_takes_its_own_initial_values(report):

@@ -5,11 +5,16 @@ failure <- function(code) tryCatch({ code; "no error" }, error = conditionMessag
 printed <- function(code) paste(capture.output(invisible(code), type = "message"), collapse = "\n")
 report <- list()
 
+executable <- function(fit) attr(fit$fit, "CmdStanModel")$exe_file()
+ours <- tools::md5sum(executable(fit))
 plain <- brms::brm(fit$formula, brms::epilepsy, family = poisson(), seed = 2, backend = "cmdstanr", refresh = 0,
                    stan_model_args = list(cpp_options = draft))
+report$executables <- list(before = ours, after = tools::md5sum(executable(fit)), plain = tools::md5sum(executable(plain)))
+has_offgrad <- function(path) length(grepRaw("offgrad_stamp", readBin(path, "raw", file.size(path)), fixed = TRUE)) > 0
+report$has_offgrad <- c(has_offgrad(executable(fit)), has_offgrad(executable(plain)))
 Sys.setenv(OFFGRAD_PROFILE = "1")
 report$profile <- printed(threaded <- update(fit, seed = 3, one_process = TRUE, silent = 0, refresh = 0,
-                                             control = list(adapt_delta = 0.85), init = 0))
+                                             control = list(adapt_delta = 0.85, stepsize = 0.1), init = 0))
 Sys.unsetenv("OFFGRAD_PROFILE")
 report$brms <- lapply(list(plain = plain, processes = fit, threads = threaded), function(each) {
   list(class = class(each), estimates = estimates(each), chains = brms::nchains(each),
@@ -33,6 +38,28 @@ report$draws <- list(
 report$start <- as_rows(model$sample(data, chains = 2, init = start, fixed_param = TRUE, iter_warmup = 0, iter_sampling = 1,
                                      one_process = TRUE)$draws())
 report$mode <- as.list(model$optimize(data, seed = 1)$mle())
+report$compiled <- capture.output(model$compile(quiet = FALSE))
+
+report$warnings <- character()
+withCallingHandlers({
+  mode <- model$optimize(data, seed = 1, threads = 2)
+  paths <- model$pathfinder(data, seed = 1, num_threads = 2)
+  model$laplace(data, seed = 1, draws = 10)
+}, warning = function(each) report$warnings <<- c(report$warnings, conditionMessage(each)))
+first_draws <- function(init, one_process) {
+  model$sample(data, chains = 3, init = init, fixed_param = TRUE, iter_warmup = 0, iter_sampling = 1,
+               one_process = one_process)
+}
+Sys.setenv(STAN_NUM_THREADS = "2")
+at_mode <- first_draws(mode, TRUE)
+report$from_fits <- lapply(list(at_mode, first_draws(at_mode, TRUE), first_draws(at_mode, FALSE),
+                                first_draws(model$optimize(data, seed = 1), FALSE)), function(each) as_rows(each$draws()))
+report$from_paths <- first_draws(paths, TRUE)$num_chains()
+
+# As where a GPU works.
+utils::assignInNamespace("may_use_gpu", function() TRUE, "offgrad")
+report$chosen <- c(class(model$sample(data, chains = 2, refresh = 0))[1],
+                   class(model$sample(data, chains = 2, refresh = 0, chain_ids = 3:4))[1])
 
 report$errors <- list(
   argument = failure(model$sample(data, inv_metric = c(1, 1, 1), one_process = TRUE)),

@@ -45,12 +45,15 @@ make_variables <- function(stanc_options, cpp_options) {
 }
 
 # Gives the executable, which is compiled only if something that goes into it has changed.
-build <- function(stan_file, include_paths, user_header, stanc_options, cpp_options, force_recompile) {
-  executable <- sub("[.]stan$", "", stan_file)
+# Its name is not cmdstanr's, or cmdstanr and brms would take it for their own.
+build <- function(stan_file, include_paths, user_header, stanc_options, cpp_options, force_recompile, quiet = TRUE) {
+  executable <- paste0(sub("[.]stan$", "", stan_file), "_offgrad")
   if (force_recompile) unlink(paste0(executable, "_offgrad.inputs"), expand = FALSE)
-  arguments <- c("build", "--if-changed", stan_file, sprintf("--include-paths=%s", include_paths),
-                 sprintf("--user-header=%s", user_header), "--", make_variables(stanc_options, cpp_options))
+  arguments <- c("build", "--if-changed", stan_file, paste0("--output=", executable),
+                 sprintf("--include-paths=%s", include_paths), sprintf("--user-header=%s", user_header),
+                 "--", make_variables(stanc_options, cpp_options))
   done <- run_offgrad(arguments, env = c("current", CMDSTAN = cmdstan_home()))
+  if (!quiet) cat(done$stdout)
   if (done$status != 0) stop(trimws(done$stderr), call. = FALSE)
   if (nzchar(done$stderr)) warning(trimws(done$stderr), call. = FALSE)
   executable

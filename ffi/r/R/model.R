@@ -11,12 +11,18 @@ without_spaces <- function(path) {
 OffgradModel <- R6::R6Class(
   "OffgradModel",
   inherit = utils::getFromNamespace("CmdStanModel", "cmdstanr"),
-  private = list(recipe = NULL),
+  private = list(
+    recipe = NULL,
+    # cmdstanr demands a number for an executable that has threads.
+    threads = function(given) if (is.null(given) && isTRUE(private$cpp_options_$stan_threads)) 1 else given
+  ),
   public = list(
     initialize = function(recipe, executable, has_source) {
       private$recipe <- recipe
       # Naming a header has stanc allow the functions that offgrad defines.
       super$initialize(if (has_source) recipe$stan_file, executable, compile = FALSE, user_header = "")
+      # cmdstanr reads this option from the executable in capitals, and then looks for it in small letters.
+      private$cpp_options_$stan_threads <- private$cpp_options_[["STAN_THREADS"]]
     },
 
     include_paths = function() {
@@ -25,20 +31,36 @@ OffgradModel <- R6::R6Class(
     },
 
     # cmdstanr's own would replace the executable with a plain one.
-    compile = function(force_recompile = FALSE) {
-      do.call(build, c(private$recipe, force_recompile = force_recompile))
+    compile = function(quiet = TRUE, ..., force_recompile = FALSE) {
+      if (...length() > 0) {
+        stop("$compile() takes only quiet and force_recompile. Give other options to offgrad_model().", call. = FALSE)
+      }
+      do.call(build, c(private$recipe, force_recompile = force_recompile, quiet = quiet))
+      if (self$has_stan_file()) private$stan_code_ <- readLines(self$stan_file())
+      private$variables_ <- NULL
       invisible(self)
     },
 
-    sample = function(data = NULL, ..., chains = 4, threads_per_chain = 1,
-                      one_process = getOption("offgrad.one_process", chains > 1 && may_use_gpu())) {
-      if (is.null(threads_per_chain)) threads_per_chain <- 1
-      if (one_process) return(sample_in_threads(self, data, chains, threads_per_chain, ...))
-      # cmdstanr passes threads only to an executable that it has compiled itself.
-      known <- private$cpp_options_
-      on.exit(private$cpp_options_ <- known)
-      private$cpp_options_$stan_threads <- known$STAN_THREADS
-      super$sample(data, ..., chains = chains, threads_per_chain = if (isTRUE(known$STAN_THREADS)) threads_per_chain)
+    sample = function(data = NULL, ..., chains = 4, threads_per_chain = NULL, one_process = getOption("offgrad.one_process")) {
+      given <- list(...)
+      # cmdstanr asks a fit for its processes' return codes, which one that was read from files lacks.
+      if (inherits(given[["init"]], "CmdStanMCMC_CSV")) given$init <- given$init$draws()
+      refused <- refused_by_threads(given)
+      if (is.null(one_process)) one_process <- chains > 1 && length(refused) == 0 && may_use_gpu()
+      threads <- private$threads(threads_per_chain)
+      if (!one_process) return(do.call(super$sample, c(list(data, chains = chains, threads_per_chain = threads), given)))
+      if (length(refused) > 0) {
+        stop("Chains that run as threads do not take ", toString(refused), ". Pass one_process = FALSE.", call. = FALSE)
+      }
+      do.call(sample_in_threads, c(list(self, data, chains, max(threads, 1)), given))
+    },
+
+    optimize = function(..., threads = NULL) super$optimize(..., threads = private$threads(threads)),
+    laplace = function(..., threads = NULL) super$laplace(..., threads = private$threads(threads)),
+    variational = function(..., threads = NULL) super$variational(..., threads = private$threads(threads)),
+    pathfinder = function(..., num_threads = NULL) super$pathfinder(..., num_threads = private$threads(num_threads)),
+    generate_quantities = function(..., threads_per_chain = NULL) {
+      super$generate_quantities(..., threads_per_chain = private$threads(threads_per_chain))
     }
   )
 )

@@ -19,15 +19,18 @@ json_file <- function(values, declared, path) {
 # A radius, or a name from which CmdStan finds each chain's file.
 initial_values <- function(init, chains, declared, stem) {
   if (is.null(init) || (is.numeric(init) && length(init) == 1)) return(init)
+  if (inherits(init, c("CmdStanFit", "draws"))) {
+    init <- utils::getFromNamespace("process_init", "cmdstanr")(init, chains, declared)
+  }
   if (is.function(init)) {
     init <- lapply(seq_len(chains), function(chain) if (length(formals(init))) init(chain) else init())
   }
   if (!is.vector(init) || length(init) != chains || !(is.character(init) || all(vapply(init, is.list, NA)))) {
-    stop("init must be a number, a function, or a list or a file for each of the ", chains, " chains.", call. = FALSE)
+    stop("init must be a number, a function, a fit, or a list or a file for each of the ", chains, " chains.", call. = FALSE)
   }
   paths <- chain_files(stem, chains, "json")
   for (chain in seq_len(chains)) {
-    if (is.list(init)) json_file(init[[chain]], declared, paths[chain])
+    if (is.list(init)) json_file(init[[chain]], declared$parameters, paths[chain])
     else if (!file.copy(init[chain], paths[chain])) stop("cannot read ", init[chain], call. = FALSE)
   }
   paste0(stem, ".json")
@@ -47,16 +50,13 @@ renumber <- function(path, chain) {
 }
 
 # The arguments are those of cmdstanr's $sample(). All chains run at once, whatever parallel_chains is.
-sample_in_threads <- function(model, data, chains, threads_per_chain, ..., seed = NULL, refresh = NULL, init = NULL,
+sample_in_threads <- function(model, data, chains, threads_per_chain, seed = NULL, refresh = NULL, init = NULL,
                               output_dir = getOption("cmdstanr_output_dir"), output_basename = NULL, sig_figs = NULL,
                               parallel_chains = NULL, iter_warmup = NULL, iter_sampling = NULL, save_warmup = FALSE,
-                              thin = NULL, max_treedepth = NULL, adapt_engaged = TRUE, adapt_delta = NULL,
-                              step_size = NULL, metric = NULL, init_buffer = NULL, term_buffer = NULL, window = NULL,
-                              fixed_param = FALSE, show_messages = TRUE, show_exceptions = TRUE) {
-  if (...length() > 0 || length(seed) > 1) {
-    refused <- if (...length() == 0) "several seeds" else if (is.null(...names())) "unnamed arguments" else ...names()
-    stop("Chains that run as threads do not take ", toString(refused), ". Pass one_process = FALSE.", call. = FALSE)
-  }
+                              thin = NULL, max_treedepth = max_depth, adapt_engaged = TRUE, adapt_delta = NULL,
+                              step_size = stepsize, metric = NULL, init_buffer = NULL, term_buffer = NULL, window = NULL,
+                              fixed_param = FALSE, show_messages = TRUE, show_exceptions = TRUE, max_depth = NULL,
+                              stepsize = NULL) {
   declared <- if (model$has_stan_file()) model$variables()
   if (is.list(data)) data <- if (length(data) > 0) json_file(data, declared$data, tempfile(fileext = ".json"))
   stem <- file.path(if (is.null(output_dir)) tempdir() else normalizePath(output_dir, mustWork = TRUE),
@@ -66,7 +66,7 @@ sample_in_threads <- function(model, data, chains, threads_per_chain, ..., seed 
                settings(engaged = adapt_engaged, delta = adapt_delta, init_buffer = init_buffer,
                         term_buffer = term_buffer, window = window))
   arguments <- c(
-    settings(num_threads = chains * threads_per_chain, init = initial_values(init, chains, declared$parameters, tempfile())),
+    settings(num_threads = chains * threads_per_chain, init = initial_values(init, chains, declared, tempfile())),
     "random", settings(seed = if (is.null(seed)) sample.int(.Machine$integer.max, 1) else seed),
     if (!is.null(data)) c("data", settings(file = path.expand(data))),
     "output", settings(file = paste0(stem, ".csv"), refresh = refresh, sig_figs = sig_figs),
@@ -76,6 +76,7 @@ sample_in_threads <- function(model, data, chains, threads_per_chain, ..., seed 
   )
   done <- processx::run(
     model$exe_file(), arguments, error_on_status = FALSE,
+    env = c("current", STAN_NUM_THREADS = "1"), # cmdstanr leaves its last number there, and CmdStan refuses two
     stdout_line_callback = function(line, process) if (show_messages && grepl("Iteration:", line)) writeLines(line),
     stderr_line_callback = function(line, process) if (show_exceptions && nzchar(line)) message(line)
   )
@@ -86,4 +87,11 @@ sample_in_threads <- function(model, data, chains, threads_per_chain, ..., seed 
   files <- chain_files(stem, chains, "csv")
   Map(renumber, files, seq_len(chains))
   cmdstanr::as_cmdstan_fit(files, check_diagnostics = !fixed_param)
+}
+
+# Those of the further arguments of $sample() that only processes can honour.
+refused_by_threads <- function(given) {
+  labels <- if (is.null(names(given))) character(length(given)) else names(given)
+  refused <- setdiff(labels, names(formals(sample_in_threads))[-(1:4)])
+  c(sub("^$", "unnamed arguments", refused), if (length(given[["seed"]]) > 1) "several seeds")
 }

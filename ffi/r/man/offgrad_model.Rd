@@ -10,14 +10,14 @@ offgrad_model(stan_file, include_paths = NULL, user_header = NULL,
               stanc_options = list(), cpp_options = list(), force_recompile = FALSE)
 }
 \arguments{
-\item{stan_file}{The program's file. The executable is written beside it.}
+\item{stan_file}{The program's file. The executable is written beside it, with \code{_offgrad} added to its name.}
 \item{include_paths}{Where else to look for included files, after the program's directory.}
 \item{user_header}{C++ of your own, for functions that have no body.}
 \item{stanc_options, cpp_options, force_recompile}{As for \code{cmdstanr::cmdstan_model}.}
 }
 \value{
 A \code{CmdStanModel}. Its \code{$sample()} has one more argument, \code{one_process}. That is \code{TRUE} by default
-where a GPU works, since processes would take turns at the card, and the option \code{offgrad.one_process} changes the
+where a GPU works, since processes would take turns at the card, unless another argument needs processes. The option \code{offgrad.one_process} changes the
 default. All chains then run at once, and the fit is that of \code{cmdstanr::as_cmdstan_fit}.
 }
 \examples{
