@@ -66,7 +66,7 @@ class GLM:
             y=handle_of(self._y),
             trials=handle_of(self._trials),
         )
-        return self.context._new_plan(_abi.library.ofg_glm_create, spec)
+        return self.context._new_plan(_abi.library.ofg_glm_create, spec, self)
 
     def _read(
         self, alpha: ArrayLike, beta: ArrayLike, auxiliary: ArrayLike | None = None

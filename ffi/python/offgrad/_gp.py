@@ -275,7 +275,7 @@ class GP(_Covariance):
             counts=handle_of(self._counts),
             **self._options,
         )
-        return self.context._new_plan(_abi.library.ofg_gp_create, spec)
+        return self.context._new_plan(_abi.library.ofg_gp_create, spec, self)
 
     def method(self, theta: Theta) -> str:
         """The method that serves parameters of these shapes."""

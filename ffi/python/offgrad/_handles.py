@@ -56,7 +56,8 @@ class Context:
             check(status)
         return report.value.decode(errors="replace")
 
-    def _new_plan(self, create: Callable[..., int], spec: Any) -> Plan:
+    def _new_plan(self, create: Callable[..., int], spec: Any, owner: object) -> Plan:
+        """`owner` holds the data that `spec` points to."""
         return Plan(self, create, spec)
 
     def __reduce__(self) -> tuple[Any, ...]:

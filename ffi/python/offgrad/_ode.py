@@ -291,7 +291,7 @@ class Ensemble:
             spec.observation_model = function_struct(self._density, self._data, dims)
             spec.observations = self._observations.struct()
         try:
-            return self.context._new_plan(_abi.library.ofg_ode_create, spec)
+            return self.context._new_plan(_abi.library.ofg_ode_create, spec, self)
         except Error as error:
             raise Error(self._locate(str(error)), error.code) from None
 

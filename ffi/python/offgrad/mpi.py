@@ -18,7 +18,7 @@ from typing import Any
 from . import _abi
 from ._abi import check
 from ._errors import Error, Rejected
-from ._handles import Context, Plan, apply_settings
+from ._handles import Context, Plan, Recent, apply_settings
 from ._native import evaluate
 
 __all__ = ["team"]
@@ -36,8 +36,8 @@ def _library() -> ctypes.CDLL:
     if not path.exists():
         raise Error(
             "this offgrad was built without MPI. Install the MPI that mpi4py uses (on Debian or "
-            "Ubuntu: apt install libopenmpi-dev), and then build offgrad from its source: "
-            "pip install --force-reinstall --no-binary offgrad offgrad"
+            "Ubuntu: apt install libopenmpi-dev), and then build offgrad in a checkout of its "
+            "source: pip install --force-reinstall ./ffi/python"
         )
     loaded = ctypes.CDLL(str(path))
     loaded.ofg_mpi_context.restype = loaded.ofg_mpi_first_shard.restype = c_void_p
@@ -98,7 +98,7 @@ class _Team(Context):
                 raise Error("the team has ended; use its objects inside its `with` block")
             yield self._rank
 
-    def _new_plan(self, create: Callable[..., int], spec: Any) -> Plan:
+    def _new_plan(self, create: Callable[..., int], spec: Any, owner: object) -> Plan:
         primitive = create.__name__.split("_")[1]
         if (primitive == "gp" and not spec.counts) or (primitive == "glm" and not spec.family):
             return Plan(self, create, spec)
@@ -107,7 +107,7 @@ class _Team(Context):
             dropped = [self._dropped.pop() for _ in range(len(self._dropped))]
             rank.announce((dropped, primitive))
             number = rank.obey(dropped, primitive, spec, self._shards)
-        plan = _Shards(self, primitive, number, functools.partial(Plan, self, create, spec))
+        plan = _Shards(self, primitive, number, functools.partial(Plan, self, create, spec), owner)
         weakref.finalize(plan, self._dropped.append, number)
         return plan
 
@@ -118,9 +118,13 @@ class _Team(Context):
 class _Shards(Plan):
     """The forms that shards lack run on rank 0, in a plan of the whole problem."""
 
-    def __init__(self, owner: _Team, primitive: str, number: int, whole: Callable[[], Plan]):
-        self._team, self._primitive, self._number = owner, primitive, number
+    def __init__(
+        self, team: _Team, primitive: str, number: int, whole: Callable[[], Plan], owner: object
+    ):
+        self._team, self._primitive, self._number = team, primitive, number
         self._whole = functools.cache(whole)
+        # The spec of `whole` points into these. The owner's plans would make a cycle with this one.
+        self._kept = [each for each in vars(owner).values() if not isinstance(each, Recent)]
         self._forms = {
             _abi.form(primitive, verb): getattr(_library(), f"ofg_mpi_{primitive}_{verb}")
             for verb in _VERBS[primitive]
@@ -132,6 +136,13 @@ class _Shards(Plan):
             return self._whole().handle
         with self._team._turn() as rank:
             return int(_library().ofg_mpi_first_shard(rank.plans[self._number]))
+
+    @property
+    def backend(self) -> str:
+        """Where rank 0's first shard runs."""
+        with self._team._turn() as rank:
+            shard = _library().ofg_mpi_first_shard(rank.plans[self._number])
+            return str(_abi.library.ofg_plan_backend(shard).decode())
 
     def _handles(self, form: tuple[int, int], _: Any, arrays: dict[str, Any], *inputs: Any) -> int:
         """`_native.evaluate` calls this, with its own arguments."""

@@ -71,8 +71,29 @@ def check_mistakes(context):
         offgrad.GP(X, counts=[20] * 30, context=context).marginal(X[:, 1], [np.nan, 1])
 
 
+def check_plans_outlive_their_objects(context):
+    for make in (
+        lambda: offgrad.GLM(X + 1, X[:, 0] > 1, "bernoulli_logit", context=context).plan(),
+        lambda: offgrad.GP(X + 2, counts=[30] * 20, context=context).plan([1, 1]),
+    ):
+        before = data_count()
+        plan = make()
+        assert data_count() == before + 2
+        assert plan.backend.startswith(("cpu", "cuda:"))
+        assert plan._whole.cache_info().currsize == 0
+        assert plan.handle
+        del plan
+        assert data_count() == before
+
+
+def data_count():
+    gc.collect()
+    return sum(type(each) is offgrad._handles.Data for each in gc.get_objects())
+
+
 with offgrad.mpi.team(MPI.COMM_WORLD, shards=5) as team:
     if team:
+        check_plans_outlive_their_objects(team)
         check_mistakes(team)
         for ours, plain in zip(results(team), results(None), strict=True):
             np.testing.assert_allclose(ours, plain, rtol=1e-7, atol=1e-8)
