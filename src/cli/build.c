@@ -302,6 +302,7 @@ static ofg_status build_afresh(builder *all) {
 
 static ofg_status build_if_changed(builder *all) {
   const char *output = text_string(&all->output);
+  if (inputs_have_user_header(&all->shop, all->options)) return build_afresh(all);
   const digest inputs = inputs_digest(&all->shop, all->options);
   if (inputs_are_recorded(output, inputs)) {
     printf("%s is up to date.\n", output);

@@ -2,11 +2,13 @@
 #include "cli/inputs.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "cli/output.h"
@@ -48,10 +50,51 @@ static digest add_headers(digest sum, const char *prefix) {
   return sum;
 }
 
+/* Whether Stan's makefiles or the compiler read this NAME=VALUE of the environment. */
+static bool is_build_setting(const char *setting) {
+  static const char names[] =
+      "@(STAN!(_NUM_THREADS)|BRIDGESTAN_*|CMDSTAN_MAIN*|CXX*|CC|@(C|CPP|LD)FLAGS*|LDLIBS*|O|INC|"
+      "INC_*|TBB*|MATH|EIGEN|BOOST|SUNDIALS|OPENCL*|INTEGRATED_OPENCL|RAPIDJSON|CLI11|MAKEFILES|"
+      "CPATH|CPLUS_INCLUDE_PATH|LIBRARY_PATH)";
+  char name[WORD_BYTES];
+  snprintf(name, sizeof name, "%.*s", (int)strcspn(setting, "="), setting);
+  return fnmatch(names, name, FNM_EXTMATCH) == 0;
+}
+
+/* The order of the variables does not count. */
+static digest add_environment(digest before) {
+  digest sum = before;
+  for (char **setting = environ; *setting; setting++) {
+    if (!is_build_setting(*setting)) continue;
+    const digest one = add_word(before, *setting);
+    sum.high += one.high;
+    sum.low += one.low;
+  }
+  return sum;
+}
+
+static bool names_header(const char *line) {
+  line += strspn(line, " \t");
+  return fnmatch("?(override |export )USER_HEADER*([ :+?])=*", line, FNM_EXTMATCH) == 0;
+}
+
+bool inputs_have_user_header(const workshop *shop, const build_options *options) {
+  bool has = options->user_header != NULL;
+  for (const char *const *word = options->make_arguments; *word; word++) has |= names_header(*word);
+  for (char **setting = environ; *setting; setting++) has |= names_header(*setting);
+  char line[WORD_BYTES];
+  snprintf(line, sizeof line, "%s/make/local", shop->home);
+  FILE *local = fopen(line, "re");
+  if (!local) return has;
+  while (fgets(line, sizeof line, local)) has |= names_header(line);
+  fclose(local);
+  return has;
+}
+
 digest inputs_digest(const workshop *shop, const build_options *options) {
   digest sum = add_word(add_word(shop->files.content, options->model), shop->home);
   for (const char *const *word = options->make_arguments; *word; word++) sum = add_word(sum, *word);
-  if (options->user_header) sum = add_file(sum, "", options->user_header);
+  sum = add_environment(sum);
   sum = add_file(add_file(sum, shop->home, "/make/local"), shop->home, shop->kind->makefile);
   sum = add_file(add_word(sum, shop->run->prefix), "", shop->run->command);
   return add_headers(sum, shop->run->prefix);

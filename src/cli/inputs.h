@@ -8,6 +8,9 @@
 /* Of several jobs that start together, one compiles. Returns a descriptor to close, or -1. */
 int inputs_lock(const char *model);
 
+/* Only the compiler knows what such a header includes, so no digest can stand for it. */
+bool inputs_have_user_header(const workshop *shop, const build_options *options);
+
 /* The workshop must have linked its model. */
 digest inputs_digest(const workshop *shop, const build_options *options);
 

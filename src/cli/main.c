@@ -12,6 +12,7 @@
 #include "cli/build.h"
 #include "cli/check.h"
 #include "cli/install.h"
+#include "cli/make.h"
 #include "cli/stan.h"
 #include "offgrad/context.h"
 
@@ -75,11 +76,18 @@ static int report(ofg_status status) {
 }
 
 static void describe_cmdstan(void) {
-  char home[PATH_MAX];
-  if (find_cmdstan("makefile", R_OK, home) != OFG_OK)
+  runner run;
+  workshop shop = {&run};
+  if (find_cmdstan("makefile", R_OK, shop.home) != OFG_OK) {
     printf("CmdStan: %s\n", ofg_last_error());
-  else
-    printf("CmdStan: %s\n", *home ? home : "none; for Stan models, run `offgrad install-cmdstan`");
+  } else if (!*shop.home) {
+    puts("CmdStan: none; for Stan models, run `offgrad install-cmdstan`");
+  } else {
+    printf("CmdStan: %s\n", shop.home);
+    if (runner_open(&run) != OFG_OK || workshop_check_tools(&shop, NULL) != OFG_OK)
+      printf("CmdStan: %s\n", ofg_last_error());
+    runner_close(&run);
+  }
 }
 
 static int info(void) {

@@ -11,6 +11,8 @@
 #include "base/memory.h"
 #include "cli/install.h"
 
+#define MEND " (on Debian or Ubuntu: `apt install make g++`)"
+
 const stan_interface cmdstan = {"CmdStan", "/makefile", ""};
 const stan_interface bridgestan = {"BridgeStan", "/Makefile", "_model.so"};
 
@@ -108,8 +110,7 @@ static size_t count_words(const char *const *words) {
   return count;
 }
 
-ofg_status workshop_make(workshop *shop, const char *const *arguments, const char *const *more,
-                         bool is_loud) {
+static ofg_status run_make(workshop *shop, const char *const *arguments, const char *const *more) {
   char marker[WORD_BYTES];
   char environment[PATH_MAX] = "";
   snprintf(marker, sizeof marker, "%s/../../conda-meta/..", shop->home);
@@ -126,8 +127,35 @@ ofg_status workshop_make(workshop *shop, const char *const *arguments, const cha
     for (const char *const *word = lists[i]; word && *word; word++) *end++ = *word;
   const ofg_status status = runner_run(shop->run, command + (is_conda ? 0 : CONDA_WORDS));
   memory_free(command);
-  if (status != OFG_OK || shop->run->succeeded) return status;
-  if (is_loud) fputs(text_string(&shop->run->printed), stderr);
+  return status;
+}
+
+ofg_status workshop_check_tools(workshop *shop, const char *const *more) {
+  static const char lacks[] = "offgrad lacks ";
+  const runner *run = shop->run;
+  if (run_make(shop, (const char *[]){"--version", NULL}, NULL) != OFG_OK || !run->succeeded)
+    return fail(OFG_ERROR_COMPILER,
+                "there is no make to build Stan models; install it and a C++ compiler" MEND);
+  const char *probe[] = {"--eval=offgrad-compiler: ; @command -v $(firstword $(CXX)) >/dev/null ||"
+                         " echo offgrad lacks $(firstword $(CXX))",
+                         "offgrad-compiler", NULL};
+  TRY(run_make(shop, probe, more));
+  const char *name = strstr(text_string(&run->printed), lacks);
+  if (!name) return OFG_OK;
+  name += strlen(lacks);
+  return fail(OFG_ERROR_COMPILER,
+              "there is no C++ compiler %.*s to build Stan models; name one in CXX, or install "
+              "one" MEND,
+              (int)strcspn(name, "\n"), name);
+}
+
+ofg_status workshop_make(workshop *shop, const char *const *arguments, const char *const *more,
+                         bool is_loud) {
+  const ofg_status status = run_make(shop, arguments, more);
+  if (status == OFG_OK && shop->run->succeeded) return OFG_OK;
+  if (status == OFG_OK && is_loud) fputs(text_string(&shop->run->printed), stderr);
+  if (is_loud && !runner_is_interrupted()) TRY(workshop_check_tools(shop, more));
+  TRY(status);
   return fail(OFG_ERROR_COMPILER, "the %s in %s did not build the model", shop->kind->name,
               shop->home);
 }

@@ -31,8 +31,12 @@ void workshop_close(workshop *shop);
 ofg_status workshop_write_header(workshop *shop);
 ofg_status workshop_link_model(workshop *shop);
 
+/* Fails, with the command that mends it, if there is no make, or no C++ compiler of the name that
+ * make would use with the arguments `more`. It needs only the workshop's runner and home. */
+ofg_status workshop_check_tools(workshop *shop, const char *const *more);
+
 /* Both lists of arguments end with NULL, and the second may be NULL. What make printed is left in
- * the runner, and is also shown after a failure if `is_loud`. */
+ * the runner. After a failure it is shown if `is_loud`, and a missing tool is named. */
 ofg_status workshop_make(workshop *shop, const char *const *arguments, const char *const *more,
                          bool is_loud);
 

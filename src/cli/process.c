@@ -90,6 +90,8 @@ ofg_status runner_run(runner *run, const char *const *arguments) {
   return text_status(&run->printed);
 }
 
+bool runner_is_interrupted(void) { return ending_signal != 0; }
+
 ofg_status runner_set(const char *variable, const char *value) {
   return setenv(variable, value, 1) == 0 ? OFG_OK
                                          : fail(OFG_ERROR_MEMORY, "cannot set %s", variable);

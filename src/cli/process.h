@@ -25,6 +25,8 @@ const char *runner_path(const runner *run, const char *before, const char *name,
 /* Runs a program to its end. Its own failure only clears `succeeded`. */
 ofg_status runner_run(runner *run, const char *const *arguments);
 
+bool runner_is_interrupted(void);
+
 /* Sets a variable of the environment for the programs that follow. */
 ofg_status runner_set(const char *variable, const char *value);
 

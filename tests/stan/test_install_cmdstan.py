@@ -83,3 +83,19 @@ def test_info_names_the_commands_that_mend_a_bare_machine(run):
 def test_elsewhere_build_says_what_to_run(run):
     assert "Run `offgrad install-cmdstan`" in run("build", "model.stan").stderr
     assert "Set BRIDGESTAN to its sources" in run("build", "--library", "model.stan").stderr
+
+
+@pytest.mark.parametrize(
+    ("tool", "cause"), [("make", "there is no make"), ("c++", "there is no C++ compiler c++")]
+)
+@pytest.mark.parametrize("command", [("info",), ("build", "model.stan")])
+def test_a_missing_tool_is_named_with_its_package(run, tmp_path, tool, cause, command):
+    home = tmp_path / ".cache/offgrad/cmdstan"
+    home.mkdir(parents=True)
+    (home / "makefile").write_text("CXX = c++\n")
+    whole = run(*command, **{"c++": ""})
+    assert "apt install make" not in whole.stdout + whole.stderr
+    (tmp_path / "bin" / tool).unlink()
+    done = run(*command)
+    assert cause in done.stdout + done.stderr
+    assert "`apt install make g++`" in done.stdout + done.stderr

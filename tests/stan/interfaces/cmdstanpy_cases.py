@@ -121,13 +121,7 @@ def test_it_compiles_when_an_input_has_changed_and_only_then(source, monkeypatch
     os.utime(included, (1, 1))
     assert compiles(2)
 
-    own = tmp_path / "my own.hpp"
-    own.write_text("inline double speed(std::ostream *) { return 3; }\n")
-    replace(source, "functions {", "functions {\n  real speed();")
-    replace(source, "[1]', rate,", "[1]', speed() * rate,")
-    assert compiles(6, user_header=own)
-
-    # For the rest it is enough that make is started.
+    # For these it is enough that make is started.
     monkeypatch.setenv("MAKEFLAGS", "--question")
 
     def starts_make(path=None, **options):
@@ -136,7 +130,7 @@ def test_it_compiles_when_an_input_has_changed_and_only_then(source, monkeypatch
         try:
             if path:
                 path.write_bytes(before + b"\n")
-            offgrad.stan.model(source, cpp_options=DRAFT, user_header=own, **options)
+            offgrad.stan.model(source, cpp_options=DRAFT, **options)
         except offgrad.Error as error:
             assert "did not build" in str(error)
             return True
@@ -147,12 +141,18 @@ def test_it_compiles_when_an_input_has_changed_and_only_then(source, monkeypatch
                 path.write_bytes(before)
         return False
 
-    assert starts_make(own)
     assert starts_make(offgrad.PREFIX / "include/offgrad/stan/ode.hpp")
     assert starts_make(source.with_suffix(""))
     assert starts_make(stanc_options={"O1": True})
     assert not starts_make()
     assert starts_make(force_compile=True)
+    monkeypatch.delenv("MAKEFLAGS")
+
+    own = tmp_path / "my own.hpp"
+    own.write_text("inline double speed(std::ostream *) { return 3; }\n")
+    replace(source, "functions {", "functions {\n  real speed();")
+    replace(source, "[1]', rate,", "[1]', speed() * rate,")
+    assert compiles(6, user_header=own)
 
 
 class TestErrors:
