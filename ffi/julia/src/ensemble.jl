@@ -1,11 +1,23 @@
 # Plans and calls of an ensemble. A member that fails clears its `ok`.
 
+"Members share no data that is per record."
+function check_records(e::Ensemble, name::Symbol, data::Bound, members::Int)::Nothing
+    (data.scope != PER_RECORD || e.times[:counts] !== nothing || data.members == members) && return
+    wrong_shape("$name is for one member, but needs last axes of ($(e.record_axis) times, $members members)")
+end
+
 function ensemble_plan(e::Ensemble, p::Parameters, arrays, states::Int, members::Int)::Handle
     ode, kept = e.ode, Any[e]
     all(==(states), ode.mass_size) || wrong_shape(:mass, ode.mass_size, "$((states, states)) or ($states,)")
-    struct_of(signature) = c_function(signature, e.data, p, arrays, kept)
+    function struct_of(signature)
+        for formal in (signature === nothing ? () : signature.formals)
+            haskey(e.data, formal.name) && check_records(e, formal.name, e.data[formal.name], members)
+        end
+        c_function(signature, e.data, p, arrays, kept)
+    end
     addresses(handles) = (name => address(handle) for (name, handle) in handles if name != :dur)
     fits, f = p === e.fitting && e.observations !== nothing, map(struct_of, ode.functions)
+    fits && check_records(e, :observations, e.observations, members)
     GC.@preserve kept new_plan(:ofg_ode_create, ode.context, CODESpec(; states, members, ode.settings...,
         addresses(ode.data)..., addresses(e.times)..., source = CSource(text = pointer(ode.source)),
         f.rhs, f.initial_state, f.guard, f.event, doses = CDoses(; addresses(e.doses)..., model = f.dose_model),
@@ -42,14 +54,14 @@ function call_ode(name::Symbol, layout::Layout, filled::Vector{Input}, statistic
     counted = statistics ? (accepted_steps = counts(), rejected_steps = counts(), evaluations = counts(),
         failure_time = zeros(layout.members)) : nothing
     code = call(name, layout.plan, CODECall, filled; status, fields..., something(counted, (;))...)
-    (; message = verdict(code, status), ok = iszero.(status), status, statistics = counted)
+    (; ok = iszero.(status), message = verdict(code, status), status, statistics = counted)
 end
 
 """
     solve(ensemble, y0, theta = (); sensitivities = false, statistics = false)
     solve(ode, y0, t0, ts, theta = (); ...)
 
-Trajectories, as `(; y, dy_dtheta, dy_dy0, message, ok, status, statistics)`, indexed
+Trajectories, as `(; y, dy_dtheta, dy_dy0, ok, message, status, statistics)`, indexed
 `y[state, time, member]`, or with counts `y[state, record]`. A sensitivity has its input's own indices
 after the state's. A member that fails is NaN from then on.
 """
@@ -71,7 +83,7 @@ shown_jacobian(array, formal::Formal) = array === nothing || !is_permuted(formal
 """
     pullback(ensemble, y_adjoint, y0, theta = (); gradient = true, statistics = false)
 
-The gradient of `sum(y_adjoint .* y)`, as `(; d_theta, d_y0, message, ok, status, statistics)`. It needs
+The gradient of `sum(y_adjoint .* y)`, as `(; d_theta, d_y0, ok, message, status, statistics)`. It needs
 no earlier solve, and stores no trajectory.
 """
 function pullback(e::Ensemble, y_adjoint, y0, theta = (); gradient::Wanted = true, statistics::Bool = false)
@@ -88,7 +100,7 @@ end
     log_likelihood(ensemble, y0, theta = (); gradient = true, statistics = false)
 
 The sum of the observation model over the records, and its gradient, as
-`(; value, values, d_theta, d_y0, message, ok, status, statistics)`. `values` has each member's, and
+`(; value, values, d_theta, d_y0, ok, message, status, statistics)`. `values` has each member's, and
 `value` is `-Inf` if one fails.
 """
 function log_likelihood(e::Ensemble, y0, theta = (); gradient::Wanted = true, statistics::Bool = false)

@@ -120,13 +120,14 @@ end
     marginal(gp, y, theta, noise_variance = 0; gradient = true)
 
 The log density of `y`, or of its independent columns, under N(0, C), as
-`(; value, values, d_y, d_theta, d_noise_variance, ok, message)`. `values` has each group's.
+`(; value, d_theta, d_noise_variance, d_y, values, ok, message)`. `values` has each group's.
 """
 function marginal(gp::Covariance, y, theta, noise_variance = 0; gradient::Wanted = true)
     check_wanted(gradient, gp.parameters.names, :noise_variance, :y)
     y, values = input(columns(y, :y, gp.n), :y, gradient), zeros(gp.groups)
     r = call_gp(:ofg_gp_marginal, gp, theta, noise_variance, gradient; y, value = values)
-    (; value = isempty(r.message) ? sum(values) : -Inf, values, d_y = y.derivative, r...)
+    (; value = isempty(r.message) ? sum(values) : -Inf, r.d_theta, r.d_noise_variance, d_y = y.derivative, values,
+        r.ok, r.message)
 end
 
 """

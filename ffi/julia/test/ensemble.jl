@@ -26,6 +26,9 @@
         @test (r.value, r.ok) == (-Inf, [true, false])
         @test occursin("member 2", r.message)
         @test_throws "needs (3 records)" Ensemble(e.ode, 0, ts; counts = [2, 1], observations = z[1:2])
+        of_one(observations, weight) = log_likelihood(Ensemble(e.ode, 0, [1, 2, 3]; observations, data = (; weight)), [1], (; k, sigma = 0.3))
+        @test_throws "observations is for one member, but needs last axes of (3 times, 2 members)" of_one(z, 1)
+        @test_throws "weight is for one member" of_one([z z], PerRecord(weight))
     end
 
     @testset "data for each member" begin

@@ -42,6 +42,14 @@ differences(f, x::Real) = (f(x + 1e-5) - f(x - 1e-5)) / 2e-5
         @test marginal(GP(x), y, theta, noise).d_y ≈ -(matern \ y)
     end
 
+    @testset "results keep their order, for programs that unpack them by position" begin
+        gp, ode = GP(x; kernel = "exp_quad"), ODE(DECAY)
+        @test keys(marginal(gp, y, theta, noise))[1:4] == (:value, :d_theta, :d_noise_variance, :d_y)
+        @test keys(predict(gp, x, y, theta, noise))[1:2] == (:mean, :variance)
+        @test keys(solve(ode, [1, 2], 0, [1], theta))[1:4] == (:y, :dy_dtheta, :dy_dy0, :ok)
+        @test keys(pullback(ode, ones(2, 1), [1, 2], 0, [1], theta))[1:2] == (:d_theta, :d_y0)
+    end
+
     @testset "prediction" begin
         x_new = [0.2 1.3 2.0; 0.5 0.5 1.0]
         cross = covariance(x_new, x, theta)
