@@ -91,13 +91,17 @@ static bool is_dense(const ofg_array *array) {
          (array->count == 1 || array->item_stride == array->size);
 }
 
+bool array_is_plain(const ofg_array *array) {
+  return array->type == OFG_FLOAT64 && is_dense(array);
+}
+
 static void *array_address(const ofg_array *array, int64_t index) {
   int64_t at = index / array->size * array->item_stride + index % array->size * array->stride;
   return (char *)array->data + at * element_bytes(array);
 }
 
 void array_read(const ofg_array *array, int64_t first, int64_t count, double *to) {
-  if (count > 0 && array->type == OFG_FLOAT64 && is_dense(array)) {
+  if (count > 0 && array_is_plain(array)) {
     memcpy(to, (const double *)array->data + first, (size_t)count * sizeof *to);
     return;
   }
@@ -112,7 +116,7 @@ void array_read(const ofg_array *array, int64_t first, int64_t count, double *to
 
 void array_gather(const ofg_array *array, const int32_t *numbers, int64_t count, int64_t size,
                   double *to) {
-  bool is_plain = array->type == OFG_FLOAT64 && is_dense(array);
+  bool is_plain = array_is_plain(array);
   for (int64_t i = 0; i < count; i++, to += size) {
     int64_t first = (numbers[i] - 1) * size;
     if (is_plain)
@@ -123,7 +127,7 @@ void array_gather(const ofg_array *array, const int32_t *numbers, int64_t count,
 }
 
 void array_write(const ofg_array *array, int64_t first, int64_t count, const double *from) {
-  if (count > 0 && array->type == OFG_FLOAT64 && is_dense(array)) {
+  if (count > 0 && array_is_plain(array)) {
     memcpy((double *)array->data + first, from, (size_t)count * sizeof *from);
     return;
   }

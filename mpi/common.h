@@ -55,6 +55,9 @@ ofg_array array_transpose(ofg_array array);
 void array_read(const ofg_array *array, int64_t first, int64_t count, double *to);
 void array_write(const ofg_array *array, int64_t first, int64_t count, const double *from);
 
+/* Whether it is doubles with no gaps. */
+bool array_is_plain(const ofg_array *array);
+
 /* Reads `count` runs of `size` elements, which `numbers` picks, counting from 1. */
 void array_gather(const ofg_array *array, const int32_t *numbers, int64_t count, int64_t size,
                   double *to);

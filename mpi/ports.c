@@ -141,25 +141,54 @@ static void collect(ofg_mpi_plan *plan, const port *output, bool sums, double *t
   }
 }
 
+static void pass_over(ofg_mpi_plan *plan, const port *output) {
+  for (posting *each = plan->postings; each < plan->postings + plan->posting_count; each++)
+    each->offset += port_numbers(output, PORT_OUTPUT, &each->at);
+}
+
+/* Such an output cannot overflow, and is collected in the caller's array. */
+static bool is_direct(const checked_call *call, int64_t index) {
+  const ofg_array *array = &call->arrays[index];
+  return !call->sums[index] && array->data && array_is_plain(array);
+}
+
+static ofg_status check_range(const ofg_array *array, const double *results, bool sums,
+                              bool has_rejects) {
+  bool is_single = array->type == OFG_FLOAT32;
+  for (int64_t e = 0; (sums || is_single) && e < elements(array); e++)
+    if (isnan(results[e]) ? sums && !has_rejects
+                          : fabs(results[e]) > (is_single ? FLT_MAX : DBL_MAX))
+      return fail(OFG_REJECT_NOT_FINITE, "a result overflows in its sum or its type: it is %g",
+                  results[e]);
+  return OFG_OK;
+}
+
+/* No output is written until all are known to be good. */
 ofg_status ports_deliver(ofg_mpi_plan *plan, const checked_call *call, bool has_rejects) {
   locate(plan, PORT_OUTPUT, plan->output_counts, plan->output_offsets);
   double *results = plan->delivery.numbers;
   for (int64_t i = 0; i < call->shapes.count; i++) {
-    if (call->shapes.ports[i].direction != PORT_OUTPUT) continue;
-    const ofg_array *array = &call->arrays[i];
-    collect(plan, &call->shapes.ports[i], call->sums[i], results);
-    bool is_single = array->type == OFG_FLOAT32;
-    for (int64_t e = 0; (call->sums[i] || is_single) && e < elements(array); e++)
-      if (isnan(results[e]) ? call->sums[i] && !has_rejects
-                            : fabs(results[e]) > (is_single ? FLT_MAX : DBL_MAX))
-        return fail(OFG_REJECT_NOT_FINITE, "a result overflows in its sum or its type: it is %g",
-                    results[e]);
-    results += elements(array);
+    const port *output = &call->shapes.ports[i];
+    if (output->direction != PORT_OUTPUT) continue;
+    if (is_direct(call, i)) {
+      pass_over(plan, output);
+      continue;
+    }
+    collect(plan, output, call->sums[i], results);
+    TRY(check_range(&call->arrays[i], results, call->sums[i], has_rejects));
+    results += elements(&call->arrays[i]);
   }
+  locate(plan, PORT_OUTPUT, plan->output_counts, plan->output_offsets);
   results = plan->delivery.numbers;
   for (int64_t i = 0; i < call->shapes.count; i++) {
-    if (call->shapes.ports[i].direction != PORT_OUTPUT) continue;
+    const port *output = &call->shapes.ports[i];
     const ofg_array *array = &call->arrays[i];
+    if (output->direction != PORT_OUTPUT) continue;
+    if (is_direct(call, i)) {
+      collect(plan, output, false, array->data);
+      continue;
+    }
+    pass_over(plan, output);
     if (array->data) array_write(array, 0, elements(array), results);
     results += elements(array);
   }
