@@ -13,7 +13,7 @@
 namespace offgrad {
 
 constexpr int oldest_format = 4; // that of the first release
-constexpr int newest_format = 6;
+constexpr int newest_format = 7;
 
 enum class Base { integer, real, vector, row_vector, matrix, none };
 

@@ -136,3 +136,38 @@ def test_format_5_gives_the_gradient_of_events(format_5, form, stiff):
 def test_format_6_gives_the_gradient_of_terms(prefix, tmp_path):
     model = build_stored(prefix, tmp_path, 6)
     assert stan_runs.log_prob(model, {}, {"a": [3, 5], "scale": 2}) == (22, [7, 2, 6.5])
+
+
+@pytest.fixture(scope="module")
+def format_7(prefix, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    return generated(build_stored(prefix, folder, 7), {}, folder)
+
+
+LIKELIHOODS = [
+    lambda eta: eta - math.log1p(math.exp(eta)),
+    lambda eta: math.log(21) + 2 * eta - 7 * math.log1p(math.exp(eta)),
+    lambda eta: 7 * eta - 2 * math.exp(eta) - math.log(2 * 120),
+    lambda eta: math.log(15 * 27) + 4 * eta - 7 * math.log(3 + math.exp(eta)),
+]
+
+
+@pytest.mark.parametrize("family", range(4))
+def test_format_7_gives_the_laplace_approximation_at_one_point(format_7, family):
+    def joint(f):
+        return LIKELIHOODS[family](0.3 + f) - f * f / 8
+
+    mode, step = 0, 1e-3
+    for _ in range(30):
+        curvature = (2 * joint(mode) - joint(mode + step) - joint(mode - step)) / step**2
+        mode += (joint(mode + step) - joint(mode - step)) / (2 * step) / curvature
+    expected = [joint(mode) - math.log(4 * curvature) / 2, mode + curvature**-0.5]
+    found = [format_7[f"{name}.{family + 1}"] for name in ("marginal", "drawn")]
+    assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_format_7_takes_methods_and_terms(format_7):
+    between = 4 * (1 + math.sqrt(3)) * math.exp(-math.sqrt(3))
+    density = -1 / (5 - between) - math.log(2 * math.pi) - math.log(25 - between**2) / 2
+    assert [format_7["by_method.1"], format_7["by_method.2"]] == pytest.approx([density] * 2)
+    assert format_7["part"] == pytest.approx(2 / math.e)

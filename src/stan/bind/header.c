@@ -14,7 +14,7 @@
 
 /* Raise it, with newest_format in format.hpp, when a header may name anything new: older glue would
  * pass over a role that it does not know. */
-enum { HEADER_FORMAT = 6 };
+enum { HEADER_FORMAT = 7 };
 
 void header_write_literal(const char *string, text *out) {
   text_printf(out, "\"");
