@@ -24,19 +24,19 @@ static double size(const gp_plan *plan) {
   return work / (plan->model.members > 1 ? GPU_BATCH_WORK : GPU_WORK);
 }
 
-/* A gradient needs twice this, but a value does not. Groups that run in one block need none. */
-ofg_status gp_check_dense_room(const gp_plan *plan) {
+/* Groups that run in one block need none. */
+ofg_status gp_check_dense_room(const gp_plan *plan, int matrices) {
   double entries = 0;
   for (int64_t group = 0; group < plan->model.members; group++) {
     int64_t n = gp_group_size(plan, group);
     if (n > plan->small_limit) entries += (double)n * (double)n;
   }
-  return gp_advise(plan, device_check_room(plan->base.device, entries * sizeof(double)));
+  return gp_advise(plan, device_check_room(plan->base.device, matrices * entries * sizeof(double)));
 }
 
 static ofg_status prepare(gp_plan *plan, const ofg_array *x) {
   (void)x;
-  return gp_check_dense_room(plan);
+  return gp_check_dense_room(plan, 1);
 }
 
 /* Runs a program of `parts`, together with the factor unless the workspace has kept it. */

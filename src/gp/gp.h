@@ -48,6 +48,7 @@ typedef enum gp_kernel_id {
   GP_KERNEL_SERIES_SPLIT,
   GP_KERNEL_SERIES_ADD_SLOPES,
   GP_KERNEL_SERIES_SUMMARISE,
+  GP_KERNEL_SERIES_REFILTER,
   GP_KERNEL_SERIES_CONDITION,
   GP_KERNEL_SERIES_LINK,
   GP_KERNEL_SERIES_DOWNDATE,
@@ -90,6 +91,8 @@ typedef struct gp_series {
   size_t shape_length;
   int states; /* 0 if the kernel has no state-space form */
   int modes;
+  bool may_cancel;                        /* as in kernel_modes */
+  bool is_dense_on_device;                /* such calls cannot be repeated if their modes cancel */
   bool is_sorted;                         /* each group's points are */
   int64_t level_ends[SERIES_MOST_LEVELS]; /* in items; level 0 has the chunks */
   int top;                                /* the level that has one item for each group */
@@ -296,8 +299,8 @@ ofg_status gp_choose_method(gp_plan *plan, int64_t asked, const ofg_array *x);
 /* Sets the method of a call that has been read. */
 ofg_status gp_choose_call_method(gp_arguments *in, bool is_on_device);
 
-/* Refuses a plan whose dense matrices do not fit. */
-ofg_status gp_check_dense_room(const gp_plan *plan);
+/* Refuses a plan if so many dense matrices do not fit. A value needs one, and a gradient two. */
+ofg_status gp_check_dense_room(const gp_plan *plan, int matrices);
 
 /* Passes a status on. To a lack of memory for dense matrices, it adds which method needs less. */
 ofg_status gp_advise(const gp_plan *plan, ofg_status status);
@@ -326,6 +329,9 @@ double *gp_take(gp_scratch *from, int64_t doubles);
 
 ofg_status gp_start(void *checked, workspace *space);
 ofg_status gp_finish(void *checked, workspace *space);
+
+/* Whether the reports show modes that cancel, in a plan that may choose its method. */
+bool gp_needs_dense(const gp_evaluation *e);
 
 /* Whether the call needs C⁻¹ y, and so U, but no gradient in C. It keeps U with the factor. */
 bool gp_keeps_inverse(const gp_arguments *in);

@@ -64,6 +64,7 @@ static const struct {
                                      MODEL | MODE_ROUTINES},
     [GP_KERNEL_SERIES_SUMMARISE] = {"gp/kernels/series_ends.h", "series_summarise",
                                     MODEL | MODE_ROUTINES},
+    [GP_KERNEL_SERIES_REFILTER] = {"gp/kernels/series_predict.h", "series_refilter", MODE_SHAPES},
     [GP_KERNEL_SERIES_CONDITION] = {"gp/kernels/series_predict.h", "series_condition", MODE_SHAPES},
     [GP_KERNEL_SERIES_LINK] = {"gp/kernels/series_predict.h", "series_link", MODE_SHAPES},
     [GP_KERNEL_SERIES_DOWNDATE] = {"gp/kernels/series_predict.h", "series_downdate", MODE_SHAPES},

@@ -68,6 +68,9 @@ ofg_status gp_choose_method(gp_plan *plan, int64_t asked, const ofg_array *x) {
            plan->offsets ? "a GP of %lld points in %lld groups" : "a GP of %lld points",
            (long long)plan->n, (long long)plan->model.members);
   gp_choose_tiles(plan, gp_largest_group(plan));
+  plan->series.is_dense_on_device = plan->series.may_cancel && !plan->is_method_asked &&
+                                    plan->base.device->traits.is_gpu &&
+                                    gp_check_dense_room(plan, 2) == OFG_OK;
   return plan->method->prepare(plan, x);
 }
 
@@ -87,7 +90,8 @@ ofg_status gp_choose_call_method(gp_arguments *in, bool is_on_device) {
     return fail(OFG_ERROR_ARGUMENT,
                 "L z depends on the order of the points, and the state-space method gives it only "
                 "if they are in increasing order; sort x");
-  if (is_factor || (is_latent && !plan->series.is_sorted) ||
+  if (is_factor || (is_on_device && plan->series.is_dense_on_device) ||
+      (is_latent && !plan->series.is_sorted) ||
       (!plan->is_method_asked && in->columns > 1 && !is_series_cheaper(plan, in->columns)))
     in->method = &gp_dense_method;
   return OFG_OK;

@@ -90,6 +90,12 @@ ofg_status gp_explain(const gp_evaluation *e, int64_t group, const gp_report *re
                 "%s is not positive definite beyond rounding, which would put a relative error of "
                 "about %.1g in the log density; a positive noise variance may help",
                 subject, report->culprit);
+  case GP_MODES_CANCEL:
+    return fail(OFG_REJECT_NOT_POSITIVE_DEFINITE,
+                "the kernel's modes nearly cancel at these hyperparameters, so the state-space "
+                "method would lose %s to rounding; the dense method has no such loss, %s",
+                subject,
+                e->plan->is_method_asked ? "so ask for it" : "but was not possible for this call");
   default:
     return fail(OFG_REJECT_NOT_FINITE, "a result or a gradient is not finite");
   }

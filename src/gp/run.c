@@ -207,8 +207,36 @@ static ofg_status start(gp_evaluation *e) {
   return gp_conclude(e);
 }
 
-static ofg_status finish(gp_evaluation *e) {
+bool gp_needs_dense(const gp_evaluation *e) {
+  for (int64_t group = 0; !e->plan->is_method_asked && group < e->plan->model.members; group++)
+    if (e->reports[group].outcome == GP_MODES_CANCEL) return true;
+  return false;
+}
+
+static ofg_status begin(gp_checked *call, workspace *space) {
+  gp_evaluation *e = memset(&call->run, 0, sizeof call->run);
+  e->in = &call->in;
+  e->plan = e->in->plan;
+  e->space = space;
+  return start(e);
+}
+
+/* Where the dense method does not fit, the first one runs again, to deliver its rejects. */
+static ofg_status repeat_densely(gp_checked *call, workspace *space) {
+  call->in.method = &gp_dense_method;
+  ofg_status status = begin(call, space);
+  if (status == OFG_ERROR_MEMORY) {
+    workspace_drain(space);
+    call->in.method = call->in.plan->method;
+    status = begin(call, space);
+  }
+  return status == OFG_OK ? channel_finish(call->run.channel) : status;
+}
+
+static ofg_status finish(gp_checked *call, workspace *space) {
+  gp_evaluation *e = &call->run;
   TRY(channel_finish(e->channel));
+  if (e->in->method == &gp_series_method && gp_needs_dense(e)) TRY(repeat_densely(call, space));
   TRY(gp_deliver(e));
   e->space->kept = e->in->factor_name;
   return fetch_matrices(e);
@@ -222,17 +250,10 @@ static ofg_status record(const gp_evaluation *e, ofg_status status) {
 }
 
 ofg_status gp_start(void *checked, workspace *space) {
-  gp_evaluation *e = &((gp_checked *)checked)->run;
-  memset(e, 0, sizeof *e);
-  e->in = &((gp_checked *)checked)->in;
-  e->plan = e->in->plan;
-  e->space = space;
-  ofg_status status = start(e);
-  return status == OFG_OK ? status : record(e, status);
+  const ofg_status status = begin(checked, space);
+  return status == OFG_OK ? status : record(&((gp_checked *)checked)->run, status);
 }
 
 ofg_status gp_finish(void *checked, workspace *space) {
-  (void)space;
-  gp_evaluation *e = &((gp_checked *)checked)->run;
-  return record(e, finish(e));
+  return record(&((gp_checked *)checked)->run, finish(checked, space));
 }

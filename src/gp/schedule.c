@@ -80,7 +80,7 @@ static ofg_status build(const gp_plan *plan, gp_schedule *schedule) {
   int64_t columns = schedule->shape.columns;
   int64_t above = schedule->shape.is_linear ? INT64_MAX : -1;
   if (!schedule->shape.is_linear && plan->method != &gp_dense_method)
-    TRY(gp_check_dense_room(plan));
+    TRY(gp_check_dense_room(plan, 1));
   for (int i = 0; schedule->shape.uses_small && GP_SMALLEST_CLASS << i <= plan->small_limit; i++) {
     TRY(select_groups(plan, columns, above, GP_SMALLEST_CLASS << i, &schedule->small[i]));
     TRY(gp_layout_upload(&schedule->small[i], on));

@@ -28,7 +28,7 @@ static ofg_status correct_point(laplace_run *run, int64_t j, double *unit) {
   double *p = all->p + all->count * n;
   double *q = all->q + all->count * n;
   unit[j] = 1;
-  TRY(run->plan->method->solve(run, unit, q, p));
+  TRY(run->method->solve(run, unit, q, p));
   laplace_add_correction(run, unit, q, p);
   unit[j] = 0;
   const double drop = run->factored[j] - run->at.w[j];
@@ -71,7 +71,7 @@ ofg_status laplace_moments(laplace_run *run, double *log_determinant) {
   const laplace_correction *all = &run->correction;
   const int64_t n = run->n;
   double *variance = run->variance;
-  TRY(run->plan->method->moments(run, variance, log_determinant));
+  TRY(run->method->moments(run, variance, log_determinant));
   *log_determinant += all->log_determinant;
   for (const double *p = all->p; all->count && p < all->p + all->count * n; p += n)
     for (int64_t i = 0; i < n; i++) variance[i] += p[i] * p[i];

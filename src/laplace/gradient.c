@@ -13,7 +13,7 @@
 #include "laplace/laplace.h"
 
 ofg_status laplace_differentiate(laplace_run *run) {
-  const laplace_method *method = run->plan->method;
+  const laplace_method *method = run->method;
   double *s = run->residual;
   for (int64_t i = 0; i < run->n; i++) s[i] = run->variance[i] * run->third[i] / 2;
   if (!numbers_are_finite(s, run->n))

@@ -108,6 +108,7 @@ typedef struct laplace_correction {
 typedef struct laplace_prior {
   gp_evaluation gp;
   bool is_holding;
+  bool needs_dense;         /* as gp_needs_dense says of the last report */
   int64_t tally;            /* memory_tally, before the workspace was borrowed */
   double *noise, *in, *out; /* staging memory for one vector, two and two */
 } laplace_prior;
@@ -115,6 +116,7 @@ typedef struct laplace_prior {
 typedef struct laplace_run {
   const laplace_arguments *in;
   laplace_plan *plan;
+  const struct laplace_method *method;
   workspace *space;
   laplace_memory *memory;
   int64_t n;

@@ -38,7 +38,7 @@ static double positive(double w) { return w > LEAST_W ? w : LEAST_W; }
 
 static ofg_status factor(laplace_run *run) {
   for (int64_t i = 0; i < run->n; i++) run->factored[i] = positive(run->at.w[i]);
-  return run->plan->method->factor(run);
+  return run->method->factor(run);
 }
 
 static bool is_factor_current(const laplace_run *run) {
@@ -50,7 +50,7 @@ static bool is_factor_current(const laplace_run *run) {
 /* Moves to f = Σ (W f + r), and to its own `a`. */
 static ofg_status jump(laplace_run *run, const double *r) {
   for (int64_t i = 0; i < run->n; i++) run->residual[i] = run->factored[i] * run->at.f[i] + r[i];
-  TRY(run->plan->method->solve(run, run->residual, run->a, run->at.f));
+  TRY(run->method->solve(run, run->residual, run->a, run->at.f));
   return laplace_visit(run, &run->at, NULL);
 }
 
@@ -158,7 +158,7 @@ static ofg_status measure(laplace_run *run, double *square) {
   run->last_residual = run->residual;
   run->residual = older;
   for (int64_t i = 0; i < run->n; i++) run->residual[i] = run->at.first[i] - run->a[i];
-  TRY(run->plan->method->solve(run, run->residual, run->newton_a, run->newton_f));
+  TRY(run->method->solve(run, run->residual, run->newton_a, run->newton_f));
   *square = laplace_dot(run->residual, run->newton_f, run->n);
   if (isfinite(*square)) return OFG_OK;
   return fail(OFG_REJECT_NOT_FINITE, "Newton's method did not converge: a step is not finite");
@@ -166,7 +166,7 @@ static ofg_status measure(laplace_run *run, double *square) {
 
 /* Whether a new factor should reach the tolerance sooner than steps that gain as the last did. */
 static bool is_slow(const laplace_run *run, int age, double distance, double last_distance) {
-  const double cost = run->plan->method->factor_cost(run);
+  const double cost = run->method->factor_cost(run);
   if (age < fmin(cost / 2, MOST_STEPS_BEFORE_FACTOR)) return false;
   return cost < 2 ||
          distance * pow(distance / last_distance, cost + STEPS_AFTER_FACTOR) > run->plan->tolerance;

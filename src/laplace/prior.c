@@ -93,6 +93,7 @@ ofg_status laplace_wait_for_report(laplace_run *run) {
   const gp_evaluation *e = &run->prior.gp;
   TRY(laplace_wait(run));
   if (e->reports->outcome == GP_DONE) return OFG_OK;
+  run->prior.needs_dense = gp_needs_dense(e);
   return gp_explain(e, 0, e->reports, "the covariance matrix");
 }
 

@@ -51,7 +51,7 @@ static ofg_status check_inputs(const laplace_arguments *in) {
 static ofg_status approximate(laplace_run *run, double *value) {
   const int64_t n = run->n;
   TRY(laplace_borrow(run));
-  TRY(run->plan->method->open(run));
+  TRY(run->method->open(run));
   TRY(laplace_find_mode(run));
   TRY(laplace_visit(run, &run->at, run->third));
   TRY(laplace_correct(run));
@@ -84,14 +84,28 @@ static ofg_status evaluate(laplace_run *run) {
   return OFG_OK;
 }
 
-ofg_status laplace_evaluate(const laplace_arguments *in, workspace *space) {
+static ofg_status evaluate_by(const laplace_method *method, const laplace_arguments *in,
+                              workspace *space, bool *needs_dense) {
   laplace_run run;
   memset(&run, 0, sizeof run); /* a graph is found by the bytes of its jobs, padding included */
   run.in = in;
   run.plan = in->plan;
+  run.method = method;
   run.space = space;
   run.n = in->plan->n;
   const ofg_status status = evaluate(&run);
+  *needs_dense = run.prior.needs_dense;
+  return status;
+}
+
+ofg_status laplace_evaluate(const laplace_arguments *in, workspace *space) {
+  bool needs_dense = false;
+  ofg_status status = evaluate_by(in->plan->method, in, space, &needs_dense);
+  if (needs_dense && ofg_is_reject(status)) {
+    status = evaluate_by(&laplace_dense_method, in, space, &needs_dense);
+    /* Where that does not fit, the first method's reject stands. */
+    if (status == OFG_ERROR_MEMORY) status = evaluate_by(in->plan->method, in, space, &needs_dense);
+  }
   if (in->status.is_present) array_set(&in->status.array, 0, 0, status);
   return status;
 }

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/graph.h"
 
-enum { MOST_MONOMIALS = 2 * MOST_STATES };
+enum { MOST_MONOMIALS = 2 * MOST_STATES, DEEPEST_SIGN = 12 };
 
 /* factor t^degree exp(-rate t), times the cosine or the sine of frequency t */
 typedef struct monomial {
@@ -194,6 +194,17 @@ static kernel_mode *mode_of(kernel_modes *found, int term, monomial x) {
   return &found->modes[found->count++];
 }
 
+/* Whether the node's form shows that it is not negative. It looks no deeper than `depth`. */
+static bool is_plainly_positive(const lang_graph *graph, lang_node id, int depth) {
+  const graph_node *node = &graph->nodes[id];
+  if (graph_is_constant(graph, id)) return graph_number(graph, id) >= 0;
+  if (node->op == OP_EXP || (node->op == OP_MULTIPLY && node->operands[0] == node->operands[1]))
+    return true;
+  return depth > 0 && (node->op == OP_ADD || node->op == OP_MULTIPLY) &&
+         is_plainly_positive(graph, node->operands[0], depth - 1) &&
+         is_plainly_positive(graph, node->operands[1], depth - 1);
+}
+
 /* A polynomial that does not decay is no stationary kernel. */
 static bool add_term(const search *s, int term, const expansion *sum) {
   kernel_modes *found = s->found;
@@ -210,6 +221,8 @@ static bool add_term(const search *s, int term, const expansion *sum) {
   if (found->states > MOST_STATES) return false;
   for (const monomial *x = sum->each; x < sum->each + sum->count; x++) {
     const kernel_mode *mode = mode_of(found, term, *x);
+    if (found->count - first > 1 && x->degree == 0)
+      found->may_cancel |= x->is_sine || !is_plainly_positive(s->graph, x->factor, DEEPEST_SIGN);
     double factorial = 1;
     for (int k = 2; k <= x->degree; k++) factorial *= k;
     found->coefficients[mode->first_state + x->degree * (1 + mode->turns) + x->is_sine] =

@@ -25,7 +25,8 @@ typedef struct kernel_modes {
   kernel_mode modes[MOST_STATES];
   lang_node coefficients[MOST_STATES];
   int count;
-  int states; /* 0 if the kernel has no such form, or needs too many */
+  int states;      /* 0 if the kernel has no such form, or needs too many */
+  bool may_cancel; /* a term has several modes, whose amplitudes are not plainly positive */
 } kernel_modes;
 
 /* The terms must be symmetric in the points, which are the arrays `a` and `b` of one element. Only

@@ -60,6 +60,7 @@ typedef enum gp_outcome {
   GP_NOT_POSITIVE_DEFINITE,
   GP_NO_VARIANCE_LEFT, /* the same, where points are not taken in their own order */
   GP_LOST_TO_ROUNDING,
+  GP_MODES_CANCEL,
   GP_RESULT_NOT_FINITE
 } gp_outcome;
 

@@ -9,10 +9,13 @@ enum { GP_CPU_PACK = 8, GP_GPU_PACK = 64 };
 
 /* A method cuts each group into parts, and leaves these totals for each part. */
 enum {
-  GP_TOTAL_FAILURE, /* the first place whose pivot has failed, -1 for a bad noise, or infinity */
+  /* The least of: -infinity for a bad noise, another negative number where modes cancel, the first
+   * place whose pivot has failed, and infinity. */
+  GP_TOTAL_FAILURE,
   GP_TOTAL_LEAST_NOISE,
-  GP_TOTAL_VALUE, /* from here on they are sums */
-  GP_TOTAL_SIZE,  /* this and the error are as in gp/kernels/gp_rounding.h */
+  GP_TOTAL_CURVATURE, /* the series_job's, negated */
+  GP_TOTAL_VALUE,     /* from here on they are sums */
+  GP_TOTAL_SIZE,      /* this and the error are as in gp/kernels/gp_rounding.h */
   GP_TOTAL_NOISE_SLOPE,
   GP_TOTAL_ERROR,
   GP_TOTAL_GRADIENT /* and more, as many as the method has */
@@ -64,6 +67,8 @@ typedef struct series_job {
   const double *covariances, *means, *gradients, *curvatures;
   double *slopes;     /* for the noise, by column and point; or NULL */
   double *states;     /* by column and place, for predictions; or NULL */
+  double *curvature;  /* with those: the largest entry of any N for a mode's first state */
+  double *refiltered; /* room for another S at each place, if they have variances; or NULL */
   double *new_states; /* by rank, for their covariance; or NULL */
 } series_job;
 

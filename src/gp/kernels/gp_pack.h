@@ -46,6 +46,8 @@ LANES_UNARY(sin)
 
 #define PACK_EACH(lane) OFG_UNROLL for (int lane = 0; lane < PACK_LANES; lane++)
 
+OFG_INLINE pack pack_abs(pack x) { return PACK_IF(x < 0.0, -x, x); }
+
 /* Pack k of a block's scratch memory is PACK_STRIDE * k packs from the first. */
 #ifdef __CUDACC__
 #define PACK_STRIDE GP_GPU_PACK

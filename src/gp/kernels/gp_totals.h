@@ -43,9 +43,10 @@ OFG_INLINE void gp_report_totals(const gp_job *job, const gp_group *group, const
     if (report.culprit > GP_MOST_RELATIVE_ERROR) report.outcome = GP_LOST_TO_ROUNDING;
   }
   if (totals[GP_TOTAL_FAILURE] < OFG_INFINITY) report = failure;
+  if (totals[GP_TOTAL_FAILURE] < 0) report.outcome = GP_MODES_CANCEL;
   for (int k = 0; k < OFG_PARAMETERS; k++)
     if (!ofg_is_finite(model->p[k])) report.outcome = GP_BAD_INPUT;
-  if (totals[GP_TOTAL_FAILURE] < 0) report.outcome = GP_BAD_INPUT;
+  if (totals[GP_TOTAL_FAILURE] == -OFG_INFINITY) report.outcome = GP_BAD_INPUT;
   job->reports[group->index] = report;
   if (job->value.data) OFG_AT(job->value, group->index, 0) = totals[GP_TOTAL_VALUE];
   if (job->d_noise.data && !job->noise_per_point)

@@ -53,6 +53,7 @@ OFG_KERNEL(series_summarise, gp_job) {
     failure.row = failure.column = (int)row;
   }
   gp_report_totals(job, &group, &model, totals, failure);
+  if (job->series.curvature) *job->series.curvature = -totals[GP_TOTAL_CURVATURE];
   if (!job->has_gradient) return;
   real gradient[OFG_PARAMETERS + 1];
   rescale(totals + GP_TOTAL_GRADIENT, job->series.coefficients + block * COEFFICIENTS + AT_SCALES);

@@ -61,10 +61,10 @@ typedef struct series_edge {
   double s[SQUARE], n[SQUARE], f[STATES], r[STATES];
 } series_edge;
 
-/* S, f and w just after a point, and N and r just before it. */
+/* S, f, w and 1 / d just after a point, and N and r just before it. */
 typedef struct series_state {
   series_edge edge;
-  double w[STATES];
+  double w[STATES], inverse;
 } series_state;
 
 /* Φ over one gap. The cosines and sines include the decay. */
@@ -82,6 +82,13 @@ OFG_INLINE void series_set_step(series_step *step, const pack *coefficients, pac
     step->sines[m] = step->cosines[m] * pack_sin(angle);
     step->cosines[m] *= pack_cos(angle);
   }
+}
+
+/* About the most that Φ, over any gap, takes from a mode's sines to its cosines. */
+OFG_INLINE pack series_turn(const pack *coefficients, int mode) {
+  const pack frequency = pack_abs(coefficients[AT_FREQUENCIES + mode]);
+  const pack rate = coefficients[AT_RATES + mode];
+  return PACK_IF(frequency < rate, frequency / rate, pack_of(1));
 }
 
 /* Multiplies a vector by Φ, or by Φᵀ. */

@@ -25,7 +25,7 @@ typedef struct walk {
   ofg_index columns[PACK_LANES], parts[PACK_LANES];
   int longest;
   ofg_index next_place; /* where the block's next pack starts */
-  pack counts, coefficients[COEFFICIENTS], prior;
+  pack counts, coefficients[COEFFICIENTS], prior, turns[MODES];
   series_step step;
   pack s[SQUARE], f[STATES], n[SQUARE], r[STATES], a[SUMMARISES ? SQUARE : 1];
   pack totals[GP_TOTAL_GRADIENT + AT_SCALES];
@@ -78,6 +78,7 @@ OFG_INLINE void start(walk *k, const gp_job *job, ofg_index first) {
           job->series.coefficients[(ofg_index)chunk.group * COEFFICIENTS + i];
   }
   k->prior = series_observe(k->coefficients, 1);
+  EACH_MODE(m) if (mode_width(m) == 2) k->turns[m] = series_turn(k->coefficients, m);
   k->step.gap = pack_of(-1);
   read_edge(k, job->series.covariances, 0, SQUARE, k->s);
   read_edge(k, 0, SQUARE, SQUARE, k->n);
@@ -125,10 +126,37 @@ OFG_INLINE void find_signs(const walk *k, pack *of_form, pack *of_determinant) {
   *of_form = 2.0 * *of_determinant - 1.0;
 }
 
+/* The pivot is what is left of the modes' own variances, in g and S, and has their rounding errors.
+ * Modes that are each a kernel have no more than a few times the prior variance, as a dense pivot
+ * does. Others can have any multiple of it. Gradients lose more digits than the pivot, which the
+ * least share allows for. */
+#define SERIES_HARMLESS_SWELL 32
+#define SERIES_LEAST_SHARE 1e-3
+#define SERIES_SOUND_PIVOT 1e-12
+
+/* The failure of a place, if its modes cancel. It stays negative when a chunk's first is added. */
+#define SERIES_CANCELLED (-1e18)
+
+OFG_INLINE pack judge_modes(const walk *k, const update *p, pack failed) {
+  /* A pivot that is only rounding says nothing of the modes. */
+  const pack inverse =
+      PACK_IF(p->d > SERIES_SOUND_PIVOT * pack_abs(k->prior), p->inverse, pack_of(0));
+  pack size = pack_of(0);
+  EACH_MODE(m) for (int c = 0; c < mode_width(m); c++) {
+    const int i = mode_first(m) + c;
+    const pack explained = pack_abs(k->s[i * STATES + i]) + p->u[i] * p->u[i] * inverse;
+    size += c ? k->turns[m] * k->turns[m] * explained : explained + pack_abs(k->coefficients[i]);
+  }
+  const pack swell = SERIES_HARMLESS_SWELL * pack_abs(k->prior);
+  return PACK_IF((size > swell) & (p->d < SERIES_LEAST_SHARE * size), pack_of(SERIES_CANCELLED),
+                 failed);
+}
+
 OFG_INLINE void judge(walk *k, const update *p) {
   const pack noise = p->noise, infinity = pack_of(OFG_INFINITY);
   pack *failure = &k->totals[GP_TOTAL_FAILURE], *least = &k->totals[GP_TOTAL_LEAST_NOISE];
   pack failed = PACK_IF(p->d > GP_LEAST_PIVOT * (k->prior + noise), infinity, pack_of(p->at));
+  if (MODES > 1) failed = judge_modes(k, p, failed);
   failed = PACK_IF((noise >= 0.0) & (noise < infinity), failed, -infinity);
   *failure = PACK_IF((failed < *failure) & (k->counts > (double)p->at), failed, *failure);
   *least = PACK_IF(noise < *least, noise, *least);
@@ -207,6 +235,7 @@ OFG_INLINE void go_forward(walk *k, int at, stored_pack *note) {
       write_lane(state_at(k, lane, at)->edge.s, k->s, SQUARE, lane);
       write_lane(state_at(k, lane, at)->edge.f, k->f, STATES, lane);
       write_lane(state_at(k, lane, at)->w, p.w, STATES, lane);
+      state_at(k, lane, at)->inverse = PACK_LANE(p.inverse, lane);
     }
 }
 
@@ -299,6 +328,11 @@ OFG_INLINE void go_back(walk *k, int at, const stored_pack *note) {
   if (!IS_LATENT && job->series.states) EACH_LIVE(lane, at) {
       write_lane(state_at(k, lane, at)->edge.n, k->n, SQUARE, lane);
       write_lane(state_at(k, lane, at)->edge.r, k->r, STATES, lane);
+    }
+  if (!IS_LATENT && job->series.states) EACH_MODE(m) {
+      const pack negated = -k->n[mode_first(m) * (STATES + 1)];
+      pack *least = &k->totals[GP_TOTAL_CURVATURE];
+      *least = PACK_IF(negated < *least, negated, *least);
     }
   if (job->has_gradient) pull_back_gap(k, of_form, of_determinant);
   series_advance(&k->step, k->r, 1, true);

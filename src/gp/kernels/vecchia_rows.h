@@ -281,6 +281,7 @@ OFG_KERNEL(vecchia_rows, gp_job) {
     write_total(&r, GP_TOTAL_FAILURE,
                 PACK_IF((noise >= 0.0) & (noise < infinity), failure, -infinity));
     write_total(&r, GP_TOTAL_LEAST_NOISE, noise);
+    write_total(&r, GP_TOTAL_CURVATURE, infinity);
     find_weights(&r, is_row * root);
     write_rows(&r, job->vecchia.weights, r.w);
 

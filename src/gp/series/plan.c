@@ -38,6 +38,7 @@ ofg_status series_write_code(gp_plan *plan, const lang_node *terms, const lang_a
   if (found.states == 0) return OFG_OK;
   series->states = found.states;
   series->modes = found.count;
+  series->may_cancel = found.may_cancel;
   write_shape(&found, &series->code);
   series->shape_length = series->code.length;
   lang_node nodes[3 * MOST_STATES];

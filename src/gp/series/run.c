@@ -39,7 +39,9 @@ static void place(const gp_plan *plan, gp_scratch *scratch, series_run *run) {
     run->edges[i] = gp_take(scratch, items * edge);
   if (task->has_point_slopes) run->slopes = gp_take(scratch, task->columns * plan->n);
   if (task->form != GP_PREDICT) return;
-  series->states = gp_take(scratch, task->columns * plan->n * (edge + d));
+  series->states = gp_take(scratch, task->columns * plan->n * (edge + d + 1));
+  series->curvature = gp_take(scratch, 1);
+  if (task->has_variances) series->refiltered = gp_take(scratch, plan->n * d * d);
   if (task->joint_points)
     series->new_states = gp_take(scratch, task->joint_points * (d * (d + 2) + 2));
 }
@@ -128,13 +130,16 @@ ofg_status series_enqueue(gp_plan *plan, channel *on, const series_task *task, d
   TRY(scan(&run, GP_KERNEL_SERIES_ELEMENTS, 0, &job->series.covariances));
   TRY(is_latent(task) ? latent(&run) : filter(&run));
   if (run.slopes) TRY(over_items(&run, GP_KERNEL_SERIES_ADD_SLOPES, plan->n, 20));
-  return gp_launch(plan, on, GP_KERNEL_SERIES_SUMMARISE, job, plan->model.members,
-                   5e4 * (double)plan->model.members);
+  TRY(gp_launch(plan, on, GP_KERNEL_SERIES_SUMMARISE, job, plan->model.members,
+                5e4 * (double)plan->model.members));
+  return task->has_variances ? gp_launch(plan, on, GP_KERNEL_SERIES_REFILTER, job, 1, 0) : OFG_OK;
 }
 
 static series_task task_of(const gp_arguments *in, const gp_shape *shape) {
   return (series_task){in->form, in->columns, shape->is_joint ? shape->new_points : 0,
-                       in->noise_per_point && in->d_noise.is_present};
+                       in->noise_per_point && in->d_noise.is_present,
+                       .has_variances =
+                           in->form == GP_PREDICT && (shape->is_joint || in->variance.is_present)};
 }
 
 static double size(const gp_plan *plan) {

@@ -24,6 +24,7 @@ typedef struct series_task {
   bool has_point_slopes; /* the gradient is wanted for a noise that each point has */
   bool is_contrast;      /* these two as in a series_job */
   bool is_smoothing;
+  bool has_variances; /* of a prediction */
 } series_task;
 
 /* The doubles of scratch memory that a task needs. */

@@ -181,6 +181,72 @@ static void a_small_jitter_costs_the_digits_that_it_does_a_dense_factor(UNUSED_S
   }
 }
 
+/* Two oscillators near critical damping, whose product has modes of about ±10⁷ times its size. */
+static gp_problem new_cancelling_series(int64_t n) {
+  gp_problem problem = new_series(&(struct series_kernel){NULL, "mlp mlp "}, n, 0);
+  memcpy(problem.theta.at, (double[]){1, 2, 5e4, 1, 3, 1e5}, 6 * sizeof(double));
+  return problem;
+}
+
+static void modes_that_cancel_go_dense_or_are_refused(UNUSED_STATE) {
+  static const char product[] = "oscillator * oscillator";
+  ofg_context *context = new_context();
+  gp_problem problem = new_cancelling_series(150);
+  set_gp_new_points(&problem, 5);
+  ofg_plan *chosen = plan_with(context, &problem, product, OFG_GP_AUTO);
+  ofg_plan *asked = plan_with(context, &problem, product, OFG_GP_STATE_SPACE);
+  ofg_plan *dense = plan_with(context, &problem, product, OFG_GP_DENSE);
+  assert_int_equal(method_of(chosen), OFG_GP_STATE_SPACE);
+  for (gp_form form = 0; form < (is_emulated() ? GP_LATENT : GP_FORM_COUNT); form++) {
+    if (!(LINEAR_FORMS & FORM(form))) continue;
+    assert_gp_same_bits(gp_evaluate(chosen, &problem, form), gp_evaluate(dense, &problem, form));
+    assert_fails(gp_run(asked, new_gp_evaluation(&problem, form)), OFG_REJECT_NOT_POSITIVE_DEFINITE,
+                 "modes nearly cancel");
+  }
+  for (int k = 0; k < (is_emulated() ? 1 : 12); k++) {
+    problem.theta.at[5] = 2 * (problem.theta.at[2] = 3 << k);
+    const gp_result result = gp_evaluate(chosen, &problem, GP_GRADIENT);
+    assert_gp_close(result, gp_evaluate(dense, &problem, GP_GRADIENT), 1e-9);
+    if (k == 0) assert_gp_same_bits(result, gp_evaluate(asked, &problem, GP_GRADIENT));
+  }
+  if (is_emulated()) return;
+  const gp_problem large = new_cancelling_series(400000);
+  assert_fails(
+      gp_run(plan_with(context, &large, product, OFG_GP_AUTO), new_gp_evaluation(&large, GP_VALUE)),
+      OFG_REJECT_NOT_POSITIVE_DEFINITE, "modes nearly cancel");
+}
+
+static double complex trend_and_cosine(const double *a, const double *b, int64_t dimensions,
+                                       const double complex *theta) {
+  return matern52_reference(a, b, dimensions, theta) +
+         theta[2] * theta[2] * ccos(2 * M_PI * (*a - *b) / theta[3]);
+}
+
+/* The variances are 10⁻⁷ of the prior's. The gap moves through a chunk, and past its end. */
+static void variances_are_right_just_before_precise_points(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  gp_problem problem = new_series(&(struct series_kernel){NULL, "ml mp "}, 96, 0);
+  memcpy(problem.theta.at, (double[]){1, 300, 1, 70}, 4 * sizeof(double));
+  problem.kernel = trend_and_cosine;
+  problem.noise_variance = new_spread(1, 1e-8, 1e-8, 2);
+  set_gp_new_points(&problem, 4);
+  problem.new_noise_variance.count = 0;
+  for (int before = is_emulated() ? 48 : 40; before <= (is_emulated() ? 48 : 60); before++) {
+    for (int i = 0; i < problem.n; i++)
+      problem.y.at[i] = sin((problem.x.at[i] = i + 300 * (i >= before)) / 100);
+    memcpy(problem.x_new.at, (double[]){-1, 0.5, before + 299, before + 300.5}, 4 * sizeof(double));
+    ofg_plan *plan = plan_with(context, &problem, "matern52 + cosine", OFG_GP_STATE_SPACE);
+    const gp_result actual = gp_evaluate(plan, &problem, GP_JOINT);
+    const gp_result expected = gp_reference(&problem, GP_JOINT);
+    const reals alone = gp_evaluate(plan, &problem, GP_MOMENTS).variance;
+    for (int i = 0; i < 4; i++) assert_close(alone.at[i] / expected.variance.at[i], 1, 1e-4);
+    for (int i = 0; i < 16; i++)
+      assert_true(fabs(actual.covariance.at[i] - expected.covariance.at[i]) < 1e-12);
+    assert_all_close(actual.mean, expected.mean, 1e-8);
+    assert_all_close(actual.draws, expected.draws, 1e-7);
+  }
+}
+
 static ofg_status create_from(const char *body, int64_t method, ofg_plan **plan) {
   char source[256];
   snprintf(source, sizeof source, "real k(real a, real b, vector p) { return %s; }", body);
@@ -288,6 +354,8 @@ int main(void) {
       TEST(a_failed_series_spoils_no_other),
       TEST(a_long_series_has_the_density_of_its_markov_chain),
       TEST(a_small_jitter_costs_the_digits_that_it_does_a_dense_factor),
+      TEST(modes_that_cancel_go_dense_or_are_refused),
+      TEST(variances_are_right_just_before_precise_points),
       TEST(a_kernel_written_by_hand_is_recognised),
       TEST(no_other_kernel_is_approximated),
       TEST(rejects_name_their_cause),

@@ -179,6 +179,31 @@ static void the_state_space_method(UNUSED_STATE) {
   }
 }
 
+/* The two exponentials are each 10⁵ times their difference. */
+static void modes_that_cancel_take_the_dense_method(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  const laplace_problem problem = as_series(new_laplace_problem(OFG_GLM_POISSON_LOG, 90, -1));
+  problem.gp.theta.at[1] = 1e-5 + (problem.gp.theta.at[0] = 1);
+  ofg_gp_spec prior = gp_spec(context, &problem.gp);
+  prior.source.text = "real k(real a, real b, vector l) { real d = abs(a - b);"
+                      "return (l[1] * exp(-d / l[1]) - l[2] * exp(-d / l[2])) / (l[1] - l[2]); }";
+  prior.kernel = (ofg_function){NULL, &(ofg_argument){.dims = {2}}, 1};
+  ofg_laplace_spec spec = laplace_spec(context, &problem);
+  laplace_evaluation *by[OFG_GP_VECCHIA];
+  for (prior.method = OFG_GP_AUTO; prior.method < OFG_GP_VECCHIA; prior.method++) {
+    spec.gp = new_gp_plan(context, prior);
+    by[prior.method] = new_laplace_evaluation(&problem);
+    const ofg_status status =
+        ofg_laplace_marginal(new_laplace_plan(context, spec), &by[prior.method]->call);
+    if (prior.method == OFG_GP_STATE_SPACE)
+      assert_fails(status, OFG_REJECT_NOT_POSITIVE_DEFINITE, "modes nearly cancel");
+    else
+      assert_ok(status);
+  }
+  assert_same_bits(by[OFG_GP_AUTO]->value, by[OFG_GP_DENSE]->value);
+  assert_same_bits(by[OFG_GP_AUTO]->d_theta, by[OFG_GP_DENSE]->d_theta);
+}
+
 static void predictions_and_draws(UNUSED_STATE) {
   ofg_context *context = new_context();
   const laplace_problem problems[] = {new_laplace_problem(OFG_GLM_POISSON_LOG, 70, 60),
@@ -241,6 +266,7 @@ int main(void) {
       TEST(a_start_at_the_mode_saves_steps),
       TEST(a_callback_is_the_likelihood),
       TEST(the_state_space_method),
+      TEST(modes_that_cancel_take_the_dense_method),
       TEST(predictions_and_draws),
       TEST(warm_calls_and_requests_repeat_the_bits),
   };

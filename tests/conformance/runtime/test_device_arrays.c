@@ -145,6 +145,19 @@ static void so_do_the_methods_of_linear_cost(UNUSED_STATE) {
   }
 }
 
+static void modes_that_cancel_are_dense_or_rejected(UNUSED_STATE) {
+  if (!on_gpu()) skip();
+  ofg_context *context = new_context();
+  gp_problem p = new_gp_problem(70, 1);
+  p.theta = copy_reals((reals){(double[]){1, 2, 5e4, 1, 3, 1e5}, 6});
+  p.parameter_sizes[0] = p.parameter_sizes[1] = 3;
+  ofg_gp_spec spec = gp_spec(context, &p);
+  spec.kernel = (ofg_function){"oscillator * oscillator"};
+  assert_gp_forms_match_host(new_gp_plan(context, spec), &p, GP_GRADIENT);
+  spec.method = OFG_GP_STATE_SPACE;
+  assert_gp_rejected(new_gp_plan(context, spec), &p, GP_VALUE, OFG_REJECT_NOT_POSITIVE_DEFINITE);
+}
+
 static void a_group_fails_alone(UNUSED_STATE) {
   if (!on_gpu()) skip();
   gp_problem batch = new_gp_batch((int32_t[]){20, 9, 130}, 3);
@@ -350,6 +363,7 @@ int main(void) {
       TEST(predictions_come_in_chunks_from_cached_points),
       TEST(a_gp_reject_is_minus_infinity_on_the_device),
       TEST(so_do_the_methods_of_linear_cost),
+      TEST(modes_that_cancel_are_dense_or_rejected),
       TEST(a_group_fails_alone),
       TEST(every_ensemble_form_has_the_bits_of_a_host_call),
       TEST(sums_over_members_are_taken_on_the_device),
