@@ -191,7 +191,8 @@ static ofg_status solve(laplace_run *run, const double *r, double *a, double *f)
   TRY(laplace_wait(run));
   memcpy(a, run->prior.out, (size_t)laplace_vector_bytes(run));
   memcpy(f, run->prior.out + n, (size_t)laplace_vector_bytes(run));
-  return numbers_are_finite(f, n) ? OFG_OK : judge(run);
+  /* Once a factor has failed, the next may be finite and yet be only rounding. */
+  return numbers_are_finite(f, n) && run->failed_w == 0 ? OFG_OK : judge(run);
 }
 
 static ofg_status moments(laplace_run *run, double *variance, double *log_determinant) {

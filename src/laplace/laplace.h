@@ -121,6 +121,7 @@ typedef struct laplace_run {
   laplace_memory *memory;
   int64_t n;
   int64_t steps;
+  double failed_w; /* the largest W of the last site that had no factor, or 0 */
 
   laplace_site at, trial;
   double *a;

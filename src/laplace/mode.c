@@ -30,6 +30,9 @@ static const double VALUE_ROUNDING = 1e-9;
 /* Of the squared length of `a`. */
 static const double MOST_CANCELLATION = 1e6;
 
+/* What is kept of the largest W, where that leaves no factor. */
+static const double SOFTENING = 1e-6;
+
 /* About how many steps follow a new factor, and the most that must go by before one. */
 enum { STEPS_AFTER_FACTOR = 5, MOST_STEPS_BEFORE_FACTOR = 4 };
 enum { MOST_TRIALS = 200 };
@@ -45,6 +48,39 @@ static bool is_factor_current(const laplace_run *run) {
   for (int64_t i = 0; i < run->n; i++)
     if (fabs(positive(run->at.w[i]) - run->factored[i]) > SAME_W * run->factored[i]) return false;
   return true;
+}
+
+/* Far from the mode, 1 / W can be below the rounding of a singular K. A smaller W still gives a
+ * direction, so this factors with one, as long as the W that fails keeps falling. It says whether
+ * to solve again. */
+static bool soften(laplace_run *run, ofg_status *status) {
+  if (*status != OFG_REJECT_NOT_POSITIVE_DEFINITE || run->prior.needs_dense) return false;
+  double largest = 0;
+  for (int64_t i = 0; i < run->n; i++) largest = fmax(largest, run->factored[i]);
+  if (is_factor_current(run)) {
+    if (run->failed_w > 0 && largest > run->failed_w / 2) return false;
+    run->failed_w = largest;
+  }
+  if (SOFTENING * largest < 1) return false;
+  for (int64_t i = 0; i < run->n; i++)
+    run->factored[i] = fmin(run->factored[i], SOFTENING * largest);
+  return (*status = run->method->factor(run)) == OFG_OK;
+}
+
+/* Solves for the gradient, and gives the squared distance to the mode. Rounding makes that negative
+ * if what is left lies where K is singular. */
+static ofg_status measure(laplace_run *run, double *square) {
+  double *older = run->last_residual;
+  run->last_residual = run->residual;
+  run->residual = older;
+  for (int64_t i = 0; i < run->n; i++) run->residual[i] = run->at.first[i] - run->a[i];
+  ofg_status status = OFG_OK;
+  do status = run->method->solve(run, run->residual, run->newton_a, run->newton_f);
+  while (soften(run, &status));
+  TRY(status);
+  *square = laplace_dot(run->residual, run->newton_f, run->n);
+  if (isfinite(*square)) return OFG_OK;
+  return fail(OFG_REJECT_NOT_FINITE, "Newton's method did not converge: a step is not finite");
 }
 
 /* Moves to f = Σ (W f + r), and to its own `a`. */
@@ -72,6 +108,8 @@ static ofg_status renew_factor(laplace_run *run, double *largest) {
   TRY(factor(run));
   if (*largest <= MOST_CANCELLATION * laplace_dot(run->a, run->a, run->n)) return OFG_OK;
   *largest = 0;
+  double square = 0;
+  if (run->failed_w > 0) TRY(measure(run, &square)); /* which softens the factor, if it must */
   return jump(run, run->a);
 }
 
@@ -149,19 +187,6 @@ static ofg_status step(laplace_run *run, double memory, bool is_near, bool *has_
   run->at = run->trial;
   run->trial = left;
   return OFG_OK;
-}
-
-/* Solves for the gradient, and gives the squared distance to the mode. Rounding makes that negative
- * if what is left lies where K is singular. */
-static ofg_status measure(laplace_run *run, double *square) {
-  double *older = run->last_residual;
-  run->last_residual = run->residual;
-  run->residual = older;
-  for (int64_t i = 0; i < run->n; i++) run->residual[i] = run->at.first[i] - run->a[i];
-  TRY(run->method->solve(run, run->residual, run->newton_a, run->newton_f));
-  *square = laplace_dot(run->residual, run->newton_f, run->n);
-  if (isfinite(*square)) return OFG_OK;
-  return fail(OFG_REJECT_NOT_FINITE, "Newton's method did not converge: a step is not finite");
 }
 
 /* Whether a new factor should reach the tolerance sooner than steps that gain as the last did. */

@@ -179,6 +179,18 @@ static void the_state_space_method(UNUSED_STATE) {
   }
 }
 
+/* At the start, 1 / W is 10⁻¹⁷ or less, and the repeated point has no variance left. */
+static void a_far_start_with_repeated_points(UNUSED_STATE) {
+  ofg_context *context = new_context();
+  for (int k = 0; k < 4; k++) {
+    laplace_problem problem = new_laplace_problem(OFG_GLM_POISSON_LOG, 50, -1);
+    memcpy(problem.gp.x.at, problem.gp.x.at + 2, 2 * sizeof(double));
+    if (k % 2) problem = as_series(problem);
+    problem.mean.at[0] = k < 2 ? 40 : 70;
+    assert_laplace_right(new_plan(context, &problem), &problem, 1e-6);
+  }
+}
+
 /* The two exponentials are each 10⁵ times their difference. */
 static void modes_that_cancel_take_the_dense_method(UNUSED_STATE) {
   ofg_context *context = new_context();
@@ -266,6 +278,7 @@ int main(void) {
       TEST(a_start_at_the_mode_saves_steps),
       TEST(a_callback_is_the_likelihood),
       TEST(the_state_space_method),
+      TEST(a_far_start_with_repeated_points),
       TEST(modes_that_cancel_take_the_dense_method),
       TEST(predictions_and_draws),
       TEST(warm_calls_and_requests_repeat_the_bits),
