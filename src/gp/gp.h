@@ -330,7 +330,7 @@ double *gp_take(gp_scratch *from, int64_t doubles);
 ofg_status gp_start(void *checked, workspace *space);
 ofg_status gp_finish(void *checked, workspace *space);
 
-/* Whether the reports show modes that cancel, in a plan that may choose its method. */
+/* Whether the reports show modes that cancel or are alike, in a plan that may choose its method. */
 bool gp_needs_dense(const gp_evaluation *e);
 
 /* Whether the call needs C⁻¹ y, and so U, but no gradient in C. It keeps U with the factor. */

@@ -96,6 +96,12 @@ ofg_status gp_explain(const gp_evaluation *e, int64_t group, const gp_report *re
                 "method would lose %s to rounding; the dense method has no such loss, %s",
                 subject,
                 e->plan->is_method_asked ? "so ask for it" : "but was not possible for this call");
+  case GP_MODES_ALIKE:
+    return fail(OFG_REJECT_NOT_POSITIVE_DEFINITE,
+                "the kernel's modes are too alike for so small a noise, so the state-space method "
+                "would lose the gradient for %s to rounding; a larger noise variance or the dense "
+                "method may help",
+                subject);
   default:
     return fail(OFG_REJECT_NOT_FINITE, "a result or a gradient is not finite");
   }

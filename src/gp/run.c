@@ -209,7 +209,8 @@ static ofg_status start(gp_evaluation *e) {
 
 bool gp_needs_dense(const gp_evaluation *e) {
   for (int64_t group = 0; !e->plan->is_method_asked && group < e->plan->model.members; group++)
-    if (e->reports[group].outcome == GP_MODES_CANCEL) return true;
+    if (e->reports[group].outcome == GP_MODES_CANCEL || e->reports[group].outcome == GP_MODES_ALIKE)
+      return true;
   return false;
 }
 

@@ -61,6 +61,7 @@ typedef enum gp_outcome {
   GP_NO_VARIANCE_LEFT, /* the same, where points are not taken in their own order */
   GP_LOST_TO_ROUNDING,
   GP_MODES_CANCEL,
+  GP_MODES_ALIKE,
   GP_RESULT_NOT_FINITE
 } gp_outcome;
 

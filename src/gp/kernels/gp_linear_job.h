@@ -18,7 +18,8 @@ enum {
   GP_TOTAL_SIZE,      /* this and the error are as in gp/kernels/gp_rounding.h */
   GP_TOTAL_NOISE_SLOPE,
   GP_TOTAL_ERROR,
-  GP_TOTAL_GRADIENT /* and more, as many as the method has */
+  GP_TOTAL_LOG_NOISE_SLOPE, /* the state-space method's, for a factor on all the noise */
+  GP_TOTAL_GRADIENT         /* and more, as many as the method has */
 };
 
 typedef struct gp_linear_job {

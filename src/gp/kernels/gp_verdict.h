@@ -20,7 +20,8 @@ OFG_INLINE int gp_report_verdict(gp_report report) {
   if (report.outcome == GP_CHECK) return report.check < 0 ? VERDICT_MODEL : VERDICT_DOMAIN;
   if (report.outcome == GP_NOT_SYMMETRIC) return VERDICT_MODEL;
   if (report.outcome == GP_NOT_POSITIVE_DEFINITE || report.outcome == GP_NO_VARIANCE_LEFT ||
-      report.outcome == GP_LOST_TO_ROUNDING || report.outcome == GP_MODES_CANCEL)
+      report.outcome == GP_LOST_TO_ROUNDING || report.outcome == GP_MODES_CANCEL ||
+      report.outcome == GP_MODES_ALIKE)
     return VERDICT_NOT_POSITIVE_DEFINITE;
   return report.outcome == GP_DONE ? VERDICT_OK : VERDICT_NOT_FINITE;
 }

@@ -37,6 +37,20 @@ OFG_KERNEL(series_add_slopes, gp_job) {
   }
 }
 
+/* Where precise points cannot tell the modes apart, the gradient in their amplitudes loses digits
+ * that the density keeps. A factor on all of C shows that, since its slope is also known to be
+ * (yᵀ C⁻¹ y - n) / 2. The two may differ by this much, beyond the rounding that any factor has. */
+#define SERIES_MOST_MISMATCH 1e-4
+#define SERIES_FACTOR_ROUNDING 1e-15
+
+OFG_INLINE bool is_gradient_lost(const double *coefficients, const double *totals, double points) {
+  double slope = totals[GP_TOTAL_LOG_NOISE_SLOPE];
+  EACH(i) slope += coefficients[i] * totals[GP_TOTAL_GRADIENT + i];
+  const double known = totals[GP_TOTAL_SIZE] / 2 - points;
+  return fabs(slope - known) > SERIES_MOST_MISMATCH + 1e-6 * fabs(known) +
+                                   SERIES_FACTOR_ROUNDING * totals[GP_TOTAL_ERROR];
+}
+
 OFG_KERNEL(series_summarise, gp_job) {
   const gp_group group = job->groups[block];
   double totals[GP_TOTALS];
@@ -55,6 +69,12 @@ OFG_KERNEL(series_summarise, gp_job) {
   gp_report_totals(job, &group, &model, totals, failure);
   if (job->series.curvature) *job->series.curvature = -totals[GP_TOTAL_CURVATURE];
   if (!job->has_gradient) return;
+  /* The latent form leaves no size. */
+  if (MODES > 1 && totals[GP_TOTAL_SIZE] > 0 && !job->series.is_contrast &&
+      job->reports[group.index].outcome == GP_DONE &&
+      is_gradient_lost(job->series.coefficients + block * COEFFICIENTS, totals,
+                       (double)(group.n * job->columns)))
+    job->reports[group.index].outcome = GP_MODES_ALIKE;
   real gradient[OFG_PARAMETERS + 1];
   rescale(totals + GP_TOTAL_GRADIENT, job->series.coefficients + block * COEFFICIENTS + AT_SCALES);
   series_modes_pullback(model.p, &model.data, totals + GP_TOTAL_GRADIENT, gradient);

@@ -318,6 +318,7 @@ OFG_INLINE void go_back(walk *k, int at, const stored_pack *note) {
     series_add_observed(q, 1, -0.5 * precision);
   }
   k->totals[GP_TOTAL_NOISE_SLOPE] += slope;
+  if (!IS_LATENT && MODES > 1) k->totals[GP_TOTAL_LOG_NOISE_SLOPE] += p.noise * slope;
   const view slopes = {job->series.slopes, 1, job->linear.points, 0};
   write_column(k, slopes, at, slope);
   series_add_observed(k->r, 1, weight);

@@ -282,6 +282,7 @@ OFG_KERNEL(vecchia_rows, gp_job) {
                 PACK_IF((noise >= 0.0) & (noise < infinity), failure, -infinity));
     write_total(&r, GP_TOTAL_LEAST_NOISE, noise);
     write_total(&r, GP_TOTAL_CURVATURE, infinity);
+    write_total(&r, GP_TOTAL_LOG_NOISE_SLOPE, pack_of(0));
     find_weights(&r, is_row * root);
     write_rows(&r, job->vecchia.weights, r.w);
 

@@ -216,6 +216,28 @@ static void modes_that_cancel_go_dense_or_are_refused(UNUSED_STATE) {
       OFG_REJECT_NOT_POSITIVE_DEFINITE, "modes nearly cancel");
 }
 
+/* Over these 20 units the three terms are nearly one, and the noise is 10⁻¹⁰ of them. */
+static void modes_that_are_alike_go_dense_or_are_refused(UNUSED_STATE) {
+  static const char sum[] = "oscillator + matern52 + cosine";
+  ofg_context *context = new_context();
+  gp_problem problem = new_series(&(struct series_kernel){NULL, "mlp ml mp "}, 200, 0);
+  memcpy(problem.theta.at, (double[]){0.5, 55, 75000, 5.3, 260, 5, 360}, 7 * sizeof(double));
+  problem.noise_variance = new_spread(1, 1e-8, 1e-8, 2);
+  ofg_plan *chosen = plan_with(context, &problem, sum, OFG_GP_AUTO);
+  ofg_plan *asked = plan_with(context, &problem, sum, OFG_GP_STATE_SPACE);
+  ofg_plan *dense = plan_with(context, &problem, sum, OFG_GP_DENSE);
+  for (int i = 0; i < problem.n; i++) problem.y.at[i] = sin(problem.x.at[i] / 50);
+  int refused = 0;
+  for (int k = 0; k < 40 && !(refused && is_emulated()); k++, problem.theta.at[4] += 7) {
+    assert_all_close(gp_evaluate(chosen, &problem, GP_GRADIENT).d_theta,
+                     gp_evaluate(dense, &problem, GP_GRADIENT).d_theta, 2e-3);
+    const ofg_status status = gp_run(asked, new_gp_evaluation(&problem, GP_GRADIENT));
+    if (status != OFG_OK) assert_fails(status, OFG_REJECT_NOT_POSITIVE_DEFINITE, "too alike");
+    refused += status != OFG_OK;
+  }
+  assert_true(refused > 0);
+}
+
 static double complex trend_and_cosine(const double *a, const double *b, int64_t dimensions,
                                        const double complex *theta) {
   return matern52_reference(a, b, dimensions, theta) +
@@ -355,6 +377,7 @@ int main(void) {
       TEST(a_long_series_has_the_density_of_its_markov_chain),
       TEST(a_small_jitter_costs_the_digits_that_it_does_a_dense_factor),
       TEST(modes_that_cancel_go_dense_or_are_refused),
+      TEST(modes_that_are_alike_go_dense_or_are_refused),
       TEST(variances_are_right_just_before_precise_points),
       TEST(a_kernel_written_by_hand_is_recognised),
       TEST(no_other_kernel_is_approximated),
