@@ -38,17 +38,22 @@ OFG_KERNEL(series_add_slopes, gp_job) {
 }
 
 /* Where precise points cannot tell the modes apart, the gradient in their amplitudes loses digits
- * that the density keeps. A factor on all of C shows that, since its slope is also known to be
- * (yᵀ C⁻¹ y - n) / 2. The two may differ by this much, beyond the rounding that any factor has. */
-#define SERIES_MOST_MISMATCH 1e-4
-#define SERIES_FACTOR_ROUNDING 1e-15
-
+ * that the result keeps. A factor on all of C shows that, since its slope is also known to be
+ * (yᵀ C⁻¹ y - n) / 2. The latent form leaves no size, and its value is f times f's adjoint, which
+ * is twice that slope. The last part of each allowance is for the rounding that any factor has. */
 OFG_INLINE bool is_gradient_lost(const double *coefficients, const double *totals, double points) {
-  double slope = totals[GP_TOTAL_LOG_NOISE_SLOPE];
-  EACH(i) slope += coefficients[i] * totals[GP_TOTAL_GRADIENT + i];
+  double slope = totals[GP_TOTAL_LOG_NOISE_SLOPE], size = fabs(slope);
+  EACH_MODE(m) {
+    double own = 0;
+    for (int i = mode_first(m); i < mode_first(m) + mode_powers(m) * mode_width(m); i++)
+      own += coefficients[i] * totals[GP_TOTAL_GRADIENT + i];
+    slope += own;
+    size += fabs(own);
+  }
+  if (totals[GP_TOTAL_SIZE] == 0)
+    return fabs(slope - totals[GP_TOTAL_VALUE] / 2) > 1e-3 * size + 1e-15 * totals[GP_TOTAL_ERROR];
   const double known = totals[GP_TOTAL_SIZE] / 2 - points;
-  return fabs(slope - known) > SERIES_MOST_MISMATCH + 1e-6 * fabs(known) +
-                                   SERIES_FACTOR_ROUNDING * totals[GP_TOTAL_ERROR];
+  return fabs(slope - known) > 1e-4 + 1e-6 * fabs(known) + 1e-15 * totals[GP_TOTAL_ERROR];
 }
 
 OFG_KERNEL(series_summarise, gp_job) {
@@ -69,9 +74,7 @@ OFG_KERNEL(series_summarise, gp_job) {
   gp_report_totals(job, &group, &model, totals, failure);
   if (job->series.curvature) *job->series.curvature = -totals[GP_TOTAL_CURVATURE];
   if (!job->has_gradient) return;
-  /* The latent form leaves no size. */
-  if (MODES > 1 && totals[GP_TOTAL_SIZE] > 0 && !job->series.is_contrast &&
-      job->reports[group.index].outcome == GP_DONE &&
+  if (MODES > 1 && !job->series.is_contrast && job->reports[group.index].outcome == GP_DONE &&
       is_gradient_lost(job->series.coefficients + block * COEFFICIENTS, totals,
                        (double)(group.n * job->columns)))
     job->reports[group.index].outcome = GP_MODES_ALIKE;

@@ -300,6 +300,11 @@ OFG_INLINE void go_back(walk *k, int at, const stored_pack *note) {
     weight = read_column(k, job->adjoint, at);
     write_column(k, job->out, at, pack_sqrt(p.d) * (weight + wr));
     slope = 0.5 * ((weight - wr) * p.e * p.inverse - wnw);
+    if (MODES > 1) {
+      const pack product = weight * (series_observe(k->f, 1) + p.e);
+      k->totals[GP_TOTAL_VALUE] += product;
+      k->totals[GP_TOTAL_ERROR] += pack_abs(k->prior * slope) + pack_abs(product);
+    }
     EACH(i) q[i] += k->r[i] * (p.e * p.inverse);
     series_add_observed(q, 1, slope);
     EACH(i) gradient[i] += q[i];
@@ -318,7 +323,7 @@ OFG_INLINE void go_back(walk *k, int at, const stored_pack *note) {
     series_add_observed(q, 1, -0.5 * precision);
   }
   k->totals[GP_TOTAL_NOISE_SLOPE] += slope;
-  if (!IS_LATENT && MODES > 1) k->totals[GP_TOTAL_LOG_NOISE_SLOPE] += p.noise * slope;
+  if (MODES > 1) k->totals[GP_TOTAL_LOG_NOISE_SLOPE] += p.noise * slope;
   const view slopes = {job->series.slopes, 1, job->linear.points, 0};
   write_column(k, slopes, at, slope);
   series_add_observed(k->r, 1, weight);

@@ -234,6 +234,9 @@ static void modes_that_are_alike_go_dense_or_are_refused(UNUSED_STATE) {
     const ofg_status status = gp_run(asked, new_gp_evaluation(&problem, GP_GRADIENT));
     if (status != OFG_OK) assert_fails(status, OFG_REJECT_NOT_POSITIVE_DEFINITE, "too alike");
     refused += status != OFG_OK;
+    if (is_emulated() && k) continue;
+    assert_all_close(gp_evaluate(chosen, &problem, GP_LATENT_PULLBACK).d_theta,
+                     gp_evaluate(dense, &problem, GP_LATENT_PULLBACK).d_theta, 1e-2);
   }
   assert_true(refused > 0);
 }
