@@ -1,5 +1,7 @@
 /* One large system in every form: a 2-D heat equation against its closed form. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "../../support/device.h"
 #include "../../support/ode_plate.h"
@@ -192,7 +194,13 @@ static void arrays_may_be_on_the_device(UNUSED_STATE) {
     copy_back(e->call.stream);
     for (int64_t i = 0; i < 2 * items * size; i++)
       e->result.d_theta.at[i] = halves[i / size % 2].at[i / (2 * size) * size + i % size];
-    assert_ode_same_bits(e->result, large_evaluate(plan, &plate, form));
+    const ode_result on_host = large_evaluate(plan, &plate, form);
+    /* A call on device arrays takes sensitivities, even where one on the host takes the adjoint. */
+    const char *gradient = getenv("OFFGRAD_ODE_GRADIENT");
+    if (gradient && !strcmp(gradient, "adjoint"))
+      assert_ode_close(e->result, on_host, 1e-7);
+    else
+      assert_ode_same_bits(e->result, on_host);
   }
 }
 
