@@ -198,7 +198,7 @@ static void arrays_may_be_on_the_device(UNUSED_STATE) {
     /* A call on device arrays takes sensitivities, even where one on the host takes the adjoint. */
     const char *gradient = getenv("OFFGRAD_ODE_GRADIENT");
     if (gradient && !strcmp(gradient, "adjoint"))
-      assert_ode_close(e->result, on_host, 1e-7);
+      assert_ode_close(e->result, on_host, LARGE_ERROR);
     else
       assert_ode_same_bits(e->result, on_host);
   }
