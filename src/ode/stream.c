@@ -47,12 +47,11 @@ int64_t ode_sums_bytes(const ode_plan *plan) {
   return round_up(sums * (int64_t)sizeof(double), WORKSPACE_ALIGNMENT);
 }
 
-ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c,
-                                 backend_kernel *_Atomic *kernel) {
+ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c) {
   workspace *space = c->channel->space;
   backend_kernel *found = NULL;
   TRY(code_plain_kernel(space->device, space->settings, "ode/kernels/ode_verdict.h", "ode_verdict",
-                        kernel, &found));
+                        &space->device->verdict_kernel, &found));
   TRY(judge(e, c, found));
   double *sums = space->scratch.address;
   transfers list;

@@ -15,6 +15,7 @@ typedef struct device {
   pthread_mutex_t code_lock;
   struct loaded_code *code;
   backend_kernel *_Atomic transfer_kernel; /* see runtime/transfer.c */
+  backend_kernel *_Atomic verdict_kernel;  /* see ode/stream.c */
 } device;
 
 ofg_status device_cpu(ofg_context *context, device **cpu);

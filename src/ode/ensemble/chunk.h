@@ -59,9 +59,7 @@ ofg_status ode_conclude(const ode_evaluation *e, const ode_totals *all);
 /* The start of the scratch memory, in which ode_deliver_on_stream carries its sums. */
 int64_t ode_sums_bytes(const ode_plan *plan);
 
-/* Enqueues the verdicts on a solved chunk and its delivery to arrays on the device. `kernel`
- * remembers the kernel for that. */
-ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c,
-                                 backend_kernel *_Atomic *kernel);
+/* Enqueues the verdicts on a solved chunk and its delivery to arrays on the device. */
+ofg_status ode_deliver_on_stream(const ode_evaluation *e, const chunk *c);
 
 #endif

@@ -18,7 +18,6 @@ typedef struct progress {
   int64_t count;
   int channels;
   ode_totals all;
-  backend_kernel *_Atomic verdict_kernel;
   running_chunk running[]; /* one for each channel, and then the totals' derivatives */
 } progress;
 
@@ -62,7 +61,7 @@ static ofg_status start_next(const ode_evaluation *e, workspace *space, int64_t 
   c->job = &run->running[index % run->channels].job;
   c->in_flight = smaller(e->plan->model.members, run->most * run->channels);
   TRY(ode_start_chunk(e, c));
-  return space->is_on_stream ? ode_deliver_on_stream(e, c, &run->verdict_kernel) : OFG_OK;
+  return space->is_on_stream ? ode_deliver_on_stream(e, c) : OFG_OK;
 }
 
 ofg_status ode_start(void *evaluation, workspace *space) {
@@ -85,9 +84,7 @@ ofg_status ode_start(void *evaluation, workspace *space) {
   run->most = most;
   run->count = count;
   run->channels = channels;
-  run->all.derivatives = (double *)(run->running + channels);
-  run->all.failed_member = -1;
-  run->all.lacks_room = run->all.has_lost_adjoint = false;
+  run->all = (ode_totals){.derivatives = (double *)(run->running + channels), .failed_member = -1};
   TRY(workspace_reserve(space, run->channels, room,
                         (space->is_on_stream ? ode_sums_bytes(e->plan) : 0) +
                             ode_scratch_bytes(e, smaller(run->most, e->plan->model.members))));

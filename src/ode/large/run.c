@@ -7,7 +7,7 @@
 
 enum { MOST_CHUNK_BYTES = 32 << 20, CHANNELS = 2 };
 
-/* A workspace's state. */
+/* A workspace's state. Members that run together use that too, so nothing lasts between calls. */
 typedef struct large_work {
   large_job job; /* but for the fields of a chunk */
   large_host_memory memory;
@@ -15,7 +15,6 @@ typedef struct large_work {
   int64_t most_records;
   chunk running[CHANNELS];
   ode_totals all;
-  backend_kernel *_Atomic verdict_kernel;
   double derivatives[]; /* the totals' */
 } large_work;
 
@@ -91,12 +90,12 @@ static ofg_status start_chunk(const ode_evaluation *e, workspace *space, int tur
 ofg_status large_start(const ode_evaluation *e, workspace *space) {
   TRY(workspace_reserve_state(space, sizeof(large_work) + ode_count_sums(e) * sizeof(double)));
   large_work *work = space->state;
-  work->all = (ode_totals){.derivatives = work->derivatives, .failed_member = -1};
+  *work = (large_work){.all = {.derivatives = work->derivatives, .failed_member = -1}};
   TRY(reserve(e, space));
   if (!space->is_on_stream) return start_chunk(e, space, 0, 0, 0);
   for (int64_t member = 0; member < e->plan->model.members; member++) {
     TRY(start_chunk(e, space, 0, member, ode_first_record(e->plan, member)));
-    TRY(ode_deliver_on_stream(e, &work->running[0], &work->verdict_kernel));
+    TRY(ode_deliver_on_stream(e, &work->running[0]));
   }
   return OFG_OK;
 }

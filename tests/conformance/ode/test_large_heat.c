@@ -1,7 +1,5 @@
 /* One large system in every form: a 2-D heat equation against its closed form. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "../../support/device.h"
 #include "../../support/ode_plate.h"
@@ -176,10 +174,13 @@ static void requests_overlap(UNUSED_STATE) {
     assert_ode_same_bits(evaluations[form]->result, large_evaluate(plan, &plate, form));
 }
 
-static void arrays_may_be_on_the_device(UNUSED_STATE) {
+/* Calls on the device take sensitivities, and alternate with calls on the host. */
+static void assert_device_agrees(bool has_adjoint) {
   if (!on_gpu()) skip();
   large_system plate = new_plate(SMALL_GRID, new_ragged_ensemble(PLATE(SENSORS), 3, 2));
-  ofg_plan *plan = plan_for(&plate);
+  ofg_context *context = new_context();
+  assert_ok(ofg_context_set(context, "ode_gradient", has_adjoint ? "adjoint" : "forward"));
+  ofg_plan *plan = new_ode_plan(context, plate_spec(context, &plate));
   for (ode_form form = 0; form < FORM_COUNT; form++) {
     ode_evaluation *e = new_large_evaluation(&plate, form);
     /* Each array is moved by itself, so these two must not be interleaved. */
@@ -195,14 +196,16 @@ static void arrays_may_be_on_the_device(UNUSED_STATE) {
     for (int64_t i = 0; i < 2 * items * size; i++)
       e->result.d_theta.at[i] = halves[i / size % 2].at[i / (2 * size) * size + i % size];
     const ode_result on_host = large_evaluate(plan, &plate, form);
-    /* A call on device arrays takes sensitivities, even where one on the host takes the adjoint. */
-    const char *gradient = getenv("OFFGRAD_ODE_GRADIENT");
-    if (gradient && !strcmp(gradient, "adjoint"))
+    if (has_adjoint)
       assert_ode_close(e->result, on_host, LARGE_ERROR);
     else
       assert_ode_same_bits(e->result, on_host);
   }
 }
+
+static void arrays_may_be_on_the_device(UNUSED_STATE) { assert_device_agrees(false); }
+
+static void device_arrays_may_follow_an_adjoint(UNUSED_STATE) { assert_device_agrees(true); }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
@@ -219,6 +222,7 @@ int main(void) {
       TEST(a_plate_of_two_million_states),
       TEST(requests_overlap),
       TEST(arrays_may_be_on_the_device),
+      TEST(device_arrays_may_follow_an_adjoint),
   };
   return cmocka_run_group_tests_name("ode large heat", tests, NULL, NULL);
 }
